@@ -1,0 +1,1 @@
+"""Convert between TensorFlow and TensorFlow Lite, without TensorFlow."""

@@ -1,0 +1,62 @@
+"""Outputs that are written whole or not at all, and progress bars for long work."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from tucano.errors import UsageError
+
+T = TypeVar("T")
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield an unused path of the target's name. What is made there replaces the target on success.
+
+    Whatever else is made beside it, such as a C header, is moved along with it.
+    """
+    target = target.resolve()
+    stage = target.parent / f".tucano-{os.urandom(6).hex()}"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        stage.mkdir()
+        yield stage / target.name
+        for made in sorted(stage.iterdir()):
+            _move_into_place(made, target.parent / made.name)
+    except OSError as error:
+        cause = f"cannot be written: {error.strerror or error}"
+        raise UsageError(cause, "Free some space or choose another path.", file=target) from error
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def _move_into_place(made: Path, target: Path) -> None:
+    if not (made.is_dir() and target.is_dir()):
+        os.replace(made, target)
+        return
+    # No portable call swaps two folders. The old one waits outside the stage, so that a kill
+    # between the two renames leaves it whole under this name.
+    old = target.with_name(f"{target.name}.old-{os.urandom(3).hex()}")
+    try:
+        os.rename(target, old)
+        os.rename(made, target)
+    finally:
+        if target.exists():
+            shutil.rmtree(old, ignore_errors=True)
+        else:
+            os.rename(old, target)
+
+
+def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+    """Show a bar on a terminal once the loop has taken a second."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, desc=label, total=total, delay=1.0, leave=False)

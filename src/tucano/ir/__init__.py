@@ -1,0 +1,41 @@
+"""The intermediate representation that every reader ends in and every writer starts from."""
+
+from tucano.ir.builder import GraphBuilder, Scope, constant
+from tucano.ir.dims import Dim, Shape, Symbol
+from tucano.ir.dtypes import Array, DType
+from tucano.ir.graph import Graph, Return
+from tucano.ir.model import Model, Note, Signature
+from tucano.ir.op import BUILTIN_OPS, CUSTOM_OPS, Effect, Op
+from tucano.ir.tensor import ArrayTensor, DerivedTensor, MappedTensor, SplatTensor, Tensor
+from tucano.ir.types import Quantization, TensorType
+from tucano.ir.value import Operand, UnknownRankError, Value
+
+__all__ = [
+    "BUILTIN_OPS",
+    "CUSTOM_OPS",
+    "Array",
+    "ArrayTensor",
+    "DType",
+    "DerivedTensor",
+    "Dim",
+    "Effect",
+    "Graph",
+    "GraphBuilder",
+    "MappedTensor",
+    "Model",
+    "Note",
+    "Op",
+    "Operand",
+    "Quantization",
+    "Return",
+    "Scope",
+    "Shape",
+    "Signature",
+    "SplatTensor",
+    "Symbol",
+    "Tensor",
+    "TensorType",
+    "UnknownRankError",
+    "Value",
+    "constant",
+]

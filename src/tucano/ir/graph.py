@@ -1,0 +1,106 @@
+"""A graph: inputs, ops in execution order, outputs. It refers to no value of another graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tucano.ir.op import Effect, Op
+from tucano.ir.types import TensorType
+from tucano.ir.value import Value
+
+
+class Return(Op):
+    """Uses a graph's outputs, so that they are in the use lists. It also closes the ring of ops."""
+
+    values: list[Value]
+
+
+class Graph:
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.inputs: list[Value] = []
+        # The names that the outputs bear in a file. Rewrites replace values, but never these.
+        self.output_names: list[str] = []
+        self.end = Return([])
+        self.end.graph = self
+        self.end.previous = self.end.next = self.end
+
+    def add_input(self, type: TensorType, name: str = "") -> Value:
+        value = Value(type, name, graph=self)
+        self.inputs.append(value)
+        return value
+
+    @property
+    def outputs(self) -> list[Value]:
+        return self.end.values
+
+    def set_outputs(self, values: Sequence[Value], names: Sequence[str] | None = None) -> None:
+        for position in range(len(self.end.inputs)):
+            self.end.set_input(position, None)
+        self.end.inputs = [None] * len(values)
+        for position, value in enumerate(values):
+            self.end.set_input(position, value)
+        self.output_names = [""] * len(values) if names is None else list(names)
+
+    def __iter__(self) -> Iterator[Op]:
+        """The ops in order. Ops may be erased, and added before the current one, meanwhile."""
+        op = self.end.next
+        while op is not self.end:
+            if op.graph is self:
+                yield op
+            op = op.next
+
+    def __reversed__(self) -> Iterator[Op]:
+        op = self.end.previous
+        while op is not self.end:
+            if op.graph is self:
+                yield op
+            op = op.previous
+
+    def insert(self, op: Op, types: Sequence[TensorType], before: Op | None = None) -> None:
+        """Link a new op in, by default at the end, and give it results of these types."""
+        op.graph = self
+        op.outputs = [Value(type, graph=self, producer=op) for type in types]
+        for position, value in enumerate(op.inputs):
+            if value is not None:
+                value.uses[op, position] = None
+        op.next = before or self.end
+        op.previous = op.next.previous
+        op.previous.next = op.next.previous = op
+
+    def erase(self, op: Op) -> None:
+        """Unlink an op. It keeps its operands and subgraphs, so that a copy can take them over."""
+        for position, value in enumerate(op.inputs):
+            if value is not None:
+                del value.uses[op, position]
+        op.previous.next, op.next.previous = op.next, op.previous
+        op.graph = None
+
+    def remove_dead_ops(self) -> None:
+        for op in reversed(self):
+            if is_dead(op):
+                self.erase(op)
+
+    def clear(self) -> None:
+        """Drop everything, so that the constants it shares no longer count it as a user."""
+        for graph in list(self.walk()):
+            graph.set_outputs([])
+            for op in graph:
+                graph.erase(op)
+
+    def walk(self) -> Iterator[Graph]:
+        """This graph and those nested in it, each once, outer before inner."""
+        seen, pending = {self}, [self]
+        for graph in pending:
+            yield graph
+            for op in graph:
+                if op.graph_names:
+                    pending += [inner for inner in op.subgraphs if inner not in seen]
+                    seen.update(op.subgraphs)
+
+
+def is_dead(op: Op) -> bool:
+    for value in op.outputs:
+        if value.uses:
+            return False
+    return type(op) is not Return and op.effect is not Effect.WRITES

@@ -1,0 +1,55 @@
+"""A model: its entry graphs, what travels with them, and a record of what was done to it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from tucano.ir.graph import Graph
+from tucano.ir.op import Op
+
+NoteKind: TypeAlias = Literal["warning", "notice", "rewritten", "decomposed", "skipped"]
+
+
+class Note(NamedTuple):
+    """Warnings and notices are printed; the other kinds appear only in the report."""
+
+    kind: NoteKind
+    message: str
+    node: str = ""
+
+
+class Signature(NamedTuple):
+    """An entry point. The keys follow the order of the graph's inputs and outputs.
+
+    `key` is None for the main graph of a .tflite that has no signatures.
+    """
+
+    key: str | None
+    graph: Graph
+    input_keys: list[str]
+    output_keys: list[str]
+
+
+class Model:
+    def __init__(self, signatures: list[Signature] | None = None) -> None:
+        # The first one is the main graph.
+        self.signatures = signatures or []
+        self.description = ""
+        # A .tflite's metadata entries, and the files in the archive appended to it.
+        self.metadata: dict[str, bytes] = {}
+        self.associated_files: dict[str, bytes] = {}
+        self.notes: list[Note] = []
+
+    @property
+    def main(self) -> Graph:
+        return self.signatures[0].graph
+
+    def graphs(self) -> list[Graph]:
+        """Every graph once: the entries, then the nested ones, outer before inner."""
+        entries = [signature.graph for signature in self.signatures]
+        return list(dict.fromkeys([*entries, *(g for entry in entries for g in entry.walk())]))
+
+    def ops(self) -> Iterator[Op]:
+        for graph in self.graphs():
+            yield from graph

@@ -1,0 +1,199 @@
+"""The base of all ops, and the registry that finds them by their TFLite names."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+
+from tucano.ir.traits import Kernel, Quantizable
+from tucano.ir.types import TensorType
+from tucano.ir.value import UnknownRankError, Value
+
+if TYPE_CHECKING:
+    from tucano.ir.graph import Graph
+
+BUILTIN_OPS: dict[str, type[Op]] = {}
+CUSTOM_OPS: dict[str, type[Op]] = {}
+
+_REQUIRED: Any = object()
+
+
+class Effect(enum.IntEnum):
+    NONE = 0
+    # The result depends on state or chance: the op may be dropped, but not moved or merged.
+    READS = 1
+    # The op changes state, so it stays even if nothing uses its results.
+    WRITES = 2
+
+
+class _Linked:
+    """An op's place in a graph. Apart from `Op`, so that these do not count as its fields."""
+
+    inputs: list[Value | None]
+    outputs: Sequence[Value] = ()
+    graph: Graph | None = None
+    previous: Op
+    next: Op
+    # The names of the source nodes that it came from, the last one last.
+    origins: tuple[str, ...] = ()
+
+
+@dataclass_transform(eq_default=False)
+class Op(_Linked):
+    """An operation. Subclasses declare their fields as a dataclass would.
+
+    Fields of type `Value`, `Value | None` or `list[Value]` (at most one list, the last operand)
+    are the operands, in TFLite's order. The main one is called `x`. The other fields are
+    attributes, named as in the op's options table; those of type `Graph` are its subgraphs.
+    """
+
+    builtin: ClassVar[str | None] = None
+    custom: ClassVar[str | None] = None
+    options: ClassVar[str | None] = None
+    operand_names: ClassVar[tuple[str, ...]] = ()
+    attribute_names: ClassVar[tuple[str, ...]] = ()
+    graph_names: ClassVar[tuple[str, ...]] = ()
+    variadic: ClassVar[bool] = False
+    # Each field's annotation, as written, and its default.
+    fields: ClassVar[dict[str, tuple[str, Any]]] = {}
+
+    kernel: ClassVar[Kernel | None] = None
+    quantization: ClassVar[Quantizable | None] = None
+    # Whether constant operands make it a constant.
+    folds: ClassVar[bool] = True
+    # Whether each element of the result depends only on the same element of each operand.
+    elementwise: ClassVar[bool] = False
+    # The operands in which `evaluate` accepts symbols, so that shape arithmetic can be followed.
+    symbolic_operands: ClassVar[slice | None] = None
+
+    def __init_subclass__(
+        cls, builtin: str | None = None, options: str | None = None, custom: str | None = None
+    ) -> None:
+        cls.builtin, cls.options, cls.custom = builtin, options, custom
+        if builtin:
+            BUILTIN_OPS[builtin] = cls
+        if custom:
+            CUSTOM_OPS[custom] = cls
+        cls.fields = cls.fields | {
+            name: (annotation, vars(cls).get(name, _REQUIRED))
+            for name, annotation in vars(cls).get("__annotations__", {}).items()
+            if not annotation.startswith("ClassVar")
+        }
+        kinds = {name: annotation for name, (annotation, _) in cls.fields.items()}
+        cls.operand_names = tuple(name for name, kind in kinds.items() if "Value" in kind)
+        cls.attribute_names = tuple(name for name in kinds if name not in cls.operand_names)
+        cls.graph_names = tuple(name for name, kind in kinds.items() if kind == "Graph")
+        for position, name in enumerate(cls.operand_names):
+            cls.variadic = kinds[name].startswith("list")
+            where = slice(position, None) if cls.variadic else position
+            setattr(cls, name, property(lambda op, where=where: op.inputs[where]))  # type: ignore[misc]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if args:
+            kwargs.update(zip(self.fields, args, strict=False))
+        inputs = [kwargs.pop(name, None) for name in self.operand_names]
+        self.inputs = [*inputs[:-1], *inputs[-1]] if self.variadic else inputs  # type: ignore[misc]
+        for name, attribute in kwargs.items():
+            if name not in self.fields:
+                raise TypeError(f"{type(self).__name__} has no field {name!r}")
+            setattr(self, name, attribute)
+
+    @classmethod
+    def create(cls, inputs: Sequence[Value | None], attributes: dict[str, Any]) -> Self:
+        """An op from its operands as a flat list. Those left out at the end are absent."""
+        op = cls.__new__(cls)
+        op.inputs = [*inputs, *[None] * (len(cls.operand_names) - cls.variadic - len(inputs))]
+        for name, attribute in attributes.items():
+            setattr(op, name, attribute)
+        return op
+
+    def replaced(self, **changes: Any) -> Self:
+        """A new op like this one, with some fields changed. It is in no graph yet."""
+        return type(self)(**{name: getattr(self, name) for name in self.fields} | changes)
+
+    # What an op class defines.
+
+    def infer(self) -> TensorType | list[TensorType]:
+        """The types of the results. Raises InvalidModelError if the operands do not fit."""
+        raise NotImplementedError
+
+    def infer_unranked(self) -> TensorType | list[TensorType]:
+        """The types of the results when `infer` needs a rank that is unknown."""
+        return self.data.type.with_shape(None)
+
+    def evaluate(self, *inputs: Any) -> Any:
+        """The result, or a list of results, for one array (or None) for each of `self.inputs`."""
+        raise NotImplementedError
+
+    def version(self) -> int:
+        """The lowest operator version that has every feature in use."""
+        return 1
+
+    @property
+    def effect(self) -> Effect:
+        effects = (op.effect for graph in self.subgraphs for op in graph)
+        return max(effects, default=Effect.NONE) if self.graph_names else Effect.NONE
+
+    # What every op has.
+
+    def result_types(self) -> list[TensorType]:
+        try:
+            types = self.infer()
+        except UnknownRankError:
+            types = self.infer_unranked()
+        return types if isinstance(types, list) else [types]
+
+    @property
+    def name(self) -> str:
+        """The name of the op's kind, as a user knows it."""
+        return self.builtin or self.custom or type(self).__name__
+
+    @property
+    def label(self) -> str:
+        """The source node that a user would know it by."""
+        return self.origins[-1] if self.origins else self.name
+
+    @property
+    def data(self) -> Value:
+        """The main operand."""
+        names = self.operand_names
+        value = self.inputs[names.index("x") if "x" in names else 0]
+        assert value is not None
+        return value
+
+    @property
+    def operands(self) -> list[Value]:
+        """The inputs that are present."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.attribute_names}
+
+    @property
+    def subgraphs(self) -> list[Graph]:
+        return [getattr(self, name) for name in self.graph_names]
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether any operand or result is."""
+        for value in (*self.inputs, *self.outputs):
+            if value is not None and value.type.quantization is not None:
+                return True
+        return False
+
+    def set_input(self, position: int, value: Value | None) -> None:
+        """Change an operand of an op that is in a graph."""
+        if (old := self.inputs[position]) is not None:
+            del old.uses[self, position]
+        self.inputs[position] = value
+        if value is not None:
+            value.uses[self, position] = None
+
+    def __repr__(self) -> str:
+        return f"<{self.name} {self.label!r}>"

@@ -1,0 +1,192 @@
+"""SSA values."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import numpy as np
+
+from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.ir.dims import Dim, Shape, Symbol, fresh_dims
+from tucano.ir.dtypes import Array, DType
+from tucano.ir.tensor import SplatTensor, Tensor
+from tucano.ir.types import TensorType
+
+if TYPE_CHECKING:
+    from tucano.ir.graph import Graph
+    from tucano.ir.op import Op
+
+# Shapes and paddings are no longer than this.
+LONGEST_PARTIAL = 16
+
+
+class UnknownRankError(UnsupportedError):
+    def __init__(self) -> None:
+        remedy = "Give the model's input shapes, as in --input NAME=1,224,224,3."
+        super().__init__("the rank of an operand is unknown", remedy)
+
+
+class Operators(Protocol):
+    def binary(self, builtin: str, x: Operand, y: Operand) -> Value: ...
+    def unary(self, builtin: str, x: Value) -> Value: ...
+    def index(self, x: Value, key: Any) -> Value: ...
+
+
+# The builder that Python's operators add their ops to.
+active_builder: ContextVar[Operators] = ContextVar("active_builder")
+
+
+def _operator(builtin: str, *, reflected: bool = False) -> Any:
+    def apply(x: Value, y: Operand) -> Value:
+        builder = active_builder.get()
+        return builder.binary(builtin, y, x) if reflected else builder.binary(builtin, x, y)
+
+    return apply
+
+
+class Value:
+    """An op's result, a graph's input, or a constant. Constants belong to no graph.
+
+    Inside `with builder:`, arithmetic, ordering, `&`, `|`, `~` and slicing add ops.
+    `==` is always identity.
+    """
+
+    __slots__ = ("constant", "graph", "name", "partial", "producer", "type", "uses")
+    __array_ufunc__ = None  # `array * value` is ours, not NumPy's
+
+    def __init__(
+        self,
+        type: TensorType,
+        name: str = "",
+        *,
+        graph: Graph | None = None,
+        producer: Op | None = None,
+        constant: Tensor | None = None,
+    ) -> None:
+        self.type = type
+        self.name = name
+        self.graph = graph
+        self.producer = producer
+        self.constant = constant
+        # For a small integer tensor, an object array of ints and symbols.
+        self.partial: Array | None = None
+        # An ordered set of (user, operand position).
+        self.uses: dict[tuple[Op, int], None] = {}
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The shape, for code that cannot go on without a rank."""
+        if (shape := self.type.shape) is None:
+            raise UnknownRankError
+        return shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def dims(self, rank: int) -> Shape:
+        """The shape of a value that must have this rank."""
+        if (shape := self.type.shape) is None:
+            return fresh_dims(rank)
+        if len(shape) != rank:
+            cause = f"expected a tensor of rank {rank}, got {self.type}"
+            raise InvalidModelError(cause, "Check the input shapes.")
+        return shape
+
+    @property
+    def array(self) -> Array | None:
+        """A constant's data. This loads it: for weights, build ops and let them fold lazily."""
+        return None if self.constant is None else self.constant.numpy()
+
+    @property
+    def ints(self) -> list[int] | None:
+        """An integer constant's elements, flattened."""
+        return None if self.constant is None else self.constant.numpy().ravel().tolist()
+
+    @property
+    def uniform(self) -> Any:
+        """The one number that fills an unquantized constant, or None."""
+        tensor = self.constant
+        if tensor is None or self.type.quantization or not tensor.size:
+            return None
+        if isinstance(tensor, SplatTensor):
+            return tensor.element.item()
+        if tensor.size > 1 << 16:
+            return None
+        array = tensor.numpy()
+        return array.item(0) if tensor.size == 1 or (array == array.flat[0]).all() else None
+
+    @property
+    def elements(self) -> list[Dim] | None:
+        """An integer tensor's elements, flattened, with symbols for the unknown ones."""
+        if self.constant is not None:
+            return self.ints
+        if self.partial is None:
+            shape = self.type.static_shape
+            if shape is None or (size := int(np.prod(shape))) > LONGEST_PARTIAL:
+                return None
+            unknowns = [Symbol(signed=True) for _ in range(size)]
+            self.partial = np.array(unknowns, object).reshape(shape)
+        return list(self.partial.flat)
+
+    @property
+    def users(self) -> list[Op]:
+        return list(dict.fromkeys(user for user, _ in self.uses))
+
+    @property
+    def has_one_use(self) -> bool:
+        return len(self.uses) == 1
+
+    @property
+    def label(self) -> str:
+        """The name that a user would know this value by."""
+        if self.name or self.producer is None:
+            return self.name
+        return self.producer.label
+
+    def replace_uses(self, other: Value) -> None:
+        for user, position in list(self.uses):
+            user.set_input(position, other)
+
+    def __repr__(self) -> str:
+        return f"<{self.label or 'value'}: {self.type}>"
+
+    def __neg__(self) -> Value:
+        return active_builder.get().unary("NEG", self)
+
+    def __invert__(self) -> Value:
+        return active_builder.get().unary("LOGICAL_NOT", self)
+
+    def __getitem__(self, key: Any) -> Value:
+        return active_builder.get().index(self, key)
+
+    # Without this, Python would iterate by indexing.
+    __iter__ = None
+
+    if TYPE_CHECKING:
+
+        def _binary(self, other: Operand) -> Value: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _binary
+        __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = _binary
+    else:
+        __add__ = __radd__ = _operator("ADD")
+        __mul__ = __rmul__ = _operator("MUL")
+        __sub__, __rsub__ = _operator("SUB"), _operator("SUB", reflected=True)
+        __truediv__, __rtruediv__ = _operator("DIV"), _operator("DIV", reflected=True)
+        __floordiv__ = _operator("FLOOR_DIV")
+        __rfloordiv__ = _operator("FLOOR_DIV", reflected=True)
+        __mod__, __rmod__ = _operator("FLOOR_MOD"), _operator("FLOOR_MOD", reflected=True)
+        __lt__, __le__ = _operator("LESS"), _operator("LESS_EQUAL")
+        __gt__, __ge__ = _operator("GREATER"), _operator("GREATER_EQUAL")
+        __and__, __or__ = _operator("LOGICAL_AND"), _operator("LOGICAL_OR")
+
+
+# A value, or a Python or NumPy literal that takes the dtype of the value beside it.
+Operand: TypeAlias = Value | complex | Array | np.generic
