@@ -1,0 +1,3 @@
+"""TensorFlow's messages, in a protobuf package of our own so that both load in one process."""
+
+from __future__ import annotations

@@ -1,0 +1,3 @@
+"""TensorFlow models: reading, lowering to the IR, and the way back."""
+
+from __future__ import annotations

@@ -1,0 +1,24 @@
+"""What the user may say about how a TensorFlow or Keras model is read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from tucano.composite import Composite
+
+
+class ImportOptions(NamedTuple):
+    # In order. None keeps the model's shape; -1 leaves a dimension open.
+    inputs: Mapping[str, Sequence[int] | None] = {}
+    outputs: Sequence[str] = ()
+    # Text from the command line, or arrays.
+    constants: Mapping[str, Any] = {}
+    signatures: Sequence[str] = ()
+    tags: Sequence[str] | None = None
+    composites: Sequence[Composite] = ()
+    keep: Mapping[str, Literal["custom", "composite"]] = {}
+    # Whether the model will be written as TensorFlow ops again.
+    for_tensorflow: bool = False
+    flex: bool = False

@@ -1,0 +1,3 @@
+"""Rewrites of a TensorFlow graph's nodes, before they are lowered."""
+
+from __future__ import annotations
