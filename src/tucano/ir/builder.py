@@ -152,7 +152,7 @@ class GraphBuilder:
         for name in op.graph_names if op.name != "CALL_ONCE" else ():  # an initializer is shared
             inner: Graph = attributes[name]
             types = [value.type.refreshed() for value in inner.inputs]
-            traced = self.trace(lambda *xs, g=inner: self.inline(g, xs), types, inner.name)  # type: ignore[misc]
+            traced = self.trace(lambda *xs, g=inner: self.inline(g, xs), types, inner.name)
             attributes[name] = traced.graph
         twin = op.create(inputs, attributes)
         twin.origins = op.origins

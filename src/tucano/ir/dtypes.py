@@ -72,7 +72,7 @@ class DType(enum.Enum):
         if self._storage.startswith(("bfloat", "float8")):
             import ml_dtypes  # slow to import
 
-            return np.dtype(getattr(ml_dtypes, self._storage))
+            assert hasattr(ml_dtypes, self._storage)  # importing it taught NumPy the name
         return np.dtype(self._storage)
 
     @cached_property

@@ -55,7 +55,7 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Tensor] | None:
 
     if size > _EAGER_ELEMENTS and None not in shapes and _cannot_fail(op, sources):
         return [
-            DerivedTensor(type.dtype, shape or (), lambda *a, i=i: compute(*a)[i], sources)  # type: ignore[misc]
+            DerivedTensor(type.dtype, shape or (), lambda *a, i=i: compute(*a)[i], sources)
             for i, (type, shape) in enumerate(zip(types, shapes, strict=True))
         ]
     try:

@@ -87,7 +87,7 @@ class Op(_Linked):
         for position, name in enumerate(cls.operand_names):
             cls.variadic = kinds[name].startswith("list")
             where = slice(position, None) if cls.variadic else position
-            setattr(cls, name, property(lambda op, where=where: op.inputs[where]))  # type: ignore[misc]
+            setattr(cls, name, property(lambda op, where=where: op.inputs[where]))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if args:

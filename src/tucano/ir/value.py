@@ -125,7 +125,7 @@ class Value:
     def elements(self) -> list[Dim] | None:
         """An integer tensor's elements, flattened, with symbols for the unknown ones."""
         if self.constant is not None:
-            return self.ints
+            return list(self.ints or ())
         if self.partial is None:
             shape = self.type.static_shape
             if shape is None or (size := int(np.prod(shape))) > LONGEST_PARTIAL:

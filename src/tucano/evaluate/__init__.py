@@ -1,0 +1,5 @@
+"""Runs a model with NumPy."""
+
+from tucano.evaluate.evaluator import Evaluator
+
+__all__ = ["Evaluator"]

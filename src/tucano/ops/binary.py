@@ -1,0 +1,316 @@
+"""Element-wise ops of several operands: arithmetic, comparison and selection."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tucano.errors import InvalidModelError
+from tucano.ir import Array, DType, Op, Shape, TensorType, Value
+from tucano.ir.dims import broadcast, same_shape
+from tucano.ir.traits import FreeOutput, Kernel, SameScale
+from tucano.ops.enums import Activation
+from tucano.ops.versions import broadcasts_above_rank_4, by_dtype, dtype_version, highest, rank_of
+
+
+def broadcast_shape(*values: Value) -> Shape | None:
+    shape: Shape = ()
+    for value in values:
+        if value.type.shape is None:
+            return None
+        shape = broadcast(value.type.shape, shape)
+    return shape
+
+
+def require_one_dtype(*values: Value) -> None:
+    first = values[0].type.dtype
+    for value in values:
+        if value.type.dtype is not first and DType.UNKNOWN not in (first, value.dtype):
+            raise InvalidModelError(f"operands of {first} and {value.dtype} do not fit together")
+
+
+class Binary(Op):
+    """Broadcasts as NumPy does."""
+
+    x: Value
+    y: Value
+
+    elementwise = True
+    commutative: ClassVar[bool] = False
+    function: ClassVar[Any]
+
+    def infer(self) -> TensorType:
+        x, y = self.x, self.y
+        require_one_dtype(x, y)
+        return x.type if x.type.shape == y.type.shape else x.type.with_shape(broadcast_shape(x, y))
+
+    def evaluate(self, x: Array, y: Array) -> Any:
+        return type(self).function(x, y)
+
+
+class Arithmetic(Binary):
+    activation: Activation = Activation.NONE
+
+    quantization = FreeOutput()
+
+    def evaluate(self, x: Array, y: Array) -> Any:
+        return self.activation.clamp(type(self).function(x, y))
+
+
+class Add(Arithmetic, builtin="ADD", options="AddOptions"):
+    pot_scale_int16: bool = True
+
+    function = np.add
+    commutative = True
+    symbolic_operands = slice(None)
+    kernel = Kernel("f32 i16 i32 i64 q8 qu8 q16", 8, 4)
+
+    def version(self) -> int:
+        int16 = 5 if not self.x.type.quantization else 1 if self.pot_scale_int16 else 3
+        return dtype_version(self.x, int8=2, int16=int16, int64=4, float16=6)
+
+
+class Sub(Arithmetic, builtin="SUB", options="SubOptions"):
+    pot_scale_int16: bool = True
+
+    function = np.subtract
+    symbolic_operands = slice(None)
+    kernel = Kernel("f32 i32 i64 q8 qu8 q16", 8, 4)
+
+    def version(self) -> int:
+        version = dtype_version(self.x, int8=2, int64=4, int16=1 if self.pot_scale_int16 else 5)
+        return max(version, highest((3, broadcasts_above_rank_4(self))))
+
+
+class Mul(Arithmetic, builtin="MUL", options="MulOptions"):
+    function = np.multiply
+    commutative = True
+    symbolic_operands = slice(None)
+    kernel = Kernel("f32 i16 i32 u32 i64 c64 q8 qu8 q16", 8, 4)
+
+    def version(self) -> int:
+        x, y, out = (value.type.quantization for value in (self.x, self.y, self.output))
+        amplifies = x and y and out and x.scale[0] * y.scale[0] >= out.scale[0]
+        version = dtype_version(
+            self.x, int8=2, int16=4 if x else 7, int64=5, complex64=6, uint32=7, float16=8
+        )
+        return max(version, highest((3, amplifies)))
+
+
+def _divisor(y: Array) -> Array:
+    if y.dtype.kind in "iu" and not y.all():
+        raise ZeroDivisionError("integer division by zero")
+    return y
+
+
+def _divide(x: Array, y: Array) -> Any:
+    return (x - np.fmod(x, _divisor(y))) // y if x.dtype.kind in "iu" else x / y
+
+
+class Div(Arithmetic, builtin="DIV", options="DivOptions"):
+    """Integers are rounded toward zero."""
+
+    function = _divide
+    kernel = Kernel("f32 i32 q8 qu8 q16", 8, 5)
+
+    def version(self) -> int:
+        return highest((2, broadcasts_above_rank_4(self)))
+
+
+class FloorDiv(Binary, builtin="FLOOR_DIV", options="FloorDivOptions"):
+    symbolic_operands = slice(None)
+    kernel = Kernel("f32 i8 i16 i32", 8, 4)
+    version = by_dtype(float32=2, int8=3, int16=3)
+
+    def evaluate(self, x: Array, y: Array) -> Any:
+        return np.floor(x / y) if self.x.dtype.is_float else x // _divisor(y)
+
+
+class FloorMod(Binary, builtin="FLOOR_MOD", options="FloorModOptions"):
+    symbolic_operands = slice(None)
+    kernel = Kernel("f32 i8 i16 i32 i64", 8, 4)
+    version = by_dtype(int8=2, int16=2)
+
+    def evaluate(self, x: Array, y: Array) -> Any:
+        return x % _divisor(y)
+
+
+class Pow(Binary, builtin="POW", options="PowOptions"):
+    function = np.power
+    kernel = Kernel("f32 i32", 8, 4)
+
+
+class SquaredDifference(Binary, builtin="SQUARED_DIFFERENCE", options="SquaredDifferenceOptions"):
+    commutative = True
+    kernel = Kernel("f32 i32 q8", 8, 4)
+    quantization = FreeOutput()
+    version = by_dtype(int8=2)
+
+    def evaluate(self, x: Array, y: Array) -> Any:
+        return np.square(x - y)
+
+
+class Extremum(Binary):
+    commutative = True
+    kernel = Kernel("f32 i8 u8 i16 i32 i64 q8 qu8 q16", 8, 4)
+    quantization = SameScale()
+
+    def version(self) -> int:
+        version = dtype_version(self.x, int8=2, int16=4)
+        return max(version, highest((3, broadcasts_above_rank_4(self))))
+
+
+class Maximum(Extremum, builtin="MAXIMUM", options="MaximumMinimumOptions"):
+    function = np.maximum
+
+
+class Minimum(Extremum, builtin="MINIMUM", options="MaximumMinimumOptions"):
+    function = np.minimum
+
+
+class Atan2(Binary, builtin="ATAN2", options="ATan2Options"):
+    """atan(x / y). The kernel does not broadcast."""
+
+    function = np.arctan2
+    kernel = Kernel("f32 f64")
+
+
+class Prelu(Binary, builtin="PRELU"):
+    """`y` is the slope below zero."""
+
+    kernel = Kernel("f32 q8 qu8", None, 4)
+    quantization = FreeOutput()
+
+    def infer(self) -> TensorType:
+        return self.x.type.with_shape(broadcast_shape(self.x, self.y))
+
+    def evaluate(self, x: Array, y: Array) -> Any:
+        return np.where(x >= 0, x, x * y)
+
+
+class BitwiseXor(Binary, builtin="BITWISE_XOR", options="BitwiseXorOptions"):
+    function = np.bitwise_xor
+    commutative = True
+    kernel = Kernel("i8 u8 i16 u16 i32 u32", 8, 4)
+
+
+class RightShift(Binary, builtin="RIGHT_SHIFT", options="RightShiftOptions"):
+    """The shift is clamped to the width of the type."""
+
+    kernel = Kernel("i8 u8 i16 u16 i32 u32", 8, 4)
+
+    def evaluate(self, x: Array, y: Array) -> Any:
+        return x >> np.clip(y, 0, self.x.dtype.bits - 1)
+
+
+class LogicalAnd(Binary, builtin="LOGICAL_AND", options="LogicalAndOptions"):
+    function = np.logical_and
+    commutative = True
+    kernel = Kernel("bool", 8, 4)
+
+
+class LogicalOr(Binary, builtin="LOGICAL_OR", options="LogicalOrOptions"):
+    function = np.logical_or
+    commutative = True
+    kernel = Kernel("bool", 8, 4)
+
+
+class Comparison(Binary):
+    kernel = Kernel("f32 i32 i64 q8 qu8", 8, 4)
+    quantization = FreeOutput()
+    version = by_dtype(int8=2)
+
+    def infer(self) -> TensorType:
+        return super().infer().with_dtype(DType.BOOL)
+
+
+class Equal(Comparison, builtin="EQUAL", options="EqualOptions"):
+    function = np.equal
+    commutative = True
+    kernel = Kernel("f32 i16 i32 i64 bool str q8 qu8 q16", 8, 4)
+    version = by_dtype(int8=2, string=3, int16=5)
+
+
+class NotEqual(Comparison, builtin="NOT_EQUAL", options="NotEqualOptions"):
+    function = np.not_equal
+    commutative = True
+    kernel = Kernel("f32 i16 i32 i64 bool str q8 qu8 q16", 8, 4)
+    version = by_dtype(int8=2, string=3, int16=4)
+
+
+class Less(Comparison, builtin="LESS", options="LessOptions"):
+    function = np.less
+    kernel = Kernel("f32 i16 i32 i64 q8 qu8 q16", 8, 4)
+    version = by_dtype(int8=2, int16=3)
+
+
+class LessEqual(Comparison, builtin="LESS_EQUAL", options="LessEqualOptions"):
+    function = np.less_equal
+
+
+class Greater(Comparison, builtin="GREATER", options="GreaterOptions"):
+    function = np.greater
+
+
+class GreaterEqual(Comparison, builtin="GREATER_EQUAL", options="GreaterEqualOptions"):
+    function = np.greater_equal
+    kernel = Less.kernel
+    version = by_dtype(int8=2, int16=3)
+
+
+class AddN(Op, builtin="ADD_N", options="AddNOptions"):
+    """The operands have one shape."""
+
+    xs: list[Value]
+
+    elementwise = True
+    kernel = Kernel("f32 i32")
+
+    def infer(self) -> TensorType:
+        require_one_dtype(*self.xs)
+        shapes = [x.type.shape for x in self.xs if x.type.shape is not None]
+        return self.data.type.with_shape(reduce(same_shape, shapes) if shapes else None)
+
+    def evaluate(self, *xs: Array) -> Any:
+        return reduce(np.add, xs)
+
+
+class SelectV2(Op, builtin="SELECT_V2", options="SelectV2Options"):
+    condition: Value
+    x: Value
+    y: Value
+
+    elementwise = True
+    kernel = Kernel("f32 i8 u8 i16 i32 u32 i64 bool q8 qu8 q16", 8, 4)
+    quantization = SameScale()
+    version = by_dtype(uint32=2)
+
+    def infer(self) -> TensorType:
+        require_one_dtype(self.x, self.y)
+        return self.x.type.with_shape(broadcast_shape(self.condition, self.x, self.y))
+
+    def evaluate(self, condition: Array, x: Array, y: Array) -> Any:
+        return np.where(condition, x, y)
+
+
+class Select(Op, builtin="SELECT", options="SelectOptions"):
+    """The condition has the shape of both branches, or is a scalar, or picks whole rows."""
+
+    condition: Value
+    x: Value
+    y: Value
+
+    kernel = SelectV2.kernel
+    quantization = SameScale()
+
+    def infer(self) -> TensorType:
+        require_one_dtype(self.x, self.y)
+        return self.x.type.refined(self.y.type)
+
+    def evaluate(self, condition: Array, x: Array, y: Array) -> Any:
+        return np.where(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)
+
+    def version(self) -> int:
+        return max(dtype_version(self.x, int8=2, uint32=4), highest((3, rank_of(self.x) > 4)))

@@ -1,0 +1,99 @@
+"""Ops that run subgraphs."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from tucano.errors import InvalidModelError
+from tucano.ir import Effect, Graph, Op, Symbol, TensorType, Value
+
+
+def outer_types(graph: Graph, arguments: list[Value]) -> list[TensorType]:
+    """A subgraph's output types, with its inputs' symbols renamed to the arguments' dims."""
+    if len(graph.inputs) != len(arguments):
+        raise InvalidModelError(
+            f"a subgraph takes {len(graph.inputs)} of {len(arguments)} operands"
+        )
+    renamed = {
+        inner: outer
+        for parameter, argument in zip(graph.inputs, arguments, strict=True)
+        for inner, outer in zip(parameter.type.shape or (), argument.type.shape or (), strict=False)
+    }
+    return [
+        value.type.with_shape(
+            value.type.shape
+            and [d if isinstance(d, int) else renamed.get(d, Symbol()) for d in value.type.shape]
+        )
+        for value in graph.outputs
+    ]
+
+
+class If(Op, builtin="IF", options="IfOptions"):
+    """The condition is one bool. Both branches receive all of `xs`."""
+
+    condition: Value
+    xs: list[Value]
+    then_subgraph: Graph
+    else_subgraph: Graph
+
+    folds = False
+
+    def infer(self) -> list[TensorType]:
+        first, second = (outer_types(graph, self.xs) for graph in self.subgraphs)
+        if [type.dtype for type in first] != [type.dtype for type in second]:
+            raise InvalidModelError(f"the branches give different results: {first} and {second}")
+        return [a.widened(b) for a, b in zip(first, second, strict=True)]
+
+
+class While(Op, builtin="WHILE", options="WhileOptions"):
+    """The types of the body's inputs cover every iteration."""
+
+    xs: list[Value]
+    cond_subgraph: Graph
+    body_subgraph: Graph
+
+    folds = False
+
+    def infer(self) -> list[TensorType]:
+        body = self.body_subgraph
+        if not len(self.inputs) == len(body.inputs) == len(body.outputs):
+            raise InvalidModelError("a loop and its body differ in their number of values")
+        return [
+            x.type if _same_shape(before, after) else x.type.widened(before.type.refreshed())
+            for x, before, after in zip(self.xs, body.inputs, body.outputs, strict=True)
+        ]
+
+
+def _same_shape(before: Value, after: Value) -> bool:
+    return before is after or (before.type.shape is not None and before.type == after.type)
+
+
+class CallOnce(Op, builtin="CALL_ONCE", options="CallOnceOptions"):
+    """Runs the initializer on the first invocation only. Signatures may share one."""
+
+    init_subgraph: Graph
+
+    effect = Effect.WRITES
+
+    def infer(self) -> list[TensorType]:
+        return []
+
+
+class StableHloComposite(Op, builtin="STABLEHLO_COMPOSITE", options="StableHLOCompositeOptions"):
+    """A named op that carries its definition. `composite_attributes` is a flexbuffer map."""
+
+    xs: list[Value]
+    decomposition_subgraph: Graph
+    composite_name: str
+    composite_attributes: bytes = b""
+    composite_version: int = 0
+
+    folds = False
+    # The options table calls these two by names that every op already has.
+    option_names: ClassVar[dict[str, str]] = {
+        "composite_name": "name",
+        "composite_version": "version",
+    }
+
+    def infer(self) -> list[TensorType]:
+        return outer_types(self.decomposition_subgraph, self.xs)

@@ -1,0 +1,67 @@
+"""Ops that normalize along the last axis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tucano.ir import Array, Op, TensorType, Value
+from tucano.ir.traits import FixedOutput, Kernel
+from tucano.ops.versions import by_dtype
+
+
+class Normalization(Op):
+    x: Value
+
+    def infer(self) -> TensorType:
+        return self.x.type
+
+
+class Softmax(Normalization, builtin="SOFTMAX", options="SoftmaxOptions"):
+    beta: float = 1.0
+
+    kernel = Kernel("f32 q8 qu8 q16", None, 4)
+    quantization = FixedOutput(scale=1 / 256, zero_point=-128)
+    version = by_dtype(int8=2, int16=3, float16=4)
+
+    def evaluate(self, x: Array) -> Any:
+        e = np.exp(self.beta * (x - x.max(-1, keepdims=True)))
+        return e / e.sum(-1, keepdims=True)
+
+
+class LogSoftmax(Normalization, builtin="LOG_SOFTMAX", options="LogSoftmaxOptions"):
+    kernel = Kernel("f32 q8 qu8")
+    quantization = FixedOutput(scale=16 / 256, zero_point=127)
+    version = by_dtype(int8=2)
+
+    def evaluate(self, x: Array) -> Any:
+        shifted = x - x.max(-1, keepdims=True)
+        return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+class L2Normalization(Normalization, builtin="L2_NORMALIZATION", options="L2NormOptions"):
+    kernel = Kernel("f32 q8 qu8", None, 4)
+    quantization = FixedOutput(scale=1 / 128, zero_point=0)
+    version = by_dtype(int8=2)
+
+    def evaluate(self, x: Array) -> Any:
+        return x / np.maximum(np.sqrt(np.square(x).sum(-1, keepdims=True)), 1e-6)
+
+
+class LocalResponseNormalization(
+    Normalization,
+    builtin="LOCAL_RESPONSE_NORMALIZATION",
+    options="LocalResponseNormalizationOptions",
+):
+    radius: int
+    bias: float
+    alpha: float
+    beta: float
+
+    kernel = Kernel("f32")
+
+    def evaluate(self, x: Array) -> Any:
+        channels = np.arange(x.shape[-1])
+        band = (np.abs(channels[:, None] - channels) <= self.radius).astype(x.dtype)
+        return x / (self.bias + self.alpha * (np.square(x) @ band)) ** self.beta

@@ -1,0 +1,310 @@
+"""Fused recurrent layers. `evaluate` updates the arrays of their state operands in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from tucano.ir import Array, Dim, Effect, Op, TensorType, Value
+from tucano.ir.traits import Kernel, Recurrent
+from tucano.ops.enums import Activation, LstmKernel
+from tucano.ops.state import StateTensor
+from tucano.ops.unary import sigmoid
+from tucano.ops.versions import highest, hybrid_version, is_hybrid
+
+T = TypeVar("T")
+
+
+class LstmCell(NamedTuple, Generic[T]):
+    """An LSTM's operands after `x`, as values or arrays. Absent ones are None.
+
+    Gates are in the order input, forget, cell, output; peepholes skip the cell. Without input
+    gate weights, that gate is one minus the forget gate.
+    """
+
+    weights: Sequence[T]
+    recurrent_weights: Sequence[T]
+    peepholes: Sequence[T]
+    biases: Sequence[T]
+    projection: T
+    projection_bias: T
+    h: T
+    c: T
+    norms: Sequence[T]
+
+    @staticmethod
+    def of(operands: Sequence[Any]) -> LstmCell[Any]:
+        o = [*operands, *[None] * (23 - len(operands))]
+        return LstmCell(o[0:4], o[4:8], o[8:11], o[11:15], o[15], o[16], o[17], o[18], o[19:23])
+
+    def flat(self) -> list[T]:
+        gates = *self.weights, *self.recurrent_weights, *self.peepholes, *self.biases
+        return [*gates, self.projection, self.projection_bias, self.h, self.c, *self.norms]
+
+
+class Cell(Op):
+    """An op whose `StateTensor` operands remember what it has seen."""
+
+    folds = False
+    kernel = Kernel("f32")
+    quantization = Recurrent()
+
+    @property
+    def states(self) -> list[Value]:
+        return [value for value in self.operands if isinstance(value.producer, StateTensor)]
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.READS if self.states else Effect.NONE
+
+
+def _over_time(
+    step: Callable[[Array], Array], x: Array, time_major: bool, direction: int = 1
+) -> Any:
+    rows = (x if time_major else x.swapaxes(0, 1))[::direction]
+    return np.stack([step(row).copy() for row in rows][::direction], 0 if time_major else 1)
+
+
+def _sequence_type(x: Value, units: Dim) -> TensorType:
+    return x.type.with_shape((*x.shape[:-1], units))
+
+
+class LstmBase(Cell):
+    x: Value
+    # As `LstmCell.flat()` gives them.
+    parameters: list[Value | None]
+    activation: Activation = Activation.TANH
+    cell_clip: float = 0.0
+    proj_clip: float = 0.0
+    asymmetric_quantize_inputs: bool = False
+    # The types of the tensors that only carry an integer kernel's inner scales.
+    intermediates: tuple[TensorType, ...] = ()
+
+    @property
+    def cell(self) -> LstmCell[Any]:
+        return LstmCell.of(self.parameters)
+
+    def infer(self) -> TensorType | list[TensorType]:
+        return _sequence_type(self.x, self.cell.h.shape[-1])
+
+    def _step(self, cell: LstmCell[Any], x: Array) -> Array:
+        def gate(i: int, peephole: Array | None, c: Array) -> Any:
+            recurrent = cell.recurrent_weights[i]
+            z = x @ cell.weights[i].T + (
+                cell.h * recurrent if recurrent.ndim == 1 else cell.h @ recurrent.T
+            )
+            z = z if peephole is None else z + peephole * c
+            if cell.norms[i] is not None:
+                z = (z - z.mean(-1, keepdims=True)) / np.sqrt(z.var(-1, keepdims=True) + 1e-8)
+                z = z * cell.norms[i]
+            return z + cell.biases[i]
+
+        forget = sigmoid(gate(1, cell.peepholes[1], cell.c))
+        admit = (
+            1 - forget if cell.weights[0] is None else sigmoid(gate(0, cell.peepholes[0], cell.c))
+        )
+        c = forget * cell.c + admit * self.activation.apply(gate(2, None, cell.c))
+        c = np.clip(c, -self.cell_clip, self.cell_clip) if self.cell_clip > 0 else c
+        h = sigmoid(gate(3, cell.peepholes[2], c)) * self.activation.apply(c)
+        if cell.projection is not None:
+            h = h @ cell.projection.T + (
+                0 if cell.projection_bias is None else cell.projection_bias
+            )
+            h = np.clip(h, -self.proj_clip, self.proj_clip) if self.proj_clip > 0 else h
+        cell.h[...], cell.c[...] = h, c
+        return np.asarray(h)
+
+    def _hybrid_version(self, first: int) -> int:
+        return hybrid_version(self.x, self.cell.weights[1], self.asymmetric_quantize_inputs, first)
+
+
+class Lstm(LstmBase, builtin="LSTM", options="LSTMOptions"):
+    """One step.
+
+    The BASIC kernel has no state tensors. Its parameters are h, weights, bias and c; its gates
+    are input, cell, forget, output; it gives h, c and two scratch results.
+    """
+
+    kernel_type: LstmKernel = LstmKernel.FULL
+
+    def infer(self) -> TensorType | list[TensorType]:
+        if self.kernel_type is LstmKernel.FULL:
+            return super().infer()
+        x, h, weights, _, c = self.operands
+        joined, gates = _sequence_type(x, weights.shape[1]), _sequence_type(c, weights.shape[0])
+        return [h.type, c.type, joined, gates]
+
+    def evaluate(self, x: Array, *parameters: Any) -> Any:
+        if self.kernel_type is LstmKernel.FULL:
+            return self._step(LstmCell.of(parameters), x)
+        h, weights, bias, c = parameters
+        joined = np.concatenate([x, h], -1)
+        gates = joined @ weights.T + bias
+        admit, candidate, forget, emit = np.split(gates, 4, -1)
+        c = sigmoid(admit) * np.tanh(candidate) + sigmoid(forget) * c
+        return [sigmoid(emit) * np.tanh(c), c, joined, gates]
+
+    def version(self) -> int:
+        return 2 if self.kernel_type is LstmKernel.BASIC else self._hybrid_version(3)
+
+
+class SequenceLstm(
+    LstmBase, builtin="UNIDIRECTIONAL_SEQUENCE_LSTM", options="UnidirectionalSequenceLSTMOptions"
+):
+    time_major: bool = False
+    diagonal_recurrent_tensors: bool = False
+
+    kernel = Kernel("f32 q8")
+
+    def evaluate(self, x: Array, *parameters: Any) -> Any:
+        cell = LstmCell.of(parameters)
+        return _over_time(partial(self._step, cell), x, self.time_major)
+
+    def version(self) -> int:
+        return max(self._hybrid_version(2), highest((4, self.diagonal_recurrent_tensors)))
+
+
+def _both_directions(results: list[Array], merge: bool) -> Any:
+    return np.concatenate(results, -1) if merge else results
+
+
+def _both_types(x: Value, units: list[Dim], merge: bool) -> list[TensorType]:
+    return [_sequence_type(x, count) for count in ([sum(units)] if merge else units)]
+
+
+def _with_auxiliary(
+    x: Array, auxiliary: Array | None, weights: Sequence[Any], extra: Sequence[Any], backward: bool
+) -> tuple[Array, Sequence[Any]]:
+    """One direction's input and weights. An auxiliary input without weights runs backward."""
+    if auxiliary is None or extra[-1] is None:
+        return auxiliary if backward and auxiliary is not None else x, weights
+    pairs = zip(weights, extra, strict=True)
+    joined = [None if w is None else np.concatenate([w, more], -1) for w, more in pairs]
+    return np.concatenate([x, auxiliary], -1), joined
+
+
+class BidirectionalSequenceLstm(
+    LstmBase, builtin="BIDIRECTIONAL_SEQUENCE_LSTM", options="BidirectionalSequenceLSTMOptions"
+):
+    """47 parameters: both cells without states, the states, an auxiliary input and its weights."""
+
+    time_major: bool = True
+    merge_outputs: bool = False
+
+    @staticmethod
+    def cells(parameters: Sequence[Any]) -> list[LstmCell[Any]]:
+        p = parameters
+        return [LstmCell.of([*p[0:17], *p[34:36]]), LstmCell.of([*p[17:34], *p[36:38]])]
+
+    def infer(self) -> list[TensorType]:
+        units = [cell.h.shape[-1] for cell in self.cells(self.parameters)]
+        return _both_types(self.x, units, self.merge_outputs)
+
+    def evaluate(self, x: Array, *parameters: Any) -> Any:
+        results = []
+        for i, cell in enumerate(self.cells(parameters)):
+            extra = parameters[39 + 4 * i : 43 + 4 * i]
+            rows, weights = _with_auxiliary(x, parameters[38], cell.weights, extra, i == 1)
+            step = partial(self._step, cell._replace(weights=weights))
+            results.append(_over_time(step, rows, self.time_major, 1 - 2 * i))
+        return _both_directions(results, self.merge_outputs)
+
+    def version(self) -> int:
+        return self._hybrid_version(2)
+
+
+class RnnBase(Cell):
+    x: Value
+    weights: Value
+    recurrent_weights: Value
+    bias: Value
+    h: Value
+    activation: Activation = Activation.TANH
+    asymmetric_quantize_inputs: bool = False
+
+    def infer(self) -> TensorType | list[TensorType]:
+        return _sequence_type(self.x, self.h.shape[-1])
+
+    def _stepper(
+        self, weights: Array, recurrent: Array, bias: Array, h: Array
+    ) -> Callable[[Array], Array]:
+        def step(x: Array) -> Array:
+            h[...] = self.activation.apply(x @ weights.T + h @ recurrent.T + bias)
+            return h
+
+        return step
+
+    def version(self) -> int:
+        return hybrid_version(self.x, self.weights, self.asymmetric_quantize_inputs, 2)
+
+
+class Rnn(RnnBase, builtin="RNN", options="RNNOptions"):
+    def evaluate(self, x: Array, *cell: Array) -> Any:
+        return self._stepper(*cell)(x).copy()
+
+
+class SequenceRnn(RnnBase, builtin="UNIDIRECTIONAL_SEQUENCE_RNN", options="SequenceRNNOptions"):
+    time_major: bool = False
+
+    def evaluate(self, x: Array, *cell: Array) -> Any:
+        return _over_time(self._stepper(*cell), x, self.time_major)
+
+
+class BidirectionalSequenceRnn(
+    RnnBase, builtin="BIDIRECTIONAL_SEQUENCE_RNN", options="BidirectionalSequenceRNNOptions"
+):
+    backward_weights: Value | None = None
+    backward_recurrent_weights: Value | None = None
+    backward_bias: Value | None = None
+    backward_h: Value | None = None
+    auxiliary: Value | None = None
+    auxiliary_weights: Value | None = None
+    backward_auxiliary_weights: Value | None = None
+    time_major: bool = False
+    merge_outputs: bool = False
+
+    def infer(self) -> list[TensorType]:
+        return _both_types(self.x, [h.shape[-1] for h in self.operands[4:9:4]], self.merge_outputs)
+
+    def evaluate(self, x: Array, *p: Any) -> Any:
+        results = []
+        for i in (0, 1):
+            rows, weights = _with_auxiliary(x, p[8], [p[4 * i]], [p[9 + i]], i == 1)
+            step = self._stepper(weights[0], *p[4 * i + 1 : 4 * i + 4])
+            results.append(_over_time(step, rows, self.time_major, 1 - 2 * i))
+        return _both_directions(results, self.merge_outputs)
+
+
+class Svdf(Cell, builtin="SVDF", options="SVDFOptions"):
+    """`memory` holds each filter's latest responses, oldest first."""
+
+    x: Value
+    weights: Value
+    time_weights: Value
+    bias: Value | None
+    memory: Value
+    rank: int = 1
+    activation: Activation = Activation.NONE
+    asymmetric_quantize_inputs: bool = False
+
+    kernel = Kernel("f32 q8")
+
+    def infer(self) -> TensorType:
+        return _sequence_type(self.x, self.weights.shape[0] // max(self.rank, 1))
+
+    def evaluate(
+        self, x: Array, weights: Array, time: Array, bias: Array | None, memory: Array
+    ) -> Any:
+        old = memory.reshape(len(x), *time.shape)
+        new = np.concatenate([old[..., 1:], (x @ weights.T)[..., None]], -1)
+        memory[...] = new.reshape(memory.shape)
+        y = (new * time).reshape(len(x), len(time) // self.rank, -1).sum(-1)
+        return self.activation.apply(y if bias is None else y + bias)
+
+    def version(self) -> int:
+        hybrid = is_hybrid(self.x, self.weights)
+        asymmetric = hybrid and self.asymmetric_quantize_inputs
+        return highest((2, hybrid), (3, self.x.dtype.is_integer), (4, asymmetric))

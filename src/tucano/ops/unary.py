@@ -1,0 +1,259 @@
+"""Element-wise functions of one operand, activations among them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tucano.ir import Array, DType, Op, TensorType, Value
+from tucano.ir.traits import FixedOutput, FreeOutput, Kernel
+from tucano.ops.versions import by_dtype, dtype_version, highest
+
+
+class Unary(Op):
+    x: Value
+
+    elementwise = True
+    function: ClassVar[Any]
+
+    def infer(self) -> TensorType:
+        return self.x.type
+
+    def evaluate(self, x: Array) -> Any:
+        return type(self).function(x)
+
+
+def sigmoid(x: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -x)))
+
+
+_erfc = np.vectorize(math.erfc, otypes=[np.float64])
+
+
+class Abs(Unary, builtin="ABS", options="AbsOptions"):
+    function = np.abs
+    kernel = Kernel("f32 i16 i32 q8 q16")
+    quantization = FreeOutput()
+
+    def version(self) -> int:
+        int16 = 3 if self.x.type.quantization else 4
+        return dtype_version(self.x, int8=2, uint8=2, int16=int16, int32=5)
+
+
+class Neg(Unary, builtin="NEG", options="NegOptions"):
+    function = np.negative
+    kernel = Kernel("f32 i32 i64")
+    symbolic_operands = slice(None)
+
+
+class Sign(Unary, builtin="SIGN", options="SignOptions"):
+    function = np.sign
+    kernel = Kernel("f32 f64 i32")
+    version = by_dtype(int32=2)
+
+
+class Square(Unary, builtin="SQUARE", options="SquareOptions"):
+    function = np.square
+    kernel = Kernel("f32")
+
+
+class Sqrt(Unary, builtin="SQRT"):
+    function = np.sqrt
+    kernel = Kernel("f32 q8 q16")
+    quantization = FreeOutput()
+    version = by_dtype(int8=2, int16=2)
+
+
+class Rsqrt(Unary, builtin="RSQRT"):
+    kernel = Kernel("f32 q8 q16")
+    quantization = FreeOutput()
+    version = by_dtype(int8=2, int16=3)
+
+    def evaluate(self, x: Array) -> Any:
+        return 1 / np.sqrt(x)
+
+
+class Exp(Unary, builtin="EXP", options="ExpOptions"):
+    function = np.exp
+    kernel = Kernel("f32 q8 q16")
+    quantization = FreeOutput()
+    version = by_dtype(int8=2, int16=2)
+
+
+class Log(Unary, builtin="LOG"):
+    function = np.log
+    kernel = Kernel("f32 q8 q16")
+    quantization = FreeOutput()
+    version = by_dtype(int8=2, int16=2)
+
+
+class Sin(Unary, builtin="SIN"):
+    function = np.sin
+    kernel = Kernel("f32")
+    version = by_dtype(float16=2)
+
+
+class Cos(Unary, builtin="COS", options="CosOptions"):
+    function = np.cos
+    kernel = Kernel("f32")
+    version = by_dtype(float16=2)
+
+
+class Floor(Unary, builtin="FLOOR"):
+    function = np.floor
+    kernel = Kernel("f32")
+
+
+class Ceil(Unary, builtin="CEIL"):
+    function = np.ceil
+    kernel = Kernel("f32")
+
+
+class Round(Unary, builtin="ROUND"):
+    """Halves go to the even neighbour."""
+
+    function = np.rint
+    kernel = Kernel("f32")
+
+
+class LogicalNot(Unary, builtin="LOGICAL_NOT", options="LogicalNotOptions"):
+    function = np.logical_not
+    kernel = Kernel("bool")
+
+
+class ZerosLike(Unary, builtin="ZEROS_LIKE", options="ZerosLikeOptions"):
+    function = np.zeros_like
+    kernel = Kernel("f32 i32 i64")
+
+
+class Clamp(Unary):
+    """An activation that limits its operand to `low` and `high`."""
+
+    low: ClassVar[int] = 0
+    high: ClassVar[int | None] = None
+    kernel = Kernel("f32 q8 qu8")
+    quantization = FreeOutput()
+
+    def evaluate(self, x: Array) -> Any:
+        return np.clip(x, self.low, self.high)
+
+
+class Relu(Clamp, builtin="RELU"):
+    kernel = Kernel("f32 q8 qu8 q16")
+    version = by_dtype(int8=2, uint8=2, int16=3)
+
+
+class Relu6(Clamp, builtin="RELU6"):
+    high = 6
+    kernel = Kernel("f32 q8 qu8 q16")
+    version = by_dtype(int8=2, int16=3)
+
+
+class ReluN1To1(Clamp, builtin="RELU_N1_TO_1"):
+    low, high = -1, 1
+
+
+class Relu0To1(Clamp, builtin="RELU_0_TO_1"):
+    high = 1
+
+
+class LeakyRelu(Unary, builtin="LEAKY_RELU", options="LeakyReluOptions"):
+    alpha: float
+
+    kernel = Kernel("f32 q8 qu8 q16")
+    quantization = FreeOutput()
+    version = by_dtype(int16=2)
+
+    def evaluate(self, x: Array) -> Any:
+        return np.where(x > 0, x, x * self.alpha)
+
+
+class Elu(Unary, builtin="ELU"):
+    kernel = Kernel("f32 q8")
+    quantization = FreeOutput()
+
+    def evaluate(self, x: Array) -> Any:
+        return np.where(x > 0, x, np.expm1(np.minimum(x, 0)))
+
+
+class Logistic(Unary, builtin="LOGISTIC"):
+    function = sigmoid
+    kernel = Kernel("f32 q8 qu8 q16")
+    quantization = FixedOutput(scale=1 / 256, zero_point=-128)
+    version = by_dtype(int8=2, int16=3)
+
+
+class Tanh(Unary, builtin="TANH"):
+    function = np.tanh
+    kernel = Kernel("f32 q8 qu8 q16")
+    quantization = FixedOutput(scale=1 / 128, zero_point=0)
+    version = by_dtype(int8=2, int16=3)
+
+
+class HardSwish(Unary, builtin="HARD_SWISH", options="HardSwishOptions"):
+    kernel = Kernel("f32 q8 qu8")
+    quantization = FreeOutput()
+
+    def evaluate(self, x: Array) -> Any:
+        return x * (np.clip(x + 3, 0, 6) / 6)
+
+
+class Gelu(Unary, builtin="GELU", options="GeluOptions"):
+    approximate: bool = False
+
+    kernel = Kernel("f32 q8 qu8 q16")
+    quantization = FreeOutput()
+    version = by_dtype(int8=2, uint8=2, float16=3)
+
+    def evaluate(self, x: Array) -> Any:
+        if self.approximate:
+            return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+        return x * _erfc(-x / math.sqrt(2)) / 2
+
+
+# These three have no builtin. They are ops so that GELU and its kin can be recognised, and so
+# that a TensorFlow target keeps them; `legalize` expands them.
+
+
+class Erf(Unary):
+    function = np.vectorize(math.erf, otypes=[np.float64])
+
+
+class Erfc(Unary):
+    function = _erfc
+
+
+class Softplus(Unary):
+    def evaluate(self, x: Array) -> Any:
+        return np.logaddexp(x, 0)
+
+
+class Cast(Unary, builtin="CAST", options="CastOptions"):
+    """A float outside the range of an integer type gives an unspecified value."""
+
+    out_data_type: DType
+
+    kernel = Kernel("f16 f32 f64 i8 u8 i16 u16 i32 u32 i64 bool c64")
+    symbolic_operands = slice(None)
+
+    @property
+    def in_data_type(self) -> DType:
+        return self.x.dtype
+
+    def infer(self) -> TensorType:
+        return self.x.type.with_dtype(self.out_data_type)
+
+    def evaluate(self, x: Array) -> Any:
+        if x.dtype == object and self.x.dtype.is_integer:
+            return x  # symbolic sizes
+        if self.x.dtype.is_complex and not self.out_data_type.is_complex:
+            x = x.real
+        return x.astype(self.out_data_type.numpy)
+
+    def version(self) -> int:
+        versions = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5}
+        versions |= {"bfloat16": 7, "int2": 8, "uint4": 8, "float8": 9}
+        sides = [dtype_version(side, **versions) for side in (self.x, self.output)]
+        return max(*sides, highest((6, self.x.dtype is DType.INT4)))

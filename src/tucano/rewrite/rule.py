@@ -1,0 +1,52 @@
+"""A rule is a function from a builder and an op to the op's replacement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, TypeAlias, overload
+
+from tucano.ir import Op, Value
+from tucano.ops import Builder
+
+
+class Skip(NamedTuple):
+    """The pattern is there, but the rule may not fire. Users see the reason in the report."""
+
+    reason: str
+
+
+Outcome: TypeAlias = Value | Sequence[Value] | Skip | None
+RuleFunction: TypeAlias = Callable[[Builder, Any], Outcome]
+
+
+class Rule(NamedTuple):
+    function: RuleFunction
+    roots: tuple[type[Op], ...]
+    quantized: bool
+
+    @property
+    def title(self) -> str:
+        return self.function.__name__.strip("_").replace("_", " ")
+
+
+@overload
+def rule(function: RuleFunction, /) -> Rule: ...
+@overload
+def rule(*, quantized: bool) -> Callable[[RuleFunction], Rule]: ...
+def rule(
+    function: RuleFunction | None = None, /, *, quantized: bool = False
+) -> Rule | Callable[[RuleFunction], Rule]:
+    """Make a rule for the op classes that the function's second parameter is annotated with.
+
+    It returns a value for each result, None for "not my pattern", or a Skip. What it builds goes
+    before the op. It sees an op with a quantized operand or result only if `quantized` is set.
+    """
+    if function is None:
+        return lambda function: rule(function)._replace(quantized=quantized)
+    annotation = function.__annotations__[function.__code__.co_varnames[1]]
+    roots = []
+    for name in annotation.split("|"):
+        first, *attributes = name.strip().split(".")
+        roots.append(reduce(getattr, attributes, function.__globals__[first]))
+    return Rule(function, tuple(roots), quantized)
