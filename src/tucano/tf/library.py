@@ -133,6 +133,9 @@ class Library:
                     self._load_contents(node.attr)
         return list(found.values())
 
+    def all_nodes(self) -> Iterator[NodeDef]:
+        return _all_nodes(self.graph)
+
     def whole_graph(self) -> GraphDef:
         """A self-contained copy of the GraphDef."""
         graph = GraphDef()

@@ -72,8 +72,6 @@ class Attribute(NamedTuple):
 
 
 class OpDef:
-    __slots__ = ("attributes", "inputs", "list_inputs", "name", "outputs", "stateful")
-
     def __init__(
         self,
         name: str,
@@ -88,6 +86,7 @@ class OpDef:
         self.attributes = attributes
         self.stateful = stateful
         self.list_inputs = [a for a in inputs if a.number_attr or a.type_list_attr]
+        self.function_attributes = [key for key, a in attributes.items() if "func" in a.kind]
 
     def attribute(self, name: str, given: Mapping[str, Any]) -> Any:
         """The checked value of an attribute, or its default."""

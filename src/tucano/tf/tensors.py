@@ -109,12 +109,14 @@ def tensor_from_proto(proto: TensorProto, file: Path | None = None) -> Tensor:
         raise InvalidModelError(cause, "The limit for a constant in a graph is 2 GiB.")
     if not (content := proto.tensor_content):
         return _completed(_listed_elements(proto, dtype)[:size], dtype, shape)
-    if dtype is DType.STRING:
-        return ArrayTensor(split_strings(content, size).reshape(shape))
     if file and proto.version_number == LEFT_IN_FILE and len(content) == FILE_SPAN.size:
         offset, length = FILE_SPAN.unpack(content)
-        _check_length(length, nbytes)
-        return MappedTensor(dtype, shape, file, offset)
+        if dtype is not DType.STRING:
+            _check_length(length, nbytes)
+            return MappedTensor(dtype, shape, file, offset)
+        content = MappedTensor(DType.UINT8, [length], file, offset).numpy().tobytes()
+    if dtype is DType.STRING:
+        return ArrayTensor(split_strings(content, size).reshape(shape))
     _check_length(len(content), nbytes)
     return ArrayTensor(np.frombuffer(content, dtype.numpy).reshape(shape), dtype)
 

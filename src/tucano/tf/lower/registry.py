@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Each is imported only when those before it lack an op.
-_FAMILIES = ("core", "variables", "flow", "tables", "extra")
+_FAMILIES = ("basics", "core", "variables", "flow", "tables", "extra")
 
 
 class Handle:

@@ -1,0 +1,169 @@
+"""Finds the ports that a user's names mean, and fills in the inputs and outputs left unsaid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tucano.errors import InvalidModelError, UsageError, context, suggestion
+from tucano.tf.graph import Body, Node, Port, parse_port, port_name, prune
+from tucano.tf.lower.basics import PLACEHOLDERS
+from tucano.tf.options import ImportOptions
+from tucano.tf.read import Program, SignatureDef
+
+DEFAULT_KEY = "serving_default"
+
+
+class Input(NamedTuple):
+    key: str
+    port: Port
+    # As the user gave it.
+    shape: Sequence[int] | None = None
+    # Whether it is an input even if nothing turns out to use it.
+    required: bool = True
+
+
+class Cut(NamedTuple):
+    """What becomes one signature. The inputs of `body` are `inputs`, then `constants`."""
+
+    key: str
+    inputs: list[Input]
+    constants: dict[Port, Any]
+    output_keys: list[str]
+    body: Body
+    # Where the ports are, before any pruning: the top-level graph, unless calls were inlined.
+    nodes: Mapping[str, Node]
+
+
+def resolve_cuts(program: Program, options: ImportOptions) -> list[Cut]:
+    with context(file=program.path):
+        signatures = _chosen_signatures(program, options)
+        names = [*options.inputs, *options.constants, *options.outputs]
+        keys = {key for s in signatures.values() for key in (*s.inputs, *s.outputs)}
+        ports = {port for s in signatures.values() for side in s for port in side.values()}
+        inner = [name for name in names if name not in keys and parse_port(name) not in ports]
+        inner = [name for name in inner if name.removesuffix(":0") not in keys]
+        if inner and not options.signatures:
+            signatures = dict([next(iter(signatures.items()))])
+        cuts = [_cut(program, options, *item, inner) for item in signatures.items()]
+        found = [cut for cut in cuts if cut is not None]
+        _check_all_used(options, [signatures[cut.key] for cut in found], inner, keys)
+        return found
+
+
+def _chosen_signatures(program: Program, options: ImportOptions) -> dict[str, SignatureDef]:
+    signatures = program.signatures
+    if not signatures:
+        has_objects = program.meta_graph and program.meta_graph.HasField("object_graph_def")
+        if has_objects and not options.outputs:
+            remedy = "Save it again with tf.saved_model.save(model, path, signatures=...)."
+            raise InvalidModelError("this SavedModel has no signatures", remedy)
+        signatures = {DEFAULT_KEY: SignatureDef({}, {})}
+    for key in options.signatures:
+        if key not in signatures:
+            raise UsageError(f"there is no signature {key!r}", suggestion(key, signatures))
+    return {key: signatures[key] for key in options.signatures} or signatures
+
+
+def _by_key(name: str, ports: Mapping[str, Port]) -> tuple[str, Port] | None:
+    """One of a signature's tensors, named by its key or by its node."""
+    for key in (name, name.removesuffix(":0")):
+        if key in ports:
+            return key, ports[key]
+    return next((item for item in ports.items() if item[1] == parse_port(name)), None)
+
+
+def _check_all_used(
+    options: ImportOptions, signatures: list[SignatureDef], inner: list[str], keys: Iterable[str]
+) -> None:
+    for side, names in (
+        ("output", options.outputs),
+        ("input", [*options.inputs, *options.constants]),
+    ):
+        for name in names:
+            sides = [s.inputs | s.outputs if side == "output" else s.inputs for s in signatures]
+            if name not in inner and not any(_by_key(name, ports) for ports in sides):
+                real = {key: None for ports in sides for key in ports} or sorted(keys)
+                raise UsageError(f"{name!r} is not an {side}", suggestion(name, real))
+
+
+def _cut(
+    program: Program, options: ImportOptions, key: str, signature: SignatureDef, inner: list[str]
+) -> Cut | None:
+    """None if the user wants none of the signature's outputs."""
+    nodes: Mapping[str, Node] = program.nodes
+    if any(parse_port(name)[0] not in nodes for name in inner):
+        from tucano.tf.importer.flatten import with_calls_inlined
+
+        nodes = with_calls_inlined(nodes, program.library, signature.outputs.values())
+
+    def find(name: str, ports: Mapping[str, Port]) -> tuple[str, Port] | None:
+        if name not in inner:
+            return _by_key(name, ports)
+        port = parse_port(name)
+        if port[0] not in nodes:
+            real = [*signature.inputs, *signature.outputs, *nodes]
+            raise UsageError(f"there is no node {port[0]!r}", suggestion(port[0], real))
+        _check_output_exists(program, nodes[port[0]], port[1])
+        return port_name(port), port
+
+    inputs = [
+        Input(*found, shape)
+        for name, shape in options.inputs.items()
+        if (found := find(name, signature.inputs))
+    ]
+    constants = {
+        found[1]: value
+        for name, value in options.constants.items()
+        if (found := find(name, signature.inputs))
+    }
+    fed = [*(given.port for given in inputs), *constants]
+    if len(set(fed)) < len(fed):
+        twice = next(port for port in fed if fed.count(port) > 1)
+        raise UsageError(f"{port_name(twice)!r} is given twice", "Give each input once.")
+
+    if options.outputs:
+        known = signature.inputs | signature.outputs
+        outputs = [found for name in options.outputs if (found := find(name, known))]
+        if not outputs:
+            return None
+    else:
+        outputs = list(signature.outputs.items())
+        if not program.signatures:
+            outputs = _guessed_outputs(program, nodes, inputs)
+
+    # A signature keeps its inputs whether it uses them or not, unless it is cut.
+    whole = not (inner or options.outputs)
+    for name, port in signature.inputs.items():
+        if port not in fed:
+            inputs.append(Input(name, port, required=whole))
+            fed.append(port)
+    constants = {p: name for p, name in program.assets.items() if p not in fed} | constants
+    ports = [port for _, port in outputs]
+    body = prune(Body(key, nodes, [*(given.port for given in inputs), *constants], ports))
+    unfed = [name for name, node in body.nodes.items() if node.op in PLACEHOLDERS]
+    inputs += [Input(name, (name, 0), required=False) for name in unfed]
+    kept = {name: node for name, node in body.nodes.items() if node.op not in PLACEHOLDERS}
+    body = Body(key, kept, [*(given.port for given in inputs), *constants], ports)
+    return Cut(key, inputs, constants, [name for name, _ in outputs], body, nodes)
+
+
+def _check_output_exists(program: Program, node: Node, index: int) -> None:
+    if op_def := program.library.op_def(node.op):
+        with context(node=node.name):
+            count = sum(op_def.length(argument, node.attributes) for argument in op_def.outputs)
+        if index >= count:
+            cause = f"there is no output {index}: {node.op} has {count}"
+            raise UsageError(cause, "Name a tensor as NODE or NODE:INDEX.", node=node.name)
+
+
+def _guessed_outputs(
+    program: Program, nodes: Mapping[str, Node], inputs: list[Input]
+) -> list[tuple[str, Port]]:
+    from tucano.tf.importer.guesses import likely_outputs
+
+    cuts = [i.port[0] for i in inputs if nodes[i.port[0]].op not in PLACEHOLDERS]
+    fed = [given.port[0] for given in inputs] if cuts else []
+    if not (ports := likely_outputs(nodes, program.library, fed)):
+        raise UsageError("the graph's outputs cannot be guessed", "Name them with --output.")
+    return [(port_name(port), port) for port in ports]

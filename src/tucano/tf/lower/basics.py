@@ -1,0 +1,70 @@
+"""Constants, ops that hand on their input, and ops that compute nothing."""
+
+from __future__ import annotations
+
+from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.ir import Tensor, Value
+from tucano.ops import Builder
+from tucano.tf.lower.registry import Flowing, as_value, lowers
+
+# Their first result is their first input.
+IDENTITIES = frozenset(
+    {
+        "DebugGradientIdentity",
+        "DebugGradientRefIdentity",
+        "GuaranteeConst",
+        "Identity",
+        "PlaceholderWithDefault",
+        "PreventGradient",
+        "RefIdentity",
+        "StopGradient",
+        "XlaSharding",
+    }
+)
+PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
+
+
+@lowers("Const", "HostConst")
+def const(b: Builder, *, value: Tensor, node: str) -> Value:
+    return b.constant(value, name=node)
+
+
+@lowers(*IDENTITIES, handles=True)
+def identity(b: Builder, x: Flowing) -> Flowing:
+    """A v1 variable passes through as itself: TensorFlow's result shares its memory, too."""
+    return x
+
+
+@lowers("IdentityN", handles=True)
+def identities(b: Builder, xs: list[Flowing]) -> list[Flowing]:
+    return xs
+
+
+@lowers("Snapshot", "DeepCopy", "Copy", "CopyHost")
+@lowers("CheckNumerics", "CheckNumericsV2", "DebugIdentity", "DebugIdentityV2", "DebugIdentityV3")
+def copy(b: Builder, x: Value) -> Value:
+    return x
+
+
+@lowers("Print", handles=True)
+def print_and_pass(b: Builder, x: Flowing, data: list[Flowing]) -> Value:
+    return as_value(b, x)
+
+
+@lowers("NoOp", "ControlTrigger", "Assert", "PrintV2", handles=True)
+def nothing(b: Builder, *inputs: object) -> None:
+    """What only they use is then dead, and need not be convertible."""
+
+
+@lowers(*PLACEHOLDERS)
+def placeholder(b: Builder) -> Value:
+    raise InvalidModelError("nothing feeds this placeholder", "Export the model again.")
+
+
+@lowers("XlaCallModule")
+def stable_hlo_module(b: Builder, arguments: list[Value]) -> Value:
+    raise UnsupportedError(
+        "this is a JAX export, which holds StableHLO in place of TensorFlow ops",
+        "Export it with jax2tf.convert(f, native_serialization=False, enable_xla=False), which "
+        "needs a JAX release before 0.4.31; for Keras, export with the TensorFlow backend.",
+    )

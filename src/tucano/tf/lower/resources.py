@@ -1,0 +1,141 @@
+"""The state of one model: its variables and tables, and the files that their values come from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import TYPE_CHECKING, TypeVar, cast
+
+from tucano.errors import InvalidModelError
+from tucano.ir import Graph, Model
+from tucano.ops import Builder, CallOnce, Hashtable, VarHandle
+from tucano.tf.lower.registry import Handle
+
+if TYPE_CHECKING:
+    from tucano.tf.read import Program
+    from tucano.tf.read.checkpoint import Checkpoint
+
+# The name that asks for a resource that is shared with no other node.
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+
+
+class Resource(Handle):
+    """A variable or a table. It belongs to the model, so any graph may use it."""
+
+    def __init__(self, resources: Resources, name: str) -> None:
+        self.resources = resources
+        self.name = name
+        # An op without a lowering that takes part in giving it its first value.
+        self.spoiled_by = ""
+
+    @property
+    def identity(self) -> str | int:
+        """What its ops in the IR know it by."""
+        return self.name
+
+    def initialize(self, b: Builder) -> None:
+        """Add the ops that give it its first value at run time."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Complain, once everything is traced, if it is used without having a value."""
+
+
+R = TypeVar("R", bound=Resource)
+
+
+class Resources:
+    """`run_once` traces nodes of the top-level graph for their effect on this state alone."""
+
+    def __init__(self, program: Program, run_once: Callable[[Sequence[str]], None]) -> None:
+        self.program = program
+        self._run_once = run_once
+        self._by_name: dict[tuple[type[Resource], str], Resource] = {}
+        self._restored = False
+        # While true, an assignment gives a first value and adds no op.
+        self.initializing = False
+        # Whether something that has been traced rests on a belief that proved wrong since.
+        self.stale = False
+
+    def find(self, kind: type[R], node: str, container: str, shared_name: str) -> R:
+        meta_graph = self.program.meta_graph
+        # With an object graph, each node is an object of its own, whatever it is called.
+        by_node = meta_graph is not None and meta_graph.HasField("object_graph_def")
+        name = node if by_node or shared_name in ("", _ANONYMOUS) else shared_name
+        name = f"{container}/{name}" if container else name
+        if (kind, name) not in self._by_name:
+            self._by_name[kind, name] = kind(self, name)
+        return cast("R", self._by_name[kind, name])
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    @contextmanager
+    def _initializing(self) -> Iterator[None]:
+        before, self.initializing = self.initializing, True
+        try:
+            yield
+        finally:
+            self.initializing = before
+
+    def run_initializers(self, nodes: Sequence[str]) -> None:
+        with self._initializing():
+            self._run_once(nodes)
+
+    def restore(self) -> None:
+        """Do what loading the model does in TensorFlow, unless that has been done."""
+        if not self._restored:
+            self._restored = True
+            for nodes in ([self.program.restore_op], self.program.init_ops):
+                if any(nodes):
+                    self.run_initializers(nodes)
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        from tucano.tf.read.checkpoint import Checkpoint
+
+        if self.program.checkpoint is None:
+            remedy = "Convert the .meta file or the SavedModel, or freeze the graph."
+            raise InvalidModelError("the graph reads a checkpoint, but has none", remedy)
+        return Checkpoint(self.program.checkpoint)
+
+    def asset(self, path: str) -> Path:
+        """The file of the model's assets that a path in the graph means. No other file is read."""
+        folder = self.program.assets_folder
+        declared = path in self.program.assets.values()
+        name = PurePosixPath(path) if declared else PureWindowsPath(path).name
+        if folder is not None and "\0" not in path:
+            file = (folder / name).resolve()
+            if not file.is_relative_to(folder.parent.resolve() / folder.name):
+                cause = f"the asset {path!r} leads outside the model"
+                raise InvalidModelError(cause, "Put the file itself in the model's assets folder.")
+            if file.is_file():
+                return file
+        remedy = f"Put it at assets/{name}, beside the graph's file."
+        raise InvalidModelError(f"the asset {path!r} is missing", remedy)
+
+    def add_initializer(self, model: Model) -> None:
+        """Make each signature that uses state start with the one graph that initializes it."""
+        for resource in list(self._by_name.values()):
+            resource.check()
+        known = {resource.identity: resource for resource in self._by_name.values()}
+        used = {signature.graph: _used_by(signature.graph) for signature in model.signatures}
+        graph = Graph("initialize")
+        with Builder(graph, model.notes) as b:
+            for identity in dict.fromkeys(identity for some in used.values() for identity in some):
+                b.origins = (known[identity].name,)
+                known[identity].initialize(b)
+        if any(graph):
+            for entry in filter(used.get, used):
+                entry.insert(CallOnce(graph), [], before=next(iter(entry)))
+
+
+def _used_by(entry: Graph) -> list[str | int]:
+    return [
+        op.shared_name if isinstance(op, VarHandle) else op.table_id
+        for graph in entry.walk()
+        for op in graph
+        if isinstance(op, VarHandle | Hashtable)
+    ]

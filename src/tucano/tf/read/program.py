@@ -1,0 +1,64 @@
+"""A TensorFlow model as it was read: its nodes, signatures, and what gives its state a value."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from tucano.errors import context
+from tucano.tf.graph import Node, Port
+from tucano.tf.library import Library
+
+if TYPE_CHECKING:
+    from tucano.schema.saved_model_pb2 import MetaGraphDef
+
+
+class SignatureDef(NamedTuple):
+    """The ports by key, in the order of the keys."""
+
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+
+
+class Program:
+    def __init__(
+        self,
+        kind: Literal["GraphDef", "MetaGraph", "SavedModel"],
+        library: Library,
+        path: Path | None = None,
+    ) -> None:
+        self.kind = kind
+        self.library = library
+        # As the user gave it; for a SavedModel, the folder.
+        self.path = path
+        self.meta_graph: MetaGraphDef | None = None
+        self.tags: Sequence[str] = ()
+        # `serving_default` comes first.
+        self.signatures: dict[str, SignatureDef] = {}
+        # The prefix of the checkpoint's files, the node that restores it, and its file name input.
+        self.checkpoint: Path | None = None
+        self.restore_op = ""
+        self.filename_port: Port | None = None
+        # The nodes that run once after that.
+        self.init_ops: Sequence[str] = ()
+        # The ports that are fed the path of a file in `assets_folder`.
+        self.assets: dict[Port, str] = {}
+        self.assets_folder: Path | None = None
+
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        """The top-level graph, in the file's order."""
+        with context(file=self.path):
+            return self.library.top_level_nodes()
+
+    @property
+    def producer(self) -> int:
+        """The version of the graph's format."""
+        return self.library.graph.versions.producer
+
+    def op_counts(self) -> Counter[str]:
+        """The ops of the whole file, with each function counted once."""
+        return Counter(node.op for node in self.library.all_nodes())
