@@ -1,0 +1,1 @@
+"""The functions behind `tucano.__all__` and the command line."""

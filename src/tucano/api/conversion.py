@@ -1,0 +1,233 @@
+"""`tucano.convert`."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tucano.api.formats import require_replaceable, target_format
+from tucano.api.pipeline import collector_paused, prepare_tensorflow, prepare_tflite, stage
+from tucano.api.sources import as_list, import_options, model_file, operator_counts, read_source
+from tucano.api.summary import ModelInfo, summarize
+from tucano.errors import UsageError, context
+from tucano.files import staged
+from tucano.ir import Model
+from tucano.legalize import Target
+
+if TYPE_CHECKING:
+    from tucano.api.verification import Verification
+    from tucano.quantize import QuantizationReport
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion:
+    """What a conversion did. `data` holds the result if no target was named."""
+
+    source: ModelInfo
+    result: ModelInfo
+    warnings: list[str]
+    notices: list[str]
+    data: bytes | None = None
+    quantization: QuantizationReport | None = None
+    verification: Verification | None = None
+
+
+def convert(
+    source: object,
+    target: PathLike | None = None,
+    *,
+    to: str | None = None,
+    inputs: Mapping[str, Sequence[int | None] | None] | Sequence[str] | None = None,
+    outputs: Sequence[str] = (),
+    constants: Mapping[str, Any] | None = None,
+    signatures: Sequence[str] = (),
+    tags: Sequence[str] | None = None,
+    composites: Sequence[Any] = (),
+    keep: Mapping[str, str] | Sequence[str] | None = None,
+    optimize: bool = True,
+    target_runtime: str | None = None,
+    allow_custom_ops: bool = False,
+    allow_flex_ops: bool = False,
+    quantize: str | None = None,
+    calibration: Any = None,
+    io_type: str | tuple[str, str] | None = None,
+    integer_only: bool = False,
+    keep_float: Sequence[str] = (),
+    per_channel: bool = True,
+    input_stats: Mapping[str, tuple[float, float]] | None = None,
+    default_range: tuple[float, float] | None = None,
+    fake_quant: bool = True,
+    description: str | None = None,
+    labels: PathLike | None = None,
+    input_mean: Sequence[float] | None = None,
+    input_std: Sequence[float] | None = None,
+    verify: bool = False,
+    data: Any = None,
+    tolerance: float | None = None,
+    report: PathLike | None = None,
+    dump_ir: PathLike | None = None,
+) -> Conversion:
+    """Convert a model: a path, a file's bytes, or a live Keras model, tf.function or tf.Module.
+
+    The arguments are the flags of `tucano convert`; docs/reference.md describes them. The target
+    is written whole or not at all. Raises a `TucanoError` that says why a model was refused.
+    """
+    destination = None if target is None else Path(target)
+    format = target_format(destination, to)
+    lite = format in ("tflite", "c_array")
+    runtime = Target(target_runtime, allow_custom_ops, allow_flex_ops)
+    options = import_options(inputs, outputs, constants, signatures, tags, composites, keep)
+    options = options._replace(
+        for_tensorflow=format in ("graphdef", "saved_model"), flex=allow_flex_ops
+    )
+    dump = None if dump_ir is None else Path(dump_ir)
+    attachments = {"description": description, "labels": labels and Path(labels)}
+    attachments |= {"mean": input_mean, "std": input_std}  # type: ignore[dict-item]
+    tuned = calibration is not None or io_type or integer_only or keep_float or default_range
+    if quantize is None and (tuned or input_stats):
+        raise UsageError("quantization options were given without a scheme", "Add --quantize.")
+    if options.for_tensorflow and (quantize or target_runtime or any(attachments.values())):
+        raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
+    if verify and format == "dot":
+        raise UsageError("a drawing cannot be verified", "Leave --verify out.")
+    quantizer = None
+    if quantize is not None:
+        from tucano.quantize import Quantizer, Settings
+
+        settings = Settings(
+            quantize, io_type, integer_only, as_list(keep_float), per_channel,
+            input_stats or {}, default_range,
+        )  # fmt: skip
+        quantizer = Quantizer(settings, calibration, runtime)
+
+    with (
+        collector_paused(),
+        model_file(source) as path,
+        _output(destination, format) as out,
+        context(file=path if isinstance(source, str | os.PathLike) else None),
+    ):
+        read = read_source(path, options)
+        model, before = read.model, summarize(read.model, read.format, path, read.operators)
+        if not fake_quant and not options.for_tensorflow:
+            _drop_fake_quant(model)
+        if lite or quantize or target_runtime:
+            prepare_tflite(model, runtime, optimizing=optimize, quantizer=quantizer, dump=dump)
+        elif options.for_tensorflow:
+            prepare_tensorflow(model, optimizing=optimize, dump=dump)
+        if any(attachments.values()):
+            from tucano.tflite.metadata import attach_metadata
+
+            attach_metadata(model, **attachments)
+        with stage("write"):
+            operators = _write(model, out, format, fake_quant, allow_custom_ops)
+        after = summarize(model, format, out, operators)
+
+        verification = None
+        if verify:
+            from tucano.api.verification import verify_conversion
+
+            data = quantizer.first_sample if quantizer and data is None else data
+            verification = verify_conversion(read, model, out, format, data, tolerance)
+        notices = _messages(model, "notice") + _micro_notices(model, target_runtime)
+        quantization = quantizer and quantizer.report
+        if report is not None:
+            from tucano.report import write_report
+
+            with staged(Path(report)) as page:
+                write_report(model, page, title=path.name, quantization=quantization)
+        return Conversion(
+            source=before,
+            result=after,
+            warnings=_messages(model, "warning"),
+            notices=notices,
+            data=out.read_bytes() if destination is None else None,
+            quantization=quantization,
+            verification=verification,
+        )
+
+
+@contextmanager
+def _output(destination: Path | None, format: str) -> Iterator[Path]:
+    if destination is not None:
+        require_replaceable(destination, format)
+        with staged(destination) as path:
+            yield path
+        return
+    if format in ("saved_model", "c_array"):
+        raise UsageError(f"a {format} is several files", "Name a target path.")
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        yield Path(folder, "result")
+
+
+def _drop_fake_quant(model: Model) -> None:
+    from tucano.ops import FakeQuant
+
+    for graph in model.graphs():
+        for op in graph:
+            if isinstance(op, FakeQuant):
+                op.output.replace_uses(op.x)
+                graph.erase(op)
+
+
+def _write(
+    model: Model, path: Path, format: str, fake_quant: bool, allow_custom_ops: bool
+) -> Mapping[str, int]:
+    """Returns how often each operator or node occurs in the result."""
+    if format in ("graphdef", "saved_model"):
+        from tucano.tf.write import write_graph_def, write_saved_model
+
+        write: Callable[..., Mapping[str, int]] = write_saved_model
+        if format == "graphdef":
+            write = partial(write_graph_def, text=path.suffix.lower() == ".pbtxt")
+        return write(model, path, fake_quant=fake_quant, allow_custom_ops=allow_custom_ops)
+    if format == "dot":
+        from tucano.report.dot import format_dot
+
+        path.write_text(format_dot(model), encoding="utf-8")
+    elif format == "c_array":
+        from tucano.tflite.c_array import write_c_array
+
+        binary = path.with_name(f"{path.name}.tflite")
+        _write(model, binary, "tflite", fake_quant, allow_custom_ops)
+        write_c_array(binary, path)
+        binary.unlink()
+    else:
+        from tucano.tflite import write_tflite
+
+        with open(path, "w+b") as file:
+            write_tflite(model, file)
+    return operator_counts(model)
+
+
+def _messages(model: Model, kind: str) -> list[str]:
+    """Each message once, with its first node."""
+    notes = [note for note in model.notes if note.kind == kind]
+    counts = Counter(note.message for note in notes)
+    nodes = {note.message: note.node for note in reversed(notes)}
+    return [
+        f"{message} (node {nodes[message]!r}{f' and {count - 1} more' * (count > 1)})"
+        if nodes[message]
+        else message
+        for message, count in counts.items()
+    ]
+
+
+def _micro_notices(model: Model, target_runtime: str | None) -> list[str]:
+    if target_runtime != "micro":
+        return []
+    from tucano.legalize.targets import arena_estimate, resolver_lines
+
+    return [
+        "\n  ".join(["register these ops:", *resolver_lines(model)]),
+        f"the tensor arena needs about {arena_estimate(model):,} bytes",
+    ]

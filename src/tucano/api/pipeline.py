@@ -1,0 +1,95 @@
+"""The stages between reading a model and writing it."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from tucano.errors import TucanoError
+from tucano.ir import Model, Op
+from tucano.legalize import Target, legalize
+from tucano.transforms import optimize
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Name the stage in any error that is our own fault."""
+    try:
+        yield
+    except TucanoError:
+        raise
+    except Exception as error:
+        error.add_note(f"in the stage '{name}'")
+        raise
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A graph is many small objects that all live on, so collecting would only rescan them."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+class Stages:
+    """Runs stages on a model, and writes its IR after each one if there is a folder for that."""
+
+    def __init__(self, model: Model, dump: Path | None = None) -> None:
+        self._model = model
+        self._dump = dump
+        self._count = 0
+        self.run("read", lambda _: None)
+
+    def run(self, name: str, function: Callable[[Model], object]) -> object:
+        with stage(name):
+            result = function(self._model)
+        if self._dump is not None:
+            from tucano.files import staged
+            from tucano.ir.printer import format_model
+
+            with staged(self._dump / f"{self._count}-{name}.txt") as path:
+                path.write_text(format_model(self._model), encoding="utf-8")
+        self._count += 1
+        return result
+
+
+def prepare_tflite(
+    model: Model,
+    target: Target | None = None,
+    *,
+    optimizing: bool = True,
+    quantizer: Callable[[Model], None] | None = None,
+    dump: Path | None = None,
+) -> None:
+    """Leave only what the target's kernels run."""
+    target = target or Target()
+    optimizer = partial(optimize, allowed=_allowed_ops(target))
+    stages = Stages(model, dump)
+    if optimizing:
+        stages.run("optimize", optimizer)
+    if stages.run("legalize", partial(legalize, target=target, final=False)) and optimizing:
+        stages.run("optimize", optimizer)
+    if quantizer is not None:
+        stages.run("quantize", quantizer)
+    stages.run("legalize", partial(legalize, target=target))
+
+
+def _allowed_ops(target: Target) -> Callable[[type[Op]], bool]:
+    if target.runtime is None:
+        return lambda _: True
+    from tucano.legalize.targets import has_op
+
+    return partial(has_op, target)
+
+
+def prepare_tensorflow(model: Model, *, optimizing: bool = True, dump: Path | None = None) -> None:
+    stages = Stages(model, dump)
+    if optimizing:
+        stages.run("optimize", partial(optimize, for_tensorflow=True))

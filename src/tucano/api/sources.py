@@ -1,0 +1,132 @@
+"""Reads a model of any format into the IR."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tucano.api.formats import source_format
+from tucano.api.pipeline import stage
+from tucano.errors import UsageError, context
+from tucano.ir import Model
+from tucano.tf.options import ImportOptions
+
+if TYPE_CHECKING:
+    from tucano.composite import Composite
+    from tucano.tf.read import Program
+
+
+class Source(NamedTuple):
+    path: Path
+    # "tflite", "keras", "graphdef" or "saved_model"
+    format: str
+    options: ImportOptions
+    model: Model
+    # What the file itself holds: nodes, layers or operators.
+    operators: Mapping[str, int]
+    program: Program | None = None
+
+
+def import_options(
+    inputs: Mapping[str, Sequence[int | None] | None] | Sequence[str] | None = None,
+    outputs: Sequence[str] = (),
+    constants: Mapping[str, Any] | None = None,
+    signatures: Sequence[str] = (),
+    tags: Sequence[str] | None = None,
+    composites: Sequence[Composite | str | os.PathLike[str]] = (),
+    keep: Mapping[str, str] | Sequence[str] | None = None,
+) -> ImportOptions:
+    """The public arguments in the form that readers take."""
+    cuts = inputs if isinstance(inputs, Mapping) else dict.fromkeys(as_list(inputs or ()))
+    kept: Any = keep if isinstance(keep, Mapping) else dict.fromkeys(as_list(keep or ()), "custom")
+    if wrong := set(kept.values()) - {"custom", "composite"}:
+        raise UsageError(f"an op cannot be kept as {wrong.pop()!r}", "Use custom or composite.")
+    return ImportOptions(
+        inputs={
+            name: None if shape is None else [-1 if d is None else int(d) for d in shape]
+            for name, shape in cuts.items()
+        },
+        outputs=as_list(outputs),
+        constants=constants or {},
+        signatures=as_list(signatures),
+        tags=None if tags is None else as_list(tags),
+        composites=_load_composites(as_list(composites)) if composites else (),
+        keep=kept,
+    )
+
+
+def as_list(items: Any) -> list[Any]:
+    """One name or path stands for a list of it."""
+    return [items] if isinstance(items, str | os.PathLike) or callable(items) else list(items)
+
+
+def _load_composites(items: list[Any]) -> list[Composite]:
+    from tucano.composite import collect_composites
+
+    return collect_composites(items)
+
+
+@contextmanager
+def model_file(source: object) -> Iterator[Path]:
+    """A path to the model. Bytes and live TensorFlow objects are saved for the time being."""
+    if isinstance(source, str | os.PathLike):
+        yield Path(source)
+        return
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        if isinstance(source, bytes | bytearray | memoryview):
+            path.write_bytes(source)
+        else:
+            from tucano.keras.live import save_live_object
+
+            save_live_object(source, path)
+        yield path
+
+
+def read_source(path: Path, options: ImportOptions) -> Source:
+    kind = source_format(path)
+    with context(file=path), stage("read"):
+        if kind == "tensorflow":
+            from tucano.tf.importer import import_program
+            from tucano.tf.read import load
+
+            program = load(path, options.tags)
+            model = import_program(program, options)
+            format = "saved_model" if program.is_saved_model else "graphdef"
+            return Source(path, format, options, model, program.op_counts(), program)
+        if kind == "keras":
+            from tucano.keras import read_keras
+
+            model = read_keras(path, options)
+            return Source(path, kind, options, model, operator_counts(model))
+        return _read_tflite(path, options)
+
+
+def _read_tflite(path: Path, options: ImportOptions) -> Source:
+    from tucano.ops import CustomOp, TfOp
+    from tucano.rewrite.cut import cut_model
+    from tucano.tflite import read_tflite
+
+    model = read_tflite(path)
+    operators = operator_counts(model)
+    cut_model(model, options.signatures, options.inputs, options.outputs, options.constants)
+    if any(
+        isinstance(op, TfOp) or (options.composites and isinstance(op, CustomOp))
+        for op in model.ops()
+    ):
+        from tucano.tf.importer import lower_tf_ops
+
+        lower_tf_ops(model, options)
+    return Source(path, "tflite", options, model, operators)
+
+
+def operator_counts(model: Model) -> dict[str, int]:
+    counts = Counter(op.name for op in model.ops())
+    del counts["StateTensor"]  # a tensor, in a file
+    return dict(counts.most_common())

@@ -1,0 +1,46 @@
+"""The `tucano` command. Nothing heavy is imported until the arguments have been parsed."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from tucano.cli.parser import make_parser
+from tucano.errors import TucanoError, printable
+
+_UPSTREAM_COMMANDS = ("tflite_convert", "toco")
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        if arguments and arguments[0] in _UPSTREAM_COMMANDS:
+            from tucano.cli.upstream import run_upstream_command
+
+            return run_upstream_command(arguments[0], [a for a in arguments[1:] if a != "--debug"])
+        flags = vars(make_parser().parse_args(arguments))
+        del flags["debug"]
+        from tucano.cli import commands
+
+        return int(getattr(commands, flags.pop("command"))(**flags))
+    except KeyboardInterrupt:
+        print("tucano: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except TucanoError as error:
+        print(f"tucano: {error}", file=sys.stderr)
+    except BrokenPipeError:
+        return 1
+    except Exception as error:
+        if "--debug" in arguments:
+            raise
+        print(_internal_error(error), file=sys.stderr)
+    return 1
+
+
+def _internal_error(error: Exception) -> str:
+    place = "".join(f" {note}" for note in reversed(getattr(error, "__notes__", [])))
+    if isinstance(error, MemoryError):
+        return f"tucano: out of memory{printable(place)}"
+    cause = printable(f"internal error{place}: {type(error).__name__}: {error}"[:600])
+    return f"tucano: {cause}\nThis is a bug in tucano. --debug gives the traceback for a report."
