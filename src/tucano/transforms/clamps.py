@@ -1,0 +1,110 @@
+"""Clamps: recognised in minima and maxima, merged, and fused into the op before."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from tucano import ops
+from tucano.ir import Op, Value
+from tucano.ops import Activation, Builder
+from tucano.rewrite import Skip, rule
+from tucano.transforms.matching import rebuilt, with_number
+
+
+class Bounds(NamedTuple):
+    low: float
+    high: float
+
+    def within(self, other: Bounds) -> Bounds:
+        """The one clamp that does what this and then the other do."""
+        low, high = (min(max(bound, other.low), other.high) for bound in self)
+        return Bounds(low, high)
+
+
+_OPEN = Bounds(-math.inf, math.inf)
+_CLAMPS: dict[Bounds, type[ops.Clamp]] = {
+    Bounds(0, math.inf): ops.Relu,
+    Bounds(0, 6): ops.Relu6,
+    Bounds(-1, 1): ops.ReluN1To1,
+    Bounds(0, 1): ops.Relu0To1,
+}
+_FUSED = {
+    _OPEN: Activation.NONE,
+    Bounds(0, math.inf): Activation.RELU,
+    Bounds(0, 6): Activation.RELU6,
+    Bounds(-1, 1): Activation.RELU_N1_TO_1,
+}
+_BOUNDS_OF_CLAMP = {kind: bounds for bounds, kind in _CLAMPS.items()}
+_BOUNDS_OF_FUSED = {activation: bounds for bounds, activation in _FUSED.items()}
+# The kernel of CONV_3D_TRANSPOSE is not among those known to apply an activation.
+Fusing = (
+    ops.Arithmetic
+    | ops.Pool
+    | ops.FullyConnected
+    | ops.Conv2D
+    | ops.DepthwiseConv2D
+    | ops.Conv3D
+    | ops.TransposeConv
+)
+
+
+def as_clamp(op: Op | None) -> tuple[Value, Bounds] | None:
+    """The operand and the bounds of an op that only clamps floats."""
+    if isinstance(op, ops.Clamp):
+        x, bounds = op.x, _BOUNDS_OF_CLAMP[type(op)]
+    elif isinstance(op, ops.Extremum) and op.x.dtype.is_float and (pair := with_number(op)):
+        x, limit = pair
+        if math.isnan(limit):
+            return None
+        is_floor = isinstance(op, ops.Maximum)
+        bounds = Bounds(limit, math.inf) if is_floor else Bounds(-math.inf, limit)
+    else:
+        return None
+    return (x, bounds) if x.dtype.is_float and not op.is_quantized else None
+
+
+def known_bounds(value: Value) -> Bounds:
+    """What the op that gives a value confines it to."""
+    op = value.producer
+    if op is None or value.type.quantization:
+        return _OPEN
+    if isinstance(op, Fusing):
+        return _BOUNDS_OF_FUSED.get(op.activation, _OPEN)
+    if isinstance(op, ops.Logistic | ops.Softmax):
+        return Bounds(0, 1)
+    clamp = as_clamp(op)
+    return _OPEN if clamp is None else clamp[1]
+
+
+@rule
+def fuse_activation(b: Builder, op: ops.Clamp | ops.Extremum) -> Value | Skip | None:
+    """relu(conv(x))  ->  conv(x) with a fused RELU, and likewise for the other clamps."""
+    if (clamp := as_clamp(op)) is None:
+        return None
+    x, bounds = clamp
+    before = known_bounds(x)
+    if (bounds := before.within(bounds)) == before:
+        return x
+    inner = x.producer
+    if not isinstance(inner, Fusing) or inner.activation not in _BOUNDS_OF_FUSED:
+        return None
+    if bounds not in _FUSED:
+        return None
+    if not x.has_one_use:
+        return Skip(f"the result of {inner.name} is also used without the activation")
+    return rebuilt(b, inner, activation=_FUSED[bounds])
+
+
+@rule
+def recognize_clamp(b: Builder, op: ops.Clamp | ops.Extremum) -> Value | None:
+    """max(x, 0)  ->  relu(x);  min(relu(x), 6)  ->  relu6(x);  and so on."""
+    if (outer := as_clamp(op)) is None:
+        return None
+    x, bounds = outer
+    if (inner := as_clamp(x.producer)) and (both := inner[1].within(bounds)) in _CLAMPS:
+        return b.add(_CLAMPS[both](inner[0]))
+    return b.add(_CLAMPS[bounds](x)) if isinstance(op, ops.Extremum) and bounds in _CLAMPS else None
+
+
+RULES = [fuse_activation, recognize_clamp]

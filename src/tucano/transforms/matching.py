@@ -1,0 +1,155 @@
+"""Questions that rules ask about values, and the small steps that they share."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import Array, Dim, Op, Shape, Symbol, Value
+from tucano.ir.dims import plain_dims
+from tucano.ops import Activation, Builder
+
+# Ops that give the same elements another shape.
+View: TypeAlias = ops.Reshape | ops.Squeeze | ops.ExpandDims
+# Larger constants are weights, which rules do not read.
+MOST_ELEMENTS_READ = 1 << 16
+
+
+def is_plain_constant(value: Value) -> bool:
+    """Whether it is a constant that is stored as it is computed with."""
+    tensor = value.constant
+    return not (tensor is None or value.type.quantization or getattr(tensor, "is_sparse", False))
+
+
+def small_array(value: Value) -> Array | None:
+    """The data of a plain constant that is cheap to read."""
+    if value.constant is None or not 0 < value.constant.size <= MOST_ELEMENTS_READ:
+        return None
+    return value.array if is_plain_constant(value) else None
+
+
+def sole_producer(value: Value) -> Op | None:
+    """The unquantized op that gives the value, if just one op uses it."""
+    producer = value.producer
+    if producer is None or producer.is_quantized:
+        return None
+    uses = value.uses
+    return producer if len(uses) == 1 or (len(uses) <= 4 and len(value.users) == 1) else None
+
+
+def is_unclamped(op: Op) -> bool:
+    return getattr(op, "activation", Activation.NONE) is Activation.NONE
+
+
+def split_constant(op: ops.Binary) -> tuple[Value, Value] | None:
+    """The computed operand and the constant one, if there is one of each."""
+    x, y = op.x, op.y
+    if (x.constant is None) == (y.constant is None):
+        return None
+    return (x, y) if x.constant is None else (y, x)
+
+
+def fits_in(small: Shape | None, large: Shape | None) -> bool:
+    """Whether broadcasting `small` against `large` is sure to give `large`."""
+    if small == ():
+        return True
+    if small is None or large is None or len(small) > len(large):
+        return False
+    return all(a == 1 or a == b for a, b in zip(small[::-1], large[::-1], strict=False))
+
+
+def with_number(op: ops.Binary) -> tuple[Value, Any] | None:
+    """The computed operand and the one number that fills the other, which does not enlarge it."""
+    if (pair := split_constant(op)) is None:
+        return None
+    x, c = pair
+    number = c.uniform
+    return (x, number) if number is not None and fits_in(c.type.shape, x.type.shape) else None
+
+
+def has_type_of(x: Value, y: Value) -> bool:
+    return x.type.shape is not None and x.type == y.type
+
+
+def only_moves(op: Op) -> bool:
+    """Whether an op that moves data leaves its quantization alone too."""
+    quantization = op.data.type.quantization
+    if quantization is not None and not quantization.per_tensor:
+        return False
+    return all(value.type.quantization == quantization for value in op.outputs)
+
+
+def constant_sizes(shape: Shape | None) -> list[int] | None:
+    """The constant operand with which a Reshape gives this shape, if there is one."""
+    if shape is None:
+        return None
+    sizes = plain_dims(shape)
+    return sizes if sizes.count(-1) <= (0 not in sizes) else None
+
+
+def reshaped(b: Builder, x: Value, shape: Shape | None) -> Value | None:
+    """`x` in this shape, if at most one op with constant operands gets it there."""
+    if shape is not None and x.type.shape == shape:
+        return x
+    if (sizes := constant_sizes(shape)) is None:
+        return None
+    return b.add(ops.Reshape(x, b.vector(sizes)), x.type.with_shape(shape))
+
+
+def rebuilt(b: Builder, op: Op, **changes: Any) -> Value:
+    """The op with some fields changed in a way that keeps the type of its result."""
+    inputs, attributes = list(op.inputs), op.attributes
+    for name, change in changes.items():
+        if name in attributes:
+            attributes[name] = change
+        else:
+            inputs[op.operand_names.index(name)] = change
+    return b.add(op.create(inputs, attributes), op.output.type)
+
+
+def with_inputs(b: Builder, op: Op, inputs: list[Value]) -> Value:
+    """The op on other operands, with its type inferred anew."""
+    return b.add(op.create(inputs, op.attributes))
+
+
+def pairs(amounts: Value) -> list[tuple[Dim, Dim]] | None:
+    """Paddings or crops, as what comes before and after on each axis."""
+    flat = amounts.elements
+    return None if flat is None else list(zip(flat[::2], flat[1::2], strict=True))
+
+
+def is_size(element: Dim) -> bool:
+    """Whether it was computed from shapes and constants alone."""
+    return not (isinstance(element, Symbol) and element.may_be_negative)
+
+
+class Linear(NamedTuple):
+    """x * scale, or x + shift. The one that is not there is None."""
+
+    x: Value
+    scale: Array | None
+    shift: Array | None
+
+
+def as_linear(op: Op | None) -> Linear | None:
+    """Float arithmetic with one finite constant, apart from any fused activation.
+
+    `c - x` has both a scale and a shift. The constant is in float64, and may enlarge `x`.
+    """
+    if not isinstance(op, ops.Arithmetic) or (pair := split_constant(op)) is None:
+        return None
+    x, c = pair
+    if not x.dtype.is_float or (array := small_array(c)) is None or x.type.quantization:
+        return None
+    array = array.astype(np.float64)
+    if not np.isfinite(array).all():
+        return None
+    if isinstance(op, ops.Add):
+        return Linear(x, None, array)
+    if isinstance(op, ops.Mul):
+        return Linear(x, array, None)
+    if isinstance(op, ops.Sub):
+        return Linear(x, None, -array) if x is op.x else Linear(x, np.array(-1.0), array)
+    return Linear(x, 1 / array, None) if x is op.x and array.all() else None
