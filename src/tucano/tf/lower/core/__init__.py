@@ -1,0 +1,16 @@
+"""The lowerings of the ops that most models use. Importing a file registers its ops."""
+
+from __future__ import annotations
+
+from tucano.tf.lower.core import (  # noqa: F401
+    convolution,
+    dense,
+    direct,
+    elementwise,
+    indexing,
+    reductions,
+    shapes,
+    slicing,
+    spatial,
+    stock,
+)

@@ -1,0 +1,89 @@
+"""Ops that cut, pad, reverse and rotate tensors."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import DType, Value
+from tucano.ir.dims import normalize_axis
+from tucano.ops import Builder, Size
+from tucano.tf.lower.core.operands import as_size, larger
+from tucano.tf.lower.registry import decomposes, lowers
+
+
+@lowers("StridedSlice")
+def strided_slice(
+    b: Builder,
+    x: Value,
+    begin: Value,
+    end: Value,
+    strides: Value,
+    *,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> Value:
+    # TensorFlow ignores the bits past the end of the vectors, and those that another overrides.
+    (length,) = strides.dims(1)
+    free = (1 << length) - 1 if isinstance(length, int) else -1
+    masks = []
+    for mask in (ellipsis_mask, new_axis_mask, shrink_axis_mask):
+        masks.append(mask & free)
+        free &= ~mask
+    if masks[2] and (steps := strides.ints):
+        steps = [1 if masks[2] >> i & 1 else step for i, step in enumerate(steps)]
+        strides = b.constant(steps, strides.dtype)
+    bounds = begin, end, strides
+    return b.add(ops.StridedSlice(x, *bounds, begin_mask & free, end_mask & free, *masks))
+
+
+@lowers("XlaDynamicUpdateSlice")
+def dynamic_update_slice(b: Builder, x: Value, update: Value, begin: Value) -> Value:
+    return b.add(ops.DynamicUpdateSlice(x, update, begin))
+
+
+@lowers("MirrorPad")
+def mirror_pad(b: Builder, x: Value, paddings: Value, *, mode: str) -> Value:
+    return b.add(ops.MirrorPad(x, paddings, ops.MirrorMode[mode]))
+
+
+@lowers("Reverse")
+def reverse(b: Builder, x: Value, flags: Value) -> Value:
+    if flags.array is not None:
+        return b.reverse(x, *np.flatnonzero(flags.array).tolist())
+    for axis in range(x.rank):
+        x = b.select(flags[axis], b.reverse(x, axis), x)
+    return x
+
+
+@lowers("ReverseSequence")
+def reverse_sequence(
+    b: Builder, x: Value, lengths: Value, *, seq_dim: int, batch_dim: int
+) -> Value:
+    return b.add(ops.ReverseSequence(x, lengths, seq_dim, batch_dim))
+
+
+@decomposes("Roll")
+def roll(b: Builder, x: Value, shifts: Value, axes: Value) -> Value:
+    shifts, axes = b.reshape(shifts, [-1]), b.reshape(axes, [-1])
+    named = range(x.rank) if axes.ints is None else [normalize_axis(a, x.rank) for a in axes.ints]
+    for axis in sorted(set(named)):
+        size = b.dim(x, axis)
+        total = shifts
+        if len(named) > 1:
+            total = b.sum(shifts * b.cast(b.equal(axes % x.rank, axis), shifts.dtype))
+        period = larger(b, size, 1)
+        if total.dtype is not DType.INT32:
+            total %= b.cast(b.scalar(period), total.dtype)
+        x = _rotate(b, x, axis, as_size(b, total) % period, size)
+    return x
+
+
+def _rotate(b: Builder, x: Value, axis: int, shift: Size, size: Size) -> Value:
+    if isinstance(shift, Value):
+        return b.gather(x, (b.range(size) - shift) % larger(b, size, 1), axis)
+    before = (slice(None),) * axis
+    return b.concat([x[*before, -shift:], x[*before, :-shift]], axis) if shift else x
