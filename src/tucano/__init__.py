@@ -1,1 +1,69 @@
 """Convert between TensorFlow and TensorFlow Lite, without TensorFlow."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tucano._version import VERSION as __version__
+from tucano.errors import (
+    InvalidModelError,
+    TucanoError,
+    UnsupportedError,
+    UsageError,
+    VerificationError,
+)
+
+if TYPE_CHECKING:
+    from tucano.api.conversion import Conversion, convert
+    from tucano.api.inspection import inspect
+    from tucano.api.running import run
+    from tucano.api.summary import ModelInfo
+    from tucano.api.verification import Verification, verify
+    from tucano.composite import Composite
+    from tucano.tf.extend.authoring import OpHint
+    from tucano.tf.extend.stubs import convert_op_hints_to_stubs, find_all_hinted_output_nodes
+
+__all__ = [
+    "Composite",
+    "Conversion",
+    "InvalidModelError",
+    "ModelInfo",
+    "OpHint",
+    "TucanoError",
+    "UnsupportedError",
+    "UsageError",
+    "Verification",
+    "VerificationError",
+    "__version__",
+    "convert",
+    "convert_op_hints_to_stubs",
+    "find_all_hinted_output_nodes",
+    "inspect",
+    "run",
+    "verify",
+]
+
+# Imported on first use, so that `tucano --help` does not wait for NumPy.
+_HOMES = {
+    "Composite": "composite",
+    "Conversion": "api.conversion",
+    "ModelInfo": "api.summary",
+    "OpHint": "tf.extend.authoring",
+    "Verification": "api.verification",
+    "convert": "api.conversion",
+    "convert_op_hints_to_stubs": "tf.extend.stubs",
+    "find_all_hinted_output_nodes": "tf.extend.stubs",
+    "inspect": "api.inspection",
+    "run": "api.running",
+    "verify": "api.verification",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "raw_ops":
+            return import_module("tucano.raw_ops")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tucano' has no attribute {name!r}")
+        return getattr(import_module(f"tucano.{_HOMES[name]}"), name)

@@ -98,7 +98,7 @@ def read_source(path: Path, options: ImportOptions) -> Source:
 
             program = load(path, options.tags)
             model = import_program(program, options)
-            format = "saved_model" if program.is_saved_model else "graphdef"
+            format = "saved_model" if program.kind == "SavedModel" else "graphdef"
             return Source(path, format, options, model, program.op_counts(), program)
         if kind == "keras":
             from tucano.keras import read_keras

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from tucano.errors import UsageError, suggestion
-from tucano.ir import Array, DType, Effect, Graph, Model, Op, Signature, TensorType, Value
+from tucano.ir import Effect, Graph, Model, Op, Signature, Value
 from tucano.ir.dims import open_dims
+from tucano.ir.literals import constant_tensor
 from tucano.ops import Builder
 
 
@@ -76,7 +75,7 @@ def _cut(
         copies[value] = graph.add_input(type, value.name if value in keys else name)
     with Builder(graph, model.notes) as b:
         for value, given in bound.items():
-            copies[value] = b.constant(literal(given, value.type, value.label), value.dtype)
+            copies[value] = b.constant(constant_tensor(value.label, given, value.type))
         needed = _needed(old, list(results.values()) or old.outputs, copies)
         for op in old:
             if op in needed:
@@ -103,24 +102,3 @@ def _needed(graph: Graph, outputs: list[Value], given: Mapping[Value, Value]) ->
             needed.add(op)
             wanted.update(op.operands)
     return needed
-
-
-def literal(given: Any, type: TensorType, name: str) -> Array:
-    """The array for `--const NAME=VALUE`: JSON, or numbers with commas between them."""
-    try:
-        if isinstance(given, str) and type.dtype is DType.STRING:
-            given = given.encode()
-        elif isinstance(given, str):
-            import json
-
-            given = json.loads(f"[{given.lower()}]")
-            given = given[0] if len(given) == 1 else given
-        array = np.array(given, type.dtype.numpy)
-        if type.dtype.kind in "biu" and not np.array_equal(array, given):
-            raise ValueError
-        return array if type.static_shape is None else np.broadcast_to(array, type.static_shape)
-    except (ValueError, TypeError, OverflowError):
-        remedy = "Write a number, true or false, or a list such as [1, 2]."
-        raise UsageError(
-            f"{given!r} is not a value for {name!r}, which is {type}", remedy
-        ) from None

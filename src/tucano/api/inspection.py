@@ -1,0 +1,72 @@
+"""`tucano.inspect`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tucano.api.pipeline import collector_paused, stage
+from tucano.api.sources import Source, import_options, model_file, read_source
+from tucano.api.summary import ModelInfo, summarize
+from tucano.errors import context
+from tucano.files import staged
+
+
+def inspect(
+    source: object,
+    *,
+    html: str | os.PathLike[str] | None = None,
+    inputs: Mapping[str, Sequence[int | None] | None] | Sequence[str] | None = None,
+    outputs: Sequence[str] = (),
+    constants: Mapping[str, Any] | None = None,
+    signatures: Sequence[str] = (),
+    tags: Sequence[str] | None = None,
+    composites: Sequence[Any] = (),
+) -> ModelInfo:
+    """Describe a model, and write a page about it to `html` if that is given."""
+    options = import_options(inputs, outputs, constants, signatures, tags, composites)
+    with collector_paused(), model_file(source) as path, context(file=path):
+        read = read_source(path, options)
+        info = summarize(read.model, read.format, path, read.operators)
+        if html is not None:
+            from tucano.report import write_report
+
+            with staged(Path(html)) as page, stage("report"):
+                write_report(read.model, page, title=path.name)
+        if read.format == "tflite":
+            from tucano.tflite.metadata import describe_metadata
+
+            return replace(info, metadata=describe_metadata(read.model))
+        return replace(info, unsupported=_unsupported(read), command=_command(read, info))
+
+
+def _unsupported(source: Source) -> list[str]:
+    from tucano.legalize import Target, legalize, unsupported
+    from tucano.transforms import optimize
+
+    with stage("legalize"):
+        optimize(source.model)
+        legalize(source.model, Target(), final=False)
+        return [str(problem) for problem in unsupported(source.model, Target())]
+
+
+def _command(source: Source, info: ModelInfo) -> str:
+    words = ["tucano", "convert", str(source.path), "-o", f"{source.path.stem or 'model'}.tflite"]
+    options, signature = source.options, info.signatures[0]
+    guessed = source.format == "graphdef"
+    for tensor in signature.inputs:
+        if guessed or tensor.shape is None or tensor.name in options.inputs:
+            sizes = "SHAPE" if tensor.shape is None else ",".join(map(str, tensor.shape))
+            words += ["--input", f"{tensor.name}={sizes}"]
+    repeated = {
+        "--output": [tensor.name for tensor in signature.outputs] if guessed else options.outputs,
+        "--const": [f"{name}={value}" for name, value in options.constants.items()],
+        "--signature": options.signatures,
+        "--tag": options.tags or (),
+    }
+    words += [word for flag, values in repeated.items() for v in values for word in (flag, v)]
+    return shlex.join(words)

@@ -1,0 +1,57 @@
+"""Runs a .tflite in the LiteRT interpreter. Use it through `Remote`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tucano.ir import Array
+
+NAME = "the LiteRT interpreter"
+
+
+class LiteSession:
+    def __init__(self, path: str, xnnpack: bool = True, keep_tensors: bool = False) -> None:
+        from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+        plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        self._interpreter = Interpreter(
+            model_path=path,
+            num_threads=min(os.cpu_count() or 1, 4) if xnnpack else 1,
+            experimental_op_resolver_type=OpResolverType.BUILTIN if xnnpack else plain,
+            experimental_preserve_all_tensors=keep_tensors,
+        )
+        self._inputs = self._interpreter.get_input_details()
+        self._allocated = False
+
+    def run(self, key: str | None, inputs: Mapping[str, Array], outputs: list[str]) -> list[Array]:
+        """Call a signature. With no key, call the main graph: then only the order counts."""
+        lite = self._interpreter
+        if key is not None:
+            results = lite.get_signature_runner(key)(**inputs)
+            return [results[name] for name in outputs]
+        for detail, array in zip(self._inputs, inputs.values(), strict=True):
+            if tuple(detail["shape"]) != array.shape:
+                lite.resize_tensor_input(detail["index"], array.shape)
+                detail["shape"], self._allocated = array.shape, False
+        if not self._allocated:
+            lite.allocate_tensors()
+            self._allocated = True
+        for detail, array in zip(self._inputs, inputs.values(), strict=True):
+            if array.size:
+                lite.set_tensor(detail["index"], array)
+        lite.invoke()
+        return [self._read(detail) for detail in lite.get_output_details()]
+
+    def _read(self, detail: dict[str, Any]) -> Array:
+        if 0 in detail["shape"]:  # the interpreter refuses to hand these out
+            return np.zeros(detail["shape"], detail["dtype"])
+        return np.asarray(self._interpreter.get_tensor(detail["index"]))
+
+    def tensors(self, names: set[str]) -> dict[str, Array]:
+        """What the main graph's tensors of these names hold, after a run with `keep_tensors`."""
+        details = self._interpreter.get_tensor_details()
+        return {d["name"]: self._read(d) for d in details if d["name"] in names}

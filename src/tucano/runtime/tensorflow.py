@@ -1,0 +1,63 @@
+"""Runs a model in TensorFlow or Keras, where they are installed. Use it through `Remote`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tucano.ir import Array
+
+NAME = "TensorFlow"
+
+
+class GraphSession:
+    """A serialized GraphDef, or the folder of a SavedModel, run exactly as it is written."""
+
+    def __init__(self, model: bytes | str, tags: Sequence[str]) -> None:
+        import tensorflow as tf
+
+        config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+        config.graph_options.rewrite_options.disable_meta_optimizer = True
+        with tf.Graph().as_default() as graph:
+            self._session = tf.compat.v1.Session(config=config)
+            if isinstance(model, bytes):
+                tf.import_graph_def(tf.compat.v1.GraphDef.FromString(model), name="")
+            else:
+                tf.compat.v1.saved_model.load(self._session, tags, model, clear_devices=True)
+        self._graph = graph
+
+    def run(self, feeds: Mapping[str, Array], fetches: list[str]) -> list[Array]:
+        for name in feeds:
+            if self._graph.get_tensor_by_name(name).dtype.name == "string":
+                feeds = {**feeds, name: feeds[name].astype(object)}
+        return [_plain(result) for result in self._session.run(fetches, feeds)]
+
+
+class KerasSession:
+    """Only for files whose layers tucano has read, so that none of them holds code."""
+
+    def __init__(self, path: str, keras_2: bool) -> None:
+        if keras_2:
+            import tf_keras as keras
+        else:
+            import keras
+        self._keras = keras
+        self._model = keras.models.load_model(path, compile=False, safe_mode=True)
+
+    def run(self, inputs: list[Array]) -> list[Array]:
+        import tensorflow as tf
+
+        structure = getattr(self._model, "input", None) if len(inputs) > 1 else None
+        structure = getattr(self._model, "_inputs_struct", structure)
+        tensors = [tf.constant(array) for array in inputs]
+        packed = (
+            tf.nest.pack_sequence_as(structure, tensors) if structure is not None else tensors[0]
+        )
+        return [_plain(y) for y in tf.nest.flatten(self._model(packed, training=False))]
+
+
+def _plain(result: Any) -> Array:
+    array = np.asarray(result, object if isinstance(result, bytes) else None)
+    return array[array.dtype.names[0]] if array.dtype.names else array  # qint8 and its kin
