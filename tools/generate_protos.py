@@ -23,6 +23,8 @@ def main() -> None:
     for proto in protos:
         module = proto.with_name(f"{proto.stem}_pb2.py")
         module.write_text(VERSION_CHECK.sub("", module.read_text("utf-8")), "utf-8")
+        stub = module.with_suffix(".pyi")
+        stub.write_text(f"# mypy: allow-any-generics\n{stub.read_text('utf-8')}", "utf-8")
 
 
 if __name__ == "__main__":

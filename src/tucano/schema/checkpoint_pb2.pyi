@@ -1,3 +1,4 @@
+# mypy: allow-any-generics
 from google.protobuf import wrappers_pb2 as _wrappers_pb2
 from tucano.schema import graph_pb2 as _graph_pb2
 from google.protobuf.internal import containers as _containers

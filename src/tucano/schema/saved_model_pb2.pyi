@@ -1,3 +1,4 @@
+# mypy: allow-any-generics
 from google.protobuf import any_pb2 as _any_pb2
 from tucano.schema import checkpoint_pb2 as _checkpoint_pb2
 from tucano.schema import graph_pb2 as _graph_pb2

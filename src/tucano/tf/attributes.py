@@ -86,7 +86,9 @@ class Attributes(Mapping[str, Any]):
             case "type":
                 return tensors.dtype_from_proto(value)
             case "tensor":
-                return tensors.tensor_from_proto(value, self._library and self._library.file)
+                return tensors.tensor_from_proto(
+                    value, self._library.file if self._library else None
+                )
             case "shape":
                 return tensors.shape_from_proto(value)
             case "func":

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tucano.errors import InvalidModelError, UsageError, context, suggestion
+from tucano.ir import ArrayTensor, Tensor
+from tucano.rewrite.cut import literal
 from tucano.tf.graph import Body, Node, Port, parse_port, port_name, prune
+from tucano.tf.importer.feeds import declared_type
+from tucano.tf.importer.leftovers import PIPELINE_ENDS
+from tucano.tf.importer.order import in_own_order
 from tucano.tf.lower.basics import PLACEHOLDERS
 from tucano.tf.options import ImportOptions
 from tucano.tf.read import Program, SignatureDef
@@ -28,7 +33,7 @@ class Cut(NamedTuple):
 
     key: str
     inputs: list[Input]
-    constants: dict[Port, Any]
+    constants: dict[Port, Tensor]
     output_keys: list[str]
     body: Body
     # Where the ports are, before any pruning: the top-level graph, unless calls were inlined.
@@ -54,15 +59,20 @@ def resolve_cuts(program: Program, options: ImportOptions) -> list[Cut]:
 def _chosen_signatures(program: Program, options: ImportOptions) -> dict[str, SignatureDef]:
     signatures = program.signatures
     if not signatures:
-        has_objects = program.meta_graph and program.meta_graph.HasField("object_graph_def")
-        if has_objects and not options.outputs:
+        if program.has_object_graph and not options.outputs:
             remedy = "Save it again with tf.saved_model.save(model, path, signatures=...)."
             raise InvalidModelError("this SavedModel has no signatures", remedy)
         signatures = {DEFAULT_KEY: SignatureDef({}, {})}
     for key in options.signatures:
         if key not in signatures:
             raise UsageError(f"there is no signature {key!r}", suggestion(key, signatures))
-    return {key: signatures[key] for key in options.signatures} or signatures
+    chosen = {key: signatures[key] for key in options.signatures} or signatures
+    for key, signature in chosen.items():
+        for name, _ in (*signature.inputs.values(), *signature.outputs.values()):
+            if name not in program.nodes:
+                cause = f"the signature {key!r} names the node {name!r}, which does not exist"
+                raise InvalidModelError(cause, "Export the model again.")
+    return {key: in_own_order(program, signature) for key, signature in chosen.items()}
 
 
 def _by_key(name: str, ports: Mapping[str, Port]) -> tuple[str, Port] | None:
@@ -95,7 +105,7 @@ def _cut(
     if any(parse_port(name)[0] not in nodes for name in inner):
         from tucano.tf.importer.flatten import with_calls_inlined
 
-        nodes = with_calls_inlined(nodes, program.library, signature.outputs.values())
+        nodes = with_calls_inlined(nodes, program.library, [*signature.outputs.values()])
 
     def find(name: str, ports: Mapping[str, Port]) -> tuple[str, Port] | None:
         if name not in inner:
@@ -104,33 +114,30 @@ def _cut(
         if port[0] not in nodes:
             real = [*signature.inputs, *signature.outputs, *nodes]
             raise UsageError(f"there is no node {port[0]!r}", suggestion(port[0], real))
-        _check_output_exists(program, nodes[port[0]], port[1])
+        declared_type(program, nodes[port[0]], port[1])  # checks that there is such an output
         return port_name(port), port
 
-    inputs = [
-        Input(*found, shape)
-        for name, shape in options.inputs.items()
-        if (found := find(name, signature.inputs))
-    ]
-    constants = {
-        found[1]: value
-        for name, value in options.constants.items()
-        if (found := find(name, signature.inputs))
-    }
-    fed = [*(given.port for given in inputs), *constants]
+    given = [(find(name, signature.inputs), shape) for name, shape in options.inputs.items()]
+    bound = [(find(name, signature.inputs), value) for name, value in options.constants.items()]
+    inputs = [Input(*found, shape) for found, shape in given if found]
+    fed = [found[1] for found, _ in (*given, *bound) if found]
     if len(set(fed)) < len(fed):
         twice = next(port for port in fed if fed.count(port) > 1)
         raise UsageError(f"{port_name(twice)!r} is given twice", "Give each input once.")
+    constants: dict[Port, Tensor] = {}
+    for (name, port), value in [(found, value) for found, value in bound if found]:
+        type = declared_type(program, nodes[port[0]], port[1])
+        constants[port] = ArrayTensor(literal(value, type, name), type.dtype)
 
     if options.outputs:
         known = signature.inputs | signature.outputs
         outputs = [found for name in options.outputs if (found := find(name, known))]
         if not outputs:
             return None
-    else:
+    elif program.signatures:
         outputs = list(signature.outputs.items())
-        if not program.signatures:
-            outputs = _guessed_outputs(program, nodes, inputs)
+    else:
+        outputs = _guessed_outputs(program, nodes, inputs)
 
     # A signature keeps its inputs whether it uses them or not, unless it is cut.
     whole = not (inner or options.outputs)
@@ -138,23 +145,22 @@ def _cut(
         if port not in fed:
             inputs.append(Input(name, port, required=whole))
             fed.append(port)
-    constants = {p: name for p, name in program.assets.items() if p not in fed} | constants
     ports = [port for _, port in outputs]
-    body = prune(Body(key, nodes, [*(given.port for given in inputs), *constants], ports))
-    unfed = [name for name, node in body.nodes.items() if node.op in PLACEHOLDERS]
-    inputs += [Input(name, (name, 0), required=False) for name in unfed]
-    kept = {name: node for name, node in body.nodes.items() if node.op not in PLACEHOLDERS}
-    body = Body(key, kept, [*(given.port for given in inputs), *constants], ports)
+    body = prune(Body(key, nodes, fed, ports))
+    unfed = _unfed_ports(body, cut_pipelines=not options.for_tensorflow)
+    inputs += [Input(port_name(port), port, required=False) for port in unfed]
+    body = Body(key, body.nodes, [*(entry.port for entry in inputs), *constants], ports)
     return Cut(key, inputs, constants, [name for name, _ in outputs], body, nodes)
 
 
-def _check_output_exists(program: Program, node: Node, index: int) -> None:
-    if op_def := program.library.op_def(node.op):
-        with context(node=node.name):
-            count = sum(op_def.length(argument, node.attributes) for argument in op_def.outputs)
-        if index >= count:
-            cause = f"there is no output {index}: {node.op} has {count}"
-            raise UsageError(cause, "Name a tensor as NODE or NODE:INDEX.", node=node.name)
+def _unfed_ports(body: Body, *, cut_pipelines: bool) -> list[Port]:
+    """The placeholders of a pruned body, and what it takes from input pipelines, in order."""
+    ports = [(name, 0) for name, node in body.nodes.items() if node.op in PLACEHOLDERS]
+    ends = {name for name, node in body.nodes.items() if node.op.startswith(PIPELINE_ENDS)}
+    if ends and cut_pipelines:
+        used = {*body.outputs, *(port for node in body.nodes.values() for port in node.inputs)}
+        ports += sorted(port for port in used.difference(body.inputs) if port[0] in ends)
+    return ports
 
 
 def _guessed_outputs(

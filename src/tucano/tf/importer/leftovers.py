@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from tucano.tf.importer.tracer import TracedFunction
 
 # Where an input pipeline hands over its data.
-PIPELINE_ENDS = ("IteratorGetNext", "QueueDequeue", "ParseExample", "ParseSingleExample")
+PIPELINE_ENDS = ("IteratorGetNext", "QueueDequeue")
+_DECODERS = ("Decode", "ParseExample", "ParseSingleExample", "ParseSequenceExample", "ReadFile")
 _STALE_ANNOTATIONS = ("_class", "_output_shapes")
 _MOST_RESULTS = 4096
 
@@ -41,8 +42,8 @@ class Leftovers:
         self, b: Builder, node: Node, operands: list[Flowing], within: TracedFunction
     ) -> list[Value]:
         reason = ""
-        if node.op.startswith(PIPELINE_ENDS):
-            reason = f"it ends an input pipeline. Cut that off with --input {node.name}"
+        if node.op.startswith(PIPELINE_ENDS + _DECODERS):
+            reason = f"it loads or decodes data. Feed its result instead, with --input {node.name}"
         return self._add(b, node, operands, self._types(node, within), reason)
 
     def refused(
@@ -118,7 +119,7 @@ class Leftovers:
 
     def _dtypes(self, node: Node) -> list[DType] | None:
         op_def = self._library.op_def(node.op)
-        return op_def and op_def.dtypes(op_def.outputs, node.attributes)
+        return op_def.dtypes(op_def.outputs, node.attributes) if op_def else None
 
     def _types(self, node: Node, within: TracedFunction) -> list[TensorType]:
         shapes = _listed(node, ("_output_shapes", "output_shapes", "Sout"), tuple | None)

@@ -9,7 +9,8 @@ from tucano.ir import DType, Graph, Model, Note, Signature, TensorType, Value
 from tucano.ops import Builder
 from tucano.tf.graph import Body, Port, port_name, prune
 from tucano.tf.importer.cuts import Cut, resolve_cuts
-from tucano.tf.importer.feeds import constant_tensor, declared_type, given_type
+from tucano.tf.importer.feeds import declared_type, given_type
+from tucano.tf.importer.leftovers import PIPELINE_ENDS
 from tucano.tf.importer.tracer import TracedFunction, Tracer
 from tucano.tf.lower.basics import PLACEHOLDERS
 from tucano.tf.lower.registry import as_value
@@ -71,8 +72,7 @@ class Importer:
 
     def _type_at(self, cut: Cut, port: Port, *, shape_matters: bool = True) -> TensorType:
         """The type that a port has in the whole graph."""
-        if (node := cut.nodes.get(port[0])) is None:
-            raise UsageError(f"the signature {cut.key!r} names the missing node {port[0]!r}")
+        node = cut.nodes[port[0]]
         type = declared_type(self.program, node, port[1])
         if node.op.startswith("Placeholder") or not (shape_matters or type.dtype is DType.UNKNOWN):
             return type
@@ -93,15 +93,13 @@ class Importer:
 
     def _trace_aside(self, body: Body) -> list[Value]:
         """Trace into a graph that is thrown away, with an input for each placeholder."""
-        assets = self.program.assets
-        nodes = prune(Body("", body.nodes, list(assets), body.outputs, body.controls)).nodes
+        nodes = prune(body).nodes
         unfed = [node for node in nodes.values() if node.op in PLACEHOLDERS]
-        ports = [*assets, *((node.name, 0) for node in unfed)]
+        ports = [(node.name, 0) for node in unfed]
         function = self.tracer.prepare(Body("", nodes, ports, body.outputs, body.controls))
         graph = Graph()
         with Builder(graph) as b:
-            arguments = [b.constant(name.encode(), DType.STRING) for name in assets.values()]
-            arguments += [graph.add_input(declared_type(self.program, node, 0)) for node in unfed]
+            arguments = [graph.add_input(declared_type(self.program, node, 0)) for node in unfed]
             results = [as_value(b, result) for result in function(b, arguments)]
         graph.clear()
         return results
@@ -117,10 +115,7 @@ class Importer:
         model.signatures.append(Signature(cut.key, graph, keys, cut.output_keys))
         with Builder(graph, model.notes) as b:
             arguments = [graph.add_input(type, key) for type, key in zip(types, keys, strict=True)]
-            for port, given in cut.constants.items():
-                name = port_name(port)
-                tensor = constant_tensor(name, given, self._type_at(cut, port))
-                arguments.append(b.constant(tensor, name=name))
+            arguments += [b.constant(c, name=port_name(p)) for p, c in cut.constants.items()]
             results = []
             for result, (node, _) in zip(function(b, arguments), cut.body.outputs, strict=True):
                 b.origins = (node,)
@@ -139,6 +134,9 @@ class Importer:
         for given, value in kept:
             if given.key in self.options.inputs and not value.uses:
                 model.notes.append(Note("warning", f"no output depends on {given.key!r}"))
+            elif not given.required and cut.nodes[given.port[0]].op.startswith(PIPELINE_ENDS):
+                message = f"the input pipeline is cut off at {given.key!r}"
+                model.notes.append(Note("notice", message))
             elif self.options.inputs and not (given.required or self.program.signatures):
                 message = f"the outputs also need {given.key!r}, so it is an input too"
                 model.notes.append(Note("notice", f"{message}; --const would bind it"))

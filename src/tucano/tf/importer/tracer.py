@@ -99,7 +99,7 @@ def _fetch(values: dict[Port, Flowing], ports: Sequence[Port]) -> list[Flowing]:
 
 
 class Tracer:
-    """Every body passes through `prepare`, every node through `lower`, every call through `call`."""
+    """Each body passes through `prepare`, each node through `lower`, each call through `call`."""
 
     def __init__(
         self, library: Library, options: ImportOptions, resources: Resources | None = None
@@ -187,12 +187,13 @@ class Tracer:
             return self.leftovers.refused(b, node, operands, within, refusal)
         if results is None:
             return self.leftovers.unknown(b, node, operands, within)
-        if self.options.for_tensorflow and self._is_better_kept(node, operands, results):
+        if self.is_better_kept(node, operands, results):
             return self.leftovers.kept(b, node, operands, results)
         return results
 
-    def _is_better_kept(self, node: Node, operands: list[Flowing], results: list[Any]) -> bool:
-        lowering = find_lowering(node.op)
+    def is_better_kept(self, node: Node, operands: list[Flowing], results: list[Any]) -> bool:
+        """Whether the target is TensorFlow, and its own op beats the decomposition."""
+        lowering = find_lowering(node.op) if self.options.for_tensorflow else None
         if lowering is None or not lowering.decomposes:
             return False
         if any(isinstance(x, Handle) for x in (*operands, *results)):

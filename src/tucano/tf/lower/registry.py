@@ -157,7 +157,7 @@ def tf_op(b: Builder, op: str, /, *inputs: Any, **attributes: Any) -> Value:
 
 
 def implied_attributes(op_def: OpDef, inputs: Sequence[Any]) -> dict[str, Any]:
-    """The types and lengths that follow from an op's inputs, given as one item for each argument."""
+    """The types and lengths that follow from an op's inputs, one item for each argument."""
     implied: dict[str, Any] = {}
     for argument, given in zip(op_def.inputs, inputs, strict=False):
         items = given if isinstance(given, list | tuple) else [given]

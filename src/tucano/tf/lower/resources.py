@@ -60,9 +60,8 @@ class Resources:
         self.stale = False
 
     def find(self, kind: type[R], node: str, container: str, shared_name: str) -> R:
-        meta_graph = self.program.meta_graph
         # With an object graph, each node is an object of its own, whatever it is called.
-        by_node = meta_graph is not None and meta_graph.HasField("object_graph_def")
+        by_node = self.program.has_object_graph
         name = node if by_node or shared_name in ("", _ANONYMOUS) else shared_name
         name = f"{container}/{name}" if container else name
         if (kind, name) not in self._by_name:
@@ -100,6 +99,15 @@ class Resources:
             remedy = "Convert the .meta file or the SavedModel, or freeze the graph."
             raise InvalidModelError("the graph reads a checkpoint, but has none", remedy)
         return Checkpoint(self.program.checkpoint)
+
+    @cached_property
+    def checkpoint_keys(self) -> dict[str, bytes]:
+        """The keys of those variables' nodes that an object graph names."""
+        if not self.program.has_object_graph:
+            return {}
+        from tucano.tf.read.object_graph import checkpoint_keys
+
+        return checkpoint_keys(self.program, self.checkpoint)
 
     def asset(self, path: str) -> Path:
         """The file of the model's assets that a path in the graph means. No other file is read."""

@@ -48,7 +48,10 @@ class Variable(Resource):
         self._read_frozen = self._read_unset = False
 
     def first_value(self, b: Builder) -> Value | None:
-        self.resources.restore()
+        if (key := self.resources.checkpoint_keys.get(self.node)) is None:
+            self.resources.restore()
+        elif self._first is None:
+            self._first = Saved(self.resources, key, b"")
         if self.spoiled_by:
             raise UnsupportedError(f"the variable {self.name!r} is set by {self.spoiled_by}")
         if isinstance(self._first, Handle):
@@ -56,10 +59,8 @@ class Variable(Resource):
         return self._first
 
     def _checked(self, value: Value) -> Value:
-        shape = self.declared.shape
         if value.dtype is not self.declared.dtype or not _fits(value.type, self.declared):
-            declared = TensorType(self.declared.dtype, shape)
-            cause = f"the variable {self.name!r} is {declared}, but was saved as {value.type}"
+            cause = f"the variable {self.name!r} is {self.declared}, but was saved as {value.type}"
             raise InvalidModelError(cause, "Use the checkpoint that was saved with this graph.")
         value.name = self.name
         return value
@@ -108,12 +109,11 @@ class Variable(Resource):
         return self.load(b) if self.is_reference else self.as_resource(b)
 
     def check(self) -> None:
-        if not self._read_unset:
-            return
         # An initializer is how state starts. It is not what training has made of a weight.
-        if self.written and (initializer := f"{self.node}/Assign") in self.resources.program.nodes:
+        initializer = f"{self.node}/Assign"
+        if self.written and self._first is None and initializer in self.resources.program.nodes:
             self.resources.run_initializers([initializer])
-        if self._first is None:
+        if self._read_unset and self._first is None:
             remedy = (
                 "Convert the SavedModel, or the .meta file beside its checkpoint, or freeze it."
             )

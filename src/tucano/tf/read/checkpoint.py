@@ -16,7 +16,7 @@ from tucano.errors import InvalidModelError, UnsupportedError, context
 from tucano.ir import Array, ArrayTensor, DerivedTensor, DType, MappedTensor, Tensor
 from tucano.schema.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 from tucano.tf import tensors
-from tucano.tf.read.messages import COPY_AGAIN
+from tucano.tf.read.messages import COPY_AGAIN, refuse_lfs_pointer
 from tucano.tf.read.table import masked_crc, read_table
 
 M = TypeVar("M", BundleEntryProto, BundleHeaderProto)
@@ -83,6 +83,10 @@ class Checkpoint:
             raise UnsupportedError("the checkpoint is big-endian", "Save it on another machine.")
         return header
 
+    def __contains__(self, key: bytes) -> bool:
+        with context(file=self._index):
+            return key in self._entries
+
     def _entry(self, kind: type[M], key: bytes, what: str) -> M:
         if key not in self._entries:
             remedy = "Use the checkpoint that was saved with this graph."
@@ -128,10 +132,8 @@ class Checkpoint:
 
 def _file_size(path: Path, what: str) -> int:
     try:
-        with path.open("rb") as file:
-            if file.read(23) == b"version https://git-lfs":
-                cause = f"{what} is a Git LFS pointer"
-                raise InvalidModelError(cause, "Run `git lfs pull`.", file=path)
+        with context(file=path), path.open("rb") as file:
+            refuse_lfs_pointer(file.read(64))
             return file.seek(0, 2)
     except OSError as error:
         cause = f"{what} cannot be read: {error.strerror}"

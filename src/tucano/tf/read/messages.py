@@ -38,9 +38,14 @@ _KIND_OF_FIRST_WORD = {
     **dict.fromkeys([b"meta_info_def", b"graph_def"], "MetaGraphDef"),
     **dict.fromkeys([b"saved_model_schema_version", b"meta_graphs"], "SavedModel"),
 }
-_WEIGHTS_ONLY = "Convert its .meta file, or export a SavedModel."
 _NOT_A_MODEL = "Give a SavedModel, a GraphDef, a .meta file, a Keras model or a .tflite."
 COPY_AGAIN = "Copy or download the model again."
+
+
+def refuse_lfs_pointer(head: bytes) -> None:
+    """For the files inside a model's folder."""
+    if head.startswith(b"version https://git-lfs"):
+        raise InvalidModelError("this is a Git LFS pointer", "Fetch the file with `git lfs pull`.")
 
 
 def read_message(path: Path) -> ModelMessage:
@@ -59,7 +64,7 @@ def _parse(data: Any, path: Path) -> ModelMessage:
     start = _TEXT_START.match(data[: 1 << 16])
     if start and start[1] in _KIND_OF_FIRST_WORD:
         return _parse_text(data[:], _empty(_KIND_OF_FIRST_WORD[start[1]]))
-    _refuse_other_formats(data, path)
+    _refuse_checkpoint(data, path)
     kind = _binary_kind(data)
     try:
         slim = _without_contents(data, 0, len(data), _ROUTES[kind])
@@ -88,23 +93,18 @@ def _parse_text(data: bytes, message: ModelMessage) -> ModelMessage:
         raise InvalidModelError(f"the text cannot be parsed: {detail}", "Mend it there.") from error
 
 
-def _refuse_other_formats(data: Any, path: Path) -> None:
-    head = data[:256]
-    if head.startswith(b"version https://git-lfs"):
-        raise InvalidModelError("this is a Git LFS pointer, not the model", "Run `git lfs pull`.")
+def _refuse_checkpoint(data: Any, path: Path) -> None:
     if (
         data[-len(TABLE_MAGIC) :] == TABLE_MAGIC
-        or head.startswith(b"model_checkpoint_path")
+        or data[:21] == b"model_checkpoint_path"
         or re.search(r"\.data-\d+-of-\d+$", path.name)
     ):
-        raise InvalidModelError("this is part of a checkpoint, which has no graph", _WEIGHTS_ONLY)
-    if re.match(rb"\x80[\x02-\x05]|PK\x03\x04.*(data\.pkl|constants\.pkl)", head, re.DOTALL):
-        raise InvalidModelError("this is a PyTorch or pickle file", _NOT_A_MODEL)
-    if re.match(rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head):
-        raise InvalidModelError("this is an ONNX model", _NOT_A_MODEL)
+        remedy = "Convert its .meta file, or export a SavedModel."
+        raise InvalidModelError("this is part of a checkpoint, which has no graph", remedy)
 
 
 def _binary_kind(data: Any) -> str:
+    refuse_lfs_pointer(data[:64])
     if data[:3] == b"\x08\x01\x12":
         return "SavedModel"
     if data[:1] not in (b"\x0a", b"\x12"):

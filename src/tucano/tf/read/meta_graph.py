@@ -70,11 +70,9 @@ def _completed(program: Program, meta_graph: MetaGraphDef) -> Program:
         if not key.startswith("__saved_model_"):
             sides = _ports(signatures[key].inputs), _ports(signatures[key].outputs)
             program.signatures[key] = SignatureDef(*sides)
-    if saver := meta_graph.saver_def.restore_op_name:
-        program.restore_op = parse_port(saver)[0]
-        program.filename_port = parse_port(meta_graph.saver_def.filename_tensor_name)
+    program.restore_op = parse_port(meta_graph.saver_def.restore_op_name)[0]
     program.init_ops = [parse_port(name)[0] for name in _init_ops(meta_graph)]
-    program.assets = {parse_port(a.tensor_info.name): a.filename for a in _assets(meta_graph)}
+    program.assets = {parse_port(a.tensor_info.name)[0]: a.filename for a in _assets(meta_graph)}
     return program
 
 

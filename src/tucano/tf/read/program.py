@@ -8,7 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+import numpy as np
+
 from tucano.errors import context
+from tucano.ir import ArrayTensor
 from tucano.tf.graph import Node, Port
 from tucano.tf.library import Library
 
@@ -38,26 +41,38 @@ class Program:
         self.tags: Sequence[str] = ()
         # `serving_default` comes first.
         self.signatures: dict[str, SignatureDef] = {}
-        # The prefix of the checkpoint's files, the node that restores it, and its file name input.
+        # The prefix of the checkpoint's files, and the node that restores it.
         self.checkpoint: Path | None = None
         self.restore_op = ""
-        self.filename_port: Port | None = None
         # The nodes that run once after that.
         self.init_ops: Sequence[str] = ()
-        # The ports that are fed the path of a file in `assets_folder`.
-        self.assets: dict[Port, str] = {}
+        # The nodes that are fed the path of a file in `assets_folder`.
+        self.assets: dict[str, str] = {}
         self.assets_folder: Path | None = None
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
-        """The top-level graph, in the file's order."""
+        """The top-level graph, in the file's order, with the assets' names filled in."""
         with context(file=self.path):
-            return self.library.top_level_nodes()
+            nodes = self.library.top_level_nodes()
+        for node, filename in self.assets.items():
+            path = ArrayTensor(np.array(filename.encode(), object))
+            nodes[node] = Node(node, "Const", attributes={"dtype": path.dtype, "value": path})
+        return nodes
 
     @property
     def producer(self) -> int:
         """The version of the graph's format."""
         return self.library.graph.versions.producer
+
+    @property
+    def is_saved_model(self) -> bool:
+        return self.kind == "SavedModel"
+
+    @property
+    def has_object_graph(self) -> bool:
+        """Whether it is a SavedModel of TensorFlow 2."""
+        return self.meta_graph is not None and self.meta_graph.HasField("object_graph_def")
 
     def op_counts(self) -> Counter[str]:
         """The ops of the whole file, with each function counted once."""
