@@ -5,12 +5,17 @@ from __future__ import annotations
 from tucano.tf.lower.core import (  # noqa: F401
     convolution,
     dense,
+    diagonals,
     direct,
+    einsum,
     elementwise,
+    fake_quant,
     indexing,
     reductions,
     shapes,
     slicing,
     spatial,
+    special,
     stock,
+    suppression,
 )

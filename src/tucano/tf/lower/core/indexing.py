@@ -92,7 +92,7 @@ def _last_writers(b: Builder, targets: Value, count: Size, first: Size = 0) -> V
 def tensor_scatter_update(
     b: Builder, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str
 ) -> Value:
-    """A gather from the old rows and the new: no arithmetic touches them, and the last write wins."""
+    """A gather from the old rows and the new: no arithmetic touches them. The last write wins."""
     indices = _as_index_rows(b, indices)
     sizes, depth = b.dims(x), _index_depth(indices)
     count, written = product(sizes[:depth]), product(b.dims(indices)[:-1])

@@ -1,0 +1,132 @@
+"""Non-maximum suppression, with TensorFlow's lengths, ties and thresholds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import DType, Value
+from tucano.ops import Builder
+from tucano.tf.lower.core.operands import ranked
+from tucano.tf.lower.registry import decomposes
+
+_FLOAT = np.finfo(np.float32)
+
+
+def suppress(
+    b: Builder, boxes: Value, scores: Value, limit: Value, iou: Value, floor: Value
+) -> list[Value]:
+    """The indices of the boxes that stay, then zeros up to `limit`; and their count.
+
+    The kernel takes equal scores in no fixed order, so it is given the boxes sorted and their
+    ranks for scores. It also suppresses at the threshold itself, so that is raised by one bit.
+    """
+    count = b.dim(scores, 0)
+    passing = b.select(scores > floor, scores, -math.inf)
+    ordered, order = b.add_all(ops.TopK(passing, b.scalar(count)))
+    ranks = b.select(ordered > floor, b.cast(b.range(0, count, -1), DType.FLOAT32), 0)
+    above = b.maximum(iou + iou * (0.6 * float(_FLOAT.eps)), _FLOAT.tiny)
+    inputs = b.gather(boxes, order), ranks, limit, above, b.constant(0.0)
+    places, kept = b.add_all(ops.NonMaxSuppressionV4(*inputs))
+    places = b.select(b.range(limit) < kept, places, b.scalar(count))
+    return [b.gather(b.pad(order, [(0, 1)]), places), kept]
+
+
+def _suppress_in_a_loop(
+    b: Builder, scores: Value, limit: Value, floor: Value, decay: Callable[[Value, Value], Value]
+) -> list[Value]:
+    """Indices and scores, padded to `limit`, and their count.
+
+    `decay(scores, chosen)` gives the scores once a box has been chosen.
+    """
+    positions, slots = b.range(b.dim(scores, 0)), b.range(limit)
+
+    def priority(current: Value) -> Value:
+        # Decay raises a negative score, but TensorFlow's queue keeps such a box in its place.
+        return b.select(current > floor, b.minimum(current, scores), -math.inf)
+
+    def more(count: Value, current: Value, *_: Value) -> Value:
+        return (count < limit) & b.any(current > floor)
+
+    def choose(count: Value, current: Value, indices: Value, kept: Value) -> list[Value]:
+        best, here = b.add(ops.ArgMax(priority(current), b.constant(0))), b.equal(slots, count)
+        rest = b.select(
+            b.equal(positions, best) | ~(current > floor), -math.inf, decay(current, best)
+        )
+        chosen = b.select(here, best, indices), b.select(here, b.gather(current, best), kept)
+        return [count + 1, rest, *chosen]
+
+    blank = b.fill([limit], 0, DType.INT32), b.fill([limit], 0)
+    count, _, indices, kept = b.while_loop(more, choose, [b.constant(0), scores, *blank])
+    return [indices, kept, count]
+
+
+def _suppress_softly(
+    b: Builder, boxes: Value, scores: Value, limit: Value, floor: Value, sigma: Value
+) -> list[Value]:
+    """Overlap lowers a score. Unlike the kernel, TensorFlow then ignores the IoU threshold."""
+    corners = b.split(boxes, 2, 1)
+    low, high = b.minimum(*corners), b.maximum(*corners)
+    areas, rate = b.prod(high - low, 1), -0.5 / sigma
+
+    def decay(current: Value, chosen: Value) -> Value:
+        sides = b.minimum(high, b.gather(high, chosen)) - b.maximum(low, b.gather(low, chosen))
+        shared = b.prod(b.relu(sides), 1)
+        iou = b.select(shared > 0, shared / (areas + b.gather(areas, chosen) - shared), 0)
+        return current * b.exp(rate * iou * iou)
+
+    return _suppress_in_a_loop(b, scores, limit, floor, decay)
+
+
+def _limit(b: Builder, limit: Value, scores: Value, padded: bool) -> Value:
+    """Where nothing is padded, a huge limit stands for none, and must not be allocated."""
+    return limit if padded else b.minimum(limit, b.dim(scores, 0))
+
+
+@decomposes("NonMaxSuppression", *(f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)))
+def non_max_suppression(
+    b: Builder,
+    boxes: Value,
+    scores: Value,
+    limit: Value,
+    *thresholds: Value,
+    op: str,
+    iou_threshold: float = 0.5,
+    pad_to_max_output_size: bool = False,
+) -> list[Value]:
+    """Each version takes one more of the IoU threshold, the score threshold and sigma."""
+    defaults = [b.constant(default, DType.FLOAT32) for default in (iou_threshold, _FLOAT.min, 0)]
+    iou, floor, sigma = [b.cast(t, DType.FLOAT32) for t in thresholds] + defaults[len(thresholds) :]
+    dtype = scores.dtype
+    boxes, scores = (b.cast(ranked(b, *pair), DType.FLOAT32) for pair in ((boxes, 2), (scores, 1)))
+    limit = _limit(b, limit, scores, pad_to_max_output_size)
+
+    def hard() -> list[Value]:
+        indices, count = suppress(b, boxes, scores, limit, iou, floor)
+        kept = b.gather(b.pad(scores, [(0, 1)]), indices)
+        return [indices, b.select(b.range(limit) < count, kept, 0), count]
+
+    indices, kept, count = b.cond(
+        sigma > 0, lambda: _suppress_softly(b, boxes, scores, limit, floor, sigma), hard
+    )
+    if not pad_to_max_output_size:
+        indices, kept = (b.slice(vector, [0], [count]) for vector in (indices, kept))
+    return {"V4": [indices, count], "V5": [indices, b.cast(kept, dtype), count]}.get(
+        op[-2:], [indices]
+    )
+
+
+@decomposes("NonMaxSuppressionWithOverlaps")
+def suppression_by_overlaps(
+    b: Builder, overlaps: Value, scores: Value, limit: Value, threshold: Value, floor: Value
+) -> Value:
+    def decay(current: Value, chosen: Value) -> Value:
+        return b.select(b.gather(overlaps, chosen, 1) > threshold, -math.inf, current)
+
+    indices, _, count = _suppress_in_a_loop(
+        b, scores, _limit(b, limit, scores, False), floor, decay
+    )
+    return b.slice(indices, [0], [count])
