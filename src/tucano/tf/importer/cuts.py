@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tucano.errors import InvalidModelError, UsageError, context, suggestion
-from tucano.ir import ArrayTensor, Tensor
-from tucano.rewrite.cut import literal
+from tucano.ir import Tensor
+from tucano.ir.literals import constant_tensor
 from tucano.tf.graph import Body, Node, Port, parse_port, port_name, prune
 from tucano.tf.importer.feeds import declared_type
 from tucano.tf.importer.leftovers import PIPELINE_ENDS
@@ -127,7 +127,7 @@ def _cut(
     constants: dict[Port, Tensor] = {}
     for (name, port), value in [(found, value) for found, value in bound if found]:
         type = declared_type(program, nodes[port[0]], port[1])
-        constants[port] = ArrayTensor(literal(value, type, name), type.dtype)
+        constants[port] = constant_tensor(name, value, type)
 
     if options.outputs:
         known = signature.inputs | signature.outputs

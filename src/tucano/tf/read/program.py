@@ -66,10 +66,6 @@ class Program:
         return self.library.graph.versions.producer
 
     @property
-    def is_saved_model(self) -> bool:
-        return self.kind == "SavedModel"
-
-    @property
     def has_object_graph(self) -> bool:
         """Whether it is a SavedModel of TensorFlow 2."""
         return self.meta_graph is not None and self.meta_graph.HasField("object_graph_def")
