@@ -35,9 +35,9 @@ def fields(table):
             element = re.search(r"number_types\.(\w+)Flags, a \+", getter)
             kind, default = f"[{FORMATS[element[1]]}" if element else "text", None
         snake = (
-            re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?=factor)", "_", field)
+            re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?=Factor)", "_", field)
             .lower()
-            .replace("__", "_")
+            
             .rstrip("_")
         )
         yield [snake, int(slot), kind, default]
