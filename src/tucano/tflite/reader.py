@@ -1,0 +1,123 @@
+"""Reads a .tflite: its signatures, its metadata and the archive appended to it."""
+
+from __future__ import annotations
+
+import mmap
+from collections import defaultdict
+from pathlib import Path
+
+from tucano import ops
+from tucano.errors import InvalidModelError, UnsupportedError, context
+from tucano.ir import Graph, Model, Note, Signature
+from tucano.tflite import schema
+from tucano.tflite.graph_reader import GraphReader, StoredGraph
+from tucano.tflite.operator_reader import OperatorReader
+from tucano.tflite.tensor_reader import TensorReader
+from tucano.tflite.unpacker import Fields, Unpacker, damaged, pick
+
+# The writer makes these anew, or has no need of them.
+_REGENERATED = ("min_runtime_version", "buffer_location", "model_control_dependencies")
+# This plans Micro's arena by tensor numbers, which do not survive.
+_MEMORY_PLAN = "OfflineMemoryAllocation"
+_ARCHIVE_END = b"PK\x05\x06"
+_LONGEST_ARCHIVE_END = 22 + 0xFFFF
+_LARGEST_ARCHIVE = 1 << 30
+
+
+def read(path: Path) -> Model:
+    path = Path(path).absolute()
+    with context(file=path):
+        try:
+            with open(path, "rb") as file:
+                if file.read(8)[4:] != schema.IDENTIFIER:
+                    raise InvalidModelError("this is not a .tflite: it lacks the mark TFL3")
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                    model = _read_flatbuffer(Unpacker(data), path)
+                    if _ARCHIVE_END in data[-_LONGEST_ARCHIVE_END:]:
+                        model.associated_files = _read_archive(path)
+        except OSError as error:
+            raise InvalidModelError(f"cannot be read: {error.strerror or error}") from error
+    return model
+
+
+def _read_flatbuffer(file: Unpacker, path: Path) -> Model:
+    root, model = file.root(schema.MODEL), Model()
+    if (version := root.get("version", 0)) != schema.VERSION:
+        raise UnsupportedError(f"it has schema version {version}, and not {schema.VERSION}")
+    model.description = file.text(root.get("description"))
+    tensors, operators = TensorReader(file, path, root), OperatorReader(file, root)
+    for entry in file.tables(schema.NAMED_INDEX, root.get("metadata")):
+        if (name := file.text(entry.get("name"))) == "COMPRESSION_METADATA":
+            raise UnsupportedError("its weights are compressed for Micro", "Convert the original.")
+        if name == _MEMORY_PLAN:
+            model.notes.append(Note("warning", "the offline memory plan is dropped; plan it again"))
+        elif name not in _REGENERATED:
+            model.metadata[name] = tensors.buffer(entry.get("index", 0))
+
+    stored = [
+        StoredGraph(
+            file.text(graph.get("name")),
+            tensors.read_all(graph.get("tensors")),
+            operators.read_all(graph.get("operators")),
+            file.numbers(graph.get("inputs")),
+            file.numbers(graph.get("outputs")),
+        )
+        for graph in file.tables(schema.SUBGRAPH, root.get("subgraphs"))
+    ]
+    reader = GraphReader(stored, model.description)
+    tables = file.tables(schema.SIGNATURE, root.get("signature_defs"))
+    indices = dict.fromkeys([0, *(table.get("subgraph_index", 0) for table in tables)])
+    graphs = {index: reader.read(index) for index in indices}
+    for table in sorted(tables, key=lambda table: table.get("subgraph_index", 0) != 0):
+        index = table.get("subgraph_index", 0)
+        model.signatures.append(_signature(file, table, stored[index], graphs[index]))
+    if not model.signatures or model.main is not graphs[0]:
+        names = [value.name for value in graphs[0].inputs]
+        model.signatures.insert(0, Signature(None, graphs[0], names, list(graphs[0].output_names)))
+    if unreached := len(stored) - len(reader.reached):
+        _note_unreached(model, unreached)
+    return model
+
+
+def _signature(file: Unpacker, table: Fields, stored: StoredGraph, graph: Graph) -> Signature:
+    key = file.text(table.get("key"))
+
+    def keys(side: str, indices: tuple[int, ...]) -> list[str]:
+        by_tensor = defaultdict(list)
+        for entry in file.tables(schema.NAMED_INDEX, table.get(side)):
+            by_tensor[entry.get("index", 0)].append(file.text(entry.get("name")))
+        found = [
+            by_tensor[i].pop(0) if by_tensor[i] else pick(stored.tensors, i, "tensor").name
+            for i in indices
+        ]
+        for index, names in by_tensor.items():
+            if names and (side == "inputs" or index not in indices):
+                raise damaged(f"{names[0]!r} of signature {key!r} is not among its {side}")
+            for name in names:
+                # One tensor under several keys.
+                value = graph.outputs[indices.index(index)]
+                graph.set_outputs([*graph.outputs, value], [*graph.output_names, name])
+                found.append(name)
+        return found
+
+    return Signature(key, graph, keys("inputs", stored.inputs), keys("outputs", stored.outputs))
+
+
+def _note_unreached(model: Model, count: int) -> None:
+    for op in model.ops():
+        if isinstance(op, ops.CustomOp) and not op.code.startswith("Flex"):
+            cause = f"the custom operator {op.code!r} may run subgraphs by their numbers"
+            raise UnsupportedError(f"{cause}, which would change", node=op.label)
+    model.notes.append(Note("notice", f"dropped {count} subgraph(s) that nothing runs"))
+
+
+def _read_archive(path: Path) -> dict[str, bytes]:
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) <= _LARGEST_ARCHIVE:
+                return {name: archive.read(name) for name in archive.namelist()}
+    except Exception as error:  # each decompressor has errors of its own
+        raise damaged(f"the appended archive cannot be read ({error})") from error
+    raise UnsupportedError("the files appended to it hold more than 1 GB")
