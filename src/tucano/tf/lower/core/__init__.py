@@ -10,6 +10,7 @@ from tucano.tf.lower.core import (  # noqa: F401
     einsum,
     elementwise,
     fake_quant,
+    fused,
     indexing,
     reductions,
     shapes,
@@ -18,4 +19,5 @@ from tucano.tf.lower.core import (  # noqa: F401
     special,
     stock,
     suppression,
+    xla,
 )

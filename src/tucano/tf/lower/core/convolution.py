@@ -10,7 +10,7 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import Value
 from tucano.ops import Builder, Padding, Size, layout
 from tucano.tf.lower.core.operands import as_sizes, larger, product, ranked, static_size
-from tucano.tf.lower.registry import channels_last, decomposes, lowers, tf_op
+from tucano.tf.lower.registry import channels_last, decomposes, lowers
 
 
 class Sliding(NamedTuple):
@@ -149,46 +149,14 @@ def conv(
     return y if batch_dims == 1 else b.reshape(y, [*sizes[:batch_dims], *b.dims(y)[1:]])
 
 
-@lowers("FusedPadConv2D")
-def pad_and_conv_2d(
-    b: Builder,
-    x: Value,
-    paddings: Value,
-    weights: Value,
-    *,
-    mode: str,
-    strides: list[int],
-    padding: str,
-) -> Value:
-    padded = tf_op(b, "MirrorPad", x, paddings, mode=mode)
-    return tf_op(b, "Conv2D", padded, weights, strides=strides, padding=padding)
-
-
-@lowers("FusedResizeAndPadConv2D")
-def resize_pad_and_conv_2d(
-    b: Builder,
-    x: Value,
-    size: Value,
-    paddings: Value,
-    weights: Value,
-    *,
-    resize_align_corners: bool,
-    mode: str,
-    strides: list[int],
-    padding: str,
-) -> Value:
-    x = b.cast(tf_op(b, "ResizeBilinear", x, size, align_corners=resize_align_corners), x.dtype)
-    return pad_and_conv_2d(b, x, paddings, weights, mode=mode, strides=strides, padding=padding)
-
-
-def spread(b: Builder, x: Value, axis: int, factor: int) -> Value:
-    """Put `factor - 1` zeros after each element along an axis."""
+def spread(b: Builder, x: Value, axis: int, factor: int, filler: Value | None = None) -> Value:
+    """Put `factor - 1` zeros, or fillers, after each element along an axis."""
     if factor == 1:
         return x
     sizes = b.dims(x)
     rows = b.reshape(x, [product(sizes[: axis + 1]), 1, product(sizes[axis + 1 :])])
     sizes[axis] *= factor
-    return b.reshape(b.pad(rows, [(0, 0), (0, factor - 1), (0, 0)]), sizes)
+    return b.reshape(b.pad(rows, [(0, 0), (0, factor - 1), (0, 0)], filler), sizes)
 
 
 def _transposed(b: Builder, sizes: Value, weights: Value, x: Value, sliding: Sliding) -> Value:
@@ -220,7 +188,7 @@ def transposed_conv(
     weights, x = ranked(b, weights, rank), ranked(b, x, rank)
     if input_sizes.type.shape == (rank - 2,):
         input_sizes = b.vector([b.dim(x, 0), *as_sizes(b, input_sizes), b.dim(weights, -2)])
-    groups = _groups((input_sizes.elements or [None])[-1], weights, rank)
+    groups = _groups((input_sizes.elements or [0])[-1], weights, rank)
     if groups == 1 and not sliding.pads:
         return _transposed(b, b.vector(input_sizes), weights, x, sliding)
 
@@ -251,11 +219,14 @@ def transposed_conv_like(
     data_format: str = "NHWC",
 ) -> Value:
     """These take a tensor of the result's shape, in place of the shape."""
-    attributes = {"explicit_paddings": explicit_paddings, "data_format": data_format}
-    return transposed_conv(
-        b, b.shape_of(like), weights, x, strides=strides, padding=padding, dilations=dilations,
-        **attributes,  # type: ignore[arg-type]
-    )  # fmt: skip
+    attributes: dict[str, Any] = {
+        "strides": strides,
+        "padding": padding,
+        "dilations": dilations,
+        "explicit_paddings": explicit_paddings,
+        "data_format": data_format,
+    }
+    return transposed_conv(b, b.shape_of(like), weights, x, **attributes)
 
 
 @decomposes("DepthwiseConv2dNativeBackpropInput")
@@ -297,4 +268,4 @@ def _transposed_depthwise(
     if list(y.shape[1:3]) != sizes[1:3]:
         y = b.slice(y, begin, [-1, *sizes[1:3], -1])
     multiplier = static_size(weights, 3, "the depth multiplier")
-    return y if multiplier == 1 else b.sum(b.reshape(y, [*sizes, multiplier]), 4)  # type: ignore[no-any-return]
+    return y if multiplier == 1 else b.sum(b.reshape(y, [*sizes, multiplier]), 4)

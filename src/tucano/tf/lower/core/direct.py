@@ -84,7 +84,7 @@ REDUCTIONS: dict[str, type[Op]] = {
     "Sum": ops.Sum,
 }
 
-_CLASSES = {**DIRECT, **REDUCTIONS, "Add": ops.Add, "RealDiv": ops.Div}
+_CLASSES: dict[str, type[Op]] = {**DIRECT, **REDUCTIONS, "Add": ops.Add, "RealDiv": ops.Div}
 
 
 @lowers(*_CLASSES)

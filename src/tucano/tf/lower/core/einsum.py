@@ -148,7 +148,7 @@ def _plans(first: Term, second: Term, output: Labels) -> Iterator[Plan]:
         )
         for groups in itertools.product(*choices):
             for adjoint in itertools.product([False] if dense else [False, True], repeat=2):
-                yield Plan(x, y, *groups, *adjoint)  # type: ignore[call-arg, arg-type]
+                yield Plan(x, y, *groups, *adjoint)
 
 
 def _contract(b: Builder, first: Term, second: Term, output: Labels) -> Term:
@@ -185,9 +185,13 @@ def _with_repeats(b: Builder, term: Term, output: Labels) -> Value:
     return result
 
 
-@decomposes("Einsum", "XlaEinsum")
-def einsum(b: Builder, xs: list[Value] | Value, *more: Value, equation: str) -> Value:
-    terms, output = _parse(b, equation, xs if isinstance(xs, list) else [xs, *more])
+@decomposes("Einsum")
+def einsum(b: Builder, xs: list[Value], *, equation: str) -> Value:
+    return sum_of_products(b, *_parse(b, equation, xs))
+
+
+def sum_of_products(b: Builder, terms: list[Term], output: Labels) -> Value:
+    """Of one or two terms, over the labels that the output lacks."""
     distinct = list(dict.fromkeys(output))
     terms = [_without_repeats(b, term) for term in terms]
     if len(terms) == 1:

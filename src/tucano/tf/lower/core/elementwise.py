@@ -124,7 +124,7 @@ def bitcast(b: Builder, x: Value, *, type: DType) -> Value:
 def to_bool(b: Builder, x: Value) -> Value:
     """A scalar is true unless it is zero or empty; any other tensor, unless it has no elements."""
     if x.rank:
-        return b.prod(b.shape_of(x)) > 0  # type: ignore[no-any-return]
+        return b.prod(b.shape_of(x)) > 0
     if x.dtype is DType.STRING:
         return b.not_equal(x, b.constant(b"", DType.STRING))
     return x if x.dtype is DType.BOOL else b.not_equal(x, 0)

@@ -37,12 +37,10 @@ def strided_slice(
         steps = [1 if masks[2] >> i & 1 else step for i, step in enumerate(steps)]
         strides = b.constant(steps, strides.dtype)
     bounds = begin, end, strides
-    return b.add(ops.StridedSlice(x, *bounds, begin_mask & free, end_mask & free, *masks))
-
-
-@lowers("XlaDynamicUpdateSlice")
-def dynamic_update_slice(b: Builder, x: Value, update: Value, begin: Value) -> Value:
-    return b.add(ops.DynamicUpdateSlice(x, update, begin))
+    ellipsis, new_axes, shrunk = masks
+    return b.add(
+        ops.StridedSlice(x, *bounds, begin_mask & free, end_mask & free, ellipsis, new_axes, shrunk)
+    )
 
 
 @lowers("MirrorPad")
