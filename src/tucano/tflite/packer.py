@@ -36,11 +36,12 @@ class _Plan(NamedTuple):
 class Packer:
     """Equal vectors, strings and vtables are stored once."""
 
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
+    def __init__(self, tail: bytes = b"") -> None:
+        """New tables may refer to what is in `tail`, an earlier buffer."""
+        self._pieces = [tail + bytes(-len(tail) % ALIGNMENT)]
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._vectors: dict[tuple[bytes, int, int], int] = {}
-        self.size = 0
+        self.size = len(self._pieces[0])
 
     def _prepend(self, piece: bytes) -> int:
         self._pieces.append(piece)

@@ -9,20 +9,25 @@ from typing import NamedTuple
 import numpy as np
 
 from tucano.errors import InvalidModelError
-from tucano.ir import Array, DType, Symbol, Tensor
+from tucano.ir import Array, Dim, DType, Symbol, Tensor
 
 # The types of a sparse dimension's index vectors, by their tags less one.
 INDEX_TYPES = np.dtype("<i4"), np.dtype("<u2"), np.dtype("u1")
 
 
-class OpenSize(Symbol):
-    """An open dimension, and the size that it has until the caller resizes it."""
+# The size of an open dimension until the caller resizes it, in the rare case that it is not 1.
+_INITIAL_SIZES: dict[Dim, int] = {}
 
-    __slots__ = ("initial",)
 
-    def __init__(self, initial: int) -> None:
-        super().__init__()
-        self.initial = initial
+def open_size(initial: int) -> Symbol:
+    symbol = Symbol()
+    if initial != 1:
+        _INITIAL_SIZES[symbol] = initial
+    return symbol
+
+
+def initial_size(dim: Dim) -> int:
+    return _INITIAL_SIZES.get(dim, 1) if isinstance(dim, Symbol) else dim
 
 
 class Level(NamedTuple):
@@ -34,7 +39,7 @@ class Level(NamedTuple):
 
 
 class SparseTensor(Tensor):
-    """Holds only `values`. The last of the `levels` are blocks, cut from the axes in `block_map`."""
+    """Holds only `values`. The last `levels` are blocks, cut from the axes in `block_map`."""
 
     is_sparse = True
 

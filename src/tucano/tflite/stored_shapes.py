@@ -10,7 +10,6 @@ from tucano import ops
 from tucano.ir import Op, Shape, Symbol
 from tucano.ir.dims import fresh_dims
 from tucano.ops.foreign import Foreign
-from tucano.tflite.storage import OpenSize
 from tucano.tflite.tensor_reader import StoredTensor
 
 _DATA_DEPENDENT = (ops.Where, ops.Unique, ops.While, ops.If)
@@ -41,7 +40,7 @@ def believed_shape(tensor: StoredTensor, op: Op, marks_open_sizes: bool) -> Shap
     first = op.operands[0].shape if op.operands else ()
     batched = len(first) == len(tensor.sizes) > 1 and first[0] == 1
     return tuple(
-        OpenSize(1) if size == 1 and (axis or not batched) else size
+        Symbol() if size == 1 and (axis or not batched) else size
         for axis, size in enumerate(tensor.shape)
     )
 

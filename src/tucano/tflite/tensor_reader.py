@@ -25,8 +25,8 @@ from tucano.tflite.options import dtype_of
 from tucano.tflite.storage import (
     INDEX_TYPES,
     Level,
-    OpenSize,
     SparseTensor,
+    open_size,
     unpack_narrow,
     unpack_strings,
 )
@@ -54,7 +54,7 @@ class StoredTensor(NamedTuple):
     def shape(self) -> Shape:
         """The stored shape, with new symbols for its open dimensions."""
         pairs = zip(self.sizes, self.signature or self.sizes, strict=True)
-        return tuple(OpenSize(abs(size)) if min(size, mark) < 0 else size for size, mark in pairs)
+        return tuple(open_size(abs(size)) if min(size, mark) < 0 else size for size, mark in pairs)
 
     def typed(self, shape: Shape | None) -> TensorType:
         return TensorType(self.dtype, shape, self.quantization)
@@ -135,7 +135,7 @@ class TensorReader:
             region = _Region(self._path, 0, 0)
         if not region.length and "sparsity" not in table:
             return None
-        if min(sizes, default=0) < 0 or (dtype.numpy == object and dtype is not DType.STRING):
+        if min(sizes, default=0) < 0 or (dtype in (DType.RESOURCE, DType.VARIANT)):
             raise damaged(f"a constant cannot be {dtype}{list(sizes)}")
         if "sparsity" in table:
             return self._sparse(table["sparsity"], region, dtype, sizes)

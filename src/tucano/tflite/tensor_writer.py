@@ -12,7 +12,7 @@ from tucano.tflite import schema
 from tucano.tflite.buffers import PENDING, Buffers
 from tucano.tflite.options import dtype_code
 from tucano.tflite.packer import Packer
-from tucano.tflite.storage import INDEX_TYPES, OpenSize, SparseTensor
+from tucano.tflite.storage import INDEX_TYPES, SparseTensor, initial_size
 
 _LONGEST_NAME = 60
 _LONGEST_STEM = 16
@@ -67,7 +67,7 @@ class TensorList:
         return Entry(value.type, self._buffers.add(sparse.values if sparse else tensor), sparse)
 
     def name_exactly(self, value: Value, name: str) -> int:
-        """An input or output of the model. A value that is several of these keeps its first name."""
+        """An input or output of the model. A value that is several keeps its first name."""
         if value.constant is None:
             index = self._indices[value]
         else:
@@ -104,12 +104,8 @@ class TensorList:
         signature = [d if isinstance(d, int | np.integer) else -1 for d in dims]
         if max(signature, default=0) > _LARGEST_SIZE:
             raise UnsupportedError(f"a tensor of {type} is too large for a .tflite")
-        initial = [
-            d.initial if isinstance(d, OpenSize) else abs(size)
-            for d, size in zip(dims, signature, strict=True)
-        ]
         fields = self._fields[type] = {
-            "shape": self._packer.numbers(initial),
+            "shape": self._packer.numbers([initial_size(d) for d in dims]),
             "type": dtype_code(type.dtype) or None,
             "quantization": type.quantization and self._quantization(type.quantization, len(dims)),
             "shape_signature": self._packer.numbers(signature) if -1 in signature else None,

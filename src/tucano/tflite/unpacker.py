@@ -111,6 +111,10 @@ class Unpacker:
         start, count = self.span(position, width)
         return np.frombuffer(self.take(start, count * width), dtype)
 
-    def tables(self, layout: Layout, position: int | None) -> list[Fields]:
+    def positions(self, position: int | None) -> list[int]:
+        """Where the elements of a vector of tables are."""
         offsets = enumerate(self.numbers(position, "I"), 1)
-        return [self.table(layout, (position or 0) + 4 * i + offset) for i, offset in offsets]
+        return [(position or 0) + 4 * i + offset for i, offset in offsets]
+
+    def tables(self, layout: Layout, position: int | None) -> list[Fields]:
+        return [self.table(layout, element) for element in self.positions(position)]
