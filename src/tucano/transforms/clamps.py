@@ -22,7 +22,7 @@ class Bounds(NamedTuple):
         return Bounds(low, high)
 
 
-_OPEN = Bounds(-math.inf, math.inf)
+OPEN = Bounds(-math.inf, math.inf)
 _CLAMPS: dict[Bounds, type[ops.Clamp]] = {
     Bounds(0, math.inf): ops.Relu,
     Bounds(0, 6): ops.Relu6,
@@ -30,7 +30,7 @@ _CLAMPS: dict[Bounds, type[ops.Clamp]] = {
     Bounds(0, 1): ops.Relu0To1,
 }
 _FUSED = {
-    _OPEN: Activation.NONE,
+    OPEN: Activation.NONE,
     Bounds(0, math.inf): Activation.RELU,
     Bounds(0, 6): Activation.RELU6,
     Bounds(-1, 1): Activation.RELU_N1_TO_1,
@@ -64,17 +64,23 @@ def as_clamp(op: Op | None) -> tuple[Value, Bounds] | None:
     return (x, bounds) if x.dtype.is_float and not op.is_quantized else None
 
 
+def is_fusable(op: Op) -> bool:
+    """Whether the op is a clamp that another can apply as its activation."""
+    clamp = as_clamp(op)
+    return clamp is not None and clamp[1] in _FUSED
+
+
 def known_bounds(value: Value) -> Bounds:
     """What the op that gives a value confines it to."""
     op = value.producer
     if op is None or value.type.quantization:
-        return _OPEN
+        return OPEN
     if isinstance(op, Fusing):
-        return _BOUNDS_OF_FUSED.get(op.activation, _OPEN)
+        return _BOUNDS_OF_FUSED.get(op.activation, OPEN)
     if isinstance(op, ops.Logistic | ops.Softmax):
         return Bounds(0, 1)
     clamp = as_clamp(op)
-    return _OPEN if clamp is None else clamp[1]
+    return OPEN if clamp is None else clamp[1]
 
 
 @rule

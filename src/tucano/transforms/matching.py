@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, Dim, Op, Shape, Symbol, Value
+from tucano.ir import Array, Dim, DType, Op, Shape, Symbol, Value
 from tucano.ir.dims import plain_dims
 from tucano.ops import Activation, Builder
 
 # Ops that give the same elements another shape.
 View: TypeAlias = ops.Reshape | ops.Squeeze | ops.ExpandDims
+# Narrower floats overflow and round too soon for their arithmetic to be regrouped.
+WIDE_FLOATS = (DType.FLOAT32, DType.FLOAT64)
 # Larger constants are weights, which rules do not read.
 MOST_ELEMENTS_READ = 1 << 16
 
@@ -35,8 +38,9 @@ def sole_producer(value: Value) -> Op | None:
     producer = value.producer
     if producer is None or producer.is_quantized:
         return None
-    uses = value.uses
-    return producer if len(uses) == 1 or (len(uses) <= 4 and len(value.users) == 1) else None
+    users = (user for user, _ in value.uses)
+    first = next(users, None)
+    return producer if all(user is first for user in users) else None
 
 
 def is_unclamped(op: Op) -> bool:
@@ -125,8 +129,25 @@ def is_size(element: Dim) -> bool:
     return not (isinstance(element, Symbol) and element.may_be_negative)
 
 
+def along_rows(array: Array, shape: Shape | None, length: int) -> Array | None:
+    """What broadcasting the array to `shape` puts in every row, with rows of this length."""
+    if not fits_in(array.shape, shape):
+        return None
+    if array.size == 1:
+        return np.broadcast_to(array.reshape(()), length)
+    tail: list[int] = []
+    for dim in reversed(shape or ()):
+        if math.prod(tail) >= length or isinstance(dim, Symbol):
+            break
+        tail.insert(0, dim)
+    varying = array.shape[-len(tail) :]
+    if not tail or math.prod(tail) != length or math.prod(varying) != array.size:
+        return None
+    return np.broadcast_to(array.reshape(varying), tail).reshape(-1)
+
+
 class Linear(NamedTuple):
-    """x * scale, or x + shift. The one that is not there is None."""
+    """x * scale + shift, in float64. A part that is not there is None."""
 
     x: Value
     scale: Array | None
@@ -134,16 +155,14 @@ class Linear(NamedTuple):
 
 
 def as_linear(op: Op | None) -> Linear | None:
-    """Float arithmetic with one finite constant, apart from any fused activation.
-
-    `c - x` has both a scale and a shift. The constant is in float64, and may enlarge `x`.
-    """
-    if not isinstance(op, ops.Arithmetic) or (pair := split_constant(op)) is None:
+    """Float arithmetic with one finite constant, which may enlarge `x`, before any activation."""
+    if not isinstance(op, ops.Arithmetic | ops.Neg) or op.x.dtype not in WIDE_FLOATS:
         return None
-    x, c = pair
-    if not x.dtype.is_float or (array := small_array(c)) is None or x.type.quantization:
+    if isinstance(op, ops.Neg):
+        return Linear(op.x, np.array(-1.0), None)
+    if (pair := split_constant(op)) is None or (array := small_array(pair[1])) is None:
         return None
-    array = array.astype(np.float64)
+    x, array = pair[0], array.astype(np.float64)
     if not np.isfinite(array).all():
         return None
     if isinstance(op, ops.Add):
@@ -152,4 +171,13 @@ def as_linear(op: Op | None) -> Linear | None:
         return Linear(x, array, None)
     if isinstance(op, ops.Sub):
         return Linear(x, None, -array) if x is op.x else Linear(x, np.array(-1.0), array)
-    return Linear(x, 1 / array, None) if x is op.x and array.all() else None
+    return Linear(x, np.asarray(1 / array), None) if x is op.x and array.all() else None
+
+
+def magnitude(array: Array) -> float:
+    return float(np.abs(array).max())
+
+
+def is_moderate(scale: Array) -> bool:
+    """Whether a factor can be applied earlier or later without overflow or underflow."""
+    return 1e-12 < magnitude(scale) < 1e12

@@ -4,10 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tucano.ir import Model, Op
-from tucano.rewrite import apply_rules
-from tucano.transforms import clamps, identities
+from tucano.ir import Graph, Model, Op
+from tucano.rewrite import Rule, apply_rules
+from tucano.transforms import (
+    activations,
+    arithmetic,
+    broadcasts,
+    clamps,
+    convolutions,
+    dense,
+    identities,
+    normalization,
+    reshapes,
+    slices,
+    upsampling,
+    weights,
+)
 from tucano.transforms.goal import Goal
+from tucano.transforms.loops import optimize_loops
+from tucano.transforms.regions import move_regions
+from tucano.transforms.sharing import share_results
+
+_MOST_ROUNDS = 8
+# These give the same bits. For one op, earlier rules go first.
+_EXACT = [
+    *identities.RULES,
+    *broadcasts.RULES,
+    *reshapes.RULES,
+    *slices.RULES,
+    *upsampling.RULES,
+    *clamps.RULES,
+    *arithmetic.EXACT_RULES,
+    *convolutions.RULES,
+]
+# These may round differently.
+_ROUNDING = [
+    *activations.RULES,
+    *normalization.RULES,
+    *weights.RULES,
+    *arithmetic.RULES,
+    *dense.RULES,
+]
+# These are exact, and only help a .tflite.
+_LITE = [*reshapes.LITE_RULES, *dense.LITE_RULES]
 
 
 def optimize(
@@ -18,4 +57,25 @@ def optimize(
 ) -> None:
     """Make the model leaner in place. `allowed` says which op classes may be created."""
     goal = Goal(model, for_tensorflow, allowed)
-    apply_rules(model, [goal.guard(r, exact=True) for r in identities.RULES + clamps.RULES])
+    rules = [
+        *(goal.guard(rule, exact=True) for rule in _EXACT),
+        *(goal.guard(rule, exact=False) for rule in _ROUNDING),
+        *(goal.guard(rule, exact=True) for rule in _LITE if not for_tensorflow),
+    ]
+    _simplify(model, goal, rules)
+    if optimize_loops(model, for_tensorflow):
+        _simplify(model, goal, rules)
+
+
+def _simplify(model: Model, goal: Goal, rules: list[Rule]) -> None:
+    def restructure(graph: Graph) -> bool:
+        return share_results(graph) | move_regions(graph, goal, model.notes)
+
+    graphs = model.graphs()
+    for graph in graphs:
+        graph.remove_dead_ops()
+        restructure(graph)
+    for _ in range(_MOST_ROUNDS):
+        if not apply_rules(model, rules, graphs):
+            break
+        graphs = [graph for graph in model.graphs() if restructure(graph)]

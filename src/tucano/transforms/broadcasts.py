@@ -1,0 +1,73 @@
+"""Tensors that are enlarged although the op that takes them would broadcast."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.ir import Op, Value
+from tucano.ops import Builder
+from tucano.ops.binary import broadcast_shape
+from tucano.rewrite import rule
+from tucano.transforms.matching import rebuilt
+
+
+def _before_broadcast(value: Value) -> Value | None:
+    """The smaller value that this one only repeats as broadcasting would."""
+    op = value.producer
+    if not isinstance(op, ops.BroadcastTo | ops.Fill | ops.Tile) or op.is_quantized:
+        return None
+    before, after = op.x.type.shape, value.type.shape
+    if before is None or after is None or len(before) > len(after):
+        return None
+    if isinstance(op, ops.Tile) and any(
+        a not in (1, z) for a, z in zip(before, after, strict=True)
+    ):
+        return None
+    return op.x
+
+
+def _smaller(b: Builder, value: Value) -> Value | None:
+    if value.constant is None:
+        return _before_broadcast(value)
+    if value.constant.size <= 1 or not value.dtype.is_float:
+        return None
+    return None if (number := value.uniform) is None else b.constant(number, value.dtype)
+
+
+@rule
+def drop_broadcast(b: Builder, op: ops.Binary | ops.SelectV2 | ops.Select) -> Value | None:
+    """x + broadcast_to(y)  ->  x + y, and a constant full of one number becomes a scalar."""
+    for position, value in enumerate(op.inputs):
+        if value is None or (small := _smaller(b, value)) is None:
+            continue
+        shape, operands = op.output.type.shape, op.operands
+        operands[position] = small
+        if isinstance(op, ops.Atan2 | ops.Prelu) or shape is None:
+            return None
+        if isinstance(op, ops.Select) and op.condition.type.shape not in (shape, ()):
+            return None
+        if broadcast_shape(*operands) == shape:
+            kind: type[Op] = ops.SelectV2 if isinstance(op, ops.Select) else type(op)
+            return b.add(kind.create(operands, op.attributes), op.output.type)
+    return None
+
+
+@rule
+def compute_before_filling(b: Builder, op: ops.Unary | ops.Binary) -> Value | None:
+    """fill(shape, a) * b  ->  fill(shape, a * b)"""
+    x = op.y if isinstance(op, ops.Binary) and op.x.constant is not None else op.x
+    fill = x.producer
+    if not isinstance(fill, ops.Fill) or fill.x.constant is None or fill.is_quantized:
+        return None
+    operands = [fill.x if value is x else value for value in op.operands]
+    if any(value.constant is None or value.type.shape != () for value in operands):
+        return None
+    return b.add(ops.Fill(fill.shape, b.add(op.create(operands, op.attributes))), op.output.type)
+
+
+@rule
+def merge_broadcasts(b: Builder, op: ops.BroadcastTo) -> Value | None:
+    source = _before_broadcast(op.x)
+    return None if source is None else rebuilt(b, op, x=source)
+
+
+RULES = [drop_broadcast, compute_before_filling, merge_broadcasts]

@@ -1,0 +1,146 @@
+"""Paddings and dilations that a convolution or a pool can do by itself."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tucano import ops
+from tucano.ir import Dim, Op, Value
+from tucano.ops import Builder, Padding
+from tucano.rewrite import Skip, rule
+from tucano.transforms.clamps import known_bounds
+from tucano.transforms.matching import (
+    View,
+    only_moves,
+    pairs,
+    rebuilt,
+    small_array,
+    sole_producer,
+    split_constant,
+    with_inputs,
+)
+
+Margins = Sequence[tuple[Dim, Dim]]
+
+
+def _unit_axis(view: Op | None) -> int | None:
+    """The spatial axis of size one that turns sequences into images, if the op adds it."""
+    if not isinstance(view, View) or not only_moves(view):
+        return None
+    before, after = view.x.type.shape, view.output.type.shape
+    if before is None or len(before) != 3:
+        return None
+    return next((a for a in (1, 2) if after == (*before[:a], 1, *before[a:])), None)
+
+
+def _pads_as_same(window: ops.Window, sizes: Sequence[Dim], margins: Margins) -> bool:
+    """Whether these margins and no padding give every window that SAME padding gives."""
+    for size, span, stride, (before, after) in zip(
+        sizes, window.spans, window.strides, margins, strict=True
+    ):
+        if not (isinstance(span, int) and isinstance(before, int) and isinstance(after, int)):
+            return False
+        # An open size may leave any remainder.
+        for case in [size] if isinstance(size, int) else range(stride, 2 * stride):
+            total = max(span - (case % stride or stride), 0)
+            if before != total // 2 or not case:
+                return False
+            if (case + before + after - span) // stride + 1 != math.ceil(case / stride):
+                return False
+    return True
+
+
+def _is_unseen(pad: ops.Pad | ops.PadV2, op: Op) -> bool:
+    """Whether the op treats the filler as it treats its own padding."""
+    filler = pad.filler.uniform if isinstance(pad, ops.PadV2) else 0
+    if isinstance(op, ops.MaxPool2D):
+        return filler is not None and filler <= known_bounds(pad.x).low
+    return bool(filler == 0)
+
+
+@rule(quantized=True)
+def fold_padding(
+    b: Builder, op: ops.Conv2D | ops.DepthwiseConv2D | ops.Conv3D | ops.MaxPool2D
+) -> Value | Skip | None:
+    """conv(pad(x), VALID)  ->  conv(x, SAME)"""
+    view = op.x.producer
+    axis = _unit_axis(view) if op.x.has_one_use else None
+    pad = view if view is None or axis is None else view.data.producer
+    if not isinstance(pad, ops.Pad | ops.PadV2) or op.padding is not Padding.VALID:
+        return None
+    is_hybrid = op.is_quantized and op.x.type.quantization is None
+    margins, shape = pairs(pad.paddings), list(pad.x.type.shape or ())
+    if is_hybrid or not (margins and shape and only_moves(pad) and _is_unseen(pad, op)):
+        return None
+    if axis is not None:
+        margins.insert(axis, (0, 0))
+        shape.insert(axis, 1)
+    if margins[0] != (0, 0) or margins[-1] != (0, 0):
+        return None
+    if not _pads_as_same(op.window(), shape[1:-1], margins[1:-1]):
+        return Skip("it pads differently from SAME")
+    x = pad.x if axis is None else b.expand_dims(pad.x, axis)
+    return rebuilt(b, op, x=x, padding=Padding.SAME)
+
+
+def _acts_on_each_pixel(op: Op | None) -> Value | None:
+    """The computed operand of an op that treats all pixels alike."""
+    if isinstance(op, ops.Unary):
+        return op.x
+    if isinstance(op, ops.Binary) and (pair := split_constant(op)):
+        array = small_array(pair[1])
+        if array is not None and array.ndim <= 1:
+            return pair[0]
+    return None
+
+
+@rule
+def recognize_dilated_convolution(b: Builder, op: ops.BatchToSpace) -> Value | Skip | None:
+    """batch_to_space(conv(space_to_batch(x)))  ->  conv(x) with a dilation"""
+    x, steps = op.x, []
+    while len(steps) < 4 and (operand := _acts_on_each_pixel(step := sole_producer(x))):
+        steps.append((step, operand))
+        x = operand
+    squeeze = sole_producer(x) if isinstance(x.producer, View) else None
+    conv = sole_producer(x if squeeze is None else squeeze.data)
+    if not isinstance(conv, ops.Conv2D | ops.DepthwiseConv2D):
+        return None
+    axis = None if squeeze is None else _unit_axis(conv.x.producer)
+    split = (conv.x if axis is None else conv.x.producer.data).producer  # type: ignore[union-attr]
+    if not isinstance(split, ops.SpaceToBatch) or split.is_quantized:
+        return None
+    block, paddings, crops = op.block_shape.ints, pairs(split.margins), pairs(op.margins)
+    if not (block and paddings and crops) or block != split.block_shape.ints:
+        return None
+    if squeeze is not None:
+        full = conv.output.type.shape
+        if axis is None or full is None or x.type.shape != full[:axis] + full[axis + 1 :]:
+            return None
+    if conv.strides != (1, 1) or conv.padding is not Padding.VALID:
+        return Skip("the convolution has a stride or a padding of its own")
+    margins = [(p - c, q - d) for (p, q), (c, d) in zip(paddings, crops, strict=True)]
+    amounts = [[n for n in pair if isinstance(n, int)] for pair in margins]
+    if any(len(pair) != 2 for pair in amounts):
+        return Skip("the crops are not known to undo the paddings")
+    if min(map(min, amounts)) < 0:
+        return Skip("it crops more than it pads")
+
+    rank = 4 if axis is None else 3
+    result = b.pad(split.x, [(0, 0), *amounts, *[(0, 0)] * (rank - 1 - len(block))])
+    rates = [*block, 1][: rank - 2]
+    if len(block) > rank - 2:
+        return None
+    if axis is not None:
+        result = b.expand_dims(result, axis)
+        rates.insert(axis - 1, 1)
+    height, width = (rate * old for rate, old in zip(rates, conv.dilations, strict=True))
+    result = b.add(conv.replaced(x=result, dilation_h_factor=height, dilation_w_factor=width))
+    result = result if axis is None else b.squeeze(result, axis)
+    for step, operand in reversed(steps):
+        assert step is not None
+        result = with_inputs(b, step, [result if v is operand else v for v in step.operands])
+    return result
+
+
+RULES = [fold_padding, recognize_dilated_convolution]

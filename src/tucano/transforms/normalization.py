@@ -1,0 +1,126 @@
+"""Normalizations that a model spells out: layer norm, L2 norm, L2 pooling and softmax."""
+
+from __future__ import annotations
+
+import math
+
+from tucano import ops
+from tucano.ir import Op, Value
+from tucano.ops import Builder
+from tucano.rewrite import Skip, rule
+from tucano.transforms.matching import (
+    WIDE_FLOATS,
+    fits_in,
+    is_unclamped,
+    sole_producer,
+    split_constant,
+    with_number,
+)
+
+_KERNEL_EPSILON = 1e-12
+
+
+def _factors(value: Value) -> list[Value]:
+    """The operands of a product that nothing else uses."""
+    if type(value.producer) is not ops.Mul:
+        return []
+    op = sole_producer(value)
+    return op.operands if op is not None and is_unclamped(op) else []
+
+
+@rule
+def center_before_scaling(b: Builder, op: ops.Add | ops.Sub) -> Value | None:
+    """x * (r * gamma) + (beta - mean * (r * gamma))  ->  (x - mean) * r * gamma + beta
+
+    This is how TensorFlow writes a layer norm. In the new form, the next layer can absorb
+    gamma and beta.
+    """
+    for scaled, rest in [(op.x, op.y), (op.y, op.x)][: 1 + op.commutative]:
+        if not (first := _factors(scaled)) or scaled.dtype not in WIDE_FLOATS:
+            continue
+        beta = None
+        if isinstance(op, ops.Add):
+            offset = sole_producer(rest)
+            if not isinstance(offset, ops.Sub) or not is_unclamped(offset):
+                continue
+            beta, rest = offset.x, offset.y
+        second = _factors(rest)
+        scale = next((value for value in first if value in second), None)
+        if scale is None or scale.constant is not None:
+            continue
+        x, mean = first[first[0] is scale], second[second[0] is scale]
+        # With a small scale, as in an instance norm, the old form has fewer large ops.
+        if beta is not None and not fits_in(x.type.shape, scale.type.shape):
+            continue
+        result, inner = x - mean, scale.producer
+        is_private = isinstance(inner, ops.Mul) and len(scale.uses) == 2 and is_unclamped(inner)
+        parts = split_constant(inner) if is_private and isinstance(inner, ops.Mul) else None
+        for factor in parts or [scale]:
+            result = result * factor
+        return b.activate(result if beta is None else result + beta, op.activation)
+    return None
+
+
+def _squared(op: Op | None) -> Value | None:
+    if isinstance(op, ops.Square) or (isinstance(op, ops.Mul) and op.x is op.y):
+        return op.x if is_unclamped(op) and not op.is_quantized else None
+    return None
+
+
+def _reduces_rows(op: Op | None, kind: type[ops.Reduction]) -> Value | None:
+    """The operand of such a reduction along the last axis, whose result broadcasts back."""
+    if not isinstance(op, kind) or op.is_quantized or not (axes := op.reduced):
+        return None
+    *others, last = axes
+    if last != op.x.rank - 1 or any(op.x.shape[axis] != 1 for axis in others):
+        return None
+    return op.x if op.keep_dims or len(axes) == op.x.rank else None
+
+
+@rule
+def recognize_l2_normalization(b: Builder, op: ops.Mul | ops.Div) -> Value | Skip | None:
+    """x * rsqrt(max(sum(x * x), 1e-12))  ->  l2_normalization(x)"""
+    root = ops.Rsqrt if isinstance(op, ops.Mul) else ops.Sqrt
+    for x, norm in [(op.x, op.y), (op.y, op.x)][: 1 + op.commutative]:
+        if not isinstance(norm.producer, root):
+            continue
+        floor = norm.producer.data.producer
+        if not isinstance(floor, ops.Maximum) or (pair := with_number(floor)) is None:
+            continue
+        squares = _reduces_rows(pair[0].producer, ops.Sum)
+        if squares is None or _squared(squares.producer) is not x:
+            continue
+        if not math.isclose(pair[1], _KERNEL_EPSILON, rel_tol=1e-6):
+            return Skip(f"its epsilon is {pair[1]:g}, and the kernel's is {_KERNEL_EPSILON:g}")
+        return b.activate(b.add(ops.L2Normalization(x)), op.activation)
+    return None
+
+
+@rule
+def recognize_l2_pool(b: Builder, op: ops.Sqrt) -> Value | None:
+    """sqrt(average_pool(x * x))  ->  l2_pool(x)"""
+    pool = sole_producer(op.x)
+    if not isinstance(pool, ops.AveragePool2D) or not is_unclamped(pool):
+        return None
+    x = _squared(pool.x.producer)
+    return x and b.add(ops.L2Pool2D.create([x], pool.attributes), op.output.type)
+
+
+@rule
+def recognize_softmax(b: Builder, op: ops.Div) -> Value | None:
+    """exp(x - max(x)) / sum(exp(x - max(x)))  ->  softmax(x)"""
+    exp = op.x.producer
+    if not isinstance(exp, ops.Exp) or _reduces_rows(op.y.producer, ops.Sum) is not op.x:
+        return None
+    x, shift = exp.x, exp.x.producer
+    is_shift = isinstance(shift, ops.Sub) and is_unclamped(shift)
+    if (
+        is_shift
+        and shift
+        and _reduces_rows(shift.operands[1].producer, ops.ReduceMax) is shift.data
+    ):
+        x = shift.data
+    return b.activate(b.add(ops.Softmax(x)), op.activation)
+
+
+RULES = [center_before_scaling, recognize_l2_normalization, recognize_l2_pool, recognize_softmax]

@@ -1,0 +1,99 @@
+"""Moves whole regions of ops across a transposition or a reshape, where fewer of those remain."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+from tucano.ir import Graph, Note, Op, Value
+from tucano.ir.graph import is_dead
+from tucano.ops import Builder
+from tucano.transforms.goal import Goal
+from tucano.transforms.layouts import Change, change_of
+
+# An op is looked at for no more layouts than this, which keeps the search linear.
+_MOST_TRIES = 3
+
+
+def move_regions(graph: Graph, goal: Goal, notes: list[Note]) -> bool:
+    """Returns whether any region moved."""
+    tried: defaultdict[Op, set[Hashable]] = defaultdict(set)
+    changed = False
+    for seed, change in [(op, change) for op in graph if (change := change_of(op))]:
+        if seed.graph is None or not change.applied_by(seed):
+            continue
+        region = _grow(seed.output, change, tried)
+        if region and _gain(region, change) > 0:
+            notes.append(Note("rewritten", f"move ops across {seed.name}", seed.label))
+            _move(Builder(graph, notes), region, change, goal)
+            changed = True
+    return changed
+
+
+def _grow(start: Value, change: Change, tried: defaultdict[Op, set[Hashable]]) -> dict[Op, None]:
+    """The ops that hang together with this value in the outer layout, and could leave it."""
+    region: dict[Op, None] = {}
+    values, seen = [start], {start}
+    for value in values:
+        producer = value.producer
+        neighbours = [user for user, _ in value.uses]
+        if producer is None or not change.applied_by(producer):
+            inside = producer is not None and change.admits(producer)
+            if producer is None or not inside or not change.keeps_layout(producer):
+                continue
+            neighbours.append(producer)
+        for op in neighbours:
+            if op in region or change.key in tried[op] or len(tried[op]) >= _MOST_TRIES:
+                continue
+            if not change.admits(op) or not (op is producer or value in change.carried(op)):
+                continue
+            tried[op].add(change.key)
+            region[op] = None
+            for near in (*change.carried(op), *(op.outputs if change.keeps_layout(op) else ())):
+                if near not in seen and near.constant is None:
+                    seen.add(near)
+                    values.append(near)
+    return region
+
+
+def _gain(region: dict[Op, None], change: Change) -> int:
+    """How many fewer ops there are once the region has moved."""
+    results = {value for op in region if change.keeps_layout(op) for value in op.outputs}
+    operands = {value for op in region for value in change.carried(op) if value.constant is None}
+    gain = 0
+    for value in operands - results:
+        is_private = all(user in region for user, _ in value.uses)
+        if change.applied_by(value.producer):
+            gain += all(user in region or change.undone_by(user) for user, _ in value.uses)
+        elif not change.can_undo():
+            return 0
+        elif not (is_private and change.merges_with(value.producer, value)):
+            gain -= 1
+    for value in results:
+        outside = [user for user in value.users if user not in region]
+        gain += sum(map(change.undone_by, outside))
+        gain -= not all(change.undone_by(op) or change.merges_with(op, value) for op in outside)
+    return gain
+
+
+def _move(b: Builder, region: dict[Op, None], change: Change, goal: Goal) -> None:
+    """Each op moves by itself; the changes between two of them cancel as they appear."""
+    graph, leftovers = b.graph, []
+    for op in region:
+        b.move_before(op)
+        b.origins, mark = op.origins, op.previous
+        results = change.move(b, op)
+        while (mark := mark.next) is not op:
+            goal.inherit(mark, op)
+        graph.erase(op)
+        leftovers += [value.producer for value in (*op.operands, *results)]
+        for old, new in zip(op.outputs, results, strict=True):
+            new.name = old.name
+            old.replace_uses(new)
+            for user in new.users if change.keeps_layout(op) and new.producer else ():
+                if change.undone_by(user) and user.data is new:
+                    user.output.replace_uses(new.producer.data)  # type: ignore[union-attr]
+                    graph.erase(user)
+    for leftover in leftovers:
+        if leftover is not None and leftover.graph and leftover not in region and is_dead(leftover):
+            graph.erase(leftover)

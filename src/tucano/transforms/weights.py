@@ -1,0 +1,251 @@
+"""Constant scales and shifts, folded into the weights and bias of the layer before or after."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import Array, Op, Value
+from tucano.ops import Activation, Builder, Padding
+from tucano.rewrite import Skip, rule
+from tucano.transforms.matching import (
+    Linear,
+    View,
+    along_rows,
+    as_linear,
+    fits_in,
+    is_moderate,
+    is_plain_constant,
+    is_unclamped,
+    magnitude,
+    rebuilt,
+    sole_producer,
+    split_constant,
+)
+
+# Terms up to this size may cancel: what float32 then loses is about 1e-5.
+_LARGEST_CANCELLING = 256
+# Moving a shift across weights reads all of them.
+_MOST_WEIGHTS_READ = 1 << 24
+# A second copy of this many weights costs less than an operator.
+_FEW_WEIGHTS = 32
+_LONGEST_WAY = 4
+
+
+def _obstacle_to_scaling(layer: ops.Affine, scale: Array) -> Skip | None:
+    tensor = layer.weights.constant
+    if tensor is None or not is_plain_constant(layer.weights):
+        return Skip("the weights are computed, quantized or compressed")
+    if len(layer.weights.uses) > 1 and tensor.size > _FEW_WEIGHTS:
+        return Skip("other layers share the weights")
+    return None if is_moderate(scale) else Skip("the scale is so extreme that weights would suffer")
+
+
+def _has_plain_bias(layer: ops.Affine) -> bool:
+    return layer.bias is None or is_plain_constant(layer.bias)
+
+
+def _bias(layer: ops.Affine) -> Array | None:
+    array = None if layer.bias is None else layer.bias.array
+    return None if array is None else array.astype(np.float64).reshape(-1)
+
+
+def _times(b: Builder, weights: Value, scale: Array) -> Value:
+    return b.add(ops.Mul(weights, b.constant(scale, weights.dtype)), weights.type)
+
+
+def _per_channel(array: Array, layer: ops.Affine) -> Array | None:
+    channels = layer.channels
+    if not isinstance(channels, int) or not channels:
+        return None
+    return along_rows(array, layer.output.type.shape, channels)
+
+
+def _output_changes(
+    b: Builder, layer: ops.Affine, scale: Array | None, shift: Array | None
+) -> dict[str, Any] | Skip:
+    """The weights and bias with which the layer gives its result times `scale` plus `shift`."""
+    if not _has_plain_bias(layer):
+        return Skip("the bias is computed or compressed")
+    bias, changes = _bias(layer), {}
+    if scale is not None:
+        if obstacle := _obstacle_to_scaling(layer, scale):
+            return obstacle
+        trailing = len(layer.layout.tflite) - 1 - layer.layout.output_axis
+        changes["weights"] = _times(b, layer.weights, scale.reshape(-1, *[1] * trailing))
+        bias = None if bias is None else bias * scale
+    if shift is not None:
+        total = shift if bias is None else bias + shift
+        if magnitude(shift) > _LARGEST_CANCELLING * max(magnitude(total), 1):
+            return Skip("the bias and the shift nearly cancel")
+        bias = total
+    if bias is not None:
+        changes["bias"] = b.constant(np.array(bias), layer.x.dtype)
+    return changes
+
+
+@rule
+def fold_into_layer_before(b: Builder, op: ops.Arithmetic | ops.Neg) -> Value | Skip | None:
+    """conv(x, w, bias) * s + t  ->  conv(x, w * s, bias * s + t)"""
+    x = op.y if isinstance(op, ops.Arithmetic) and op.x.constant is not None else op.x
+    layer = x.producer
+    if not isinstance(layer, ops.Affine) or layer.is_quantized or not (linear := as_linear(op)):
+        return None
+    scale, shift = (None if part is None else _per_channel(part, layer) for part in linear[1:])
+    if (scale is None, shift is None) != (linear.scale is None, linear.shift is None):
+        return Skip("the constant varies along more than the channels")
+    if not x.has_one_use:
+        return Skip(f"the result of {layer.name} has other users")
+    after = op.activation if isinstance(op, ops.Arithmetic) else Activation.NONE
+    if not is_unclamped(layer):
+        passes_relu = shift is None and scale is not None and (scale > 0).all()
+        if not (passes_relu and layer.activation is Activation.RELU and is_unclamped(op)):
+            return None
+        after = Activation.RELU
+    elif after is not Activation.NONE and isinstance(layer, ops.Conv3DTranspose):
+        return None
+    if isinstance(changes := _output_changes(b, layer, scale, shift), Skip):
+        return changes
+    return rebuilt(b, layer, activation=after, **changes)
+
+
+@rule
+def use_stored_bias(b: Builder, op: ops.Add) -> Value | None:
+    """A vector that is stored with a range or in fewer bits can be a missing bias as it is."""
+    for x, bias in (op.x, op.y), (op.y, op.x):
+        stored = bias.producer
+        if isinstance(stored, ops.FakeQuant | ops.Dequantize) and stored.x.constant is not None:
+            layer = sole_producer(x)
+            if not isinstance(layer, ops.Affine) or layer.bias is not None:
+                continue
+            if is_unclamped(layer) and bias.type.shape == (layer.channels,):
+                return b.activate(rebuilt(b, layer, bias=bias), op.activation)
+    return None
+
+
+def _way_to_layer(value: Value, length: int) -> list[tuple[Op, int]] | None:
+    """The ops that a factor passes on its way up to a layer, each with the operand to follow."""
+    op = sole_producer(value)
+    if isinstance(op, ops.Affine):
+        return [(op, 0)] if is_unclamped(op) and op.weights.constant is not None else None
+    if not length or not isinstance(op, View | ops.Transpose | ops.BatchMatMul):
+        return None
+    for position in (0, 1) if isinstance(op, ops.BatchMatMul) else (0,):
+        operand = op.operands[position]
+        if operand.has_one_use and (way := _way_to_layer(operand, length - 1)):
+            return [*way, (op, position)]
+    return None
+
+
+@rule
+def fold_factor_into_distant_layer(b: Builder, op: ops.Mul | ops.Div) -> Value | Skip | None:
+    """The scale of attention scores goes into the weights that make the queries."""
+    if (pair := split_constant(op)) is None or not is_unclamped(op):
+        return None
+    x, c = pair
+    if not isinstance(x.producer, View | ops.Transpose | ops.BatchMatMul) or not x.has_one_use:
+        return None
+    way, linear = _way_to_layer(x, _LONGEST_WAY), as_linear(op)
+    if way is None or linear is None or linear.scale is None or linear.scale.size != 1:
+        return None
+    layer = way[0][0]
+    if not fits_in(c.type.shape, x.type.shape) or not isinstance(layer, ops.Affine):
+        return None
+    if isinstance(changes := _output_changes(b, layer, linear.scale.reshape(1), None), Skip):
+        return changes
+    result = rebuilt(b, layer, **changes)
+    for step, position in way[1:]:
+        result = rebuilt(b, step, **{step.operand_names[position]: result})
+    return result
+
+
+def _spread_over_weights(layer: ops.Affine, array: Array, x: Value) -> Array | None:
+    """A constant that applies to `x`, shaped so that each weight meets the entry of its input."""
+    shape, order = layer.weights.type.static_shape, layer.layout.tflite
+    if shape is None or 0 in shape:
+        return None
+    depth = shape[1] if isinstance(layer, ops.FullyConnected) else layer.x.dims(len(order))[-1]
+    if not isinstance(depth, int) or (row := along_rows(array, x.type.shape, depth)) is None:
+        return None
+    if "I" not in order:
+        return row.repeat(shape[-1] // depth)
+    if (part := shape[order.index("I")]) == depth:
+        return row.reshape(-1, *[1] * (len(order) - 1 - order.index("I")))
+    if not isinstance(layer, ops.Conv2D):
+        return None
+    return row.reshape(-1, 1, 1, part).repeat(shape[0] * part // depth, 0)
+
+
+def _sees_no_padding(layer: ops.Affine) -> bool:
+    if not isinstance(layer, ops.Convolution):
+        return True
+    if isinstance(layer, ops.TransposedConvolution):
+        return False
+    return layer.padding is Padding.VALID or all(size == 1 for size in layer.window().sizes)
+
+
+def _shifted_bias(layer: ops.Affine, shift: Array) -> Array | Skip:
+    tensor = layer.weights.constant
+    if not _sees_no_padding(layer):
+        return Skip("the padding would be shifted too")
+    if tensor is None or not is_plain_constant(layer.weights) or not _has_plain_bias(layer):
+        return Skip("the weights or the bias are computed, quantized or compressed")
+    if tensor.size > _MOST_WEIGHTS_READ:
+        return Skip("the weights are too large to be read for it")
+    terms = tensor.numpy() * shift.astype(tensor.dtype.numpy)
+    inputs = tuple(axis for axis in range(terms.ndim) if axis != layer.layout.output_axis)
+    change = terms.sum(inputs, np.float64)
+    largest = max(magnitude(np.abs(terms, out=terms).sum(inputs)), magnitude(shift))
+    if not largest <= _LARGEST_CANCELLING:
+        return Skip("the shift is so large that precision would be lost")
+    return np.asarray(change if (bias := _bias(layer)) is None else bias + change)
+
+
+def _feeds_only_layers(value: Value) -> bool:
+    return len(value.uses) <= 8 and all(
+        isinstance(user, ops.Affine)
+        and user.operand_names[position] == "x"
+        and is_plain_constant(user.weights)
+        for user, position in value.uses
+    )
+
+
+@rule
+def fold_into_layer_after(b: Builder, layer: ops.Affine) -> Value | Skip | None:
+    """conv(x * s + t, w, bias)  ->  conv(x, w * s, bias + conv(t, w))"""
+    value, view = layer.x, layer.x.producer
+    if isinstance(view, View) and view.x.has_one_use:
+        value = view.x
+    op = value.producer
+    if not isinstance(op, ops.Arithmetic | ops.Neg) or not is_unclamped(op) or op.is_quantized:
+        return None
+    linear: Linear | None = as_linear(op)
+    if linear is None or linear.x.type.shape is None or linear.x.type != value.type:
+        return None
+    if not _feeds_only_layers(layer.x):
+        return Skip(f"other ops need the result of {op.name} too")
+    changes = {}
+    if linear.shift is not None:
+        if (shift := _spread_over_weights(layer, linear.shift, value)) is None:
+            return None
+        if isinstance(bias := _shifted_bias(layer, shift), Skip):
+            return bias
+        changes["bias"] = b.constant(bias, value.dtype)
+    if linear.scale is not None:
+        if (scale := _spread_over_weights(layer, linear.scale, value)) is None:
+            return None
+        if obstacle := _obstacle_to_scaling(layer, scale):
+            return obstacle
+        changes["weights"] = _times(b, layer.weights, scale)
+    x = linear.x if view is None or view is op else rebuilt(b, view, x=linear.x)
+    return rebuilt(b, layer, x=x, **changes)
+
+
+RULES = [
+    fold_into_layer_before,
+    use_stored_bias,
+    fold_factor_into_distant_layer,
+    fold_into_layer_after,
+]

@@ -1,0 +1,29 @@
+import os
+
+import pytest
+
+from tests.support import assert_close, build_model, evaluate, op_counts
+from tests.support.random_graphs import Backend, RandomGraph, random_inputs
+from tucano.transforms import optimize
+
+GRAPHS = 25 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
+
+
+def check_random_graph(seed):
+    inputs = random_inputs(seed)
+    model = build_model(
+        lambda b, *xs: RandomGraph(Backend(b), seed).build(xs, 3 + seed % 10),
+        *inputs,
+        open_axes=[0] * (seed % 3 == 1),
+    )
+    model.main.remove_dead_ops()
+    expected, before = evaluate(model, inputs), op_counts(model).total()
+    optimize(model, for_tensorflow=seed % 7 == 0)
+    assert_close(evaluate(model, inputs), expected, 1e-4)
+    assert op_counts(model).total() <= before
+
+
+@pytest.mark.parametrize("first", range(0, GRAPHS, 25))
+def test_random_graphs_keep_their_values_and_never_grow(first):
+    for seed in range(first, first + 25):
+        check_random_graph(seed)
