@@ -1,0 +1,159 @@
+"""Dense layers and convolutions, with their weights back in TensorFlow's axis order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tucano import ops
+from tucano.errors import UnsupportedError
+from tucano.ir import Symbol, TensorType, Value
+from tucano.ir.dims import fresh_dims
+from tucano.ops import Builder
+from tucano.ops.enums import Padding
+from tucano.rewrite import rule
+from tucano.tf.export.elementwise import clamped
+from tucano.tf.export.indexing import dilated
+from tucano.tf.export.nodes import node
+
+
+def _finish(b: Builder, op: ops.Affine, y: Value) -> Value:
+    if op.bias is not None:
+        vectors = op.bias.type.shape == (op.channels,) and len(y.type.shape or ()) > 1
+        y = node(b, "BiasAdd", [y, op.bias], y.type) if vectors else y + op.bias
+    return clamped(b, y, op.activation)
+
+
+def _is_stored(weights: Value) -> bool:
+    producer = weights.producer
+    return (producer.x if isinstance(producer, ops.FakeQuant) else weights).constant is not None
+
+
+@rule
+def fully_connected(b: Builder, op: ops.FullyConnected) -> Value:
+    x, (units, depth) = op.x, op.weights.dims(2)
+    stored = _is_stored(op.weights)
+    weights = b.transpose(op.weights, [1, 0]) if stored else op.weights
+    if op.keep_num_dims and (x.type.shape is None or x.rank > 2):
+        y = node(b, "BatchMatMulV2", [x, weights], op.output.type, adj_y=not stored)
+        return _finish(b, op, y)
+    if x.type.shape is None or x.shape[1:] != (depth,):
+        x = b.reshape(x, [-1, b.dim(op.weights, 1)])
+    type = x.type.with_shape((x.dims(2)[0], units))
+    y = _finish(b, op, node(b, "MatMul", [x, weights], type, transpose_b=not stored))
+    return b.reshape(y, [-1]) if op.keep_num_dims and op.x.rank == 1 else y
+
+
+def _spatial(sizes: Sequence[int]) -> list[int]:
+    return [1, *sizes, 1]
+
+
+def _convolve(
+    b: Builder,
+    op: ops.Convolution,
+    name: str,
+    inputs: list[Value],
+    type: TensorType,
+    **more: object,
+) -> Value:
+    attrs = {"strides": _spatial(op.strides), "padding": op.padding.name, **more}
+    return node(b, name, inputs, type, **attrs)
+
+
+def _dilations(op: ops.Convolution) -> dict[str, list[int]]:
+    return {"dilations": _spatial(op.dilations)} if max(op.dilations) > 1 else {}
+
+
+@rule
+def conv_2d(b: Builder, op: ops.Conv2D) -> Value:
+    filters = b.transpose(op.weights, op.layout.to_tensorflow)
+    return _finish(
+        b, op, _convolve(b, op, "Conv2D", [op.x, filters], op.output.type, **_dilations(op))
+    )
+
+
+@rule
+def depthwise_conv_2d(b: Builder, op: ops.DepthwiseConv2D) -> Value:
+    """TensorFlow's CPU kernel has no dilation, and wants equal strides."""
+    sizes = op.x.dims(4)[1:3]
+    if op.dilations == (1, 1) and op.stride_h == op.stride_w:
+        inputs = [op.x, _depthwise_filters(b, op)]
+        y = _convolve(b, op, "DepthwiseConv2dNative", inputs, op.output.type)
+    elif op.strides == (1, 1) and Symbol not in map(type, (*sizes, *op.weights.dims(4))):
+        y = _in_phases(b, op, sizes)  # type: ignore[arg-type]
+    else:
+        one_group_each = b.transpose(op.weights, [1, 2, 0, 3])
+        y = _convolve(b, op, "Conv2D", [op.x, one_group_each], op.output.type, **_dilations(op))
+    return _finish(b, op, y)
+
+
+def _depthwise_filters(b: Builder, op: ops.DepthwiseConv2D) -> Value:
+    _, height, width, channels = b.dims(op.weights)
+    depth = b.dim(op.x, 3) if op.x.type.shape else b.shape_of(op.x)[3]
+    shape = [height, width, depth, channels // depth]
+    fake = op.weights.producer
+    if not (isinstance(fake, ops.FakeQuant) and _is_stored(op.weights) and isinstance(depth, int)):
+        return b.reshape(op.weights, shape)
+    stored = b.reshape(fake.x, shape)
+    if fake.axis is None:
+        return b.add(fake.replaced(x=stored))
+    # The ranges run along two of TensorFlow's axes at once.
+    flat = node(b, "Reshape", [stored, b.vector(b.dims(fake.x))], fake.x.type)
+    return b.reshape(b.add(fake.replaced(x=flat)), shape)
+
+
+def _in_phases(b: Builder, op: ops.DepthwiseConv2D, sizes: Sequence[int]) -> Value:
+    """A dilated convolution is a plain one over each phase of the image."""
+    paddings, crops = [], []
+    for size, (before, after), rate in zip(
+        sizes, op.window().pads(sizes), op.dilations, strict=True
+    ):
+        surplus = -(size + before + after) % rate
+        paddings.append([before, after + surplus])
+        crops.append([0, surplus])
+    block = b.vector(op.dilations)
+    phases = b.add(ops.SpaceToBatch(op.x, block, b.constant(paddings)))
+    plain = op.replaced(x=phases, padding=Padding.VALID, dilation_h_factor=1, dilation_w_factor=1)
+    inputs = [phases, _depthwise_filters(b, op)]
+    y = _convolve(b, plain, "DepthwiseConv2dNative", inputs, plain.infer())
+    return b.add(ops.BatchToSpace(y, block, b.constant(crops)))
+
+
+def _spread_filters(b: Builder, op: ops.Convolution) -> Value:
+    """TensorFlow's 3-D kernels have no dilation on the CPU, so zeros go between the weights."""
+    filters = b.transpose(op.weights, op.layout.to_tensorflow)
+    return dilated(b, filters, [*op.dilations, 1, 1], b.constant(0, filters.dtype))
+
+
+@rule
+def conv_3d(b: Builder, op: ops.Conv3D) -> Value:
+    return _finish(
+        b, op, _convolve(b, op, "Conv3D", [op.x, _spread_filters(b, op)], op.output.type)
+    )
+
+
+@rule
+def transposed_convolution(b: Builder, op: ops.TransposedConvolution) -> Value:
+    name = "Conv2DBackpropInput" if len(op.strides) == 2 else "Conv3DBackpropInputV2"
+    filters, window, rank = _spread_filters(b, op), op.window(), len(op.strides) + 2
+    given, wanted = op.x.dims(rank)[1:-1], op.output.dims(rank)[1:-1]
+    pairs = zip(window.output_sizes(wanted), given, strict=True)
+    if all(a == c or Symbol in (type(a), type(c)) for a, c in pairs):
+        inputs = [b.vector(op.output_shape), filters, op.x]
+        return _finish(b, op, _convolve(b, op, name, inputs, op.output.type))
+
+    # TensorFlow insists on sizes that the forward convolution could have had. The kernel cuts any
+    # size from the full result.
+    if Symbol in map(type, (*given, *wanted, *window.sizes)):
+        raise UnsupportedError(f"{op.output.type} does not fit {op.x.type}, and a size is open")
+    batch, channels = b.dim(op.x, 0), b.dim(filters, -2)
+    full = [(n - 1) * s + k for n, s, k in zip(given, op.strides, window.spans, strict=True)]
+    inputs = [b.vector([batch, *full, channels]), filters, op.x]  # type: ignore[list-item]
+    shape = (op.x.shape[0], *full, op.channels) if op.x.type.shape else fresh_dims(rank)
+    y = _convolve(b, op, name, inputs, op.x.type.with_shape(shape), padding="VALID")
+    starts = [before for before, _ in window.pads(wanted)]  # type: ignore[arg-type]
+    missing = [max(s + w - f, 0) for s, w, f in zip(starts, wanted, full, strict=True)]  # type: ignore[type-var]
+    y = b.pad(y, [[0, 0], *([0, amount] for amount in missing), [0, 0]])  # type: ignore[list-item]
+    return _finish(b, op, b.slice(y, [0, *starts, 0], [-1, *wanted, -1]))  # type: ignore[list-item]
+
+
+RULES = [fully_connected, conv_2d, depthwise_conv_2d, conv_3d, transposed_convolution]

@@ -1,0 +1,34 @@
+"""FakeQuant, whose TensorFlow forms know only one range, or one for each index of the last axis."""
+
+from __future__ import annotations
+
+from tucano.ir import Value
+from tucano.ops import Builder, FakeQuant
+from tucano.rewrite import rule
+from tucano.tf.export.nodes import node, pinned
+
+
+@rule
+def fake_quant(b: Builder, op: FakeQuant) -> Value:
+    grid = {"num_bits": op.num_bits, "narrow_range": op.narrow_range}
+    if op.axis is None and op.min < op.max:  # type: ignore[operator]
+        return node(b, "FakeQuantWithMinMaxArgs", [op.x], op.x.type, min=op.min, max=op.max, **grid)
+    ranges = pinned(b, op.min), pinned(b, op.max)
+    if op.axis is None:
+        return node(b, "FakeQuantWithMinMaxVars", [op.x, *ranges], op.x.type, **grid)
+    order = list(range(op.x.rank))
+    order[op.axis], order[-1] = order[-1], order[op.axis]
+    x = _swapped(b, op.x, order)
+    rounded = node(b, "FakeQuantWithMinMaxVarsPerChannel", [x, *ranges], x.type, **grid)
+    return _swapped(b, rounded, order)
+
+
+def _swapped(b: Builder, x: Value, order: list[int]) -> Value:
+    """A node, so that it is not folded: weights stay stored in the order in which they are used."""
+    if order == sorted(order):
+        return x
+    type = x.type.with_shape(x.shape[axis] for axis in order)
+    return node(b, "Transpose", [x, b.vector(order)], type)
+
+
+FAKE_QUANT_RULES = [fake_quant]
