@@ -110,7 +110,12 @@ def global_batch_norm(
 def local_response_normalization(
     b: Builder, x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float
 ) -> Value:
-    return b.add(ops.LocalResponseNormalization(x, depth_radius, bias, alpha, beta))
+    normalization = ops.LocalResponseNormalization(x, depth_radius, bias, alpha, beta)
+    if min(bias, alpha) >= 0 or beta == 1 or beta % 1:
+        return b.add(normalization)
+    # TensorFlow takes the power by way of a logarithm, so a negative base gives NaN.
+    root = b.add(normalization.replaced(beta=0.5))
+    return b.select(b.equal(root, root), b.add(normalization), root)
 
 
 @decomposes("L2Loss")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -35,55 +34,41 @@ def suppress(
     return [b.gather(b.pad(order, [(0, 1)]), places), kept]
 
 
-def _suppress_in_a_loop(
-    b: Builder, scores: Value, limit: Value, floor: Value, decay: Callable[[Value, Value], Value]
+def _suppress_softly(
+    b: Builder, boxes: Value, scores: Value, limit: Value, floor: Value, sigma: Value
 ) -> list[Value]:
-    """Indices and scores, padded to `limit`, and their count.
+    """Indices and scores, padded to `limit`, and their count, where overlap only lowers a score.
 
-    `decay(scores, chosen)` gives the scores once a box has been chosen.
+    A loop, because the kernel takes equal scores in no fixed order.
     """
+    corners = b.split(boxes, 2, 1)
+    low, high = b.minimum(*corners), b.maximum(*corners)
+    areas, rate = b.prod(high - low, 1), -0.5 / sigma
     positions, slots = b.range(b.dim(scores, 0)), b.range(limit)
-
-    def priority(current: Value) -> Value:
-        # Decay raises a negative score, but TensorFlow's queue keeps such a box in its place.
-        return b.select(current > floor, b.minimum(current, scores), -math.inf)
 
     def more(count: Value, current: Value, *_: Value) -> Value:
         return (count < limit) & b.any(current > floor)
 
     def choose(count: Value, current: Value, indices: Value, kept: Value) -> list[Value]:
-        best, here = b.add(ops.ArgMax(priority(current), b.constant(0))), b.equal(slots, count)
-        rest = b.select(
-            b.equal(positions, best) | ~(current > floor), -math.inf, decay(current, best)
-        )
-        chosen = b.select(here, best, indices), b.select(here, b.gather(current, best), kept)
-        return [count + 1, rest, *chosen]
+        # Decay raises a negative score, but TensorFlow's queue keeps such a box in its place.
+        alive = current > floor
+        priorities = b.select(alive, b.minimum(current, scores), -math.inf)
+        best = b.add(ops.ArgMax(priorities, b.constant(0)))
+        sides = b.minimum(high, b.gather(high, best)) - b.maximum(low, b.gather(low, best))
+        shared = b.prod(b.relu(sides), 1)
+        iou = b.select(shared > 0, shared / (areas + b.gather(areas, best) - shared), 0)
+        decayed = current * b.exp(rate * iou * iou)
+        here = b.equal(slots, count)
+        return [
+            count + 1,
+            b.select(alive & b.not_equal(positions, best), decayed, -math.inf),
+            b.select(here, best, indices),
+            b.select(here, b.gather(current, best), kept),
+        ]
 
     blank = b.fill([limit], 0, DType.INT32), b.fill([limit], 0)
     count, _, indices, kept = b.while_loop(more, choose, [b.constant(0), scores, *blank])
     return [indices, kept, count]
-
-
-def _suppress_softly(
-    b: Builder, boxes: Value, scores: Value, limit: Value, floor: Value, sigma: Value
-) -> list[Value]:
-    """Overlap lowers a score. Unlike the kernel, TensorFlow then ignores the IoU threshold."""
-    corners = b.split(boxes, 2, 1)
-    low, high = b.minimum(*corners), b.maximum(*corners)
-    areas, rate = b.prod(high - low, 1), -0.5 / sigma
-
-    def decay(current: Value, chosen: Value) -> Value:
-        sides = b.minimum(high, b.gather(high, chosen)) - b.maximum(low, b.gather(low, chosen))
-        shared = b.prod(b.relu(sides), 1)
-        iou = b.select(shared > 0, shared / (areas + b.gather(areas, chosen) - shared), 0)
-        return current * b.exp(rate * iou * iou)
-
-    return _suppress_in_a_loop(b, scores, limit, floor, decay)
-
-
-def _limit(b: Builder, limit: Value, scores: Value, padded: bool) -> Value:
-    """Where nothing is padded, a huge limit stands for none, and must not be allocated."""
-    return limit if padded else b.minimum(limit, b.dim(scores, 0))
 
 
 @decomposes("NonMaxSuppression", *(f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)))
@@ -102,7 +87,8 @@ def non_max_suppression(
     iou, floor, sigma = [b.cast(t, DType.FLOAT32) for t in thresholds] + defaults[len(thresholds) :]
     dtype = scores.dtype
     boxes, scores = (b.cast(ranked(b, *pair), DType.FLOAT32) for pair in ((boxes, 2), (scores, 1)))
-    limit = _limit(b, limit, scores, pad_to_max_output_size)
+    if not pad_to_max_output_size:  # a huge limit stands for none, and must not be allocated
+        limit = b.minimum(limit, b.dim(scores, 0))
 
     def hard() -> list[Value]:
         indices, count = suppress(b, boxes, scores, limit, iou, floor)
@@ -117,16 +103,3 @@ def non_max_suppression(
     return {"V4": [indices, count], "V5": [indices, b.cast(kept, dtype), count]}.get(
         op[-2:], [indices]
     )
-
-
-@decomposes("NonMaxSuppressionWithOverlaps")
-def suppression_by_overlaps(
-    b: Builder, overlaps: Value, scores: Value, limit: Value, threshold: Value, floor: Value
-) -> Value:
-    def decay(current: Value, chosen: Value) -> Value:
-        return b.select(b.gather(overlaps, chosen, 1) > threshold, -math.inf, current)
-
-    indices, _, count = _suppress_in_a_loop(
-        b, scores, _limit(b, limit, scores, False), floor, decay
-    )
-    return b.slice(indices, [0], [count])
