@@ -1,0 +1,72 @@
+"""What formulas over real numbers share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from tucano.errors import UnsupportedError
+from tucano.ir import DType, Value
+from tucano.ops import Builder
+from tucano.tf.lower.core.special import polynomial
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+LARGEST = float(np.finfo(np.float32).max)
+_JUST_BELOW_HALF = 0.5 - 2**-25
+
+
+def real_valued(function: F) -> F:
+    """Refuse complex operands, and give 16-bit floats the intermediate precision of float32."""
+
+    @wraps(function)
+    def lowering(b: Builder, *inputs: Value, **attributes: Any) -> Any:
+        if any(x.dtype.is_complex for x in inputs):
+            remedy = "Compute it from the real and imaginary parts."
+            raise UnsupportedError("it is decomposed for real numbers only", remedy)
+        half = next((x.dtype for x in inputs if x.dtype.is_float and x.dtype.bits < 32), None)
+        wide = [b.cast(x, DType.FLOAT32) if x.dtype is half else x for x in inputs]
+        results = function(b, *wide, **attributes)
+        results = [results] if isinstance(results, Value) else results
+        return [b.cast(y, half) if half and y.dtype is DType.FLOAT32 else y for y in results]
+
+    return cast("F", lowering)
+
+
+def power_series(x: Value, coefficients: Sequence[float]) -> Value:
+    """The constant term comes first."""
+    return polynomial(x, coefficients[::-1])
+
+
+def overflowing(b: Builder, magnitude: Value) -> Value:
+    """The builtin arithmetic kernels stop at the largest float, where TensorFlow gives infinity."""
+    return b.select(magnitude >= LARGEST, math.inf, magnitude)
+
+
+def with_sign_of(b: Builder, x: Value, magnitude: Value) -> Value:
+    return b.select(x < 0, -magnitude, magnitude)
+
+
+def is_finite(b: Builder, x: Value) -> Value:
+    return b.abs(x) < math.inf
+
+
+def round_half_away(b: Builder, x: Value) -> Value:
+    return b.sign(x) * b.floor(b.abs(x) + _JUST_BELOW_HALF)
+
+
+def truncate(b: Builder, x: Value) -> Value:
+    return b.sign(x) * b.floor(b.abs(x))
+
+
+def divide_or_zero(b: Builder, x: Value | float, y: Value) -> Value:
+    zero = b.equal(y, 0)
+    return b.select(zero, 0, x / b.select(zero, 1, y))
+
+
+def lowest(dtype: DType) -> float:
+    return -math.inf if dtype.is_float else dtype.limits[0]

@@ -1,0 +1,184 @@
+"""Special functions: Bessel, the inverse error function, and the gamma and zeta families."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tucano.ir import Value
+from tucano.ops import Builder
+from tucano.tf.lower.core.special import lgamma, log1p
+from tucano.tf.lower.extra.floats import overflowing, power_series, real_valued, with_sign_of
+from tucano.tf.lower.registry import decomposes
+
+# With w = -log(1 - x * x), Chebyshev fits of erfinv(x) / x in w - 2.5 for w below 5,
+# and of erfinv(x) / (x * sqrt(w)) in 1 / sqrt(w) - 0.25 from there to the least float32.
+_ERFINV_CENTRE = (
+    *(1.50140935, 0.246640766, -0.00417734652, -0.00125375888, 0.00021831298),
+    *(-4.38034671e-06, -3.45477951e-06, 3.42224709e-07, 2.26059776e-08),
+)
+_ERFINV_TAIL = (
+    *(0.959945937, -0.198187946, 0.0806488429, 0.564834636, -0.576626983, 6.22580478),
+    *(37.6863877, 25.6439791, -880.723669, -939.548244, 8207.74559),
+)
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66)  # of order 2, 4, 6 and so on
+# Asymptotic series start this far from zero; a recurrence bridges the gap.
+_SHIFT = 9
+_MOST_TERMS = 4000
+_CONVERGED = 2e-7
+
+
+def _scaled_bessel(b: Builder, size: Value, order: int) -> Value:
+    """I(x) * exp(-x), by the power series up to 10 and the asymptotic series beyond."""
+    powers = [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(20)]
+    near = power_series(0.25 * size * size, powers) * b.exp(-size)
+    ratios = [((2 * k - 1) ** 2 - 4 * order) / (8 * k) for k in range(1, 9)]
+    terms = np.cumprod([1 / math.sqrt(2 * math.pi), *ratios]).tolist()
+    far = power_series(1 / size, terms) / b.sqrt(size)
+    return b.select(size < 10, near * (0.5 * size) if order else near, far)
+
+
+@decomposes("BesselI0", "BesselI0e", "BesselI1", "BesselI1e", error="2e-6 relative")
+@real_valued
+def bessel(b: Builder, x: Value, *, op: str) -> Value:
+    size, order = b.abs(x), int("1" in op)
+    result = _scaled_bessel(b, size, order)
+    if not op.endswith("e"):
+        growth = b.exp(size)
+        result = b.select(growth < math.inf, result * growth, growth)
+    return with_sign_of(b, x, result) if order else result
+
+
+def _inverse_erf(b: Builder, x: Value, complement: Value) -> Value:
+    """`complement` is 1 - x * x, which the caller can give more exactly."""
+    w = -b.log(complement)
+    root = b.sqrt(w)
+    tail = root * power_series(1 / root - 0.25, _ERFINV_TAIL)
+    inside = x * b.select(w < 5, power_series(w - 2.5, _ERFINV_CENTRE), tail)
+    return b.select(complement > 0, inside, with_sign_of(b, x, b.constant(math.inf, x.dtype)))
+
+
+@decomposes("Erfinv", error="1e-6 relative")
+@real_valued
+def erfinv(b: Builder, x: Value) -> Value:
+    return _inverse_erf(b, x, (1 - x) * (1 + x))
+
+
+@decomposes("Ndtri", error="1e-6 relative")
+@real_valued
+def normal_quantile(b: Builder, p: Value) -> Value:
+    half = _inverse_erf(b, 2 * p - 1, 4 * p * (1 - p))
+    return b.select(b.abs(half) < math.inf, half * math.sqrt(2), half)
+
+
+def _sum_over_shifts(b: Builder, x: Value, term: Callable[[Value], Value]) -> Value:
+    return b.sum(term(b.expand_dims(x, -1) + np.arange(_SHIFT)), -1)
+
+
+def _is_pole(b: Builder, x: Value) -> Value:
+    return (x <= 0) & b.equal(x, b.floor(x))
+
+
+def _digamma(b: Builder, x: Value) -> Value:
+    positive = b.select(x > 0, x, 1 - x)
+    far = positive + _SHIFT
+    series = power_series(1 / (far * far), [0, *(v / (2 * k) for k, v in enumerate(_BERNOULLI, 1))])
+    psi = b.log(far) - 0.5 / far - series - _sum_over_shifts(b, positive, lambda t: 1 / t)
+    angle = math.pi * (x - b.round(x))
+    reflected = b.select(_is_pole(b, x), math.nan, psi - math.pi * b.cos(angle) / b.sin(angle))
+    return b.select(x < math.inf, b.select(x > 0, psi, reflected), x)
+
+
+@decomposes("Digamma", error="2e-6, relative above one")
+@real_valued
+def digamma(b: Builder, x: Value) -> Value:
+    return _digamma(b, x)
+
+
+def _hurwitz_zeta(b: Builder, s: Value, q: Value) -> Value:
+    """By Euler and Maclaurin. A negative q is first walked up to zero."""
+
+    def step(head: Value, q: Value) -> list[Value]:
+        return [b.select(pending(q), head + b.pow(q, -s), head), b.select(pending(q), q + 1, q)]
+
+    def pending(q: Value) -> Value:
+        return (q < _SHIFT) & b.not_equal(q, b.floor(b.minimum(q, 0)))
+
+    zeros = b.full_like(s + q, 0)
+    head, far = b.while_loop(lambda _, q: b.any(pending(q)), step, [zeros, zeros + q])
+    rising, tail = s / far, far / (s - 1) + 0.5
+    for k, bernoulli in enumerate(_BERNOULLI, 1):
+        tail += rising * (bernoulli / math.factorial(2 * k))
+        rising *= (s + (2 * k - 1)) * (s + 2 * k) / (far * far)
+    total = head + tail * b.pow(far, 1 - s) / far
+    total = b.select(q < math.inf, with_sign_of(b, total, overflowing(b, b.abs(total))), 0)
+    infinite = b.equal(s, 1) | (_is_pole(b, q) & b.equal(s % 2, 0))
+    undefined = (s < 1) | _is_pole(b, q) | ((q <= 0) & b.not_equal(s, b.floor(s)))
+    return b.select(infinite & (s >= 1), math.inf, b.select(undefined, math.nan, total))
+
+
+@decomposes("Zeta", error="1e-5 relative")
+@real_valued
+def zeta(b: Builder, s: Value, q: Value) -> Value:
+    return _hurwitz_zeta(b, s, q)
+
+
+@decomposes("Polygamma", error="1e-5, relative above one")
+@real_valued
+def polygamma(b: Builder, n: Value, x: Value) -> Value:
+    factor = (2 * (n % 2) - 1) * b.exp(lgamma(b, n + 1))
+    derivative = factor * _hurwitz_zeta(b, n + 1, x)
+    derivative = with_sign_of(b, derivative, overflowing(b, b.abs(derivative)))
+    result = b.select(b.equal(n, 0), _digamma(b, x), derivative)
+    return b.select((n >= 0) & b.equal(n, b.floor(n)), result, math.nan)
+
+
+def _until_converged(
+    b: Builder, step: Callable[..., list[Value]], change: Value, *state: Value
+) -> list[Value]:
+    """change, *state = step(k, change, *state) for k from one, until every change is small."""
+    return b.while_loop(
+        lambda k, change, *_: (k < _MOST_TERMS) & b.any(b.abs(change) > _CONVERGED),
+        lambda k, *xs: [k + 1, *step(k, *xs)],
+        [b.constant(1, change.dtype), change, *state],
+    )[2:]
+
+
+def _stirling_remainder(a: Value) -> Value:
+    terms = [v / (2 * k * (2 * k - 1)) for k, v in enumerate(_BERNOULLI, 1)]
+    return power_series(1 / (a * a), terms) / a
+
+
+@decomposes("Igamma", "Igammac", error="2e-5 for a up to 1e4")
+@real_valued
+def incomplete_gamma(b: Builder, a: Value, x: Value, *, op: str) -> Value:
+    """The lower part by its series where x is small, the upper by its continued fraction."""
+    ones, small = b.full_like(a + x, 1), x < a + 1
+    near, far = b.select(small, x, 0), b.select(small, a + 1e4, b.minimum(x, 1e30))
+
+    def add_term(k: Value, term: Value, total: Value) -> list[Value]:
+        term *= near / (a + k)
+        return [term, total + term]
+
+    def deepen(k: Value, change: Value, fraction: Value, c: Value, d: Value) -> list[Value]:
+        above, beside = k * (a - k), far - a + (2 * k + 1)
+        c, d = beside + above / c, 1 / (beside + above * d)
+        settled = b.select(b.abs(change) > _CONVERGED, c * d, 1)
+        return [settled - 1, fraction * settled, c, d]
+
+    (series,) = _until_converged(b, add_term, ones, ones)
+    first = 1 / (far - a + 1)
+    fraction = _until_converged(b, deepen, ones, first, ones * 1e30, first)[0]
+
+    # x^a exp(-x) / gamma(a). For a large a, Stirling's form keeps the big terms from cancelling.
+    excess = (x - a) / a
+    stirling = a * (log1p(b, excess) - excess) + 0.5 * b.log(a / (2 * math.pi))
+    direct = a * b.log(x) - x - lgamma(b, a)
+    weight = b.exp(b.select(a > _SHIFT, stirling - _stirling_remainder(a), direct))
+    part = b.select(small, weight * series / a, weight * fraction)
+    part = b.select((x > 0) & (x < math.inf), part, 0)
+    result = b.select(small if op == "Igamma" else ~small, part, 1 - part)
+    defined = b.select((a > 0) & (x >= 0), result, math.nan)
+    return b.select(b.equal(x, 0), 0, defined) if op == "Igamma" else defined
