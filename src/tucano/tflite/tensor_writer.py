@@ -8,6 +8,7 @@ import numpy as np
 
 from tucano.errors import UnsupportedError
 from tucano.ir import Array, Quantization, Tensor, TensorType, Value, constant
+from tucano.ops import ReadVariable
 from tucano.tflite import schema
 from tucano.tflite.buffers import PENDING, Buffers
 from tucano.tflite.options import dtype_code
@@ -45,7 +46,10 @@ class TensorList:
         return len(self.entries) - 1
 
     def define(self, value: Value, is_variable: bool = False) -> int:
-        index = self.add(Entry(value.type, 0, None, is_variable), value.label)
+        type = value.type
+        if isinstance(value.producer, ReadVariable) and type.static_shape is None:
+            type = type.with_shape(None)  # else the kernel would keep to the stored size
+        index = self.add(Entry(type, 0, None, is_variable), value.label)
         self._indices[value] = index
         return index
 
