@@ -119,7 +119,14 @@ def convert(
         if not fake_quant and not options.for_tensorflow:
             _drop_fake_quant(model)
         if lite or quantize or target_runtime:
-            prepare_tflite(model, runtime, optimizing=optimize, quantizer=quantizer, dump=dump)
+            prepare_tflite(
+                model,
+                runtime,
+                optimizing=optimize,
+                from_tflite=read.format == "tflite",
+                quantizer=quantizer,
+                dump=dump,
+            )
         elif options.for_tensorflow:
             prepare_tensorflow(model, optimizing=optimize, dump=dump)
         if any(attachments.values()):

@@ -65,20 +65,26 @@ def prepare_tflite(
     target: Target | None = None,
     *,
     optimizing: bool = True,
+    from_tflite: bool = False,
     quantizer: Callable[[Model], None] | None = None,
     dump: Path | None = None,
 ) -> None:
     """Leave only what the target's kernels run."""
     target = target or Target()
     optimizer = partial(optimize, allowed=_allowed_ops(target))
+    legalizer = partial(legalize, target=target, from_tflite=from_tflite)
     stages = Stages(model, dump)
+    if target.runtime is not None:
+        from tucano.legalize.targets import prepare
+
+        stages.run("prepare", partial(prepare, target=target))
     if optimizing:
         stages.run("optimize", optimizer)
-    if stages.run("legalize", partial(legalize, target=target, final=False)) and optimizing:
+    if stages.run("legalize", partial(legalizer, final=False)) and optimizing:
         stages.run("optimize", optimizer)
     if quantizer is not None:
         stages.run("quantize", quantizer)
-    stages.run("legalize", partial(legalize, target=target))
+    stages.run("legalize", legalizer)
 
 
 def _allowed_ops(target: Target) -> Callable[[type[Op]], bool]:

@@ -11,7 +11,6 @@ from tucano.api.sources import Source
 from tucano.errors import VerificationError, context
 from tucano.evaluate import Evaluator
 from tucano.ir import Array, Signature, Value
-from tucano.ir.literals import constant_tensor
 from tucano.ops import DetectionPostProcess
 from tucano.runtime import Remote, litert, tensorflow
 
@@ -88,6 +87,8 @@ class _GraphRunner(_RemoteRunner):
         assert program is not None
         self._program = program
         self._cuts = {cut.key: cut for cut in resolve_cuts(program, source.options)}
+        if any(cut.nodes is not program.nodes for cut in self._cuts.values()):
+            raise VerificationError("TensorFlow cannot be fed inside a function")
         model: Any = str(program.path)
         if program.kind != "SavedModel":
             model = program.library.whole_graph().SerializeToString()
@@ -102,15 +103,10 @@ class _GraphRunner(_RemoteRunner):
     def _fetch(
         self, signature: Signature, inputs: Sequence[Array], names: list[str]
     ) -> list[Array]:
-        from tucano.tf.importer.feeds import declared_type
-
         cut = self._cuts[signature.key or ""]
         ports = {given.key: given.port for given in cut.inputs}
         feeds = {ports[key]: x for key, x in zip(signature.input_keys, inputs, strict=True)}
-        for port, given in cut.constants.items():
-            if port not in self._program.assets:
-                type = declared_type(self._program, cut.nodes[port[0]], port[1])
-                feeds[port] = constant_tensor(port[0], given, type).numpy()
+        feeds |= {port: tensor.numpy() for port, tensor in cut.constants.items()}
         named = {f"{name}:{index}": array for (name, index), array in feeds.items()}
         return list(self._remote.call("run", named, names))
 

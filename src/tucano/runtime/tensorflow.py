@@ -24,6 +24,10 @@ class GraphSession:
             self._session = tf.compat.v1.Session(config=config)
             if isinstance(model, bytes):
                 tf.import_graph_def(tf.compat.v1.GraphDef.FromString(model), name="")
+                fillers = ("InitializeTable", "LookupTableImport")
+                self._session.run(
+                    [op for op in graph.get_operations() if op.type.startswith(fillers)]
+                )
             else:
                 tf.compat.v1.saved_model.load(self._session, tags, model, clear_devices=True)
         self._graph = graph

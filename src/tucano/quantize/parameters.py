@@ -1,0 +1,112 @@
+"""From ranges to scales and zero points, and from float constants to integer ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from tucano.errors import UnsupportedError
+from tucano.ir import Array, DerivedTensor, DType, Quantization, Tensor, Value, constant
+from tucano.ir.traits import FixedOutput
+from tucano.ops import FakeQuant
+
+Range: TypeAlias = tuple[float, float]
+
+_NARROWEST = 1e-6
+
+
+def for_range(span: Range, dtype: DType) -> Quantization:
+    """Zero is always exact; for int16 it is also the zero point."""
+    low, high = min(span[0], 0.0), max(span[1], 0.0)
+    if high == low:
+        high = 1.0  # any scale holds zeros, and kernels refuse extreme ratios of scales
+    elif high - low <= _NARROWEST:
+        low, high = -_NARROWEST, _NARROWEST
+    first, last = dtype.limits
+    if dtype is DType.INT16:
+        return Quantization(max(-low, high) / last)
+    scale = (high - low) / (last - first)
+    return Quantization(scale, round(first - low / scale))
+
+
+def range_of(quantization: Quantization, dtype: DType) -> Range:
+    low, high = quantization.dequantize(np.array(dtype.limits))
+    return float(low), float(high)
+
+
+def fixed(trait: FixedOutput, dtype: DType) -> Quantization:
+    if dtype is DType.INT16:
+        return Quantization(trait.int16_scale)
+    return recoded(Quantization(trait.scale, trait.zero_point), DType.INT8, dtype)
+
+
+def recoded(quantization: Quantization, source: DType, target: DType) -> Quantization:
+    """The same grid in the other type of the same width."""
+    shift = target.limits[0] - source.limits[0]
+    return Quantization(quantization.scale, quantization.zero_point + shift, quantization.axis)
+
+
+def trained(fake: FakeQuant, dtype: DType) -> Quantization:
+    """The grid of training if the type can hold just that, else one for the same range."""
+    grid = fake.grid()
+    unsigned = DType.UINT16 if dtype is DType.INT16 else DType.UINT8
+    exact = recoded(grid, unsigned, dtype)
+    centred = dtype is not DType.INT16 or not exact.zero_point.any()
+    if fake.num_bits == dtype.bits and grid.per_tensor and grid.scale[0] > 0 and centred:
+        return exact
+    low, high = ((step - grid.zero_point) * grid.scale for step in fake.steps)
+    return for_range((float(low.min()), float(high.max())), dtype)
+
+
+def finite(array: Array, name: str) -> Array:
+    if not np.isfinite(array).all():
+        cause = f"the weights {name!r} hold infinities or NaNs, which no integer can"
+        raise UnsupportedError(cause, "Leave their op out with --keep-float.")
+    return array
+
+
+def symmetric_scales(weights: Array, axis: int | None, name: str) -> Array:
+    others = None if axis is None else tuple(a for a in range(weights.ndim) if a != axis)
+    peaks = np.maximum(weights.max(others, initial=0), -weights.min(others, initial=0))
+    return np.atleast_1d(np.maximum(finite(peaks, name), _NARROWEST / 2) / np.float32(127))
+
+
+def round_weights(weights: Array, quantization: Quantization, dtype: DType) -> Array:
+    """With one float temporary, since weights may be huge. int8 kernels assume no -128."""
+    shape = (
+        [-1] + [1] * (weights.ndim - 1 - quantization.axis) if not quantization.per_tensor else []
+    )
+    steps = np.rint(steps := weights / quantization.scale.reshape(shape), out=steps)
+    steps += quantization.zero_point.astype(np.float32).reshape(shape)
+    first, last = dtype.limits
+    return np.asarray(np.clip(steps, max(first, -last), last, out=steps).astype(dtype.numpy))
+
+
+def lazy_weights(
+    source: Tensor,
+    quantization: Quantization,
+    dtype: DType,
+    name: str,
+    prepare: Callable[[Array], Array] = lambda weights: weights,
+) -> Value:
+    def compute(weights: Array) -> Array:
+        return round_weights(prepare(weights), quantization, dtype)
+
+    tensor = DerivedTensor(dtype, source.shape, compute, [source])
+    return constant(tensor, name=name, quantization=quantization)
+
+
+def symmetric_weights(weights: Value, axis: int | None) -> Value:
+    assert weights.constant is not None
+    scales = symmetric_scales(weights.constant.numpy(), axis, weights.name)
+    return lazy_weights(
+        weights.constant, Quantization(scales, 0, axis or 0), DType.INT8, weights.name
+    )
+
+
+def quantized_constant(array: Array, quantization: Quantization, dtype: DType, name: str) -> Value:
+    return constant(
+        quantization.quantize(array, dtype), dtype, name=name, quantization=quantization
+    )

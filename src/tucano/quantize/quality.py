@@ -1,0 +1,148 @@
+"""How much a quantized model loses, where, and the signs that its samples were wrong."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import Model, Note, Op, Value
+from tucano.quantize.ranges import Ranges
+from tucano.quantize.selection import Selection, stored
+from tucano.quantize.statistics import Statistics
+
+_WORST_OPS = 3
+_POOR_DB = 10.0
+_CRUSHING = 16.0
+# Folding leaves nothing of a batch norm but its nodes' names.
+_BATCH_NORM = re.compile(r"batch_?norm|(\b|_)bn(\b|_|\d)", re.IGNORECASE)
+# A batch norm gives its channels a deviation near one. These are far from that.
+_NORMAL_DEVIATION = 0.03, 20.0
+_ENOUGH_SAMPLES = 20
+_CHECK_SCALING = "check that the samples are scaled as the model's training data was"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerQuality:
+    """The signal-to-noise ratio after an op, and how far below its operands' it is, in dB."""
+
+    node: str
+    op: str
+    signal_to_noise: float
+    loss: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizationReport:
+    """Measured against the float model, on some of the calibration samples."""
+
+    samples: int
+    method: str
+    # In dB, by output.
+    signal_to_noise: dict[str, float]
+    layers: list[LayerQuality]
+
+    def lines(self) -> list[str]:
+        lines = [f"calibrated on {self.samples:,} samples: {self.method}"]
+        lines += [
+            f"signal     {name}: {db:.1f} dB above noise"
+            for name, db in self.signal_to_noise.items()
+        ]
+        worst = sorted(self.layers, key=lambda layer: -layer.loss)[:_WORST_OPS]
+        return lines + [
+            f"loses      {x.loss:.1f} dB in {x.op} {x.node}" for x in worst if x.loss >= 1
+        ]
+
+
+def output_ratios(model: Model, ratios: Mapping[Value, float]) -> dict[str, float]:
+    several = len(model.signatures) > 1
+    return {
+        f"{key}/{name}" if several else name: ratios[value]
+        for key, graph, _, names in model.signatures
+        for name, value in zip(names, graph.outputs, strict=True)
+        if value in ratios
+    }
+
+
+def layer_qualities(
+    model: Model, ratios: Mapping[Value, float], floor: float
+) -> list[LayerQuality]:
+    """`floor` is the ratio of merely rounding, which stands in for operands that are exact."""
+    layers = []
+    for op in model.ops():
+        if after := [ratios[value] for value in op.outputs if value in ratios]:
+            before = min([floor, *(ratios[v] for v in op.operands if v in ratios)])
+            layers.append(
+                LayerQuality(
+                    node=op.label, op=op.name, signal_to_noise=min(after), loss=before - min(after)
+                )
+            )
+    return layers
+
+
+def warnings(
+    selection: Selection,
+    ranges: Ranges,
+    statistics: Mapping[Value, Statistics],
+    report: QuantizationReport,
+) -> Iterator[Note]:
+    for name, ratio in report.signal_to_noise.items():
+        if ratio < _POOR_DB:
+            message = f"the output {name!r} is only {ratio:.1f} dB above its noise"
+            yield Note(
+                "warning", f"{message}; try int16x8, or --keep-float for the ops that lose most"
+            )
+    for op in selection.model.ops():
+        if op in selection.integer and isinstance(op, ops.Concatenation | ops.Pack):
+            for value in ranges.crushed_inputs(op, _CRUSHING):
+                message = (
+                    f"joining leaves {value.label!r} less than a sixteenth of the integer range"
+                )
+                yield Note("warning", f"{message}; rescale it, or use --keep-float", op.label)
+    main = selection.model.main
+    layer = next((op for op in main if isinstance(op, ops.Affine) and stored(op.weights)), None)
+    if (
+        layer is not None
+        and layer.output in statistics
+        and (sign := _misfit(layer, statistics[layer.output]))
+    ):
+        yield Note("warning", f"{sign}; {_CHECK_SCALING}", layer.label)
+    for name, value in zip(selection.model.signatures[0].output_keys, main.outputs, strict=True):
+        if (
+            value in statistics
+            and report.samples >= _ENOUGH_SAMPLES
+            and _is_stuck(value, statistics[value])
+        ):
+            yield Note(
+                "warning",
+                f"the output {name!r} is much the same for every sample; {_CHECK_SCALING}",
+            )
+
+
+def _misfit(layer: ops.Affine, statistics: Statistics) -> str:
+    if (
+        not any(map(_BATCH_NORM.search, layer.origins))
+        or len(rows := np.concatenate(statistics.rows)) < 8
+    ):
+        return ""
+    live = rows.std(0)[rows.any(0)]
+    deviation = float(np.median(live)) if live.size else 0.0
+    size = float(np.sqrt(np.square(rows).mean()))
+    pinned = layer.activation is ops.Activation.RELU6 and ((rows > 0) & (rows < 6)).mean() < 0.08
+    if pinned or size > _NORMAL_DEVIATION[1]:
+        return "the inputs are far larger than the first batch norm expects"
+    return "the inputs vary far less than the first batch norm expects" * (
+        deviation < _NORMAL_DEVIATION[0]
+    )
+
+
+def _is_stuck(output: Value, statistics: Statistics) -> bool:
+    """Whether a classifier of one row for each sample always names the same class."""
+    producer: Op | None = output.producer
+    if not isinstance(producer, ops.Softmax) or len(statistics.low) < 3 or output.rank != 2:
+        return False
+    rows = np.concatenate(statistics.rows)
+    return len(rows) >= _ENOUGH_SAMPLES and len(set(rows.argmax(1))) == 1

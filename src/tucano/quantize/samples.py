@@ -1,0 +1,135 @@
+"""Calibration samples: read one at a time, checked, and kept in a file for several passes."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from tucano.errors import UsageError, context, suggestion
+from tucano.ir import Array, Model, Signature
+from tucano.runtime.arrays import SAVE_ARRAYS, as_mapping, by_input, fit, load_arrays
+
+
+class Sample(NamedTuple):
+    # The position of its signature in the model.
+    signature: int
+    inputs: list[Array]
+    name: str
+
+
+class SampleFile:
+    """Samples on disk, so that a generator is read only once and memory stays bounded."""
+
+    def __init__(self, path: Path, data: Any, model: Model) -> None:
+        self.path = path
+        self.offsets: list[int] = []
+        self.signatures: set[int] = set()
+        named = context(file=data if isinstance(data, str | os.PathLike) else None)
+        with open(path, "wb") as file, named:
+            for name, raw in _raw_samples(data):
+                sample = _checked(model, name, raw)
+                self.offsets.append(file.tell())
+                self.signatures.add(sample.signature)
+                pickle.dump(sample, file, pickle.HIGHEST_PROTOCOL)
+            if not self.offsets:
+                raise UsageError("the calibration data has no samples", "Give about a hundred.")
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def __getitem__(self, index: int) -> Sample:
+        with open(self.path, "rb") as file:
+            file.seek(self.offsets[index])
+            sample: Sample = pickle.load(file)
+        return sample
+
+    def spread(self, count: int) -> list[int]:
+        """Up to `count` indices, from all over the data."""
+        return sorted({i * len(self) // count for i in range(count)})
+
+
+def _raw_samples(data: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(data, str | os.PathLike) and Path(data).is_dir():
+        for file in sorted(Path(data).iterdir()):
+            if file.suffix.lower() in (".npy", ".npz") and not file.name.startswith("."):
+                yield file.name, load_arrays(file)
+        return
+    if isinstance(data, str | os.PathLike):
+        data = _stacked_file(Path(data))
+    elif isinstance(data, Mapping | np.ndarray):
+        data = _unstacked({name: (len(x), iter(x)) for name, x in as_mapping(data).items()})
+    elif callable(data):
+        data = data()
+    for number, raw in enumerate(data):
+        yield str(number), raw
+
+
+def _unstacked(columns: Mapping[str, tuple[int, Iterator[Any]]]) -> Iterator[dict[str, Any]]:
+    counts = {name: count for name, (count, _) in columns.items()}
+    if len(set(counts.values())) > 1:
+        raise UsageError(f"the arrays hold different numbers of samples: {counts}", SAVE_ARRAYS)
+    for row in zip(*(rows for _, rows in columns.values()), strict=True):
+        yield dict(zip(columns, row, strict=True))
+
+
+def _stacked_file(path: Path) -> Iterator[dict[str, Any]]:
+    try:
+        with ExitStack() as stack:
+            members: dict[str, IO[bytes]] = {"in0": stack.enter_context(open(path, "rb"))}
+            if zipfile.is_zipfile(path):
+                archive = stack.enter_context(zipfile.ZipFile(path))
+                members = {n.removesuffix(".npy"): archive.open(n) for n in archive.namelist()}
+            yield from _unstacked({name: _rows(file) for name, file in members.items()})
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = (
+            getattr(error, "strerror", None) or "it is not an .npz or .npy file of stacked arrays"
+        )
+        raise UsageError(f"cannot be read: {cause}", SAVE_ARRAYS) from error
+
+
+def _rows(file: IO[bytes]) -> tuple[int, Iterator[Array]]:
+    """The entries of an .npy along its first axis, without loading them all."""
+    major, _ = np.lib.format.read_magic(file)
+    read = (
+        np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+    )
+    (count, *shape), column_major, dtype = read(file)
+    if column_major:
+        file.seek(0)
+        return count, iter(np.lib.format.read_array(file, allow_pickle=False))
+    size = int(np.prod(shape)) * dtype.itemsize
+    return count, (np.frombuffer(file.read(size), dtype).reshape(shape) for _ in range(count))
+
+
+def _checked(model: Model, name: str, raw: Any) -> Sample:
+    """`raw` may be a pair of a signature's key and its arrays."""
+    keys = [signature.key for signature in model.signatures]
+    try:
+        position = 0
+        if isinstance(raw, tuple) and len(raw) == 2 and isinstance(raw[0], str):
+            if raw[0] not in keys:
+                raise UsageError(
+                    f"there is no signature {raw[0]!r}", suggestion(raw[0], map(str, keys))
+                )
+            position, raw = keys.index(raw[0]), raw[1]
+        return Sample(position, _arrays(model.signatures[position], raw), name)
+    except UsageError as error:
+        raise UsageError(f"calibration sample {name}: {error.cause}", error.remedy) from None
+
+
+def _arrays(signature: Signature, raw: Any) -> list[Array]:
+    values, keys = signature.graph.inputs, signature.input_keys
+    given = by_input(as_mapping(raw), keys, [value.name for value in values])
+    arrays = [fit(x, value.type, key) for x, value, key in zip(given, values, keys, strict=True)]
+    for key, array in zip(keys, arrays, strict=True):
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise UsageError(f"the input {key!r} has a NaN or an infinity", "Leave the sample out.")
+    return arrays
