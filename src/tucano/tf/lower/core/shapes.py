@@ -104,7 +104,7 @@ def broadcast_gradient_args(b: Builder, x: Value, y: Value) -> list[Value]:
     """For each of two shapes, the axes on which it has size one; none if the shapes are equal."""
     lengths = [static_size(sizes, 0, "the length of a shape") for sizes in (x, y)]
     x, y = (b.pad(s, [(max(lengths) - n, 0)], 1) for s, n in zip((x, y), lengths, strict=True))
-    differ = b.any(b.not_equal(x, y))
+    differ = b.any(b.not_equal(x, y)) | (lengths[0] != lengths[1])
     axes = (b.add(ops.Where(b.equal(sizes, 1) & differ)) for sizes in (x, y))
     return [b.cast(b.reshape(found, [-1]), x.dtype) for found in axes]
 

@@ -71,7 +71,7 @@ def roll(b: Builder, x: Value, shifts: Value, axes: Value) -> Value:
     for axis in sorted(set(named)):
         size = b.dim(x, axis)
         total = shifts
-        if len(named) > 1:
+        if len(named) > 1 or axes.ints is None:
             total = b.sum(shifts * b.cast(b.equal(axes % x.rank, axis), shifts.dtype))
         period = larger(b, size, 1)
         if total.dtype is not DType.INT32:

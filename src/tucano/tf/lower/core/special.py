@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TypeAlias
 
 from tucano.errors import UnsupportedError
-from tucano.ir import Value
+from tucano.ir import DType, Value
 from tucano.ops import Builder
 from tucano.tf.lower.registry import decomposes
+
+Formula: TypeAlias = Callable[[Builder, Value], Value]
 
 # lgamma(a) / ((a - 1) * (a - 2)) on [0.5, 4], as a polynomial in log(a): a least-squares fit.
 _LGAMMA_FIT = (
@@ -21,6 +25,10 @@ _LGAMMA_FIT = (
     0.577215653,
 )
 _STIRLING_SERIES = 1 / 1260, -1 / 360, 1 / 12
+_TWICE_ATANH_SERIES = 2 / 7, 2 / 5, 2 / 3, 2
+# The first two are so short that their products with the turns in a reducible angle are exact.
+_HALF_PI_PARTS = 1.5703125, 4.837512969970703125e-4, 7.54978995489188216e-8
+_REDUCIBLE = 8192
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -31,30 +39,44 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def _require_real(x: Value) -> None:
-    if x.dtype.is_complex:
-        raise UnsupportedError("it has no builtin form for complex numbers")
+def _real_function(formula: Formula) -> Formula:
+    """For a formula whose constants need 32 bits, and that holds only for real numbers."""
+
+    @wraps(formula)
+    def lowering(b: Builder, x: Value) -> Value:
+        if x.dtype.is_complex:
+            raise UnsupportedError("it has no builtin form for complex numbers")
+        return b.cast(formula(b, b.cast(x, DType.FLOAT32) if x.dtype.bits < 32 else x), x.dtype)
+
+    return lowering
 
 
-@decomposes("Tan")
+@decomposes("Tan", error="5e-6 relative up to 8192; beyond, that of the runtime's sine")
+@_real_function
 def tan(b: Builder, x: Value) -> Value:
-    return b.sin(x) / b.cos(x)
+    # XNNPACK's sine and cosine lose their relative accuracy at every root but zero.
+    turns = b.select(b.abs(x) < _REDUCIBLE, b.round(x * (2 / math.pi)), 0)
+    for part in _HALF_PI_PARTS:
+        x -= turns * part
+    sine, cosine, halves = b.sin(x), b.cos(x), turns * 0.5
+    return b.select(b.equal(b.floor(halves), halves), sine / cosine, -cosine / sine)
 
 
-@decomposes("Expm1")
+@decomposes("Expm1", error="5e-6 relative")
+@_real_function
 def expm1(b: Builder, x: Value) -> Value:
-    _require_real(x)
     power = b.exp(x)
     return b.select(x > 20, power, b.tanh(x * 0.5) * (power + 1))
 
 
-@decomposes("Log1p")
+@decomposes("Log1p", error="2e-6 relative")
+@_real_function
 def log1p(b: Builder, x: Value) -> Value:
-    _require_real(x)
-    rounded = x + 1
-    logarithm = b.log(b.maximum(rounded, x))  # the sum may have clamped an infinity
-    lost = x - (rounded - 1)
-    return b.select(b.abs(x) < 0.5, logarithm + lost / rounded, logarithm)
+    # A series, since XNNPACK's logarithm has no relative accuracy near one.
+    ratio = x / (x + 2)
+    near = ratio * polynomial(b.square(ratio), _TWICE_ATANH_SERIES)
+    far = b.log(b.maximum(x + 1, x))  # the sum may have clamped an infinity
+    return b.select(b.abs(x) < 0.25, near, far)
 
 
 @decomposes("Xlogy", "Xlog1py")
@@ -62,7 +84,8 @@ def xlogy(b: Builder, x: Value, y: Value, *, op: str) -> Value:
     return b.select(b.equal(x, 0), 0, x * (b.log(y) if op == "Xlogy" else log1p(b, y)))
 
 
-@decomposes("Lgamma", error="1e-6 relative; below zero, 1e-6 of log(gamma(1 - x)) more")
+@decomposes("Lgamma", error="2e-6 relative; near its roots below zero, 1e-5 absolute")
+@_real_function
 def lgamma(b: Builder, x: Value) -> Value:
     reflected = x < 0.5
     a = b.select(reflected, 1 - x, x)

@@ -13,23 +13,33 @@ from tucano.tf.lower.core.operands import ranked
 from tucano.tf.lower.registry import decomposes
 
 _FLOAT = np.finfo(np.float32)
+# A row of boxes of area one, far from any real box: the first, and the step to the next.
+_FAR_BOX = np.array([2.0**100, 0, 2.0**100 + 2.0**77, 2.0**-77], np.float32)
+_FAR_STEP = np.array([2.0**77, 0, 2.0**77, 0], np.float32)
 
 
 def suppress(
     b: Builder, boxes: Value, scores: Value, limit: Value, iou: Value, floor: Value
 ) -> list[Value]:
-    """The indices of the boxes that stay, then zeros up to `limit`; and their count.
-
-    The kernel takes equal scores in no fixed order, so it is given the boxes sorted and their
-    ranks for scores. It also suppresses at the threshold itself, so that is raised by one bit.
-    """
+    """The indices of the boxes that stay, then zeros up to `limit`; and their count."""
+    # The kernel takes equal scores in no fixed order, so it gets sorted boxes, scored by rank.
     count = b.dim(scores, 0)
     passing = b.select(scores > floor, scores, -math.inf)
     ordered, order = b.add_all(ops.TopK(passing, b.scalar(count)))
-    ranks = b.select(ordered > floor, b.cast(b.range(0, count, -1), DType.FLOAT32), 0)
-    above = b.maximum(iou + iou * (0.6 * float(_FLOAT.eps)), _FLOAT.tiny)
-    inputs = b.gather(boxes, order), ranks, limit, above, b.constant(0.0)
-    places, kept = b.add_all(ops.NonMaxSuppressionV4(*inputs))
+    ramp = b.cast(b.range(0, count, -1), DType.FLOAT32)
+    ranks, boxes = b.select(ordered > floor, ramp, 0), b.gather(boxes, order)
+
+    # It chooses a box again and again unless the box suppresses itself. So each that cannot,
+    # having no area, is swapped for one that overlaps only itself.
+    areas = b.abs(b.prod(boxes[:, 2:] - boxes[:, :2], 1, keep_dims=True))
+    solid = (areas >= _FLOAT.tiny) & (areas < _FLOAT.max / 2)
+    if iou.uniform is None or iou.uniform >= 1:
+        solid &= iou < 1
+    boxes = b.select(solid, boxes, ramp[:, None] * _FAR_STEP + _FAR_BOX)
+
+    # It suppresses at the threshold itself, so that is raised by one bit.
+    above = b.clip(iou + iou * (0.6 * float(_FLOAT.eps)), _FLOAT.tiny, 1)
+    places, kept = b.add_all(ops.NonMaxSuppressionV4(boxes, ranks, limit, above, b.constant(0.0)))
     places = b.select(b.range(limit) < kept, places, b.scalar(count))
     return [b.gather(b.pad(order, [(0, 1)]), places), kept]
 
@@ -39,8 +49,10 @@ def _suppress_softly(
 ) -> list[Value]:
     """Indices and scores, padded to `limit`, and their count, where overlap only lowers a score.
 
-    A loop, because the kernel takes equal scores in no fixed order.
+    A loop, because the kernel chooses boxes twice and takes equal scores in no fixed order.
     """
+    # ArgMax refuses an empty axis even in a loop that never runs.
+    boxes, scores = b.pad(boxes, [(0, 1), (0, 0)]), b.pad(scores, [(0, 1)], -math.inf)
     corners = b.split(boxes, 2, 1)
     low, high = b.minimum(*corners), b.maximum(*corners)
     areas, rate = b.prod(high - low, 1), -0.5 / sigma
