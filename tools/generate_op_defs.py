@@ -16,6 +16,7 @@ from tucano.tf.op_defs import REQUIRED, TABLE, Argument, Attribute
 # Ops that are found in saved graphs, though `tf.raw_ops` does not list them.
 UNLISTED = [
     "AudioMicrofrontend",
+    "HostConst",
     "XlaCallModule",
     "XlaSharding",
     "_FusedBatchNormEx",

@@ -163,6 +163,14 @@ def _fill(proto: Any, value: Any) -> None:
         proto.CopyFrom(tensors.shape_to_proto(value))
 
 
+def _choices(allowed: AttrValue.ListValue) -> list[str] | list[DType]:
+    """Of types, only those of indices and sizes matter: a lowering takes any other that it gets."""
+    integers = {tensors.dtype_to_proto(dtype): dtype for dtype in DType if dtype.is_integer}
+    if allowed.type and integers.keys() >= set(allowed.type):
+        return [integers[number] for number in allowed.type]
+    return [choice.decode(errors="replace") for choice in allowed.s]
+
+
 def op_def_from_proto(proto: graph_pb2.OpDef) -> OpDef:
     """The definition of an op, or the signature of a function."""
     decode = Attributes(NodeDef()).decode
@@ -170,7 +178,7 @@ def op_def_from_proto(proto: graph_pb2.OpDef) -> OpDef:
         a.name: Attribute(
             a.type,
             decode(a.default_value) if a.HasField("default_value") else REQUIRED,
-            [choice.decode(errors="replace") for choice in a.allowed_values.list.s],
+            _choices(a.allowed_values.list),
             a.minimum if a.has_minimum else None,
         )
         for a in proto.attr

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import filterfalse
 from typing import Any, NamedTuple, TypeAlias
 
 from tucano.errors import InvalidModelError, listing
@@ -67,50 +68,55 @@ def port_name(port: Port) -> str:
     return f"{port[0]}:{port[1]}" if port[1] else port[0]
 
 
-class _Edges:
-    """What each node of a body waits for."""
+def _waits_for(body: Body) -> Callable[[Node], list[str]]:
+    """The names of the nodes that must run before a node of this body."""
+    fed_ports, fed_nodes = set(body.inputs), {name for name, _ in body.inputs}
 
-    def __init__(self, body: Body) -> None:
-        self._fed_ports = set(body.inputs)
-        self._fed_nodes = {name for name, _ in body.inputs}
+    def waits_for(node: Node) -> list[str]:
+        names = []
+        for port in node.inputs:
+            if port not in fed_ports:
+                names.append(port[0])
+        if node.controls:
+            names += [name for name in node.controls if name not in fed_nodes]
+        return names
 
-    def into(self, inputs: Sequence[Port], controls: Sequence[str]) -> list[str]:
-        names = [port[0] for port in inputs if port not in self._fed_ports]
-        return names + [c for c in controls if c not in self._fed_nodes] if controls else names
+    return waits_for
 
 
 def prune(body: Body) -> Body:
     """Only the nodes that the outputs and controls need, in the same order. Cycles may remain."""
-    edges = _Edges(body)
+    waits_for, nodes = _waits_for(body), body.nodes
     needed: set[str] = set()
     pending = [Node(body.name, "", body.outputs, body.controls)]
-    while pending:
-        user = pending.pop()
-        for name in edges.into(user.inputs, user.controls):
+    for user in pending:
+        for name in waits_for(user):
             if name not in needed:
-                if (node := body.nodes.get(name)) is None:
+                if (node := nodes.get(name)) is None:
                     remedy = "The graph is incomplete: export it again."
                     cause = f"its input {name!r} does not exist"
                     raise InvalidModelError(cause, remedy, node=user.name)
                 needed.add(name)
                 pending.append(node)
-    return body.with_nodes(node for name, node in body.nodes.items() if name in needed)
+    if len(needed) == len(nodes):
+        return body
+    return body.with_nodes(node for name, node in nodes.items() if name in needed)
 
 
 def schedule(body: Body) -> list[Node]:
     """The nodes of a pruned body, each after all that it waits for, else in the body's order."""
-    edges = _Edges(body)
+    waits_for = _waits_for(body)
     done: dict[str, Node] = {}
+    is_done = done.__contains__
     for root in body.nodes.values():
-        waits_for = edges.into(root.inputs, root.controls)
-        if all(map(done.__contains__, waits_for)):
-            done.setdefault(root.name, root)
+        if all(map(is_done, waits_for(root))):
+            done[root.name] = root
             continue
-        path: list[tuple[Node, Iterator[str]]] = [(root, iter(waits_for))]
+        path = [(root, iter(waits_for(root)))]
         entered = {root.name}
         while path:
             node, rest = path[-1]
-            name = next((name for name in rest if name not in done), None)
+            name = next(filterfalse(is_done, rest), None)
             if name is None:
                 done[node.name] = node
                 path.pop()
@@ -120,6 +126,5 @@ def schedule(body: Body) -> list[Node]:
                 raise InvalidModelError(cause, "Export the graph again.", node=name)
             else:
                 entered.add(name)
-                node = body.nodes[name]
-                path.append((node, iter(edges.into(node.inputs, node.controls))))
+                path.append((body.nodes[name], iter(waits_for(body.nodes[name]))))
     return list(done.values())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 from tucano.errors import InvalidModelError, UnsupportedError, context
@@ -53,7 +54,9 @@ class Library:
                     inputs.append(parse_port(text) if ":" in text else (text, 0))
             if (name := proto.name) in nodes:
                 raise InvalidModelError("two nodes have this name", _REMEDY, node=name)
-            nodes[name] = Node(name, proto.op, inputs, controls or (), Attributes(proto, self))
+            nodes[name] = Node(
+                name, intern(proto.op), inputs, controls or (), Attributes(proto, self)
+            )
         return nodes
 
     def body(self, function: FunctionName) -> Body:

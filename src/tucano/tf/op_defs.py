@@ -42,33 +42,32 @@ class Argument(NamedTuple):
 
 
 class Attribute(NamedTuple):
-    """`kind` is TensorFlow's word, such as `int` or `list(type)`. `choices` are for strings."""
+    """`kind` is TensorFlow's word, such as `int` or `list(type)`. No `choices` means any."""
 
     kind: str
     default: Any = REQUIRED
-    choices: Sequence[str] = ()
+    choices: Sequence[str] | Sequence[DType] = ()
     minimum: int | None = None
 
     def accepts(self, value: Any) -> bool:
-        if not self.kind.startswith("list("):
-            return self._accepts_one(self.kind, value) and not (
-                self.kind == "int" and self.minimum is not None and value < self.minimum
-            )
-        return isinstance(value, list) and (
-            len(value) >= (self.minimum or 0)
-            and all(self._accepts_one(self.kind[5:-1], element) for element in value)
-        )
-
-    def _accepts_one(self, kind: str, value: Any) -> bool:
+        kind, _, choices, minimum = self
+        if types := _PYTHON_TYPES.get(kind):
+            if not isinstance(value, types) or (choices and value not in choices):
+                return False
+            return minimum is None or kind != "int" or value >= minimum
         if kind == "func":
             return hasattr(value, "attributes")
-        return isinstance(value, _PYTHON_TYPES.get(kind, ())) and (
-            not self.choices or value in self.choices
-        )
+        if not isinstance(value, list) or len(value) < (minimum or 0):
+            return False
+        return all(map(Attribute(kind[5:-1], choices=choices).accepts, value))
 
     def __str__(self) -> str:
         least = "" if self.minimum is None else f", at least {self.minimum}"
-        return f"one of {listing(self.choices)}" if self.choices else f"of type {self.kind}{least}"
+        return (
+            f"one of {listing(map(str, self.choices))}"
+            if self.choices
+            else f"of type {self.kind}{least}"
+        )
 
 
 class OpDef:
@@ -109,6 +108,9 @@ class OpDef:
         if not 0 <= length <= _MOST_RESULTS:
             raise InvalidModelError(f"{self.name} declares a list of {length} tensors", _REMEDY)
         return length
+
+    def result_count(self, given: Mapping[str, Any]) -> int:
+        return sum(self.length(argument, given) for argument in self.outputs)
 
     def dtypes(self, arguments: Sequence[Argument], given: Mapping[str, Any]) -> list[DType]:
         """The flat types of `self.inputs` or `self.outputs`."""
@@ -185,8 +187,12 @@ def _argument(name: str, dtype: str, *rest: Any) -> Argument:
     return Argument(name, DType[dtype] if dtype else None, *rest)
 
 
-def _attribute(kind: str, default: Any = REQUIRED, **rest: Any) -> Attribute:
-    return Attribute(kind, default if default is REQUIRED else _default(kind, default), **rest)
+def _attribute(
+    kind: str, default: Any = REQUIRED, choices: Any = (), minimum: int | None = None
+) -> Attribute:
+    default = default if default is REQUIRED else _default(kind, default)
+    choices = [DType[name] for name in choices] if "type" in kind else choices
+    return Attribute(kind, default, choices, minimum)
 
 
 def _default(kind: str, value: Any) -> Any:

@@ -9,7 +9,7 @@ from tucano.errors import InvalidModelError, UsageError, context, suggestion
 from tucano.ir import Tensor
 from tucano.ir.literals import constant_tensor
 from tucano.tf.graph import Body, Node, Port, parse_port, port_name, prune
-from tucano.tf.importer.feeds import declared_type
+from tucano.tf.importer.feeds import check_output, declared_type
 from tucano.tf.importer.leftovers import PIPELINE_ENDS
 from tucano.tf.importer.order import in_own_order
 from tucano.tf.lower.basics import PLACEHOLDERS
@@ -114,7 +114,7 @@ def _cut(
         if port[0] not in nodes:
             real = [*signature.inputs, *signature.outputs, *nodes]
             raise UsageError(f"there is no node {port[0]!r}", suggestion(port[0], real))
-        declared_type(program, nodes[port[0]], port[1])  # checks that there is such an output
+        check_output(program, nodes[port[0]], port[1])
         return port_name(port), port
 
     given = [(find(name, signature.inputs), shape) for name, shape in options.inputs.items()]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 from tucano.errors import UsageError, context
-from tucano.ir import DType, TensorType
-from tucano.ir.dims import open_dims
+from tucano.ir import Dim, DType, TensorType
+from tucano.ir.dims import open_dims, plain_dims
 from tucano.tf.graph import Node
 from tucano.tf.lower.basics import PLACEHOLDERS
 from tucano.tf.read import Program
@@ -16,16 +16,22 @@ from tucano.tf.tensors import LARGEST_DIMENSION, LARGEST_RANK
 _FIRST_WITH_SCALARS = 22
 
 
+def check_output(program: Program, node: Node, index: int) -> None:
+    with context(node=node.name):
+        op_def = program.library.op_def(node.op)
+        if op_def and index >= (count := op_def.result_count(node.attributes)):
+            cause = f"there is no output {index}: {node.op} has {count}"
+            raise UsageError(cause, "Name a tensor as NODE or NODE:INDEX.")
+
+
 def declared_type(program: Program, node: Node, index: int) -> TensorType:
     """What a node says of one of its outputs, without a look at its inputs."""
     op_def = program.library.op_def(node.op)
     if op_def is None:
         return TensorType(DType.UNKNOWN, None)
+    check_output(program, node, index)
     with context(node=node.name):
         dtypes = op_def.dtypes(op_def.outputs, node.attributes)
-        if index >= len(dtypes):
-            cause = f"there is no output {index}: {node.op} has {len(dtypes)}"
-            raise UsageError(cause, "Name a tensor as NODE or NODE:INDEX.")
         shape = None
         if node.op in PLACEHOLDERS or node.op == "PlaceholderWithDefault":
             shape = op_def.attribute("shape", node.attributes)
@@ -34,16 +40,25 @@ def declared_type(program: Program, node: Node, index: int) -> TensorType:
     return TensorType(dtypes[index], shape and open_dims(shape))
 
 
-def given_type(name: str, declared: TensorType, shape: Any) -> tuple[TensorType, bool]:
-    """The type for a shape that the user gave, and whether the declared one allows it."""
-    if len(shape) > LARGEST_RANK or any((size or 0) > LARGEST_DIMENSION for size in shape):
+def recorded_shape(node: Node, index: int) -> tuple[int, ...] | None:
+    """What an annotation says that an output's shape was when the graph was saved."""
+    with context(node=node.name):
+        shapes = node.attributes.get("_output_shapes")
+    shape = shapes[index] if isinstance(shapes, list) and index < len(shapes) else None
+    return shape if isinstance(shape, tuple) else None
+
+
+def given_type(name: str, declared: TensorType, shape: Sequence[int]) -> TensorType:
+    if len(shape) > LARGEST_RANK or max(shape, default=0) > LARGEST_DIMENSION:
         raise UsageError(f"the shape given for {name!r} is too large")
-    type = declared.with_shape(open_dims(shape))
-    if declared.shape is None:
-        return type, True
     if declared.shape and len(declared.shape) != len(shape):
         cause = f"the input {name!r} is {declared}, so it cannot have the shape {list(shape)}"
         raise UsageError(cause, f"Give {len(declared.shape)} sizes.")
-    pairs = zip(declared.shape, shape, strict=False)
-    agrees = all(old == new for old, new in pairs if isinstance(old, int))
-    return type, agrees and len(declared.shape) == len(shape)
+    return declared.with_shape(open_dims(shape))
+
+
+def allows(saved: Sequence[Dim] | None, shape: Sequence[int]) -> bool:
+    if saved is None:
+        return True
+    pairs = zip(plain_dims(saved), shape, strict=False)
+    return len(saved) == len(shape) and all(old in (-1, new) for old, new in pairs)

@@ -17,7 +17,7 @@ _HOUSEKEEPING = re.compile(
     r"(Resource)?(Sparse)?Apply|Save|Restore|MergeV2Checkpoints|ShardedFile|Assert$|PrintV2$"
     r"|\w*Summary|IsVariableInitialized|VarIsInitializedOp"
 )
-_GRADIENT_SCOPE = re.compile(r"(^|/)(gradients(_\d+)?|gradient_tape)/")
+_SCOPES_ASIDE = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?/|gradient_tape/|AssertGuard)")
 # What libraries leave dangling, or what is run only for its effect.
 _NO_RESULT = re.compile(
     r"(Ref)?(Switch|Exit|Enter)$|Assign|Scatter(Nd)?(Update|Add|Sub)$|Placeholder|Const$|Var"
@@ -46,7 +46,8 @@ def likely_outputs(
     seeds = [
         name
         for name, node in nodes.items()
-        if node.op in housekeeping or ("gradient" in name and _GRADIENT_SCOPE.search(name))
+        if node.op in housekeeping
+        or (("gradient" in name or "Guard" in name) and _SCOPES_ASIDE.search(name))
     ]
     # A loss counts as training only where something is trained: else it may be what is wanted.
     losses = [n for n in nodes.values() if n.op in _LOSSES and len(n.inputs) > 1]
@@ -74,8 +75,9 @@ def likely_outputs(
     ]
     unused = [node for node in ends if not users.get(node.name) and node.name not in awaited]
     # With nothing left over, what the loss or a summary takes is the prediction.
-    used = [node for node in ends if node.op not in _ABOUT_SHAPE]
-    chosen = [n for n in unused if n.op not in _ABOUT_SHAPE or "/" not in n.name] or used or unused
+    checks = {name for name in aside if nodes[name].op == "Assert" or "AssertGuard" in name}
+    used = [n for n in ends if n.op not in _ABOUT_SHAPE and not checks.issuperset(users[n.name])]
+    chosen = [n for n in unused if n.op not in _ABOUT_SHAPE or "/" not in n.name] or used or ends
     return [(node.name, index) for node in chosen for index in range(_result_count(node, library))]
 
 
@@ -97,6 +99,6 @@ def _result_count(node: Node, library: Library) -> int:
         return 1
     try:
         op_def = library.op_def(node.op)
-        return sum(op_def.length(a, node.attributes) for a in op_def.outputs) if op_def else 1
+        return op_def.result_count(node.attributes) if op_def else 1
     except TucanoError as error:
         raise error.at(node=node.name) from None

@@ -43,8 +43,12 @@ class Leftovers:
     ) -> list[Value]:
         reason = ""
         if node.op.startswith(PIPELINE_ENDS + _DECODERS):
-            reason = f"it loads or decodes data. Feed its result instead, with --input {node.name}"
-        return self._add(b, node, operands, self._types(node, within), reason)
+            reason = f"it loads or decodes data. Feed its result with --input {node.name}"
+            reason += ", or choose another --signature" if self._has_choice() else ""
+        return self._add(b, node, operands, within, reason)
+
+    def _has_choice(self) -> bool:
+        return self._resources is not None and len(self._resources.program.signatures) > 1
 
     def refused(
         self,
@@ -61,17 +65,24 @@ class Leftovers:
         )
         inner = f"node {refusal.node!r}: " if refusal.node else ""
         reason = f"{inner}{refusal.cause}. {refusal.remedy}".removesuffix(". ")
-        return self._add(b, node, operands, self._types(node, within), reason, follows=follows)
+        return self._add(b, node, operands, within, reason, follows=follows)
 
     def kept(
-        self, b: Builder, node: Node, operands: list[Flowing], lowered: Sequence[Value]
+        self,
+        b: Builder,
+        node: Node,
+        operands: list[Flowing],
+        within: TracedFunction,
+        lowered: Sequence[Value],
     ) -> list[Value]:
         """The node itself in place of its decomposition, which has told the types."""
-        types = [value.type for value in lowered]
-        types += [TensorType(dtype, None) for dtype in (self._dtypes(node) or [])[len(types) :]]
-        results = self._add(b, node, operands, types, "")
+        obscured = self._obscured
+        results = self._add(b, node, operands, within, "")
+        self._obscured = obscured
         for result, value in zip(results, lowered, strict=False):
-            result.type = value.type  # with its symbols, which a TfOp would replace
+            result.type = result.type.with_shape(value.type.shape)
+        if results and isinstance(op := results[0].producer, TfOp):
+            op.types = tuple(result.type for result in results)
         return results
 
     def _add(
@@ -79,17 +90,16 @@ class Leftovers:
         b: Builder,
         node: Node,
         operands: list[Flowing],
-        types: list[TensorType],
+        within: TracedFunction,
         reason: str,
         *,
         follows: bool = False,
     ) -> list[Value]:
-        self._obscured |= any(map(_is_obscure, types))
         if self._resources is not None and self._resources.initializing:
             for resource in operands:
                 if isinstance(resource, Resource):
                     resource.spoiled_by = f"{node.op}, which cannot be converted"
-            return b.add_all(TfOp([], tuple(types), node.op, {}))
+            return b.add_all(TfOp([], tuple(self._types(node, within)), node.op, {}))
 
         op_def = self._library.op_def(node.op)
         writes = op_def is not None and any(argument.is_ref for argument in op_def.inputs)
@@ -97,9 +107,11 @@ class Leftovers:
         attributes: dict[str, Any] = {}
         if op_def is not None:
             attributes = implied_attributes(op_def, op_def.group(values, node.attributes))
-        attributes |= {
-            k: node.attributes[k] for k in node.attributes if k not in _STALE_ANNOTATIONS
-        }
+        attributes |= node.attributes
+        types = self._types(node._replace(attributes=attributes), within)
+        self._obscured |= any(map(_is_obscure, types))
+        for annotation in _STALE_ANNOTATIONS:
+            attributes.pop(annotation, None)
         stateful = writes or (not types if op_def is None else op_def.stateful)
         op = TfOp([*values], tuple(types), node.op, attributes, reason, follows, stateful)
         return b.add_all(op)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tucano.errors import TucanoError, UsageError, context
 from tucano.ir import DType, Graph, Model, Note, Signature, TensorType, Value
+from tucano.ir.dims import open_dims
 from tucano.ops import Builder
 from tucano.tf.graph import Body, Port, port_name, prune
 from tucano.tf.importer.cuts import Cut, resolve_cuts
-from tucano.tf.importer.feeds import declared_type, given_type
+from tucano.tf.importer.feeds import allows, declared_type, given_type, recorded_shape
 from tucano.tf.importer.leftovers import PIPELINE_ENDS
 from tucano.tf.importer.tracer import TracedFunction, Tracer
 from tucano.tf.lower.basics import PLACEHOLDERS
@@ -28,7 +27,7 @@ class Importer:
     def __init__(self, program: Program, options: ImportOptions) -> None:
         self.program = program
         self.options = options
-        self.resources = Resources(program, self._run_once)
+        self.resources = Resources(program, self._trace_aside)
         self.tracer = Tracer(program.library, options, self.resources)
         self._notes: list[Note] = []
 
@@ -60,13 +59,16 @@ class Importer:
         types = []
         for key, port, shape, _ in cut.inputs:
             type = self._type_at(cut, port, shape_matters=shape is None)
-            if shape is not None:
-                declared = type
-                type, agrees = given_type(key, declared, shape)
-                if not agrees:
-                    self.tracer.leftovers.sizes_hold = False
-                    message = f"{key!r} was saved as {declared}; the model may rely on that shape"
+            recorded = recorded_shape(cut.nodes[port[0]], port[1])
+            if shape is None:
+                type = type.refined(type.with_shape(recorded and open_dims(recorded)))
+            else:
+                if not allows(type.shape, shape):
+                    message = f"{key!r} was saved as {type}; the model may rely on that shape"
                     self._notes.append(Note("warning", message, port[0]))
+                if not (allows(type.shape, shape) and allows(recorded, shape)):
+                    self.tracer.leftovers.sizes_hold = False
+                type = given_type(key, type, shape)
             types.append(type)
         return types
 
@@ -79,7 +81,7 @@ class Importer:
         # What is cut off may be anything, and is traced apart from the model's own state.
         scout = Importer(self.program, self.options)
         try:
-            (value,) = scout._trace_aside(Body("", cut.nodes, [], [port]))
+            (value,) = scout._trace_aside(Body("", cut.nodes, [], [port]), Graph())
             type = value.type.refreshed()
         except TucanoError:
             pass
@@ -91,21 +93,17 @@ class Importer:
             raise UsageError(f"the type of {port_name(port)!r} is unknown", "Cut at another node.")
         return type
 
-    def _trace_aside(self, body: Body) -> list[Value]:
+    def _trace_aside(self, body: Body, graph: Graph) -> list[Value]:
         """Trace into a graph that is thrown away, with an input for each placeholder."""
         nodes = prune(body).nodes
         unfed = [node for node in nodes.values() if node.op in PLACEHOLDERS]
         ports = [(node.name, 0) for node in unfed]
         function = self.tracer.prepare(Body("", nodes, ports, body.outputs, body.controls))
-        graph = Graph()
         with Builder(graph) as b:
             arguments = [graph.add_input(declared_type(self.program, node, 0)) for node in unfed]
             results = [as_value(b, result) for result in function(b, arguments)]
         graph.clear()
         return results
-
-    def _run_once(self, nodes: Sequence[str]) -> None:
-        self._trace_aside(Body("", self.program.nodes, [], [], nodes))
 
     def _add_signature(
         self, model: Model, cut: Cut, types: list[TensorType], function: TracedFunction

@@ -120,7 +120,8 @@ class Tracer:
             body = prune(structure_control_flow(body))
         function = TracedFunction(self, body)
         depth = 0
-        for node in function.steps:
+        calling = set(filter(self._may_call, {node.op for node in function.steps}))
+        for node in (node for node in function.steps if node.op in calling):
             try:
                 for callee in self._functions_of(node):
                     function.size += callee.size
@@ -132,11 +133,17 @@ class Tracer:
         _check_limits(depth, function.size)
         return function
 
+    def _may_call(self, op: str) -> bool:
+        if op in CALLS or op in self.library.functions:
+            return True
+        op_def = self.library.op_def(op)
+        return bool(op_def and op_def.function_attributes and find_lowering(op))
+
     def _functions_of(self, node: Node) -> Iterator[TracedFunction]:
         if callee := self.callee(node):
             yield callee
-        elif (op_def := self.library.op_def(node.op)) and op_def.function_attributes:
-            for name in op_def.function_attributes if find_lowering(node.op) else ():
+        elif op_def := self.library.op_def(node.op):
+            for name in op_def.function_attributes:
                 value = op_def.attribute(name, node.attributes)
                 yield from map(self.function, value if isinstance(value, list) else [value])
 
@@ -188,7 +195,7 @@ class Tracer:
         if results is None:
             return self.leftovers.unknown(b, node, operands, within)
         if self.is_better_kept(node, operands, results):
-            return self.leftovers.kept(b, node, operands, results)
+            return self.leftovers.kept(b, node, operands, within, results)
         return results
 
     def is_better_kept(self, node: Node, operands: list[Flowing], results: list[Any]) -> bool:
@@ -207,19 +214,19 @@ class Tracer:
         lowering, op_def = find_lowering(node.op), self.library.op_def(node.op)
         if lowering is None or op_def is None:
             return None
-        if not lowering.handles:
+        reads = operands and not lowering.handles
+        if reads:
             operands = [x if isinstance(x, Value) else x.read(b) for x in operands]
         inputs = op_def.group(operands, node.attributes)
-        if not lowering.handles:
+        if reads:
             _check_dtypes(op_def, inputs)
-        keywords = self._keywords(lowering, op_def, node)
+        keywords = self._keywords(lowering, op_def, node) if lowering.keywords else {}
         try:
             results = lowering(b, inputs, keywords)
         except (ArithmeticError, IndexError, ValueError) as error:
             cause = f"the inputs and attributes of {node.op} do not fit each other ({error})"
             raise InvalidModelError(cause, "Check the input shapes.") from error
-        missing = last_output and last_output >= len(results)
-        if missing and last_output < len(op_def.dtypes(op_def.outputs, node.attributes)):
+        if last_output and len(results) <= last_output < op_def.result_count(node.attributes):
             raise UnsupportedError(f"its output {last_output} cannot be converted")
         return results
 
@@ -243,17 +250,20 @@ class Tracer:
 
 
 def _check_dtypes(op_def: OpDef, inputs: Sequence[Any]) -> None:
-    """Operands that share a type attribute must agree."""
+    """Operands must have the types that the op takes, and agree if they share a type attribute."""
     seen: dict[str, DType] = {}
     for argument, given in zip(op_def.inputs, inputs, strict=True):
         for value in given if isinstance(given, list) else (given,):
             dtype = value.type.dtype
             if dtype.kind in "?RV":
                 raise UnsupportedError(f"an operand is of type {dtype}")
-            if not argument.type_attr or dtype.kind == "q":
+            if dtype.kind == "q" or argument.type_list_attr:
                 continue
-            if (first := seen.setdefault(argument.type_attr, dtype)) is not dtype:
-                cause = f"the inputs of {op_def.name} must be of one type, not {first} and {dtype}"
+            expected = argument.dtype or seen.setdefault(argument.type_attr, dtype)
+            choices = () if argument.dtype else op_def.attributes[argument.type_attr].choices
+            if dtype is not expected or (choices and dtype not in choices):
+                types = " or ".join(map(str, choices)) if dtype is expected else expected
+                cause = f"the input {argument.name!r} of {op_def.name} must be {types}, not {dtype}"
                 raise InvalidModelError(cause, _MALFORMED)
 
 

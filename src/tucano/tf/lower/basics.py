@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.errors import UnsupportedError
 from tucano.ir import Tensor, Value
 from tucano.ops import Builder
 from tucano.tf.lower.registry import Flowing, as_value, lowers
@@ -58,13 +58,13 @@ def nothing(b: Builder, *inputs: object) -> None:
 
 @lowers(*PLACEHOLDERS)
 def placeholder(b: Builder) -> Value:
-    raise InvalidModelError("nothing feeds this placeholder", "Export the model again.")
+    raise UnsupportedError("this placeholder is inside a function, where nothing can feed it")
 
 
 @lowers("XlaCallModule")
 def stable_hlo_module(b: Builder, arguments: list[Value]) -> Value:
     raise UnsupportedError(
         "this is a JAX export, which holds StableHLO in place of TensorFlow ops",
-        "Export it with jax2tf.convert(f, native_serialization=False, enable_xla=False), which "
-        "needs a JAX release before 0.4.31; for Keras, export with the TensorFlow backend.",
+        "Export it with jax2tf.convert(f, native_serialization=False, enable_xla=False) in a "
+        "release that has these options, such as 0.4.30. For Keras, use the TensorFlow backend.",
     )

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import TYPE_CHECKING, TypeVar, cast
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from tucano.errors import InvalidModelError
 from tucano.ir import Graph, Model
 from tucano.ops import Builder, CallOnce, Hashtable, VarHandle
+from tucano.tf.graph import Body
 from tucano.tf.lower.registry import Handle
 
 if TYPE_CHECKING:
@@ -27,13 +27,17 @@ class Resource(Handle):
     def __init__(self, resources: Resources, name: str) -> None:
         self.resources = resources
         self.name = name
-        # An op without a lowering that takes part in giving it its first value.
+        # What keeps its first value from being known, such as an op without a lowering.
         self.spoiled_by = ""
 
     @property
     def identity(self) -> str | int:
         """What its ops in the IR know it by."""
         return self.name
+
+    def note_first_value(self, b: Builder) -> None:
+        if self.resources.initializing and b.graph is not self.resources.scratch:
+            self.spoiled_by = "a loop or a branch"
 
     def initialize(self, b: Builder) -> None:
         """Add the ops that give it its first value at run time."""
@@ -47,15 +51,15 @@ R = TypeVar("R", bound=Resource)
 
 
 class Resources:
-    """`run_once` traces nodes of the top-level graph for their effect on this state alone."""
+    """`trace` lowers a body into a graph. It is how the restore op and the initializers are run."""
 
-    def __init__(self, program: Program, run_once: Callable[[Sequence[str]], None]) -> None:
+    def __init__(self, program: Program, trace: Callable[[Body, Graph], object]) -> None:
         self.program = program
-        self._run_once = run_once
+        self._trace = trace
         self._by_name: dict[tuple[type[Resource], str], Resource] = {}
         self._restored = False
-        # While true, an assignment gives a first value and adds no op.
-        self.initializing = False
+        # The graph that initializers are being traced into, to be thrown away.
+        self.scratch: Graph | None = None
         # Whether something that has been traced rests on a belief that proved wrong since.
         self.stale = False
 
@@ -71,17 +75,17 @@ class Resources:
     def __len__(self) -> int:
         return len(self._by_name)
 
-    @contextmanager
-    def _initializing(self) -> Iterator[None]:
-        before, self.initializing = self.initializing, True
-        try:
-            yield
-        finally:
-            self.initializing = before
+    @property
+    def initializing(self) -> bool:
+        """While true, an assignment gives a first value and adds no op."""
+        return self.scratch is not None
 
     def run_initializers(self, nodes: Sequence[str]) -> None:
-        with self._initializing():
-            self._run_once(nodes)
+        outer, self.scratch = self.scratch, Graph()
+        try:
+            self._trace(Body("", self.program.nodes, [], [], nodes), self.scratch)
+        finally:
+            self.scratch = outer
 
     def restore(self) -> None:
         """Do what loading the model does in TensorFlow, unless that has been done."""

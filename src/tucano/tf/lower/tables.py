@@ -42,10 +42,11 @@ class Table(Resource):
     def identity(self) -> int:
         return self.number
 
-    def fill(self, load: Callable[[], tuple[Array, Array]]) -> None:
+    def fill(self, b: Builder, load: Callable[[], tuple[Array, Array]]) -> None:
         """Say where the contents come from. They are read only if the table is used."""
         if self.is_mutable and not self.resources.initializing:
             raise UnsupportedError("a .tflite cannot change a hash table")
+        self.note_first_value(b)
         if self.is_mutable or self._load is None:
             self._load = load
 
@@ -161,7 +162,7 @@ def import_contents(b: Builder, target: Flowing, keys: Flowing, values: Flowing)
             value_array = value_array[:, 0]
         return key_array.reshape(-1) if table.free_keys else key_array, value_array
 
-    table.fill(load)
+    table.fill(b, load)
 
 
 @lowers("InitializeTableFromTextFile", "InitializeTableFromTextFileV2", handles=True)
@@ -202,7 +203,7 @@ def import_text_file(
                 cause = f"a line does not have the columns that the table needs ({error})"
                 raise InvalidModelError(cause, "Mend the file.") from error
 
-    table.fill(load)
+    table.fill(b, load)
 
 
 def _lines(data: bytes, count: int) -> list[bytes]:

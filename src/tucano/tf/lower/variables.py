@@ -81,6 +81,7 @@ class Variable(Resource):
 
     def store(self, b: Builder, new: Flowing, *, reshapes: bool = False) -> None:
         if self.resources.initializing:
+            self.note_first_value(b)
             new = new if isinstance(new, Saved) else as_value(b, new)
             self._first = None if isinstance(new, Value) and new.constant is None else new
             return
