@@ -25,6 +25,7 @@ from tucano.transforms.matching import (
 # Models round constants such as the root of two. This much moves a result by under 1e-5.
 _TOLERANCE = 2e-5
 _DEEPEST = 6
+_GATES = ops.Erf, ops.Erfc, ops.Tanh, ops.Clamp, ops.Extremum, ops.Add
 _ROOT_HALF = math.sqrt(0.5)
 _TANH_ARGUMENT = [0, math.sqrt(2 / math.pi), 0, 0.044715 * math.sqrt(2 / math.pi)]
 
@@ -113,8 +114,7 @@ def recognize_gated_activation(b: Builder, op: ops.Mul) -> Value | None:
         return None
     for side, gate in (op.x, op.y), (op.y, op.x):
         core, scale, shift = _peel(gate)
-        is_curve = isinstance(core.producer, ops.Erf | ops.Erfc | ops.Tanh)
-        if not is_curve and known_bounds(core) == OPEN:
+        if not isinstance(core.producer, _GATES):
             continue
         for x, weight, offset in dict.fromkeys([(side, 1.0, 0.0), _peel(side)]):
             if (

@@ -26,9 +26,11 @@ def _before_broadcast(value: Value) -> Value | None:
 
 
 def _smaller(b: Builder, value: Value) -> Value | None:
+    if isinstance(value.producer, ops.ZerosLike):
+        return b.constant(0, value.dtype)
     if value.constant is None:
         return _before_broadcast(value)
-    if value.constant.size <= 1 or not value.dtype.is_float:
+    if value.constant.size <= 1 or value.dtype.kind not in "fiub":
         return None
     return None if (number := value.uniform) is None else b.constant(number, value.dtype)
 

@@ -9,7 +9,7 @@ from tucano import ops
 from tucano.ir import Op, Value
 from tucano.ops import Activation, Builder
 from tucano.rewrite import Skip, rule
-from tucano.transforms.matching import rebuilt, with_number
+from tucano.transforms.matching import has_type_of, rebuilt, split_constant, with_number
 
 
 class Bounds(NamedTuple):
@@ -22,6 +22,8 @@ class Bounds(NamedTuple):
         return Bounds(low, high)
 
 
+# More zeros than this are made at run time, not stored.
+_FEW_ZEROS = 1 << 10
 OPEN = Bounds(-math.inf, math.inf)
 _CLAMPS: dict[Bounds, type[ops.Clamp]] = {
     Bounds(0, math.inf): ops.Relu,
@@ -37,6 +39,13 @@ _FUSED = {
 }
 _BOUNDS_OF_CLAMP = {kind: bounds for bounds, kind in _CLAMPS.items()}
 _BOUNDS_OF_FUSED = {activation: bounds for bounds, activation in _FUSED.items()}
+_RANGES: dict[type[Op], Bounds] = {
+    ops.Logistic: Bounds(0, 1),
+    ops.Softmax: Bounds(0, 1),
+    ops.Tanh: Bounds(-1, 1),
+    **dict.fromkeys([ops.Abs, ops.Exp, ops.Square, ops.SquaredDifference], Bounds(0, math.inf)),
+}
+_KEEPS_BOUNDS = ops.Mean, ops.Split, ops.Slice, ops.StridedSlice, ops.Reshape, ops.Transpose
 # The kernel of CONV_3D_TRANSPOSE is not among those known to apply an activation.
 Fusing = (
     ops.Arithmetic
@@ -71,16 +80,16 @@ def is_fusable(op: Op) -> bool:
 
 
 def known_bounds(value: Value) -> Bounds:
-    """What the op that gives a value confines it to."""
+    """What the ops that give a value confine it to."""
     op = value.producer
-    if op is None or value.type.quantization:
+    if isinstance(op, _KEEPS_BOUNDS) and not op.is_quantized:
+        op = op.data.producer
+    if op is None or op.is_quantized or not value.dtype.is_float:
         return OPEN
     if isinstance(op, Fusing):
         return _BOUNDS_OF_FUSED.get(op.activation, OPEN)
-    if isinstance(op, ops.Logistic | ops.Softmax):
-        return Bounds(0, 1)
     clamp = as_clamp(op)
-    return OPEN if clamp is None else clamp[1]
+    return _RANGES.get(type(op), OPEN) if clamp is None else clamp[1]
 
 
 @rule
@@ -89,13 +98,12 @@ def fuse_activation(b: Builder, op: ops.Clamp | ops.Extremum) -> Value | Skip | 
     if (clamp := as_clamp(op)) is None:
         return None
     x, bounds = clamp
-    before = known_bounds(x)
-    if (bounds := before.within(bounds)) == before:
+    known, inner = known_bounds(x), x.producer
+    if known.within(bounds) == known:
         return x
-    inner = x.producer
     if not isinstance(inner, Fusing) or inner.activation not in _BOUNDS_OF_FUSED:
         return None
-    if bounds not in _FUSED:
+    if (bounds := _BOUNDS_OF_FUSED[inner.activation].within(bounds)) not in _FUSED:
         return None
     if not x.has_one_use:
         return Skip(f"the result of {inner.name} is also used without the activation")
@@ -113,4 +121,20 @@ def recognize_clamp(b: Builder, op: ops.Clamp | ops.Extremum) -> Value | None:
     return b.add(_CLAMPS[bounds](x)) if isinstance(op, ops.Extremum) and bounds in _CLAMPS else None
 
 
-RULES = [fuse_activation, recognize_clamp]
+@rule
+def drop_plain_slope(b: Builder, op: ops.LeakyRelu) -> Value | None:
+    return op.x if op.alpha == 1 else b.relu(op.x) if op.alpha == 0 else None
+
+
+@rule
+def drop_product_with_zero(b: Builder, op: ops.Mul) -> Value | None:
+    """sigmoid(x) * 0  ->  0, as in a cell's first step. An unbounded factor may be infinite."""
+    pair = split_constant(op)
+    if pair is None or math.inf in map(abs, known_bounds(pair[0])) or pair[1].uniform != 0:
+        return None
+    if (shape := op.output.type.static_shape) is not None and math.prod(shape) <= _FEW_ZEROS:
+        return b.full_like(op.output, 0)
+    return b.add(ops.ZerosLike(pair[0])) if has_type_of(pair[0], op.output) else None
+
+
+RULES = [fuse_activation, recognize_clamp, drop_plain_slope, drop_product_with_zero]

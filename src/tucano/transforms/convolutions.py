@@ -143,4 +143,5 @@ def recognize_dilated_convolution(b: Builder, op: ops.BatchToSpace) -> Value | S
     return result
 
 
-RULES = [fold_padding, recognize_dilated_convolution]
+EXACT_RULES = [fold_padding]
+RULES = [recognize_dilated_convolution]

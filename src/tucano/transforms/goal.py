@@ -32,7 +32,7 @@ class Goal:
         self, model: Model, for_tensorflow: bool, allowed: Callable[[type[Op]], bool]
     ) -> None:
         self.for_tensorflow = for_tensorflow
-        self._allowed = functools.cache(allowed)
+        self.allows = functools.cache(allowed)
         self._before_rounding = _ops_before_rounding(model)
 
     def objection(self, new: Op, old: Op) -> str | None:
@@ -40,7 +40,7 @@ class Goal:
         kind = type(new)
         if self.for_tensorflow:
             cause = "TensorFlow has no such op" if kind in _LITE_ONLY else None
-        elif not self._allowed(kind):
+        elif not self.allows(kind):
             cause = f"the target runtime lacks {new.name}"
         elif new.kernel is None:
             cause = f"{new.name} has no kernel"
@@ -114,15 +114,18 @@ def _ops_before_rounding(model: Model) -> set[Op]:
     pending = [op for op in model.ops() if _quantizes_floats(op)]
     found = set(pending)
     for op in pending:
-        for value in op.inputs:
-            if value is not None and value.producer is not None and value.producer not in found:
-                found.add(value.producer)
-                pending.append(value.producer)
+        earlier = [value.producer for value in op.operands]
+        for source in (*earlier, *(inner for graph in op.subgraphs for inner in graph)):
+            if source is not None and source not in found:
+                found.add(source)
+                pending.append(source)
     return found
 
 
 def _quantizes_floats(op: Op) -> bool:
-    """Whether it is a Quantize, or a hybrid op, which quantizes its input as it runs."""
+    """Whether it is or holds a Quantize, or a hybrid op, which quantizes its input as it runs."""
+    if op.graph_names:
+        return any(_quantizes_floats(inner) for graph in op.subgraphs for inner in graph)
     if op.quantization is None and type(op) is not ops.Quantize:
         return False
     return op.is_quantized and op.data.dtype.is_float

@@ -109,6 +109,8 @@ class Transposition(Change):
             return False
         if op.data.rank != rank:
             return False
+        if isinstance(op, ops.Reverse):
+            return len(op.axes.ints or ()) == 1  # several may no longer be adjacent
         if isinstance(op, ops.Normalization):
             return self.order[-1] == rank - 1
         if isinstance(op, ops.StridedSlice):
@@ -164,6 +166,7 @@ _KNOWS_AXES = (
     ops.SplitV,
     ops.Padder,
     ops.Tile,
+    ops.Reverse,
     ops.Slice,
     ops.StridedSlice,
     ops.Reduction,

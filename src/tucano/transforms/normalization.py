@@ -10,10 +10,12 @@ from tucano.ops import Builder
 from tucano.rewrite import Skip, rule
 from tucano.transforms.matching import (
     WIDE_FLOATS,
+    as_linear,
     fits_in,
+    has_type_of,
+    is_moderate,
     is_unclamped,
     sole_producer,
-    split_constant,
     with_number,
 )
 
@@ -30,35 +32,64 @@ def _factors(value: Value) -> list[Value]:
 
 @rule
 def center_before_scaling(b: Builder, op: ops.Add | ops.Sub) -> Value | None:
-    """x * (r * gamma) + (beta - mean * (r * gamma))  ->  (x - mean) * r * gamma + beta
-
-    This is how TensorFlow writes a layer norm. In the new form, the next layer can absorb
-    gamma and beta.
-    """
-    for scaled, rest in [(op.x, op.y), (op.y, op.x)][: 1 + op.commutative]:
-        if not (first := _factors(scaled)) or scaled.dtype not in WIDE_FLOATS:
-            continue
-        beta = None
+    """x * s + (beta - mean * s)  ->  (x - mean) * s + beta"""
+    for scaled, rest in (op.x, op.y), (op.y, op.x):
+        beta, offset = None, rest.producer
         if isinstance(op, ops.Add):
-            offset = sole_producer(rest)
-            if not isinstance(offset, ops.Sub) or not is_unclamped(offset):
+            if type(offset) is not ops.Sub or not (rest.has_one_use and is_unclamped(offset)):
                 continue
             beta, rest = offset.x, offset.y
-        second = _factors(rest)
+        elif scaled is not op.x:
+            continue
+        first, second = _factors(scaled), _factors(rest)
         scale = next((value for value in first if value in second), None)
-        if scale is None or scale.constant is not None:
+        if scale is None or scale.constant is not None or scale.dtype not in WIDE_FLOATS:
             continue
         x, mean = first[first[0] is scale], second[second[0] is scale]
         # With a small scale, as in an instance norm, the old form has fewer large ops.
-        if beta is not None and not fits_in(x.type.shape, scale.type.shape):
-            continue
-        result, inner = x - mean, scale.producer
-        is_private = isinstance(inner, ops.Mul) and len(scale.uses) == 2 and is_unclamped(inner)
-        parts = split_constant(inner) if is_private and isinstance(inner, ops.Mul) else None
-        for factor in parts or [scale]:
-            result = result * factor
-        return b.activate(result if beta is None else result + beta, op.activation)
+        if beta is None or fits_in(x.type.shape, scale.type.shape):
+            result = (x - mean) * scale
+            return b.activate(result if beta is None else result + beta, op.activation)
     return None
+
+
+@rule
+def apply_gamma_last(b: Builder, op: ops.Mul) -> Value | None:
+    """x * (rsqrt(v) * gamma)  ->  x * rsqrt(v) * gamma, so that the next layer can absorb it."""
+    for x, scale in (op.x, op.y), (op.y, op.x):
+        inner = scale.producer
+        if type(inner) is not ops.Mul or x.constant is not None or not scale.has_one_use:
+            continue
+        linear = as_linear(inner) if is_unclamped(inner) and not inner.is_quantized else None
+        if linear is None or linear.scale is None or not is_moderate(linear.scale):
+            continue
+        if isinstance(linear.x.producer, ops.Rsqrt) and fits_in(x.type.shape, scale.type.shape):
+            result = x * linear.x * b.constant(linear.scale, x.dtype)
+            return b.activate(result, op.activation)
+    return None
+
+
+@rule
+def drop_mean_of_centered(b: Builder, op: ops.Sub) -> Value | None:
+    """mean(d * d) - mean(d) ** 2  ->  mean(d * d), where d is x - mean(x)
+
+    What goes is the square of a rounding error that d itself carries in full.
+    """
+    if not isinstance(op.x.producer, ops.Mean) or op.x.dtype not in WIDE_FLOATS:
+        return None
+    residue = _squared(op.y.producer)
+    if residue is None or not isinstance(second := residue.producer, ops.Mean):
+        return None
+    centering = second.x.producer
+    if not isinstance(centering, ops.Sub) or not is_unclamped(centering):
+        return None
+    first = centering.y.producer
+    if not isinstance(first, ops.Mean) or first.x is not centering.x or not first.keep_dims:
+        return None
+    if not first.reduced or first.reduced != second.reduced or not has_type_of(op.x, op.output):
+        return None
+    is_variance = _squared(op.x.producer.x.producer) is second.x
+    return b.activate(op.x, op.activation) if is_variance else None
 
 
 def _squared(op: Op | None) -> Value | None:
@@ -123,4 +154,11 @@ def recognize_softmax(b: Builder, op: ops.Div) -> Value | None:
     return b.activate(b.add(ops.Softmax(x)), op.activation)
 
 
-RULES = [center_before_scaling, recognize_l2_normalization, recognize_l2_pool, recognize_softmax]
+RULES = [
+    center_before_scaling,
+    apply_gamma_last,
+    drop_mean_of_centered,
+    recognize_l2_normalization,
+    recognize_l2_pool,
+    recognize_softmax,
+]

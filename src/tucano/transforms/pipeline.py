@@ -23,6 +23,7 @@ from tucano.transforms import (
 from tucano.transforms.goal import Goal
 from tucano.transforms.loops import optimize_loops
 from tucano.transforms.regions import move_regions
+from tucano.transforms.shapes import read_shapes_early
 from tucano.transforms.sharing import share_results
 
 _MOST_ROUNDS = 8
@@ -35,10 +36,11 @@ _EXACT = [
     *upsampling.RULES,
     *clamps.RULES,
     *arithmetic.EXACT_RULES,
-    *convolutions.RULES,
+    *convolutions.EXACT_RULES,
 ]
 # These may round differently.
 _ROUNDING = [
+    *convolutions.RULES,
     *activations.RULES,
     *normalization.RULES,
     *weights.RULES,
@@ -68,14 +70,18 @@ def optimize(
 
 
 def _simplify(model: Model, goal: Goal, rules: list[Rule]) -> None:
-    def restructure(graph: Graph) -> bool:
-        return share_results(graph) | move_regions(graph, goal, model.notes)
-
+    """Rules see an op's neighbours, and the passes a whole graph. They take turns."""
     graphs = model.graphs()
     for graph in graphs:
         graph.remove_dead_ops()
-        restructure(graph)
+        share_results(graph)
     for _ in range(_MOST_ROUNDS):
-        if not apply_rules(model, rules, graphs):
+        apply_rules(model, rules, graphs)
+        graphs = [graph for graph in model.graphs() if _restructure(model, graph, goal)]
+        if not graphs:
             break
-        graphs = [graph for graph in model.graphs() if restructure(graph)]
+
+
+def _restructure(model: Model, graph: Graph, goal: Goal) -> bool:
+    changed = read_shapes_early(graph, goal) | share_results(graph)
+    return move_regions(graph, goal, model.notes) | changed

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DType, Effect, Graph, Op, Shape, SplatTensor, Symbol, Value, constant
+from tucano.ir import DType, Effect, Graph, Op, SplatTensor, Symbol, Value, constant
 from tucano.transforms.matching import is_size
 
 # Larger constants count as equal only if they are the same tensor.
@@ -17,29 +17,59 @@ _MOST_ELEMENTS_COMPARED = 1024
 def share_results(graph: Graph) -> bool:
     """Replace each op by an earlier one that gives the same. Returns whether there was any."""
     first: dict[Hashable, Op] = {}
-    sizes = _Sizes()
+    # Keys are costly, and the only user of a value needs none until the value gains another.
+    unkeyed: set[Op] = set()
+    sizes: dict[Hashable, Value] = {}
     changed = False
     for op in graph:
-        if (same := sizes.earlier(op)) is not None:
-            op.output.replace_uses(same)
-        elif _may_have_twin(op) and (twin := first.setdefault(_key(op), op)) is not op:
-            for value, earlier in zip(op.outputs, twin.outputs, strict=True):
-                value.replace_uses(earlier)
-        else:
+        same: Sequence[Value] | None = _known_results(op, sizes)
+        if same is None and not _may_have_twin(op):
+            unkeyed.add(op)
+        elif same is None and (twin := first.setdefault(_key(op), op)) is not op:
+            same = twin.outputs
+        if same is None:
             continue
+        for value, earlier in zip(op.outputs, same, strict=True):
+            user = next(iter(earlier.uses))[0] if earlier.has_one_use else None
+            if user in unkeyed and _is_pure(user):
+                first.setdefault(_key(user), user)
+            value.replace_uses(earlier)
         graph.erase(op)
         changed = True
     if changed:
         graph.remove_dead_ops()
-    return changed | sizes.read_early(graph)
+    return changed
+
+
+def _known_results(op: Op, sizes: dict[Hashable, Value]) -> list[Value] | None:
+    """A constant, or earlier shape arithmetic, that the op's one result is sure to equal."""
+    if len(op.outputs) != 1:
+        return None
+    value = op.outputs[0]
+    if value.partial is None:
+        is_empty = 0 in (value.type.shape or ()) and op.folds and op.effect is Effect.NONE
+        if not is_empty or (shape := value.type.static_shape) is None or op.is_quantized:
+            return None
+        return [constant(np.empty(shape, value.dtype.numpy), value.dtype)]
+    elements = tuple(value.partial.flat)
+    if op.effect is not Effect.NONE or not all(map(is_size, elements)):
+        return None
+    if Symbol not in map(type, elements):
+        return [constant(np.array(value.partial, value.dtype.numpy))]
+    earlier = sizes.setdefault((value.dtype, value.partial.shape, elements), value)
+    return None if earlier is value else [earlier]
+
+
+def _is_pure(op: Op) -> bool:
+    opaque = op.graph_names or isinstance(op, ops.Foreign)
+    return bool(op.inputs) and not opaque and op.effect is Effect.NONE
 
 
 def _may_have_twin(op: Op) -> bool:
     for value in op.inputs:
         if value is not None and value.constant is None and len(value.uses) == 1:
             return False
-    opaque = op.graph_names or isinstance(op, ops.Foreign)
-    return bool(op.inputs) and not opaque and op.effect is Effect.NONE
+    return _is_pure(op)
 
 
 def _key(op: Op) -> Hashable:
@@ -65,41 +95,3 @@ def _operand_key(value: Value) -> Hashable:
         if tensor.size <= _MOST_ELEMENTS_COMPARED:
             return value.type, tensor.numpy().tobytes()
     return value.type, tensor
-
-
-class _Sizes:
-    """Shape arithmetic, told apart by what it computes and not by how."""
-
-    def __init__(self) -> None:
-        self._first: dict[Hashable, Value] = {}
-        self._readers: list[ops.ShapeOf] = []
-
-    def earlier(self, op: Op) -> Value | None:
-        """A constant or an earlier value that holds the same sizes as the op's result."""
-        if len(op.outputs) != 1 or (partial := op.output.partial) is None:
-            return None
-        value, elements = op.output, tuple(partial.flat)
-        if op.effect is not Effect.NONE or not all(map(is_size, elements)):
-            return None
-        if Symbol not in map(type, elements):
-            return constant(np.array(partial, value.dtype.numpy))
-        first = self._first.setdefault((value.dtype, partial.shape, elements), value)
-        if first is not value:
-            return first
-        if isinstance(op, ops.ShapeOf):
-            self._readers.append(op)
-        return None
-
-    def read_early(self, graph: Graph) -> bool:
-        """Read each shape off the first value that has it, which frees the later ones to fuse."""
-        readers = [op for op in self._readers if op.graph is graph]
-        if not readers:
-            return False
-        holders: dict[Shape | None, Value] = {}
-        for value in (*graph.inputs, *(value for op in graph for value in op.outputs)):
-            if value.dtype.kind in "biuf" and (value.producer is None or value.uses):
-                holders.setdefault(value.type.shape, value)
-        moved = [op for op in readers if holders.get(op.x.type.shape, op.x) is not op.x]
-        for op in moved:
-            op.set_input(0, holders[op.x.type.shape])
-        return bool(moved)

@@ -112,6 +112,30 @@ def fold_into_layer_before(b: Builder, op: ops.Arithmetic | ops.Neg) -> Value | 
 
 
 @rule
+def fold_shift_into_summand(b: Builder, op: ops.Add) -> Value | Skip | None:
+    """dense(x) + dense(h) + c  ->  dense(x) with c in its bias, + dense(h)"""
+    x = op.y if op.x.constant is not None else op.x
+    total = x.producer
+    if not isinstance(total, ops.Add) or not x.has_one_use or not is_unclamped(total):
+        return None
+    # The sum of a layer and just anything may cancel, and leave only the constant.
+    if not all(isinstance(term.producer, ops.Affine) for term in total.operands):
+        return None
+    if (linear := as_linear(op)) is None or linear.shift is None or total.x is total.y:
+        return None
+    for name, term in ("x", total.x), ("y", total.y):
+        layer = sole_producer(term)
+        if not isinstance(layer, ops.Affine) or not is_unclamped(layer):
+            continue
+        if (shift := _per_channel(linear.shift, layer)) is not None:
+            if isinstance(changes := _output_changes(b, layer, None, shift), Skip):
+                return changes
+            shifted = {name: rebuilt(b, layer, **changes)}
+            return rebuilt(b, total, activation=op.activation, **shifted)
+    return None
+
+
+@rule
 def use_stored_bias(b: Builder, op: ops.Add) -> Value | None:
     """A vector that is stored with a range or in fewer bits can be a missing bias as it is."""
     for x, bias in (op.x, op.y), (op.y, op.x):
@@ -245,6 +269,7 @@ def fold_into_layer_after(b: Builder, layer: ops.Affine) -> Value | Skip | None:
 
 RULES = [
     fold_into_layer_before,
+    fold_shift_into_summand,
     use_stored_bias,
     fold_factor_into_distant_layer,
     fold_into_layer_after,
