@@ -89,12 +89,11 @@ def convert(
         for_tensorflow=format in ("graphdef", "saved_model"), flex=allow_flex_ops
     )
     dump = None if dump_ir is None else Path(dump_ir)
-    attachments = {"description": description, "labels": labels and Path(labels)}
-    attachments |= {"mean": input_mean, "std": input_std}  # type: ignore[dict-item]
+    attaching = description or labels or input_mean is not None or input_std is not None
     tuned = calibration is not None or io_type or integer_only or keep_float or default_range
     if quantize is None and (tuned or input_stats):
         raise UsageError("quantization options were given without a scheme", "Add --quantize.")
-    if options.for_tensorflow and (quantize or target_runtime or any(attachments.values())):
+    if options.for_tensorflow and (quantize or target_runtime or attaching):
         raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
     if verify and format == "dot":
         raise UsageError("a drawing cannot be verified", "Leave --verify out.")
@@ -129,10 +128,13 @@ def convert(
             )
         elif options.for_tensorflow:
             prepare_tensorflow(model, optimizing=optimize, dump=dump)
-        if any(attachments.values()):
+        if attaching:
             from tucano.tflite.metadata import attach_metadata
 
-            attach_metadata(model, **attachments)
+            label_file = None if labels is None else Path(labels)
+            attach_metadata(
+                model, description=description, labels=label_file, mean=input_mean, std=input_std
+            )
         with stage("write"):
             operators = _write(model, out, format, fake_quant, allow_custom_ops)
         after = summarize(model, format, out, operators)
@@ -144,7 +146,7 @@ def convert(
             data = quantizer.first_sample if quantizer and data is None else data
             verification = verify_conversion(read, model, out, format, data, tolerance)
         notices = _messages(model, "notice") + _micro_notices(model, target_runtime)
-        quantization = quantizer and quantizer.report
+        quantization = quantizer.report if quantizer else None
         if report is not None:
             from tucano.report import write_report
 

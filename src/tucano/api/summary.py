@@ -58,8 +58,8 @@ def _tensor_info(name: str, value: Value) -> TensorInfo:
         name=name,
         dtype=str(value.dtype),
         shape=None if shape is None else plain_dims(shape),
-        scale=quantization and quantization.scale.item(0),
-        zero_point=quantization and quantization.zero_point.item(0),
+        scale=quantization.scale.item(0) if quantization else None,
+        zero_point=quantization.zero_point.item(0) if quantization else None,
     )
 
 

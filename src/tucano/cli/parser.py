@@ -26,7 +26,7 @@ class _Parser(ArgumentParser):
 class _Collect(Action):
     """Gathers a repeated flag's (name, value) pairs in a dict."""
 
-    def __call__(self, _: ArgumentParser, flags: Namespace, pair: Any, flag: object = None) -> None:  # type: ignore[override]
+    def __call__(self, _: ArgumentParser, flags: Namespace, pair: Any, flag: object = None) -> None:
         setattr(flags, self.dest, (getattr(flags, self.dest) or {}) | dict([pair]))
 
 

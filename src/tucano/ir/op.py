@@ -27,6 +27,10 @@ class Effect(enum.IntEnum):
     WRITES = 2
 
 
+def _operand(where: int | slice) -> property:
+    return property(lambda op: op.inputs[where])
+
+
 class _Linked:
     """An op's place in a graph. Apart from `Op`, so that these do not count as its fields."""
 
@@ -87,13 +91,13 @@ class Op(_Linked):
         for position, name in enumerate(cls.operand_names):
             cls.variadic = kinds[name].startswith("list")
             where = slice(position, None) if cls.variadic else position
-            setattr(cls, name, property(lambda op, where=where: op.inputs[where]))
+            setattr(cls, name, _operand(where))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if args:
             kwargs.update(zip(self.fields, args, strict=False))
         inputs = [kwargs.pop(name, None) for name in self.operand_names]
-        self.inputs = [*inputs[:-1], *inputs[-1]] if self.variadic else inputs  # type: ignore[misc]
+        self.inputs = [*inputs[:-1], *inputs[-1]] if self.variadic else inputs
         for name, attribute in kwargs.items():
             if name not in self.fields:
                 raise TypeError(f"{type(self).__name__} has no field {name!r}")

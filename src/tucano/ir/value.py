@@ -119,7 +119,9 @@ class Value:
         if tensor.size > 1 << 16:
             return None
         array = tensor.numpy()
-        return array.item(0) if tensor.size == 1 or (array == array.flat[0]).all() else None
+        first = array.item(0)
+        same = tensor.size == 1 or (first == array.item(-1) and (array == first).all())
+        return first if same else None
 
     @property
     def elements(self) -> list[Dim] | None:

@@ -13,6 +13,7 @@ from tucano.ops import LstmCell, SequenceLstm
 from tucano.quantize.probes import Probed
 from tucano.quantize.samples import Sample, SampleFile
 from tucano.quantize.statistics import Statistics
+from tucano.runtime.arrays import fit
 from tucano.runtime.litert import LiteSession
 
 
@@ -42,7 +43,8 @@ class _Session:
     def run(self, sample: Sample) -> dict[int, Array]:
         numbers, logged = self._probed.outputs[sample.signature], self._probed.logged
         key = str(sample.signature) if sample.signature else None
-        feeds = {str(i): array for i, array in enumerate(sample.inputs)}
+        types = self._probed.input_types[sample.signature]
+        feeds = {str(i): fit(x, types[i], str(i)) for i, x in enumerate(sample.inputs)}
         arrays = self._lite.run(key, feeds, list(map(str, numbers)))
         return {n: x[1:] if n in logged else x for n, x in zip(numbers, arrays, strict=True)}
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tucano import ops
 from tucano.ir import DType, Graph, Model, Op, Signature, Symbol, TensorType, Value
+from tucano.legalize import Target, legalize
 from tucano.ops import Builder
 from tucano.quantize.copying import Copier
 from tucano.tflite import write_tflite
@@ -20,6 +21,7 @@ class Probed(NamedTuple):
 
     path: str
     outputs: list[list[int]]
+    input_types: list[list[TensorType]]
     # Values inside loops and branches. Each comes flat: a zero, then all that it ever held.
     logged: frozenset[int]
 
@@ -31,12 +33,14 @@ def write_probed(model: Model, values: Sequence[Value], path: Path) -> Probed:
         Signature(str(i), graph, [str(n) for n in range(len(graph.inputs))], graph.output_names)
         for i, (_, graph, _, _) in enumerate(probed.signatures)
     ]
+    legalize(probed, Target(allow_custom_ops=True), from_tflite=True)
     with open(path, "w+b") as file:
         write_tflite(probed, file)
     outputs = [[int(key) for key in signature.output_keys] for signature in probed.signatures]
+    types = [[value.type for value in signature.graph.inputs] for signature in probed.signatures]
     for signature in probed.signatures:
         signature.graph.clear()
-    return Probed(str(path), outputs, frozenset(copier.logged))
+    return Probed(str(path), outputs, types, frozenset(copier.logged))
 
 
 class _Prober(Copier):

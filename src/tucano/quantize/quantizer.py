@@ -90,14 +90,11 @@ class Quantizer:
         """Settles which ops can run on integers, and builds the model from minima and maxima."""
         while True:
             ranges = Ranges(selection, statistics)
-            unranged = [
-                op
-                for op in selection.model.ops()
-                if op in selection.integer and not _has_ranges(op, ranges)
-            ]
-            for op in unranged:
-                selection.leave_in_float(op, "its range is unknown or infinite")
-            if not unranged and (variant := self._build(selection, ranges, cell_peaks, {})):
+            chosen = [op for op in selection.model.ops() if op in selection.integer]
+            unfit = {op: reason for op in chosen if (reason := _range_obstacle(op, ranges))}
+            for op, reason in unfit.items():
+                selection.leave_in_float(op, reason)
+            if not unfit and (variant := self._build(selection, ranges, cell_peaks, {})):
                 return ranges, variant
 
     def _uncalibrated(self, selection: Selection) -> Variant:
@@ -180,12 +177,20 @@ class Quantizer:
         return methods
 
 
-def _has_ranges(op: Op, ranges: Ranges) -> bool:
+def _range_obstacle(op: Op, ranges: Ranges) -> str:
+    adds = isinstance(op, ops.Add | ops.Sub)
     values = [op.output] if isinstance(op, ops.FakeQuant) else real_operands(op) + real_results(op)
-    wanted = (
-        v for v in values if v.constant is None and not isinstance(v.producer, ops.StateTensor)
-    )
-    return all(ranges.of(value) for value in wanted)
+    grids = [
+        ranges.of(value)
+        for value in values
+        if (adds or value.constant is None) and not isinstance(value.producer, ops.StateTensor)
+    ]
+    scales = [grid.scale.item() for grid in grids if grid]
+    if len(scales) < len(grids):
+        return "its range is unknown or infinite"
+    # Past this, one step of an operand is the result's whole range, and the kernel may abort.
+    coarse = adds and max(scales) > 255 * scales[-1]
+    return "its operands are far coarser than its result" * coarse
 
 
 def _float_kinds(floats: Mapping[Op, str]) -> list[tuple[str, str]]:

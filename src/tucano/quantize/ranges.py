@@ -9,7 +9,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import UsageError, suggestion
-from tucano.ir import Array, DType, Op, Quantization, Value
+from tucano.ir import Array, DType, Op, Quantization, Return, Value
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.quantize import parameters
 from tucano.quantize.parameters import Range
@@ -123,25 +123,44 @@ class Ranges:
     def _own_range(self, value: Value) -> Range | None:
         if value in self._pinned:
             return parameters.range_of(self._pinned[value], self.dtype)
-        if (source := stored(value)) and (array := source.array) is not None:
-            finite = array[np.isfinite(array)]
-            return float(finite.min(initial=0)), float(finite.max(initial=0))
-        if (statistics := self._statistics.get(value)) is None:
+        if (seen := self._seen_range(value)) is None:
             return _implied_range(value)
+        low, high = self._useful_range(value)
+        return min(max(seen[0], low), 0), max(min(seen[1], high), 0)
+
+    def _seen_range(self, value: Value) -> Range | None:
+        if (source := stored(value)) and (array := source.array) is not None:
+            return float(array.min(initial=0)), float(array.max(initial=0))
+        if (statistics := self._statistics.get(value)) is None:
+            return None
         gains = self.gains.get(value, 1.0)
         low, high = statistics.extremes(gains)
-        graph = value.graph
-        is_end = graph is not None and (value in graph.outputs or value.producer is None)
-        if self._clipping and not is_end and np.isfinite([low, high]).all():
-            low, high = statistics.best_range(gains)
-        if value.has_one_use and (limits := _SATURATION.get(type(user := value.users[0]))):
-            limit = limits[self.dtype is DType.INT16]
-            if isinstance(user, ops.Softmax) and user.beta > 0:
-                peak = statistics.lowest_peak if np.isfinite(statistics.lowest_peak) else -np.inf
-                low, high = max(low, peak - limit / user.beta), statistics.extremes(gains)[1]
-            else:
-                low, high = max(low, -limit), min(high, limit)
-        return low, high
+        below, above = statistics.headroom(1 << self.dtype.bits)
+        span = low * below, high * above
+        is_end = value.producer is None or any(type(user) is Return for user in value.users)
+        if self._clipping and not is_end and np.isfinite(span).all():
+            best = statistics.best_range(gains)
+            span = best[0] if below == 1 else span[0], best[1] if above == 1 else span[1]
+        bounds = _implied_range(value) or span
+        return max(span[0], bounds[0]), min(span[1], bounds[1])
+
+    def _useful_range(self, value: Value) -> Range:
+        """Beyond this, saturating changes nothing for any user. That tames additive masks."""
+        spans = [self._useful_to(user, value) for user in value.users]
+        return min((s[0] for s in spans), default=-np.inf), max(
+            (s[1] for s in spans), default=np.inf
+        )
+
+    def _useful_to(self, user: Op, value: Value) -> Range:
+        limit = _SATURATION.get(type(user), (np.inf, np.inf))[self.dtype is DType.INT16]
+        if isinstance(user, ops.Softmax):
+            known = value in self._statistics and user.beta > 0
+            peak = self._statistics[value].lowest_peak if known else np.inf
+            return peak - limit / user.beta if np.isfinite(peak) else -np.inf, np.inf
+        if isinstance(user, ops.Add) and all(type(x) is ops.Softmax for x in user.output.users):
+            other = self._seen_range(user.y if value is user.x else user.x)
+            return self._useful_range(user.output)[0] - (other[1] if other else np.inf), np.inf
+        return -limit, limit
 
     def of(self, value: Value) -> Quantization | None:
         """None if nothing tells its range."""

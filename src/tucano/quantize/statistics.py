@@ -8,6 +8,7 @@ from tucano.ir import Array
 from tucano.quantize.parameters import Range
 
 _KEPT_ELEMENTS = 1 << 16
+_TAIL = 6
 _SHRINK = np.linspace(1, 0.3, 15)
 # Large values matter more than their squared error says, and unseen data has larger ones.
 _CLIPPING_WEIGHT = 2.0
@@ -24,6 +25,7 @@ class Statistics:
         # The least of the rows' maxima, for the operand of a softmax.
         self.lowest_peak = np.inf
         self.rows: list[Array] = []
+        self._sample_extremes: list[tuple[float, float]] = []
         self._quota = max(_KEPT_ELEMENTS // channels, 8) / samples
         self._due = 1.0
 
@@ -33,8 +35,9 @@ class Statistics:
         # NumPy reduces a few long rows much faster than many short ones.
         fold = max(k for k in (1, 2, 4, 7, 8, 14, 16, 28, 32, 56, 64) if len(rows) % k == 0)
         wide = rows.reshape(len(rows) // fold, -1)
-        self.low = np.minimum(self.low, wide.min(0).reshape(fold, -1).min(0))
-        self.high = np.maximum(self.high, wide.max(0).reshape(fold, -1).max(0))
+        low, high = wide.min(0).reshape(fold, -1).min(0), wide.max(0).reshape(fold, -1).max(0)
+        self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
+        self._sample_extremes.append((-low.min(), high.max()))
         self.total += wide.sum(0).reshape(fold, -1).sum(0)
         self.count += len(rows)
         if peaks:
@@ -55,6 +58,22 @@ class Statistics:
     def extremes(self, gains: Array | float = 1.0) -> Range:
         """`gains` multiply the channels."""
         return float((self.low * gains).min()), float((self.high * gains).max())
+
+    def headroom(self, steps: int) -> Range:
+        """The factors by which both extremes should grow, for the inputs that were not seen.
+
+        The samples' extremes are taken to have an exponential tail. Room is added until it costs
+        as much in rounding as it saves in clipping, which happens soon for a large tensor.
+        """
+        ranked = -np.sort(-np.array(self._sample_extremes, np.float64), 0)[: _TAIL + 1]
+        width = np.maximum(ranked[0], 0).sum()
+        if len(ranked) < 3 or not 0 < width < np.inf:
+            return 1.0, 1.0
+        decay = (ranked[:-1] - ranked[-1]).mean(0)
+        worth = 12 * steps**2 * decay / (self.count * len(self.low) * width)
+        room = decay * np.log(np.maximum(worth, 1)) / np.maximum(ranked[0], width * 1e-3)
+        below, above = 1 + np.minimum(room, 1)
+        return float(below), float(above)
 
     def best_range(self, gains: Array | float = 1.0) -> Range:
         """The range in which rounding to 8 bits and clipping give the least squared error."""

@@ -1,0 +1,1 @@
+"""Measurements beside TensorFlow's converter. docs/performance.md has the commands."""
