@@ -5,6 +5,7 @@ The codes are worked on as whole floats, since no builtin takes its scale at run
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from tucano import ops
@@ -47,15 +48,27 @@ class Range(NamedTuple):
         return divide_or_zero(b, self.steps, self.high - self.low)
 
     def zero(self, b: Builder) -> Value:
-        """The code of zero, which may lie outside the type."""
-        return self.dtype.limits[0] - round_half_away(b, self.low * self.density(b))
+        """The code of zero, which may lie outside the type.
+
+        In a symmetric range it falls between two codes, and layers settle that in float64.
+        """
+        width = self.high - self.low
+        if self.low.array is None or not width.uniform:
+            below = divide_or_zero(b, self.low, width) * self.steps
+            return self.dtype.limits[0] - round_half_away(b, below)
+        count = self.steps + 1
+        exact = self.low.uniform * (count / (width.uniform * (count / self.steps)))
+        rounded = math.trunc(exact) + math.trunc(2 * math.fmod(exact, 1))
+        return b.constant(self.dtype.limits[0] - rounded, DType.FLOAT32)
 
     def clamp(self, b: Builder, codes: Value) -> Value:
         least, greatest = self.dtype.limits
         return b.clip(codes, least, min(greatest, _GREATEST_CODE))
 
-    def encode(self, b: Builder, real: Value) -> Value:
-        return self.clamp(b, round_half_away(b, real * self.density(b)) + self.zero(b))
+    def encode(self, b: Builder, real: Value, zero: Value | None = None) -> Value:
+        density = self.density(b)
+        zero = zero or self.dtype.limits[0] - round_half_away(b, self.low * density)
+        return self.clamp(b, round_half_away(b, real * density) + zero)
 
     def decode(self, b: Builder, codes: Value) -> Value:
         step = self.step

@@ -1,4 +1,4 @@
-"""Non-maximum suppression over several classes."""
+"""Non-maximum suppression over several classes, or by a given table of overlaps."""
 
 from __future__ import annotations
 
@@ -63,3 +63,19 @@ def combined_suppression(
     ]
     padded = [pad_axis(b, column, 1, 0, total - ranked) for column in columns]
     return [*padded, b.sum(b.cast(real, DType.INT32), 1)]
+
+
+@decomposes("NonMaxSuppressionWithOverlaps")
+def suppression_by_overlaps(
+    b: Builder, overlaps: Value, scores: Value, limit: Value, threshold: Value, floor: Value
+) -> Value:
+    boxes = b.range(dims_of(b, scores, 1)[0])
+
+    def take_best(found: Value, kept: Value, alive: Value) -> list[Value]:
+        best = b.add(ops.ArgMax(b.select(alive, scores, -math.inf), b.constant(0)))
+        distinct = ~(b.gather(overlaps, best, 1) > threshold) & b.not_equal(boxes, best)
+        return [found + 1, b.select(b.equal(boxes, found), best, kept), alive & distinct]
+
+    start = [b.constant(0), boxes, scores > floor]
+    found, kept, _ = b.while_loop(lambda n, _, alive: (n < limit) & b.any(alive), take_best, start)
+    return kept[:found]

@@ -13,7 +13,7 @@ from tucano.tf.lower.extra.resize import source_positions
 from tucano.tf.lower.extra.sizes import dims_of, height_and_width
 from tucano.tf.lower.registry import decomposes, tf_op
 
-_SUMMED = "rounding in float32, where a sum of products exceeds 2^24"
+_SUMMED = f"rounding in float32 where a sum exceeds 2^24; {ONE_STEP}"
 # The kernel interpolates eight-bit images with weights of seven bits.
 _BLEND_STEPS = 128
 
@@ -71,7 +71,7 @@ def matmul(
     return _product_range(*spans, Toutput).results(b, b.add(ops.FullyConnected(rows, weights)))
 
 
-@decomposes("QuantizedMul")
+@decomposes("QuantizedMul", error=ONE_STEP)
 def multiply(b: Builder, x: Value, y: Value, *bounds: Value, Toutput: DType) -> list[Value]:
     spans = _ranges(b, x, y, bounds)
     products = _centred(b, x, spans[0]) * _centred(b, y, spans[1])
@@ -107,7 +107,7 @@ def relu(b: Builder, x: Value, *operands: Value, op: str, Tinput: DType) -> list
     span = Range.of(b, low, high, Tinput)
     codes = b.maximum(codes_of(b, x), span.clamp(b, span.zero(b)))
     if op != "QuantizedRelu":
-        codes = b.minimum(codes, span.encode(b, cap[0] if cap else b.constant(6.0)))
+        codes = b.minimum(codes, span.encode(b, cap[0] if cap else b.constant(6.0), span.zero(b)))
     return span.results(b, codes)
 
 

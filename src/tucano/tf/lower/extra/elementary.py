@@ -9,7 +9,13 @@ from tucano.ir import DType, Value
 from tucano.ops import Builder
 from tucano.tf.lower.core.operands import as_size
 from tucano.tf.lower.core.special import log1p
-from tucano.tf.lower.extra.floats import overflowing, power_series, real_valued, with_sign_of
+from tucano.tf.lower.extra.floats import (
+    log_of_large,
+    overflowing,
+    power_series,
+    real_valued,
+    with_sign_of,
+)
 from tucano.tf.lower.registry import decomposes
 
 _ERROR = "1e-6 relative"
@@ -49,8 +55,9 @@ def _half_exp(b: Builder, x: Value) -> Value:
 @decomposes("Cosh", error=_ERROR)
 @real_valued
 def cosh(b: Builder, x: Value) -> Value:
-    half = _half_exp(b, b.abs(x))
-    return overflowing(b, half + 0.25 / half)
+    size = b.abs(x)
+    half = _half_exp(b, size)
+    return b.select(size >= 0, overflowing(b, half + 0.25 / half), x)  # XNNPACK's EXP loses NaN
 
 
 @decomposes("Sinh", error=_ERROR)
@@ -59,11 +66,11 @@ def sinh(b: Builder, x: Value) -> Value:
     size = b.abs(x)
     half = _half_exp(b, size)
     series = x * power_series(x * x, [1 / math.factorial(k) for k in (1, 3, 5, 7, 9)])
-    return b.select(size < 1, series, with_sign_of(b, x, overflowing(b, half - 0.25 / half)))
+    return b.select(size >= 1, with_sign_of(b, x, overflowing(b, half - 0.25 / half)), series)
 
 
 def _log_of_twice(b: Builder, x: Value) -> Value:
-    return overflowing(b, b.log(x) + math.log(2))
+    return overflowing(b, log_of_large(b, x) + math.log(2))
 
 
 @decomposes("Asinh", error=_ERROR)
@@ -101,7 +108,7 @@ def truncated_remainder(b: Builder, x: Value, y: Value) -> Value:
 
 @decomposes("ApproximateEqual")
 def approximately_equal(b: Builder, x: Value, y: Value, *, tolerance: float) -> Value:
-    return b.abs(x - y) < tolerance
+    return b.abs(x - y) <= tolerance
 
 
 @decomposes("Angle")

@@ -47,6 +47,11 @@ def overflowing(b: Builder, magnitude: Value) -> Value:
     return b.select(magnitude >= LARGEST, math.inf, magnitude)
 
 
+def log_of_large(b: Builder, x: Value) -> Value:
+    """XNNPACK's LOG overflows on the largest floats."""
+    return b.select(x < math.inf, b.log(0.5 * x) + math.log(2), x)
+
+
 def with_sign_of(b: Builder, x: Value, magnitude: Value) -> Value:
     return b.select(x < 0, -magnitude, magnitude)
 

@@ -136,5 +136,10 @@ def concatenate(
         high = b.maximum(-low, b.abs(high))
         low = -high
     whole = Range(low, high, T)
-    parts = [whole.encode(b, s.decode(b, codes_of(b, x))) for x, s in zip(xs, spans, strict=True)]
+
+    def moved(x: Value, span: Range) -> Value:
+        codes, same = codes_of(b, x), b.equal(span.low, low) & b.equal(span.high, high)
+        return b.select(same, codes, whole.encode(b, span.decode(b, codes), whole.zero(b)))
+
+    parts = list(map(moved, xs, spans))
     return whole.results(b, along_axis(b, parts[0], axis, lambda along: b.concat(parts, along)))

@@ -14,12 +14,14 @@ from tucano.tf.lower.extra.floats import is_finite
 from tucano.tf.lower.extra.loops import doublings, powers_of_two, repeat
 from tucano.tf.lower.extra.ragged import row_ids
 from tucano.tf.lower.extra.segments import occurrences, segment_sum
-from tucano.tf.lower.extra.sizes import dims_of, first_along, flatten, pad_axis
+from tucano.tf.lower.extra.sizes import as_float, dims_of, first_along, flatten, pad_axis
 from tucano.tf.lower.registry import decomposes, tf_ops
 
 # Comparing with every entry of a table this short is faster than halving it.
 _LONGEST_SCANNED = 32
 _MOST_STORED_EDGES = 1 << 16
+# Positive floats are in the order of their bits.
+_RANK_OF_INFINITY = 0x7F800000
 
 
 def _count_true(b: Builder, mask: Value, axis: int) -> Value:
@@ -147,29 +149,36 @@ def ragged_bincount(
     return _bin_counts(b, values, size, weights, binary_output, rows)
 
 
-def _bin_edges(width: float, bins: int) -> Array:
+def _bin_edges(low: float, high: float, bins: int) -> list[float]:
     """The least float32 of each bin but the first. TensorFlow finds the bin in float64."""
-    step, numbers = width / bins, np.arange(1, bins)
-    nearest = (numbers * step).astype(np.float32)
-    inside = nearest.astype(np.float64) / step >= numbers
-    return np.where(inside, nearest, np.nextafter(nearest, np.float32(np.inf)))
+
+    def numbered(rank: Array) -> Array:
+        return np.copysign(np.abs(rank).astype(np.int32).view(np.float32), rank)
+
+    step = high / bins - low / bins
+    below = np.full(bins - 1, -_RANK_OF_INFINITY)
+    for bit in range(31, -1, -1):
+        further = np.minimum(below + (1 << bit), _RANK_OF_INFINITY)
+        outside = (numbered(further).astype(np.float64) - low) / step < np.arange(1, bins)
+        below = np.where(outside, further, below)
+    return [float(edge) for edge in numbered(below + 1)]
 
 
 @decomposes(
     "HistogramFixedWidth",
-    error="with a computed range, a value within 1e-7 relative of an edge may change bins",
+    error="none for float32 and a constant range; else 1e-7 relative in the edges of the bins",
 )
 def histogram(b: Builder, values: Value, span: Value, nbins: Value, *, dtype: DType) -> Value:
-    bins, low, high = as_size(b, nbins), span[0], span[1]
-    offsets = b.cast(b.maximum(flatten(b, values), low) - low, DType.FLOAT32)
+    bins, values = as_size(b, nbins), b.cast(flatten(b, values), DType.FLOAT32)
     if isinstance(bins, int) and bins <= _MOST_STORED_EDGES and span.array is not None:
         start, end = span.array.tolist()
         if bins < 1 or not start < end:
             raise InvalidModelError(f"there are no {bins} bins from {start} to {end}")
-        width = float(span.array[1] - span.array[0])
-        ids = b.add(ops.Bucketize(offsets, tuple(_bin_edges(width, bins).tolist())))
+        ids = b.add(ops.Bucketize(values, tuple(_bin_edges(start, end, bins))))
     else:
-        count = b.cast(b.scalar(bins), DType.FLOAT32)
-        scaled = offsets * count / b.cast(high - low, DType.FLOAT32)
-        ids = b.cast(b.minimum(scaled, count - 1), DType.INT32)
+        (low, high), count = (
+            b.unstack(b.cast(b.reshape(span, [2]), DType.FLOAT32)),
+            as_float(b, bins),
+        )
+        ids = b.cast(b.clip((values - low) * count / (high - low), 0, count - 1), DType.INT32)
     return b.cast(occurrences(b, ids, bins), dtype)

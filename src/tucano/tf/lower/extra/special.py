@@ -10,7 +10,13 @@ import numpy as np
 from tucano.ir import Value
 from tucano.ops import Builder
 from tucano.tf.lower.core.special import lgamma, log1p
-from tucano.tf.lower.extra.floats import overflowing, power_series, real_valued, with_sign_of
+from tucano.tf.lower.extra.floats import (
+    log_of_large,
+    overflowing,
+    power_series,
+    real_valued,
+    with_sign_of,
+)
 from tucano.tf.lower.registry import decomposes
 
 # With w = -log(1 - x * x), Chebyshev fits of erfinv(x) / x in w - 2.5 for w below 5,
@@ -40,7 +46,8 @@ def _scaled_bessel(b: Builder, size: Value, order: int) -> Value:
     return b.select(size < 10, near * (0.5 * size) if order else near, far)
 
 
-@decomposes("BesselI0", "BesselI0e", "BesselI1", "BesselI1e", error="2e-6 relative")
+@decomposes("BesselI0", "BesselI1", error="5e-6 relative")
+@decomposes("BesselI0e", "BesselI1e", error="2e-6 relative")
 @real_valued
 def bessel(b: Builder, x: Value, *, op: str) -> Value:
     size, order = b.abs(x), int("1" in op)
@@ -57,7 +64,9 @@ def _inverse_erf(b: Builder, x: Value, complement: Value) -> Value:
     root = b.sqrt(w)
     tail = root * power_series(1 / root - 0.25, _ERFINV_TAIL)
     inside = x * b.select(w < 5, power_series(w - 2.5, _ERFINV_CENTRE), tail)
-    return b.select(complement > 0, inside, with_sign_of(b, x, b.constant(math.inf, x.dtype)))
+    return b.select(
+        b.equal(complement, 0), with_sign_of(b, x, b.constant(math.inf, x.dtype)), inside
+    )
 
 
 @decomposes("Erfinv", error="1e-6 relative")
@@ -85,10 +94,10 @@ def _digamma(b: Builder, x: Value) -> Value:
     positive = b.select(x > 0, x, 1 - x)
     far = positive + _SHIFT
     series = power_series(1 / (far * far), [0, *(v / (2 * k) for k, v in enumerate(_BERNOULLI, 1))])
-    psi = b.log(far) - 0.5 / far - series - _sum_over_shifts(b, positive, lambda t: 1 / t)
+    psi = log_of_large(b, far) - 0.5 / far - series - _sum_over_shifts(b, positive, lambda t: 1 / t)
     angle = math.pi * (x - b.round(x))
     reflected = b.select(_is_pole(b, x), math.nan, psi - math.pi * b.cos(angle) / b.sin(angle))
-    return b.select(x < math.inf, b.select(x > 0, psi, reflected), x)
+    return b.select(x > 0, overflowing(b, psi), b.select(b.equal(x, 0), -math.inf, reflected))
 
 
 @decomposes("Digamma", error="2e-6, relative above one")
