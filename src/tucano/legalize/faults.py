@@ -1,19 +1,180 @@
-"""Works round operands that kernels insist on, and results in which they differ from TensorFlow."""
+"""Works round operands that kernels refuse, and results in which they differ from TensorFlow."""
 
 from __future__ import annotations
 
+import math
+
 from tucano import ops
-from tucano.ir import Value
+from tucano.ir import DType, Op, SplatTensor, Symbol, Value
+from tucano.ir.dims import normalize_axis
+from tucano.legalize.axes import runs
+from tucano.legalize.operands import broadcast_all, lacking_dtype, with_operands
 from tucano.ops import Builder
 from tucano.rewrite import rule
+
+# A short axis holds coordinates, of which there may be no rows; a long one holds time steps.
+_MOST_COORDINATES = 8
 
 
 @rule
 def add_required_bias(b: Builder, conv: ops.Conv2D | ops.DepthwiseConv2D) -> Value | None:
-    if conv.bias is not None:
+    """The writer stores the zeros where it knows how many."""
+    if conv.bias is not None or isinstance(conv.channels, int):
         return None
-    channels = b.dim(conv.weights, conv.layout.output_axis)
+    channels = b.shape_of(conv.weights)[conv.layout.output_axis]
     return b.add(conv.replaced(bias=b.fill([channels], 0, conv.x.dtype)))
 
 
-RULES = [add_required_bias]
+@rule
+def drop_identity(b: Builder, op: ops.Transpose | ops.Padder | ops.AddN) -> Value | None:
+    """Kernels leave a scalar unwritten, and refuse a sum of one term."""
+    idle = len(op.inputs) == 1 if isinstance(op, ops.AddN) else op.x.type.shape == ()
+    return op.data if idle else None
+
+
+@rule
+def reverse_adjacent_axes(b: Builder, op: ops.Reverse) -> Value | None:
+    x, count = op.x, op.axes.type.static_shape
+    if count == (1,):
+        return None
+    if (listed := op.axes.ints) is None:
+        for i in range(count[0] if count else 0):
+            x = b.add(ops.Reverse(x, op.axes[i : i + 1]))
+        return x if count else None
+    axes = sorted(normalize_axis(axis, x.rank) for axis in listed)
+    groups = runs([axis - i for i, axis in enumerate(axes)])
+    if len(groups) == 1 and axes == listed:
+        return None
+    for group in groups:
+        x = b.reverse(x, *(axes[i] for i in group))
+    return x
+
+
+@rule
+def split_instead_of_unpacking(b: Builder, op: ops.Unpack) -> list[Value] | None:
+    """UNPACK fails on an empty tensor."""
+    x = op.x
+    may_be_empty = x.type.shape and not x.type.static_shape and op.num <= _MOST_COORDINATES
+    if not may_be_empty and lacking_dtype(op) is not DType.INT64:
+        return None
+    return [b.squeeze(part, op.axis) for part in b.split(x, op.num, op.axis)]
+
+
+@rule
+def broadcast_operands(b: Builder, op: ops.Atan2) -> Value | None:
+    if op.x.type.shape == op.y.type.shape:
+        return None
+    return b.atan2(*broadcast_all(b, op.operands, op.output))
+
+
+@rule
+def spell_out_prelu(b: Builder, op: ops.Prelu) -> Value | None:
+    """The kernel broadcasts only the slope."""
+    if op.x.type.shape is None or op.x.shape == op.output.type.shape:
+        return None
+    return b.select(op.x >= 0, op.x, op.x * op.y)
+
+
+@rule
+def floor_the_quotient(b: Builder, op: ops.FloorDiv) -> Value | None:
+    """The kernel fails on a zero, and divides in float64, so that 21 // 0.1 is 209 and not 210."""
+    if not op.x.dtype.is_float or abs(math.frexp(op.y.uniform or 0)[0]) == 0.5:
+        return None
+    return b.floor(op.x / op.y)
+
+
+@rule
+def allow_empty_segments(b: Builder, op: ops.SegmentSum) -> Value | None:
+    """The kernel fails on ids that skip a value."""
+    ids = op.ids.ints
+    if ids and len(set(ids)) == ids[-1] + 1 and not lacking_dtype(op):
+        return None
+    count = b.add(ops.Add(b.max(op.ids), b.constant(1), ops.Activation.RELU))
+    return b.add(ops.UnsortedSegmentSum(op.x, op.ids, count))
+
+
+@rule
+def shrink_plainly(b: Builder, op: ops.StridedSlice) -> Value | None:
+    """The kernel reads garbage from a shrunk axis that has a negative stride."""
+    strides, mask = op.strides.ints or [], op.shrink_axis_mask
+    plain = [1 if mask >> i & 1 else stride for i, stride in enumerate(strides)]
+    return None if plain == strides else b.add(op.replaced(strides=b.vector(plain)))
+
+
+@rule
+def merge_outputs_apart(b: Builder, op: ops.BidirectionalSequenceLstm) -> Value | None:
+    """The kernel writes merged batch-major results to the wrong places."""
+    if op.time_major or not op.merge_outputs:
+        return None
+    return b.concat(b.add_all(op.replaced(merge_outputs=False)), 2)
+
+
+def _empty_like(b: Builder, x: Value) -> Value | None:
+    shape = x.type.static_shape
+    if x.constant is not None or shape is None or 0 not in shape:
+        return None
+    return b.constant(SplatTensor(x.dtype, shape, b"" if x.dtype is DType.STRING else 0))
+
+
+@rule
+def skip_empty_tensors(b: Builder, op: Op) -> Value | list[Value] | None:
+    """Many kernels fail on them, and XNNPACK takes a slice that ends at 0 to be the whole axis."""
+    for x in (*op.inputs, *op.outputs):
+        if x is not None and x.type.shape and 0 in x.type.shape:
+            break
+    else:
+        return None
+    if op.kernel is None or op.effect or isinstance(op, ops.Fill):
+        return None
+    if all(results := [_empty_like(b, y) or _filled(b, op, y) for y in op.outputs]):
+        return [y for y in results if y]
+    if isinstance(op, ops.Concatenation):
+        xs = [x for x in op.xs if x.type.shape is None or x.shape[op.axis] != 0]
+        return b.concat(xs, op.axis) if 0 < len(xs) < len(op.xs) else None
+    known = {i: empty for i, x in enumerate(op.inputs) if x and (empty := _empty_like(b, x))}
+    return b.add_all(with_operands(op, known)) if known else None
+
+
+def _filled(b: Builder, op: Op, y: Value) -> Value | None:
+    """An empty result whose open sizes are those of operands."""
+    places = {d: (x, i) for x in op.operands for i, d in enumerate(x.type.shape or ())}
+    shape = y.type.shape or ()
+    if 0 not in shape or any(isinstance(d, Symbol) and d not in places for d in shape):
+        return None
+    sizes = [d if isinstance(d, int) else b.dim(*places[d]) for d in shape]
+    return b.fill(sizes, b.constant(b"" if y.dtype is DType.STRING else 0, y.dtype))
+
+
+@rule
+def keep_infinity_at_zero(b: Builder, op: ops.Rsqrt) -> Value | None:
+    """XNNPACK's RSQRT gives NaN there."""
+    return None if _has_epsilon(op.x) else b.pow(op.x, -0.5)
+
+
+def _has_epsilon(x: Value) -> bool:
+    while isinstance(x.producer, ops.Reshape | ops.Dequantize | ops.Quantize):
+        x = x.producer.x
+    if not isinstance(x.producer, ops.Add | ops.Maximum):
+        return False
+    for term in x.producer.operands:
+        stored = term.producer.x if isinstance(term.producer, ops.Dequantize) else term
+        if stored.constant is not None:
+            return bool(stored.type.quantization or (stored.constant.numpy() > 0).all())
+    return False
+
+
+@rule
+def propagate_nan(b: Builder, op: ops.Extremum) -> Value | None:
+    """The kernel gives its second operand when one of them is NaN."""
+    if op.x.constant is not None or op.y.constant is None or not op.x.dtype.is_float:
+        return None
+    return b.add(op.replaced(x=op.y, y=op.x), op.output.type)
+
+
+# Without these a kernel fails.
+REFUSED = [add_required_bias, drop_identity, reverse_adjacent_axes]
+# Without these it may fail, or give other results than TensorFlow.
+DIFFERING = [
+    skip_empty_tensors, split_instead_of_unpacking, broadcast_operands, spell_out_prelu,
+    floor_the_quotient, allow_empty_segments, shrink_plainly, merge_outputs_apart,
+]  # fmt: skip

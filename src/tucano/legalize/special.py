@@ -2,17 +2,62 @@
 
 from __future__ import annotations
 
+import math
+
 from tucano import ops
 from tucano.ir import Value
 from tucano.ops import Builder
 from tucano.rewrite import rule
 
-APPROXIMATIONS: dict[str, str] = {}
+# The greatest error in float32, over all results that are normal numbers.
+APPROXIMATIONS = {
+    "Erf": "1e-6 relative",
+    "Erfc": "1e-5 relative",
+    "Softplus": "1e-6 relative; 3e-7 absolute where it feeds only Tanh, as in Mish",
+}
+
+# A minimax fit of atanh(erf(x)) / x in x * x, highest power first. It grows without bound.
+_ERF = (
+    1.4185219460e-07, -5.6684751759e-06, 8.7637325171e-05, -6.1978465432e-04, -1.9183080625e-04,
+    1.0276905579e-01, 1.1283792743,
+)  # fmt: skip
+# A minimax fit of erfc(x) * exp(x * x) as the continued fraction k / (x + c + k / (x + c + ...)).
+_ERFC = (
+    (0.5641183077501186, -0.004173255399297915),
+    (0.5604968079811851, 0.9328951984179525),
+    (-3.699507389247083, 4.195293113926539),
+    (11.247495566959833, -0.15304881115571137),
+)
+
+
+@rule
+def expand_erf(b: Builder, op: ops.Erf) -> Value:
+    square = b.square(op.x)
+    total = square * _ERF[0] + _ERF[1]
+    for coefficient in _ERF[2:]:
+        total = total * square + coefficient
+    return b.tanh(total * op.x)
+
+
+@rule
+def expand_erfc(b: Builder, op: ops.Erfc) -> Value:
+    size = b.abs(op.x)
+    denominator = size + _ERFC[-1][1]
+    for (numerator, _), (_, shift) in zip(_ERFC[:0:-1], _ERFC[-2::-1], strict=True):
+        denominator = size + shift + numerator / denominator
+    tail = b.exp(math.log(_ERFC[0][0]) - b.square(op.x)) / denominator
+    return b.select(op.x < 0, 2 - tail, tail)
 
 
 @rule
 def expand_softplus(b: Builder, op: ops.Softplus) -> Value:
-    return b.relu(op.x) - b.log(b.sigmoid(b.abs(op.x)))
+    x = op.x
+    if all(isinstance(user, ops.Tanh) for user in op.output.users):
+        return b.relu(x) - b.log(b.sigmoid(b.abs(x)))
+    small = b.exp(-b.abs(x))
+    rounded = small + 1
+    # The last term is what the rounding lost, which is all there is far below zero.
+    return b.relu(x) + b.log(rounded) + (small - (rounded - 1))
 
 
-RULES = [expand_softplus]
+RULES = [expand_erf, expand_erfc, expand_softplus]

@@ -4,22 +4,125 @@ from __future__ import annotations
 
 from importlib import import_module
 
-from tucano.ir import Model
-from tucano.legalize import faults, special
+from tucano.errors import UnsupportedError
+from tucano.ir import DType, Graph, Model, Op
+from tucano.legalize import dtypes, fake_quant, faults, special
+from tucano.legalize.blocks import reshape_blocks
+from tucano.legalize.finishing import finish, settle_input_ranks
+from tucano.legalize.indices import narrow_indices
+from tucano.legalize.rank_limits import rank_rule
 from tucano.legalize.target import Target
-from tucano.legalize.verdict import refuse_unsupported
-from tucano.rewrite import apply_rules
+from tucano.legalize.verdict import Unsupported, find_unsupported, refusal
+from tucano.ops import Builder
+from tucano.rewrite import Rule, Skip, apply_rules
+from tucano.rewrite.rule import Outcome
 
 
-def legalize(model: Model, target: Target, *, final: bool = True) -> bool:
+def legalize(
+    model: Model, target: Target, *, final: bool = True, from_tflite: bool = False
+) -> bool:
     """Rewrite what the target cannot run, and refuse what is left. Returns whether it changed.
 
-    Unless `final`, FakeQuant ops stay for the quantizer.
+    Unless `final`, FakeQuant ops stay for the quantizer, and nothing is done that the optimizer
+    would undo. A model `from_tflite` has the kernels' semantics already: what runs in it stays.
     """
-    targets = import_module("tucano.legalize.targets") if target.runtime else None
-    rules = [*(targets.rules_for(target) if targets else ()), *special.RULES, *faults.RULES]
-    changed = apply_rules(model, rules)
-    refuse_unsupported(model, target)
-    if targets and final:
-        targets.check(model, target)
+    run = _Legalization(model, target, from_tflite)
+    changed = run.rewrite(final)
+    if found := run.unsupported():
+        raise refusal(found)
+    if final and not from_tflite:
+        changed |= finish(model, fills=target.runtime != "micro")
+    if final and run.targets:
+        run.targets.check(model, target)
     return changed
+
+
+def unsupported(model: Model, target: Target) -> list[Unsupported]:
+    """What `legalize` would refuse. The model stays as it is."""
+    copy = Model([s._replace(graph=_copied(s.graph)) for s in model.signatures])
+    run = _Legalization(copy, target, from_tflite=False)
+    run.rewrite(final=True)
+    found = run.unsupported()
+    for signature in copy.signatures:
+        signature.graph.clear()
+    return found
+
+
+def _copied(graph: Graph) -> Graph:
+    """Op for op, and with the same types."""
+    copy = Graph(graph.name)
+    values = {x: copy.add_input(x.type, x.name) for x in graph.inputs}
+    for op in graph:
+        attributes = op.attributes | {n: _copied(getattr(op, n)) for n in op.graph_names}
+        twin = op.create([x and values.get(x, x) for x in op.inputs], attributes)
+        twin.origins = op.origins
+        copy.insert(twin, [y.type for y in op.outputs])
+        values.update(zip(op.outputs, twin.outputs, strict=True))
+    copy.set_outputs([values.get(x, x) for x in graph.outputs])
+    return copy
+
+
+class _Legalization:
+    def __init__(self, model: Model, target: Target, from_tflite: bool) -> None:
+        self._model, self._target, self._from_tflite = model, target, from_tflite
+        self._refused: dict[Op, str] = {}
+        self.targets = import_module("tucano.legalize.targets") if target.runtime else None
+
+    def rewrite(self, final: bool) -> bool:
+        changed = bool(self.targets and self.targets.prepare(self._model, self._target))
+        if not self._from_tflite:
+            settle_input_ranks(self._model)
+        changed |= self._change_number_types()
+        return self._apply(self._rules(final)) or changed
+
+    def unsupported(self) -> list[Unsupported]:
+        return find_unsupported(self._model, self._target, self._refused, self._from_tflite)
+
+    def _change_number_types(self) -> bool:
+        """Each step may leave types that a later one removes."""
+        model, portable = self._model, self._target.runtime is not None
+        present = dtypes.dtypes_in(model)
+        if changed := any(dtype.kind == "q" for dtype in present):
+            dtypes.use_storage_types(model)
+        if has_complex := any(dtype.is_complex for dtype in present):
+            from tucano.legalize.complex_numbers import complex_rules
+
+            for rules in complex_rules(portable):
+                changed |= self._apply(rules)
+        if DType.UINT64 in present:
+            changed |= self._apply([dtypes.replace_cast])
+        if has_complex or any(d.is_float and d is not DType.FLOAT32 for d in present):
+            from tucano.legalize.floats import compute_in_float32
+
+            changed |= compute_in_float32(model, keep_half=self._from_tflite, portable=portable)
+        return changed
+
+    def _rules(self, final: bool) -> list[Rule]:
+        from_tensorflow = not self._from_tflite
+        rules = [*self.targets.rules_for(self._target)] if self.targets else []
+        if from_tensorflow:
+            rules += [narrow_indices, *faults.DIFFERING]
+        rules += [*faults.REFUSED, *special.RULES, reshape_blocks]
+        rules += [dtypes.replace_cast, dtypes.replace_lacking_type]
+        rules.append(rank_rule(self._target, self._from_tflite))
+        if final and from_tensorflow:
+            rules += [fake_quant.fold_fake_quant, faults.propagate_nan]
+            if self._target.runtime != "micro":
+                rules.append(faults.keep_infinity_at_zero)
+        return [*rules, fake_quant.spell_out_fake_quant] if final else rules
+
+    def _apply(self, rules: list[Rule]) -> bool:
+        return apply_rules(self._model, [self._collecting(rule) for rule in rules])
+
+    def _collecting(self, rule: Rule) -> Rule:
+        """The rule, with its refusals kept for the one error at the end."""
+
+        def function(b: Builder, op: Op) -> Outcome:
+            try:
+                return rule.function(b, op)
+            except UnsupportedError as error:
+                self._refused[op] = error.cause
+                return Skip(error.cause)
+
+        function.__name__ = rule.function.__name__
+        return rule._replace(function=function)

@@ -12,6 +12,7 @@ from tucano.ir import Array, DType, Op, Shape, TensorType, Value
 from tucano.ir.dims import broadcast, same_shape
 from tucano.ir.traits import FreeOutput, Kernel, SameScale
 from tucano.ops.enums import Activation
+from tucano.ops.shape import UP_TO_64_BITS
 from tucano.ops.versions import broadcasts_above_rank_4, by_dtype, dtype_version, highest, rank_of
 
 
@@ -65,7 +66,7 @@ class Add(Arithmetic, builtin="ADD", options="AddOptions"):
     function = np.add
     commutative = True
     symbolic_operands = slice(None)
-    kernel = Kernel("f32 i16 i32 i64 q8 qu8 q16", 8, 4)
+    kernel = Kernel("f16 f32 i16 i32 i64 q8 qu8 q16", 8, 4)
 
     def version(self) -> int:
         int16 = 5 if not self.x.type.quantization else 1 if self.pot_scale_int16 else 3
@@ -88,7 +89,7 @@ class Mul(Arithmetic, builtin="MUL", options="MulOptions"):
     function = np.multiply
     commutative = True
     symbolic_operands = slice(None)
-    kernel = Kernel("f32 i16 i32 u32 i64 c64 q8 qu8 q16", 8, 4)
+    kernel = Kernel("f16 f32 i16 i32 u32 i64 c64 q8 qu8 q16", 8, 4)
 
     def version(self) -> int:
         x, y, out = (value.type.quantization for value in (self.x, self.y, self.output))
@@ -149,12 +150,12 @@ class SquaredDifference(Binary, builtin="SQUARED_DIFFERENCE", options="SquaredDi
     version = by_dtype(int8=2)
 
     def evaluate(self, x: Array, y: Array) -> Any:
-        return np.square(x - y)
+        return (x - y) * np.conj(x - y)
 
 
 class Extremum(Binary):
     commutative = True
-    kernel = Kernel("f32 i8 u8 i16 i32 i64 q8 qu8 q16", 8, 4)
+    kernel = Kernel("f16 f32 i8 u8 i16 i32 i64 q8 qu8 q16", 8, 4)
     quantization = SameScale()
 
     def version(self) -> int:
@@ -174,7 +175,7 @@ class Atan2(Binary, builtin="ATAN2", options="ATan2Options"):
     """atan(x / y). The kernel does not broadcast."""
 
     function = np.arctan2
-    kernel = Kernel("f32 f64")
+    kernel = Kernel("f16 f32 f64")
 
 
 class Prelu(Binary, builtin="PRELU"):
@@ -218,7 +219,7 @@ class LogicalOr(Binary, builtin="LOGICAL_OR", options="LogicalOrOptions"):
 
 
 class Comparison(Binary):
-    kernel = Kernel("f32 i32 i64 q8 qu8", 8, 4)
+    kernel = Kernel("f16 f32 i16 i32 i64 q8 qu8 q16", 8, 4)
     quantization = FreeOutput()
     version = by_dtype(int8=2)
 
@@ -229,20 +230,20 @@ class Comparison(Binary):
 class Equal(Comparison, builtin="EQUAL", options="EqualOptions"):
     function = np.equal
     commutative = True
-    kernel = Kernel("f32 i16 i32 i64 bool str q8 qu8 q16", 8, 4)
+    kernel = Kernel("f16 f32 i16 i32 i64 bool str q8 qu8 q16", 8, 4)
     version = by_dtype(int8=2, string=3, int16=5)
 
 
 class NotEqual(Comparison, builtin="NOT_EQUAL", options="NotEqualOptions"):
     function = np.not_equal
     commutative = True
-    kernel = Kernel("f32 i16 i32 i64 bool str q8 qu8 q16", 8, 4)
+    # It accepts int16 too, and answers wrongly.
+    kernel = Kernel("f16 f32 i32 i64 bool str q8 qu8", 8, 4)
     version = by_dtype(int8=2, string=3, int16=4)
 
 
 class Less(Comparison, builtin="LESS", options="LessOptions"):
     function = np.less
-    kernel = Kernel("f32 i16 i32 i64 q8 qu8 q16", 8, 4)
     version = by_dtype(int8=2, int16=3)
 
 
@@ -256,7 +257,6 @@ class Greater(Comparison, builtin="GREATER", options="GreaterOptions"):
 
 class GreaterEqual(Comparison, builtin="GREATER_EQUAL", options="GreaterEqualOptions"):
     function = np.greater_equal
-    kernel = Less.kernel
     version = by_dtype(int8=2, int16=3)
 
 
@@ -283,7 +283,7 @@ class SelectV2(Op, builtin="SELECT_V2", options="SelectV2Options"):
     y: Value
 
     elementwise = True
-    kernel = Kernel("f32 i8 u8 i16 i32 u32 i64 bool q8 qu8 q16", 8, 4)
+    kernel = Kernel(UP_TO_64_BITS, 8, 4)
     quantization = SameScale()
     version = by_dtype(uint32=2)
 

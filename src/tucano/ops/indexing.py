@@ -9,7 +9,7 @@ import numpy as np
 from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import normalize_axis, same_shape
 from tucano.ir.traits import Kernel, SameScale, Weighted
-from tucano.ops.shape import COMMON_TYPES, shape_from
+from tucano.ops.shape import COMMON_TYPES, UP_TO_64_BITS, shape_from
 from tucano.ops.versions import by_dtype, dtype_version, highest
 
 
@@ -30,7 +30,7 @@ class Gather(Op, builtin="GATHER", options="GatherOptions"):
     batch_dims: int = 0
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{COMMON_TYPES} f16 str")
+    kernel = Kernel(f"{COMMON_TYPES} str")
     quantization = SameScale()
 
     def _axes(self, rank: int, indices_rank: int) -> tuple[int, int]:
@@ -87,7 +87,7 @@ class EmbeddingLookup(Op, builtin="EMBEDDING_LOOKUP"):
     ids: Value
     x: Value
 
-    kernel = Kernel("f32 i32 q8 qu8")
+    kernel = Kernel(f"{UP_TO_64_BITS} c128")
     quantization = Weighted(axis=0, weights="x")
 
     def infer(self) -> TensorType:

@@ -13,7 +13,7 @@ from tucano.ir.dims import fresh_dims, normalize_axis, same_dim, same_shape
 from tucano.ir.traits import Kernel, SameScale
 from tucano.ops.binary import require_one_dtype
 from tucano.ops.enums import MirrorMode
-from tucano.ops.shape import COMMON_TYPES
+from tucano.ops.shape import COMMON_TYPES, UP_TO_64_BITS
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 
 
@@ -30,7 +30,7 @@ class Concatenation(Op, builtin="CONCATENATION", options="ConcatenationOptions")
     axis: int = 0
 
     symbolic_operands = slice(None)
-    kernel = Kernel(f"{COMMON_TYPES} f16 u32")
+    kernel = Kernel(f"{COMMON_TYPES} u32")
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3, uint32=4, int4=5, float16=6, float8=7)
 
@@ -74,7 +74,7 @@ class Unpack(Op, builtin="UNPACK", options="UnpackOptions"):
     num: int
     axis: int = 0
 
-    kernel = Kernel("f32 i8 u8 i16 i32 bool q8 qu8 q16")
+    kernel = Kernel("f16 f32 i8 u8 i16 i32 bool q8 qu8 q16")
     quantization = SameScale()
     version = by_dtype(int8=2, uint8=2, bool=3, int16=4, float16=5, bfloat16=5, float8=6)
 
@@ -146,7 +146,7 @@ class Tile(Op, builtin="TILE", options="TileOptions"):
     multiples: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel("f32 i8 u8 i32 i64 bool str q8 qu8")
+    kernel = Kernel(f"{UP_TO_64_BITS} str")
     quantization = SameScale()
     version = by_dtype(string=2, int8=3)
 
@@ -235,8 +235,9 @@ class PadV2(Padder, builtin="PADV2", options="PadV2Options"):
 class MirrorPad(Padder, builtin="MIRROR_PAD", options="MirrorPadOptions"):
     mode: MirrorMode = MirrorMode.REFLECT
 
-    kernel = Kernel("f32 i8 u8 i16 i32 i64 q8 qu8 q16")
+    kernel = Kernel(UP_TO_64_BITS)
     version = by_dtype(int8=2, int16=3)
 
     def evaluate(self, x: Array, paddings: Array) -> Any:
-        return np.pad(x, paddings, "reflect" if self.mode is MirrorMode.REFLECT else "symmetric")
+        reflects = self.mode is MirrorMode.REFLECT
+        return np.pad(x, paddings, "reflect" if reflects else "symmetric") if x.ndim else x

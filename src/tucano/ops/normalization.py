@@ -21,12 +21,12 @@ class Normalization(Op):
 class Softmax(Normalization, builtin="SOFTMAX", options="SoftmaxOptions"):
     beta: float = 1.0
 
-    kernel = Kernel("f32 q8 qu8 q16", None, 4)
+    kernel = Kernel("f16 f32 q8 qu8 q16")
     quantization = FixedOutput(scale=1 / 256, zero_point=-128)
     version = by_dtype(int8=2, int16=3, float16=4)
 
     def evaluate(self, x: Array) -> Any:
-        e = np.exp(self.beta * (x - x.max(-1, keepdims=True)))
+        e = np.exp(self.beta * (x - x.max(-1, keepdims=True, initial=-np.inf)))
         return e / e.sum(-1, keepdims=True)
 
 
@@ -36,7 +36,7 @@ class LogSoftmax(Normalization, builtin="LOG_SOFTMAX", options="LogSoftmaxOption
     version = by_dtype(int8=2)
 
     def evaluate(self, x: Array) -> Any:
-        shifted = x - x.max(-1, keepdims=True)
+        shifted = x - x.max(-1, keepdims=True, initial=-np.inf)
         return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 

@@ -81,7 +81,7 @@ class Mean(Reduction, builtin="MEAN", options="ReducerOptions"):
 
 
 class ReduceMax(Reduction, builtin="REDUCE_MAX", options="ReducerOptions"):
-    kernel = Sum.kernel
+    kernel = Kernel("f32 i8 u8 i16 i32 i64 q8 qu8 q16")
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3)
 
@@ -91,7 +91,7 @@ class ReduceMax(Reduction, builtin="REDUCE_MAX", options="ReducerOptions"):
 
 
 class ReduceMin(Reduction, builtin="REDUCE_MIN", options="ReducerOptions"):
-    kernel = Sum.kernel
+    kernel = ReduceMax.kernel
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3)
 

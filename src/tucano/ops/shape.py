@@ -13,8 +13,9 @@ from tucano.ir.dims import broadcast, fresh_dims, normalize_axis, product, same_
 from tucano.ir.traits import Kernel, SameScale
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 
-ANY_TYPE = "f16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool c64 c128 str q8 qu8 q16"
-COMMON_TYPES = "f32 i8 u8 i16 i32 i64 bool q8 qu8 q16"
+COMMON_TYPES = "f16 f32 i8 u8 i16 i32 i64 bool q8 qu8 q16"
+UP_TO_64_BITS = f"{COMMON_TYPES} f64 u16 u32 u64 c64"
+ANY_TYPE = f"{UP_TO_64_BITS} c128 str"
 
 
 def shape_from(sizes: Value) -> Shape | None:
@@ -136,7 +137,7 @@ class Transpose(Op, builtin="TRANSPOSE", options="TransposeOptions"):
     permutation: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{COMMON_TYPES} f16 f64 u32 c64", 8, 4)
+    kernel = Kernel(UP_TO_64_BITS, 8, 4)
     quantization = SameScale()
 
     @property
@@ -168,7 +169,7 @@ class Bitcast(Op, builtin="BITCAST", options="BitcastOptions"):
     x: Value
     dtype: DType
 
-    kernel = Kernel("f16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 c64 c128")
+    kernel = Kernel("f16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool c64 c128")
 
     def infer(self) -> TensorType:
         before, after, shape = self.x.dtype.bits, self.dtype.bits, self.x.shape
@@ -191,7 +192,7 @@ class BroadcastTo(Op, builtin="BROADCAST_TO", options="BroadcastToOptions"):
     shape: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{COMMON_TYPES} f16 f64 u16 u32 u64 c64 c128", None, 8)
+    kernel = Kernel(f"{UP_TO_64_BITS} c128", None, 8)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -229,7 +230,7 @@ class Fill(Op, builtin="FILL", options="FillOptions"):
     x: Value
 
     symbolic_operands = slice(1, 2)
-    kernel = Kernel("f16 f32 i8 i16 i32 i64 bool str q8 q16")
+    kernel = Kernel(f"{UP_TO_64_BITS} str")
     quantization = SameScale()
     version = by_dtype(bool=2, string=2, int8=3, int16=3, float16=4, float8=5)
 

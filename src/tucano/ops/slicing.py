@@ -11,7 +11,7 @@ from tucano.errors import InvalidModelError
 from tucano.ir import Array, Dim, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims, opaque
 from tucano.ir.traits import Kernel, SameScale
-from tucano.ops.shape import COMMON_TYPES
+from tucano.ops.shape import UP_TO_64_BITS
 from tucano.ops.versions import dtype_version, highest, rank_of
 
 
@@ -23,7 +23,7 @@ class Slice(Op, builtin="SLICE", options="SliceOptions"):
     size: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{COMMON_TYPES} u32 str", None, 4)
+    kernel = Kernel(f"{UP_TO_64_BITS} str", None, 4)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -67,7 +67,7 @@ class StridedSlice(Op, builtin="STRIDED_SLICE", options="StridedSliceOptions"):
     offset: bool = False
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{COMMON_TYPES} u32 str", None, 4)
+    kernel = Kernel(f"{UP_TO_64_BITS} str", None, 4)
     quantization = SameScale()
 
     def key(self, rank: int, *bounds: Sequence[Dim]) -> list[Any]:
@@ -128,6 +128,8 @@ def _sliced_length(dim: Dim, part: slice) -> Dim:
         raise InvalidModelError("a slice has the stride 0")
     if Symbol not in map(type, (dim, part.start, part.stop, part.step)):
         return len(range(*part.indices(dim)))  # type: ignore[arg-type]
+    if part.stop == 0 and isinstance(part.step, int) and part.step > 0:
+        return 0
     if part.step == 1 and part.start in (None, 0) and part.stop in (None, dim):
         return dim
     if part.step == -1 and part.start in (None, -1) and part.stop is None:
@@ -142,7 +144,7 @@ class DynamicUpdateSlice(Op, builtin="DYNAMIC_UPDATE_SLICE", options="DynamicUpd
     update: Value
     begin: Value
 
-    kernel = Kernel("f32 f16 i8 i16 i32 i64 bool q8 q16", 8)
+    kernel = Kernel(f"{UP_TO_64_BITS} c128", 8)
     quantization = SameScale()
 
     def infer(self) -> TensorType:

@@ -12,7 +12,7 @@ from tucano.ir import Array, Op, TensorType, Value
 from tucano.ir.dims import fresh_dims, product, same_dim
 from tucano.ir.traits import Kernel, SameScale
 from tucano.ops.enums import Activation, Padding
-from tucano.ops.shape import shape_from
+from tucano.ops.shape import UP_TO_64_BITS, shape_from
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 from tucano.ops.windows import Window
 
@@ -106,7 +106,7 @@ class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearO
 class ResizeNearestNeighbor(
     Resize, builtin="RESIZE_NEAREST_NEIGHBOR", options="ResizeNearestNeighborOptions"
 ):
-    kernel = Kernel("f32 i8 u8 i16 q8 qu8 q16")
+    kernel = Kernel("f16 f32 i8 u8 i16 u16 i32 u32 bool q8 qu8 q16")
 
     def evaluate(self, x: Array, size: Array) -> Any:
         for axis in (1, 2):
@@ -165,7 +165,7 @@ class BatchShuffle(Op):
     block_shape: Value
     margins: Value
 
-    kernel = Kernel("f32 i8 u8 i16 i32 i64 q8 qu8 q16", 4)
+    kernel = Kernel(UP_TO_64_BITS, 4)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -187,7 +187,8 @@ class BatchShuffle(Op):
 
 class SpaceToBatch(BatchShuffle, builtin="SPACE_TO_BATCH_ND", options="SpaceToBatchNDOptions"):
     def evaluate(self, x: Array, block: Array, paddings: Array) -> Any:
-        padded = np.pad(x, [(0, 0), *paddings, *[(0, 0)] * (x.ndim - 1 - len(block))])
+        amounts = [(0, 0), *paddings, *[(0, 0)] * (x.ndim - 1 - len(block))]
+        padded = np.pad(x, amounts, constant_values=b"" if x.dtype == object else 0)
         phases = np.ndindex(*block)
         return np.concatenate([padded[(slice(None), *_phase(at, block))] for at in phases])
 

@@ -26,7 +26,7 @@ class Unary(Op):
 
 
 def sigmoid(x: Array) -> Array:
-    return np.asarray(np.exp(-np.logaddexp(0, -x)))
+    return np.asarray(1 / (1 + np.exp(-x)) if x.dtype.kind == "c" else np.exp(-np.logaddexp(0, -x)))
 
 
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
@@ -44,7 +44,7 @@ class Abs(Unary, builtin="ABS", options="AbsOptions"):
 
 class Neg(Unary, builtin="NEG", options="NegOptions"):
     function = np.negative
-    kernel = Kernel("f32 i32 i64")
+    kernel = Kernel("f16 f32 i8 i16 i32 i64")
     symbolic_operands = slice(None)
 
 
@@ -91,19 +91,19 @@ class Log(Unary, builtin="LOG"):
 
 class Sin(Unary, builtin="SIN"):
     function = np.sin
-    kernel = Kernel("f32")
+    kernel = Kernel("f16 f32")
     version = by_dtype(float16=2)
 
 
 class Cos(Unary, builtin="COS", options="CosOptions"):
     function = np.cos
-    kernel = Kernel("f32")
+    kernel = Kernel("f16 f32")
     version = by_dtype(float16=2)
 
 
 class Floor(Unary, builtin="FLOOR"):
     function = np.floor
-    kernel = Kernel("f32")
+    kernel = Kernel("f16 f32")
 
 
 class Ceil(Unary, builtin="CEIL"):
@@ -115,7 +115,7 @@ class Round(Unary, builtin="ROUND"):
     """Halves go to the even neighbour."""
 
     function = np.rint
-    kernel = Kernel("f32")
+    kernel = Kernel("f16 f32")
 
 
 class LogicalNot(Unary, builtin="LOGICAL_NOT", options="LogicalNotOptions"):
@@ -180,14 +180,14 @@ class Elu(Unary, builtin="ELU"):
 
 class Logistic(Unary, builtin="LOGISTIC"):
     function = sigmoid
-    kernel = Kernel("f32 q8 qu8 q16")
+    kernel = Kernel("f16 f32 q8 qu8 q16")
     quantization = FixedOutput(scale=1 / 256, zero_point=-128)
     version = by_dtype(int8=2, int16=3)
 
 
 class Tanh(Unary, builtin="TANH"):
     function = np.tanh
-    kernel = Kernel("f32 q8 qu8 q16")
+    kernel = Kernel("f16 f32 q8 qu8 q16")
     quantization = FixedOutput(scale=1 / 128, zero_point=0)
     version = by_dtype(int8=2, int16=3)
 
@@ -203,7 +203,7 @@ class HardSwish(Unary, builtin="HARD_SWISH", options="HardSwishOptions"):
 class Gelu(Unary, builtin="GELU", options="GeluOptions"):
     approximate: bool = False
 
-    kernel = Kernel("f32 q8 qu8 q16")
+    kernel = Kernel("f16 f32 q8 qu8 q16")
     quantization = FreeOutput()
     version = by_dtype(int8=2, uint8=2, float16=3)
 

@@ -1,0 +1,79 @@
+"""Gives loops and branches the form in which the kernels of WHILE and IF are right."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.ir import DType, Graph, Op, Symbol, Value
+from tucano.ops import Builder
+
+
+def repair_control_flow(op: ops.If | ops.While) -> bool:
+    """The copies that this adds would not survive the optimizer."""
+    if isinstance(op, ops.If):
+        return any([_copy_outputs(graph, is_loop=False) for graph in op.subgraphs])
+    return any(
+        [
+            _scalar_condition(op.cond_subgraph),
+            _copy_outputs(op.body_subgraph, True),
+            _mark_growth(op),
+        ]
+    )
+
+
+def _reshape_output(graph: Graph, position: int, *, hidden: bool = False) -> None:
+    """With `hidden`, the runtime cannot know the shape before it has run the graph."""
+    b, x = Builder(graph), graph.outputs[position]
+    shape = b.add(ops.ShapeOf(x), folding=not hidden)
+    if hidden:
+        shape = b.add(ops.Maximum(shape, b.constant(0)), folding=False)
+    graph.end.set_input(position, b.add(ops.Reshape(x, shape), x.type, folding=False))
+
+
+def _copy_outputs(graph: Graph, is_loop: bool) -> bool:
+    """A loop's inputs share memory with its results, and a branch writes each tensor only once."""
+    inputs = {value: position for position, value in enumerate(graph.inputs)}
+    seen: set[Value] = set()
+    changed = False
+    for position, x in enumerate(graph.outputs):
+        if x.dtype is DType.STRING and x.producer is None:
+            unsafe = is_loop or x.constant is not None
+        elif is_loop:
+            unsafe = inputs.get(x, position) != position
+        else:
+            unsafe = x in seen and x.producer is not None
+        seen.add(x)
+        if unsafe and x.dtype is not DType.RESOURCE:
+            _reshape_output(graph, position)
+            changed = True
+    return changed
+
+
+def _scalar_condition(graph: Graph) -> bool:
+    (condition,) = graph.outputs
+    if condition.type.shape in ((), (1,)):
+        return False
+    graph.end.set_input(0, Builder(graph).reshape(condition, []))
+    return True
+
+
+def _mark_growth(op: ops.While) -> bool:
+    """The kernel overlooks a change of shape if the first size goes from 0 to 1, or back."""
+    body = op.body_subgraph
+    for position, (x, before, after) in enumerate(
+        zip(op.xs, body.inputs, body.outputs, strict=True)
+    ):
+        if not (x.type.shape and before.type.shape and after.type.shape):
+            continue
+        first, change = x.shape[0], after.shape[0] - before.shape[0]
+        # An open size that is not seen to change is most likely the batch.
+        evident = isinstance(change, int) or isinstance(after.shape[0], int)
+        if change != 0 and (first in (0, 1) or (isinstance(first, Symbol) and evident)):
+            if _is_hidden(after.producer):
+                return False
+            _reshape_output(body, position, hidden=True)
+            return True
+    return False
+
+
+def _is_hidden(op: Op | None) -> bool:
+    return isinstance(op, ops.Reshape) and isinstance(op.shape.producer, ops.Maximum)

@@ -1,0 +1,107 @@
+"""Computes float16, bfloat16 and float64 in float32. Inputs and outputs keep their types."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.ir import DType, Graph, Model, Note, Op, Value
+from tucano.legalize.operands import MOVERS, data_operands, lacking_dtype, recoded
+from tucano.ops import Builder
+from tucano.rewrite import Rule, apply_rules
+
+OTHER_FLOATS = frozenset([DType.FLOAT16, DType.BFLOAT16, DType.FLOAT64])
+_LARGEST = {DType.FLOAT16: 65504.0, DType.BFLOAT16: 255 * 2.0**120}
+_EXACT = (*MOVERS, ops.ShapeOf, ops.Rank)
+
+
+def note_float32(notes: list[Note], dtype: DType) -> None:
+    effect = "less precisely" if dtype is DType.FLOAT64 else "without its rounding"
+    if (note := Note("notice", f"{dtype} is computed in float32, {effect}")) not in notes:
+        notes.append(note)
+
+
+def compute_in_float32(model: Model, *, keep_half: bool, portable: bool) -> bool:
+    """`keep_half` leaves float16 to the kernels that have it; `portable` leaves nothing."""
+    promotion = _Promotion(keep_half, portable)
+    if not any(map(promotion.is_needed, model.ops())):
+        return False
+    for op in list(model.ops()):
+        if isinstance(op, ops.If | ops.While):
+            promotion.pass_float32(op)
+    return apply_rules(model, [Rule(promotion.compute_in_float32, (Op,), quantized=False)])
+
+
+class _Promotion:
+    def __init__(self, keep_half: bool, portable: bool) -> None:
+        self._keep_half, self._portable = keep_half, portable
+        # The casts that only restore a type. Unlike the model's own, they need not round.
+        self._restoring: set[Op | None] = set()
+        self._retyped: set[Graph] = set()
+
+    def is_needed(self, op: Op) -> bool:
+        if isinstance(op, ops.Erf | ops.Erfc | ops.Softplus):
+            return op.x.dtype in OTHER_FLOATS
+        if op.kernel is None or isinstance(op, ops.Cast | ops.Bitcast):
+            return False
+        if (dtype := op.data.dtype) not in OTHER_FLOATS:
+            return False
+        if self._portable or lacking_dtype(op):
+            return True
+        if dtype is DType.FLOAT16 and not (self._keep_half or isinstance(op, _EXACT)):
+            return True
+        return any(x.producer in self._restoring for x in data_operands(op).values())
+
+    def compute_in_float32(self, b: Builder, op: Op) -> Value | list[Value] | None:
+        if isinstance(op, ops.Cast) and (source := op.x.producer) in self._restoring:
+            assert source is not None
+            return b.cast(source.data, op.out_data_type)
+        if not self.is_needed(op):
+            return None
+        dtype, exact = op.data.dtype, isinstance(op, _EXACT)
+        if dtype is DType.FLOAT64 or not exact:
+            note_float32(b.notes, dtype)
+
+        def encode(x: Value) -> Value:
+            cast = x.producer
+            skips = isinstance(cast, ops.Cast) and (cast in self._restoring or not exact)
+            return b.cast(cast.data if cast and skips else x, DType.FLOAT32)
+
+        def decode(y: Value) -> Value:
+            if isinstance(op, ops.UnsortedSegmentMax | ops.UnsortedSegmentMin) and dtype.bits < 32:
+                y = b.clip(y, -_LARGEST[dtype], _LARGEST[dtype])  # what an empty segment holds
+            return self._restore(b, y, dtype)
+
+        return recoded(b, op, encode, decode)
+
+    def _restore(self, b: Builder, y: Value, dtype: DType) -> Value:
+        restored = b.cast(y, dtype)
+        if restored.producer is not None:
+            self._restoring.add(restored.producer)
+        return restored
+
+    def pass_float32(self, op: Op) -> None:
+        """Move the casts out of a loop or a branch."""
+        self._convert_operands(op)
+        assert op.graph is not None
+        self._convert_results(op.graph, list(op.outputs), op.next)
+        for graph in {*op.subgraphs} - self._retyped:
+            self._retyped.add(graph)
+            self._convert_operands(graph.end)
+            self._convert_results(graph, graph.inputs, graph.end.next)
+
+    def _convert_operands(self, op: Op) -> None:
+        assert op.graph is not None
+        b = Builder(op.graph)
+        b.move_before(op)
+        for position, x in enumerate(op.operands):
+            if x.dtype in OTHER_FLOATS:
+                op.set_input(position, b.cast(x, DType.FLOAT32))
+
+    def _convert_results(self, graph: Graph, values: list[Value], before: Op) -> None:
+        b = Builder(graph)
+        b.move_before(before)
+        for value in values:
+            if (dtype := value.dtype) in OTHER_FLOATS:
+                uses, value.type = list(value.uses), value.type.with_dtype(DType.FLOAT32)
+                restored = self._restore(b, value, dtype)
+                for user, position in uses:
+                    user.set_input(position, restored)

@@ -1,0 +1,105 @@
+"""Tells data from indices, and runs an op on its data in another type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+from tucano import ops
+from tucano.ir import DType, Op, Value
+from tucano.ops import Builder
+
+# Ops whose results are elements of their operands, or zeros.
+MOVERS = (
+    ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.Transpose, ops.BroadcastTo, ops.Fill, ops.Tile,
+    ops.Concatenation, ops.Pack, ops.Unpack, ops.Split, ops.SplitV, ops.Padder, ops.Reverse,
+    ops.ReverseSequence, ops.Slice, ops.StridedSlice, ops.DynamicUpdateSlice, ops.Gather,
+    ops.GatherNd, ops.EmbeddingLookup, ops.SparseToDense, ops.OneHot, ops.Select, ops.SelectV2,
+    ops.MatrixDiag, ops.MatrixSetDiag, ops.ResizeNearestNeighbor, ops.BlockShuffle,
+    ops.BatchShuffle,
+)  # fmt: skip
+# Ops whose results are sums and differences of such elements.
+SUMS = (
+    ops.Add, ops.Sub, ops.Neg, ops.AddN, ops.Sum, ops.Cumsum, ops.ScatterNd, ops.SegmentSum,
+    ops.UnsortedSegmentSum, ops.ZerosLike,
+)  # fmt: skip
+
+_INDEX_NAMES = {
+    "axes", "axis", "begin", "block_shape", "count", "depth", "end", "ids", "indices", "k",
+    "lengths", "limit", "margins", "multiples", "output_shape", "paddings", "permutation",
+    "sample_rate", "shape", "size", "sizes", "strides",
+}  # fmt: skip
+_NEVER_CAST = {
+    DType.UINT64, DType.COMPLEX128, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2, DType.STRING,
+}  # fmt: skip
+
+
+@cache
+def index_positions(kind: type[Op]) -> tuple[int, ...]:
+    """The operands that are sizes, axes or indices."""
+    names = () if kind is ops.Range else kind.operand_names
+    return tuple(position for position, name in enumerate(names) if name in _INDEX_NAMES)
+
+
+def data_operands(op: Op) -> dict[int, Value]:
+    """The operands that share the main one's type, by position."""
+    skipped = (0,) if isinstance(op, ops.Select | ops.SelectV2) else index_positions(type(op))
+    dtype = op.data.dtype
+    return {i: x for i, x in enumerate(op.inputs) if x and x.dtype is dtype and i not in skipped}
+
+
+def lacking_dtype(op: Op) -> DType | None:
+    """The type that keeps the op's kernel from running it."""
+    if (kernel := op.kernel) is None or type(op) is ops.Bitcast:
+        return None
+    if type(op) is ops.Cast:
+        return next((d for d in (op.x.dtype, op.out_data_type) if d in _NEVER_CAST), None)
+    return None if kernel.runs(op.data.type) else op.data.dtype
+
+
+def with_operands(op: Op, changes: Mapping[int, Value]) -> Op:
+    return op.create([changes.get(i, x) for i, x in enumerate(op.inputs)], op.attributes)
+
+
+def gives_indices(op: Op, position: int) -> bool:
+    """Whether this result's type is independent of the data's."""
+    if isinstance(op, ops.TopK | ops.Unique):
+        return position == 1
+    return isinstance(op, ops.ArgReduction | ops.Where | ops.ShapeOf | ops.Rank | ops.Bucketize)
+
+
+def recoded(
+    b: Builder, op: Op, encode: Callable[[Value], Value], decode: Callable[[Value], Value]
+) -> list[Value]:
+    """The op's results, computed on its encoded data."""
+    encoded = {i: encode(x) for i, x in data_operands(op).items()}
+    dtype = next(iter(encoded.values())).dtype
+    results = b.add_all(with_operands(op, encoded))
+    return [
+        y if y.dtype is not dtype or gives_indices(op, i) else decode(y)
+        for i, y in enumerate(results)
+    ]
+
+
+def bitcast(b: Builder, x: Value, dtype: DType) -> Value:
+    if isinstance(source := x.producer, ops.Bitcast) and source.x.dtype is dtype:
+        return source.x
+    return b.add(ops.Bitcast(x, dtype))
+
+
+def broadcast_shape(b: Builder, xs: Sequence[Value]) -> Value:
+    shapes = {x.type.shape or x: x for x in xs if x.type.shape != ()}
+    shape, *others = [b.shape_of(x) for x in shapes.values() or xs[:1]]
+    for other in others:
+        shape = b.add(ops.BroadcastArgs(shape, other))
+    return shape
+
+
+def broadcast_all(b: Builder, xs: Sequence[Value], like: Value) -> list[Value]:
+    """The operands in the shape of the result `like` that they broadcast to."""
+    dims = like.shape
+    shape = broadcast_shape(b, [x for x in xs if x.shape == dims] or xs)
+    return [
+        x if x.shape == dims else b.add(ops.BroadcastTo(x, shape), x.type.with_shape(dims))
+        for x in xs
+    ]
