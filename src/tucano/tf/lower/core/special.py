@@ -55,11 +55,13 @@ def _real_function(formula: Formula) -> Formula:
 @_real_function
 def tan(b: Builder, x: Value) -> Value:
     # XNNPACK's sine and cosine lose their relative accuracy at every root but zero.
-    turns = b.select(b.abs(x) < _REDUCIBLE, b.round(x * (2 / math.pi)), 0)
+    turns, reduced = b.round(x * (2 / math.pi)), x
     for part in _HALF_PI_PARTS:
-        x -= turns * part
+        reduced -= turns * part
+    reducible = b.abs(x) < _REDUCIBLE
+    x = b.select(reducible, reduced, x)
     sine, cosine, halves = b.sin(x), b.cos(x), turns * 0.5
-    return b.select(b.equal(b.floor(halves), halves), sine / cosine, -cosine / sine)
+    return b.select(reducible & (b.floor(halves) < halves), -cosine / sine, sine / cosine)
 
 
 @decomposes("Expm1", error="5e-6 relative")
