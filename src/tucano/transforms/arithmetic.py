@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from tucano import ops
 from tucano.ir import Array, Op, Value
+from tucano.ir.dims import product
 from tucano.ops import Activation, Builder
 from tucano.rewrite import Skip, rule
 from tucano.transforms.matching import (
@@ -74,7 +77,8 @@ def _linear_chain(op: ops.Arithmetic | ops.Neg) -> list[Linear]:
 
 def _compose(chain: list[Linear]) -> tuple[Array, list[Array]]:
     """The scale of the whole chain, and what each shift adds to its result."""
-    scale, terms = np.array(1.0), []
+    scale = np.array(1.0)
+    terms: list[Array] = []
     for _, factor, shift in chain:
         if factor is not None:
             scale, terms = scale * factor, [term * factor for term in terms]
@@ -218,6 +222,21 @@ def merge_reductions(b: Builder, op: ops.Reduction) -> Value | None:
     return rebuilt(b, op, x=inner.x, axes=b.vector(axes))
 
 
+@rule
+def recognize_mean(b: Builder, op: ops.Mul | ops.Div) -> Value | None:
+    """sum(x) / count  ->  mean(x)"""
+    x = op.y if op.x.constant is not None else op.x
+    total = x.producer
+    if not isinstance(total, ops.Sum) or sole_producer(x) is None or not total.reduced:
+        return None
+    linear, count = as_linear(op), product(total.x.shape[axis] for axis in total.reduced)
+    if linear is None or linear.scale is None or not with_number(op) or not isinstance(count, int):
+        return None
+    if not math.isclose(linear.scale.flat[0] * count, 1, rel_tol=1e-7):
+        return None
+    return b.activate(b.add(ops.Mean(total.x, total.axes, total.keep_dims)), op.activation)
+
+
 EXACT_RULES = [
     merge_integer_constants,
     absorb_negation,
@@ -227,4 +246,4 @@ EXACT_RULES = [
     invert_comparison,
     swap_selection,
 ]
-RULES = [merge_constants, simplify_power, merge_reductions]
+RULES = [merge_constants, simplify_power, merge_reductions, recognize_mean]

@@ -15,10 +15,9 @@ from tucano.transforms.matching import (
     only_moves,
     pairs,
     rebuilt,
-    small_array,
+    replayed,
     sole_producer,
-    split_constant,
-    with_inputs,
+    steps_on_each_element,
 )
 
 Margins = Sequence[tuple[Dim, Dim]]
@@ -84,24 +83,10 @@ def fold_padding(
     return rebuilt(b, op, x=x, padding=Padding.SAME)
 
 
-def _acts_on_each_pixel(op: Op | None) -> Value | None:
-    """The computed operand of an op that treats all pixels alike."""
-    if isinstance(op, ops.Unary):
-        return op.x
-    if isinstance(op, ops.Binary) and (pair := split_constant(op)):
-        array = small_array(pair[1])
-        if array is not None and array.ndim <= 1:
-            return pair[0]
-    return None
-
-
 @rule
 def recognize_dilated_convolution(b: Builder, op: ops.BatchToSpace) -> Value | Skip | None:
     """batch_to_space(conv(space_to_batch(x)))  ->  conv(x) with a dilation"""
-    x, steps = op.x, []
-    while len(steps) < 4 and (operand := _acts_on_each_pixel(step := sole_producer(x))):
-        steps.append((step, operand))
-        x = operand
+    x, steps = steps_on_each_element(op.x, most_rank=1)
     squeeze = sole_producer(x) if isinstance(x.producer, View) else None
     conv = sole_producer(x if squeeze is None else squeeze.data)
     if not isinstance(conv, ops.Conv2D | ops.DepthwiseConv2D):
@@ -127,20 +112,16 @@ def recognize_dilated_convolution(b: Builder, op: ops.BatchToSpace) -> Value | S
         return Skip("it crops more than it pads")
 
     rank = 4 if axis is None else 3
-    result = b.pad(split.x, [(0, 0), *amounts, *[(0, 0)] * (rank - 1 - len(block))])
-    rates = [*block, 1][: rank - 2]
     if len(block) > rank - 2:
         return None
+    result = b.pad(split.x, [(0, 0), *amounts, *[(0, 0)] * (rank - 1 - len(block))])
+    rates = [*block, 1][: rank - 2]
     if axis is not None:
         result = b.expand_dims(result, axis)
         rates.insert(axis - 1, 1)
     height, width = (rate * old for rate, old in zip(rates, conv.dilations, strict=True))
     result = b.add(conv.replaced(x=result, dilation_h_factor=height, dilation_w_factor=width))
-    result = result if axis is None else b.squeeze(result, axis)
-    for step, operand in reversed(steps):
-        assert step is not None
-        result = with_inputs(b, step, [result if v is operand else v for v in step.operands])
-    return result
+    return replayed(b, steps, result if axis is None else b.squeeze(result, axis))
 
 
 EXACT_RULES = [fold_padding]

@@ -8,7 +8,7 @@ from tucano import ops
 from tucano.ir import Value
 from tucano.ops import Builder
 from tucano.rewrite import rule
-from tucano.transforms.matching import View, is_plain_constant, rebuilt, sole_producer
+from tucano.transforms.matching import View, is_plain_constant, rebuilt, reshaped, sole_producer
 
 
 def _untransposed(value: Value) -> Value | None:
@@ -83,6 +83,25 @@ def drop_reshape_after_dense_layer(b: Builder, op: View) -> Value | None:
 
 
 @rule
+def recognize_dense_layer_in_convolution(b: Builder, op: View) -> Value | None:
+    """A 1x1 convolution between two reshapes is a dense layer, which needs neither."""
+    if not isinstance(op.x.producer, ops.Conv2D):
+        return None
+    conv = sole_producer(op.x)
+    if not isinstance(conv, ops.Conv2D) or not isinstance(view := sole_producer(conv.x), View):
+        return None
+    units, height, width, depth = conv.weights.dims(4)
+    if (height, width, *conv.strides) != (1, 1, 1, 1) or conv.x.dims(4)[3] != depth:
+        return None
+    if not is_plain_constant(conv.weights) or not conv.weights.has_one_use:
+        return None
+    if (weights := reshaped(b, conv.weights, (units, depth))) is None:
+        return None
+    layer = ops.FullyConnected(view.x, weights, conv.bias, conv.activation)
+    return _dense_to(b, layer, view.x, op.output)
+
+
+@rule
 def fold_transposition_into_dense_layer(b: Builder, op: ops.FullyConnected) -> Value | None:
     """Flattening in another order, as after channels-first layers, only reorders the weights."""
     view = op.x.producer if isinstance(op.x.producer, View) and op.x.has_one_use else None
@@ -118,4 +137,8 @@ RULES = [
     recognize_dense_layer,
     fold_transposition_into_dense_layer,
 ]
-LITE_RULES = [drop_reshape_before_dense_layer, drop_reshape_after_dense_layer]
+LITE_RULES = [
+    drop_reshape_before_dense_layer,
+    drop_reshape_after_dense_layer,
+    recognize_dense_layer_in_convolution,
+]

@@ -32,7 +32,7 @@ class Goal:
         self, model: Model, for_tensorflow: bool, allowed: Callable[[type[Op]], bool]
     ) -> None:
         self.for_tensorflow = for_tensorflow
-        self.allows = functools.cache(allowed)
+        self.allows = allowed
         self._before_rounding = _ops_before_rounding(model)
 
     def objection(self, new: Op, old: Op) -> str | None:

@@ -73,6 +73,28 @@ def with_number(op: ops.Binary) -> tuple[Value, Any] | None:
     return (x, number) if number is not None and fits_in(c.type.shape, x.type.shape) else None
 
 
+def steps_on_each_element(value: Value, most_rank: int) -> tuple[Value, list[Op]]:
+    """The few element-wise ops that lead to the value and serve nothing else, and their source.
+
+    Their other operands are constants of no more than this rank. The first op comes first.
+    """
+    steps: list[Op] = []
+    while len(steps) < 4 and isinstance(op := value.producer, ops.Unary | ops.Binary):
+        computed = [x for x in op.operands if x.constant is None or x.rank > most_rank]
+        if len(computed) != 1 or sole_producer(value) is None:
+            break
+        steps.insert(0, op)
+        value = computed[0]
+    return value, steps
+
+
+def replayed(b: Builder, steps: list[Op], x: Value) -> Value:
+    """What `steps_on_each_element` found, on another source."""
+    for step in steps:
+        x = b.add(step.create([v if v.constant else x for v in step.operands], step.attributes))
+    return x
+
+
 def has_type_of(x: Value, y: Value) -> bool:
     return x.type.shape is not None and x.type == y.type
 
@@ -111,11 +133,6 @@ def rebuilt(b: Builder, op: Op, **changes: Any) -> Value:
         else:
             inputs[op.operand_names.index(name)] = change
     return b.add(op.create(inputs, attributes), op.output.type)
-
-
-def with_inputs(b: Builder, op: Op, inputs: list[Value]) -> Value:
-    """The op on other operands, with its type inferred anew."""
-    return b.add(op.create(inputs, op.attributes))
 
 
 def pairs(amounts: Value) -> list[tuple[Dim, Dim]] | None:

@@ -47,8 +47,6 @@ _ROUNDING = [
     *arithmetic.RULES,
     *dense.RULES,
 ]
-# These are exact, and only help a .tflite.
-_LITE = [*reshapes.LITE_RULES, *dense.LITE_RULES]
 
 
 def optimize(
@@ -59,11 +57,10 @@ def optimize(
 ) -> None:
     """Make the model leaner in place. `allowed` says which op classes may be created."""
     goal = Goal(model, for_tensorflow, allowed)
-    rules = [
-        *(goal.guard(rule, exact=True) for rule in _EXACT),
-        *(goal.guard(rule, exact=False) for rule in _ROUNDING),
-        *(goal.guard(rule, exact=True) for rule in _LITE if not for_tensorflow),
-    ]
+    exact, rounding = _EXACT, _ROUNDING
+    if not for_tensorflow:
+        exact, rounding = exact + reshapes.LITE_RULES, rounding + dense.LITE_RULES
+    rules = [goal.guard(rule, exact=rule in exact) for rule in exact + rounding]
     _simplify(model, goal, rules)
     if optimize_loops(model, for_tensorflow):
         _simplify(model, goal, rules)

@@ -19,10 +19,12 @@ from tucano.transforms.matching import (
     is_unclamped,
     only_moves,
     rebuilt,
+    replayed,
     reshaped,
     small_array,
     sole_producer,
     split_constant,
+    steps_on_each_element,
 )
 
 _LONGEST_CHAIN = 4
@@ -88,7 +90,9 @@ def merge_transpositions(b: Builder, op: ops.Transpose | View) -> Value | None:
         return None
     if (axes := _source_axes(op)) is None:
         return None
-    x, shape, best = op.x, op.output.shape, None
+    x, shape = op.x, op.output.shape
+    # The earliest value that one op can start from, and its axes if they have to move.
+    best: tuple[Value, list[int] | None] | None = None
     for length in range(1, _LONGEST_CHAIN + 1):
         if axes == sorted(axes) and (x.shape == shape or constant_sizes(shape) is not None):
             best = x, None
@@ -131,11 +135,10 @@ def pad_without_reshaping(b: Builder, op: View) -> Value | None:
 @rule
 def reshape_by_reducing(b: Builder, op: View) -> Value | None:
     """A reshape that adds or drops the reduced axes becomes the reduction's `keep_dims`."""
-    if not isinstance(op.x.producer, ops.Reduction):
+    x, steps = steps_on_each_element(op.x, most_rank=0)
+    if not isinstance(inner := sole_producer(x), ops.Reduction) or inner.reduced is None:
         return None
-    if not isinstance(inner := sole_producer(op.x), ops.Reduction) or inner.reduced is None:
-        return None
-    result = b.add(inner.replaced(keep_dims=not inner.keep_dims))
+    result = replayed(b, steps, b.add(inner.replaced(keep_dims=not inner.keep_dims)))
     return result if has_type_of(result, op.output) else None
 
 

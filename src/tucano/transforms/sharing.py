@@ -31,7 +31,7 @@ def share_results(graph: Graph) -> bool:
             continue
         for value, earlier in zip(op.outputs, same, strict=True):
             user = next(iter(earlier.uses))[0] if earlier.has_one_use else None
-            if user in unkeyed and _is_pure(user):
+            if user is not None and user in unkeyed and _is_pure(user):
                 first.setdefault(_key(user), user)
             value.replace_uses(earlier)
         graph.erase(op)
@@ -62,7 +62,7 @@ def _known_results(op: Op, sizes: dict[Hashable, Value]) -> list[Value] | None:
 
 def _is_pure(op: Op) -> bool:
     opaque = op.graph_names or isinstance(op, ops.Foreign)
-    return bool(op.inputs) and not opaque and op.effect is Effect.NONE
+    return not opaque and op.effect is Effect.NONE
 
 
 def _may_have_twin(op: Op) -> bool:
@@ -77,12 +77,8 @@ def _key(op: Op) -> Hashable:
     results = [(value.dtype, value.type.quantization) for value in op.outputs]
     # A quantized kernel need not round the same way with its operands swapped.
     unordered = isinstance(op, ops.Binary) and op.commutative and not op.is_quantized
-    return (
-        type(op),
-        frozenset(operands) if unordered else tuple(operands),
-        *op.attributes.values(),
-        *results,
-    )
+    given = frozenset(operands) if unordered else tuple(operands)
+    return op.name, given, tuple(op.attributes.values()), tuple(results)
 
 
 def _operand_key(value: Value) -> Hashable:

@@ -15,14 +15,13 @@ from tucano.transforms.matching import (
     View,
     along_rows,
     as_linear,
-    fits_in,
     is_moderate,
     is_plain_constant,
     is_unclamped,
     magnitude,
     rebuilt,
     sole_producer,
-    split_constant,
+    with_number,
 )
 
 # Terms up to this size may cancel: what float32 then loses is about 1e-5.
@@ -32,6 +31,7 @@ _MOST_WEIGHTS_READ = 1 << 24
 # A second copy of this many weights costs less than an operator.
 _FEW_WEIGHTS = 32
 _LONGEST_WAY = 4
+_PASSES_FACTORS = View | ops.Transpose | ops.BlockShuffle | ops.BatchMatMul
 
 
 def _obstacle_to_scaling(layer: ops.Affine, scale: Array) -> Skip | None:
@@ -154,7 +154,7 @@ def _way_to_layer(value: Value, length: int) -> list[tuple[Op, int]] | None:
     op = sole_producer(value)
     if isinstance(op, ops.Affine):
         return [(op, 0)] if is_unclamped(op) and op.weights.constant is not None else None
-    if not length or not isinstance(op, View | ops.Transpose | ops.BatchMatMul):
+    if not length or not isinstance(op, _PASSES_FACTORS):
         return None
     for position in (0, 1) if isinstance(op, ops.BatchMatMul) else (0,):
         operand = op.operands[position]
@@ -164,20 +164,21 @@ def _way_to_layer(value: Value, length: int) -> list[tuple[Op, int]] | None:
 
 
 @rule
-def fold_factor_into_distant_layer(b: Builder, op: ops.Mul | ops.Div) -> Value | Skip | None:
-    """The scale of attention scores goes into the weights that make the queries."""
-    if (pair := split_constant(op)) is None or not is_unclamped(op):
+def fold_number_into_distant_layer(b: Builder, op: ops.Arithmetic) -> Value | Skip | None:
+    """The scale of attention scores, for one, goes into the weights that make the queries."""
+    x = op.y if op.x.constant is not None else op.x
+    if not isinstance(x.producer, _PASSES_FACTORS) or not x.has_one_use or not is_unclamped(op):
         return None
-    x, c = pair
-    if not isinstance(x.producer, View | ops.Transpose | ops.BatchMatMul) or not x.has_one_use:
-        return None
-    way, linear = _way_to_layer(x, _LONGEST_WAY), as_linear(op)
-    if way is None or linear is None or linear.scale is None or linear.scale.size != 1:
+    way = _way_to_layer(x, _LONGEST_WAY) if with_number(op) else None
+    if way is None or (linear := as_linear(op)) is None:
         return None
     layer = way[0][0]
-    if not fits_in(c.type.shape, x.type.shape) or not isinstance(layer, ops.Affine):
+    if not isinstance(layer, ops.Affine) or not isinstance(channels := layer.channels, int):
         return None
-    if isinstance(changes := _output_changes(b, layer, linear.scale.reshape(1), None), Skip):
+    if linear.shift is not None and any(isinstance(step, ops.BatchMatMul) for step, _ in way):
+        return None
+    scale, shift = (None if c is None else np.full(channels, c.flat[0]) for c in linear[1:])
+    if isinstance(changes := _output_changes(b, layer, scale, shift), Skip):
         return changes
     result = rebuilt(b, layer, **changes)
     for step, position in way[1:]:
@@ -271,6 +272,6 @@ RULES = [
     fold_into_layer_before,
     fold_shift_into_summand,
     use_stored_bias,
-    fold_factor_into_distant_layer,
+    fold_number_into_distant_layer,
     fold_into_layer_after,
 ]
