@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.framework import op_def_registry
 
 from tucano.ir import DType, Tensor
@@ -17,8 +18,6 @@ from tucano.tf.op_defs import REQUIRED, TABLE, Argument, Attribute
 UNLISTED = [
     "AudioMicrofrontend",
     "HostConst",
-    "XlaCallModule",
-    "XlaSharding",
     "_FusedBatchNormEx",
     "_FusedConv2D",
     "_FusedDepthwiseConv2dNative",
@@ -27,7 +26,7 @@ UNLISTED = [
 
 
 def table() -> str:
-    names = sorted({*dir(tf.raw_ops), *UNLISTED})
+    names = sorted({*dir(tf.raw_ops), *dir(gen_xla_ops), *UNLISTED})
     return "".join(row(proto) for proto in map(op_def_registry.get, names) if proto)
 
 
