@@ -17,8 +17,9 @@ from tucano.api.sources import as_list, import_options, model_file, operator_cou
 from tucano.api.summary import ModelInfo, summarize
 from tucano.errors import UsageError, context
 from tucano.files import staged
-from tucano.ir import Model
+from tucano.ir import DType, Model
 from tucano.legalize import Target
+from tucano.rewrite.interface import encode_inputs, feed_back
 
 if TYPE_CHECKING:
     from tucano.api.verification import Verification
@@ -50,6 +51,7 @@ def convert(
     constants: Mapping[str, Any] | None = None,
     signatures: Sequence[str] = (),
     tags: Sequence[str] | None = None,
+    feedback: Mapping[str, str] | None = None,
     composites: Sequence[Any] = (),
     keep: Mapping[str, str] | Sequence[str] | None = None,
     optimize: bool = True,
@@ -90,9 +92,20 @@ def convert(
     )
     dump = None if dump_ir is None else Path(dump_ir)
     attaching = description or labels or input_mean is not None or input_std is not None
+    encoded_inputs = None
+    if input_stats and quantize in (None, "float16", "dynamic"):
+        encoded_inputs = partial(encode_inputs, stats=input_stats, dtype=_input_dtype(io_type))
+        input_stats = io_type = None
     tuned = calibration is not None or io_type or integer_only or keep_float or default_range
-    if quantize is None and (tuned or input_stats):
+    if quantize is None and tuned:
         raise UsageError("quantization options were given without a scheme", "Add --quantize.")
+    if feedback and options.outputs:
+        sources = [name for name in feedback.values() if name not in options.outputs]
+        options = options._replace(outputs=[*options.outputs, *sources])
+    if verify and feedback:
+        raise UsageError(
+            "with feedback the result has other inputs than the source", "Verify without it."
+        )
     if options.for_tensorflow and (quantize or target_runtime or attaching):
         raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
     if verify and format == "dot":
@@ -115,6 +128,10 @@ def convert(
     ):
         read = read_source(path, options)
         model, before = read.model, summarize(read.model, read.format, path, read.operators)
+        if feedback:
+            feed_back(model, feedback, visible=as_list(outputs))
+        if encoded_inputs:
+            encoded_inputs(model)
         if not fake_quant and not options.for_tensorflow:
             _drop_fake_quant(model)
         if lite or quantize or target_runtime:
@@ -161,6 +178,14 @@ def convert(
             quantization=quantization,
             verification=verification,
         )
+
+
+def _input_dtype(io_type: str | tuple[str, str] | None) -> DType:
+    """Of a float model's encoded inputs."""
+    for dtype in DType.UINT8, DType.INT8:
+        if (io_type or "uint8") in (str(dtype), (str(dtype), "float32")):
+            return dtype
+    raise UsageError("a float model takes encoded inputs only as uint8 or int8, and gives floats")
 
 
 @contextmanager

@@ -32,16 +32,25 @@ def inspect(
     with collector_paused(), model_file(source) as path, context(file=path):
         read = read_source(path, options)
         info = summarize(read.model, read.format, path, read.operators)
+        if read.format == "tflite":
+            from tucano.tflite.metadata import describe_metadata
+
+            info = replace(info, metadata=describe_metadata(read.model))
+        else:
+            info = replace(info, unsupported=_unsupported(read), command=_command(read, info))
         if html is not None:
             from tucano.report import write_report
 
             with staged(Path(html)) as page, stage("report"):
                 write_report(read.model, page, title=path.name)
-        if read.format == "tflite":
-            from tucano.tflite.metadata import describe_metadata
+        return info
 
-            return replace(info, metadata=describe_metadata(read.model))
-        return replace(info, unsupported=_unsupported(read), command=_command(read, info))
+
+def interface(path: Path, **reading: Any) -> ModelInfo:
+    """The part of `inspect` that needs no trial conversion."""
+    with collector_paused():
+        read = read_source(path, import_options(**reading))
+        return summarize(read.model, read.format, path, read.operators)
 
 
 def _unsupported(source: Source) -> list[str]:

@@ -93,6 +93,8 @@ def _add_convert(parser: ArgumentParser) -> None:
     add("--target-runtime", metavar="RELEASE|micro", help="use only what it has, as in 2.3")
     add("--keep", action=_Collect, type=values.kept_op, metavar="NAME[=custom|composite]",
         help="keep this OpHint or Composite as one op")
+    add("--feedback", action=_Collect, type=values.assignment, metavar="INPUT=OUTPUT",
+        help="keep this output inside the model, as that input of the next call")
     add("--allow-custom-ops", action="store_true", help="write unknown ops as custom ops")
     add("--allow-flex-ops", action="store_true", help="write what has no builtin form as Flex ops")
 

@@ -8,13 +8,13 @@ from functools import cache
 import numpy as np
 
 from tucano import ops
-from tucano.errors import UsageError, suggestion
 from tucano.ir import Array, DType, Op, Quantization, Return, Value
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.quantize import parameters
 from tucano.quantize.parameters import Range
 from tucano.quantize.selection import Selection, is_real, real_operands, real_results, stored
 from tucano.quantize.statistics import Statistics
+from tucano.rewrite.interface import input_encodings
 
 # Past these, a function's result no longer changes in 8 and in 16 bits.
 _SATURATION = {ops.Logistic: (7.0, 12.0), ops.Tanh: (3.5, 6.0), ops.Softmax: (10.0, 16.0)}
@@ -52,20 +52,9 @@ class Ranges:
 
     def _pin_inputs(self) -> None:
         settings = self._selection.settings
-        inputs = {
-            name: value
-            for signature in self._selection.model.signatures
-            for key, value in zip(signature.input_keys, signature.graph.inputs, strict=True)
-            for name in (key, value.name, f"{key}:0")
-        }
         given = settings.io_types[0] if settings.io_types[0].is_integer else self.dtype
-        for name, (mean, std) in settings.input_stats.items():
-            if name not in inputs:
-                raise UsageError(f"there is no input {name!r}", suggestion(name, inputs))
-            if not given.limits[0] <= mean <= given.limits[1]:
-                raise UsageError(f"the mean {mean} of {name!r} is outside {given}")
-            encoding = Quantization(1 / std, int(np.floor(mean + 0.5)))
-            self._pinned[inputs[name]] = parameters.recoded(encoding, given, self.dtype)
+        encodings = input_encodings(self._selection.model, settings.input_stats, given)
+        self._pinned |= {x: parameters.recoded(q, given, self.dtype) for x, q in encodings.items()}
 
     def _pin_backward(self, op: Op) -> None:
         """A trained range applies to what only it reads."""

@@ -51,8 +51,6 @@ class Settings(NamedTuple):
         if ranged and not self.is_integer:
             cause = f"the scheme {self.scheme} keeps activations in float, and needs no ranges"
             raise UsageError(cause, "Use --quantize int8, or leave the other options out.")
-        if any(not std > 0 for _, std in self.input_stats.values()):
-            raise UsageError("an input's standard deviation must be positive")
         if self.default_range and not self.default_range[0] < self.default_range[1]:
             raise UsageError("the default range must have its minimum first")
         _ = self.io_types

@@ -107,7 +107,7 @@ class DynamicRange:
         if isinstance(op, ops.Gather | ops.GatherNd) and 0 in large:
             self._quantize_table(op, graph)
         elif isinstance(op, ops.LstmBase | ops.RnnBase) and large:
-            self._quantize_cell(op)
+            self._quantize_cell(op, set(large))
         elif isinstance(trait, Weighted):
             position = op.operand_names.index(trait.weights)
             if position in large:
@@ -151,18 +151,13 @@ class DynamicRange:
         op.output.replace_uses(rows)
         graph.erase(op)
 
-    def _quantize_cell(self, op: ops.LstmBase | ops.RnnBase) -> None:
-        """A hybrid kernel wants all its matrices in int8, or none."""
+    def _quantize_cell(self, op: ops.LstmBase | ops.RnnBase, large: set[int]) -> None:
+        """A hybrid kernel wants all its matrices in int8, or none. Errors add up over the steps."""
         matrices = {
             i: v for i, v in enumerate(op.inputs) if i and v and v.rank == 2 and v not in op.states
         }
         peepholes = isinstance(op, ops.LstmBase) and any(op.cell.peepholes)
-        if (
-            op.states
-            and not peepholes
-            and self._has_hybrid(op)
-            and all(v.constant for v in matrices.values())
-        ):
+        if op.states and not peepholes and self._has_hybrid(op) and large >= matrices.keys():
             for position, value in matrices.items():
                 op.set_input(position, self._int8(value, None))
             op.asymmetric_quantize_inputs = True
