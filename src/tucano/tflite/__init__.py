@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tucano.tflite.releases import required_runtime
+from tucano.tflite.requirements import required_runtime
 from tucano.tflite.writer import write_tflite
 
 if TYPE_CHECKING:

@@ -20,6 +20,7 @@ from tucano.ir import (
     constant,
 )
 from tucano.ir.builder import DEEPEST_NESTING
+from tucano.ops.foreign import Foreign
 from tucano.tflite.opaque import opaque_class
 from tucano.tflite.operator_reader import StoredOperator, attributes_of, class_of
 from tucano.tflite.options import bindings, decode_attribute, map_subgraphs, refers_to_subgraphs
@@ -76,6 +77,8 @@ class GraphReader:
             if indices[0] not in self._initializers:
                 self._initializers[indices[0]] = self.read(indices[0], [])
             return [self._initializers[indices[0]]]
+        if getattr(cls, "has_regions", False):  # these take elements, and not the operands
+            return [self.read(index) for index in indices]
         shapes = [value.type.shape for value in inputs[cls is ops.If :]]
         if cls is not ops.While:
             return [self.read(index, shapes) for index in indices]
@@ -174,8 +177,13 @@ class _GraphBuilder:
         cls = class_of(operator)
         op = self._known(cls, operator, inputs, results) if cls else self._foreign(operator, inputs)
         claims = [t.typed(believed_shape(t, op, self._reader.marks_open_sizes)) for t in results]
-        if cls is None or cls is ops.ReadVariable:
-            setattr(op, "type" if cls else "types", claims[0] if cls and claims else tuple(claims))
+        if isinstance(op, Foreign):
+            op.types = tuple(claims)
+        elif isinstance(op, ops.ReadVariable):
+            op.type = pick(claims, 0, "result")
+        elif isinstance(op, ops.StableHloRngBitGenerator):
+            bits = pick(results, 1, "result")
+            op.type = bits.typed(bits.shape)
         values = self._insert(op, claims)
         if cls and "fused_activation_function" not in bindings(cls):
             values = self._unfused(operator, values)

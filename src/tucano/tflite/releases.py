@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
-from tucano.ir import Model, Op
+from tucano.ir import Op
 from tucano.ops import StateTensor
 from tucano.tflite.opaque import OpaqueBuiltin
 
@@ -50,30 +50,14 @@ def resetting_builtin(state: StateTensor) -> str | None:
     return "QUANTIZE" if state.output.type.quantization else "ZEROS_LIKE"
 
 
-def operator_name(op: Op) -> str | None:
-    """The operator that an op is in a file, if it is one."""
-    return resetting_builtin(op) if isinstance(op, StateTensor) else op.name
+def builtin_name(op: Op) -> str | None:
+    """The builtin operator that an op is in a file, if it is one."""
+    if isinstance(op, StateTensor):
+        return resetting_builtin(op)
+    return op.code if isinstance(op, OpaqueBuiltin) else op.builtin
 
 
-def is_builtin(op: Op) -> bool:
-    return op.builtin is not None or isinstance(op, StateTensor | OpaqueBuiltin)
-
-
-def most_demanding(versions: Mapping[str, int]) -> tuple[str, str]:
-    """The release that these builtins need, and the one that needs it."""
-    needs = [
-        (release, f"{name} version {version}")
-        for name, version in sorted(versions.items())
-        if (release := first_release(name, version))
-    ]
-    release, culprit = max(needs, key=lambda need: need[0], default=(FIRST_RELEASE, ""))
-    return format_release(release), culprit
-
-
-def required_runtime(model: Model) -> tuple[str, str]:
-    """The oldest release that has every operator version in use, and the op that demands it."""
-    versions: dict[str, int] = {}
-    for op in model.ops():
-        if is_builtin(op) and (name := operator_name(op)):
-            versions[name] = max(versions.get(name, 1), op.version())
-    return most_demanding(versions)
+def minimum_runtime(versions: Mapping[str, int]) -> str:
+    """The first release that has all these versions of builtins."""
+    releases = (first_release(name, version) for name, version in versions.items())
+    return format_release(max(filter(None, releases), default=FIRST_RELEASE))

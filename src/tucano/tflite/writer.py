@@ -31,7 +31,7 @@ from tucano.tflite.options import (
     refers_to_subgraphs,
 )
 from tucano.tflite.packer import Packer
-from tucano.tflite.releases import most_demanding, resetting_builtin
+from tucano.tflite.releases import minimum_runtime, resetting_builtin
 from tucano.tflite.tensor_writer import Entry, TensorList
 
 _NEEDS_BIAS = (ops.Conv2D, ops.DepthwiseConv2D)
@@ -83,7 +83,7 @@ class _Writer:
         signatures = self._pack_entries()
         names = {name: self._versions[i] for (name, custom), i in self._codes.items() if not custom}
         metadata = model.metadata | {
-            "min_runtime_version": most_demanding(names)[0].encode().ljust(16, b"\0")
+            "min_runtime_version": minimum_runtime(names).encode().ljust(16, b"\0")
         }
         if outside := self._buffers.exceeds_flatbuffer:
             metadata["buffer_location"] = b"outside flatbuffers"

@@ -1,0 +1,97 @@
+"""Gives a model the static shapes and the narrow indices that TFLite Micro needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tucano import ops
+from tucano.errors import UnsupportedError, listing
+from tucano.ir import DType, Graph, Model, Note, Op, Symbol, Value
+
+
+class _Specializer(ops.Builder):
+    """Also carries the better known shapes into loops and branches."""
+
+    def copy(self, op: Op, inputs: Sequence[Value | None]) -> list[Value]:
+        self.origins = op.origins
+        xs = [value for value in inputs if value is not None]
+        if isinstance(op, ops.While):
+            test, body = op.cond_subgraph, op.body_subgraph
+            return self.while_loop(
+                lambda *v: self.inline(test, v)[0], lambda *v: self.inline(body, v), xs
+            )
+        if isinstance(op, ops.If):
+            first, second = op.then_subgraph, op.else_subgraph
+            return self.cond(
+                xs[0], lambda: self.inline(first, xs[1:]), lambda: self.inline(second, xs[1:])
+            )
+        if isinstance(op, ops.StableHloComposite):
+            return self.inline(op.decomposition_subgraph, xs)
+        return super().copy(op, inputs)
+
+
+def make_static(model: Model) -> bool:
+    """Returns whether anything changed."""
+    changed = False
+    if len({signature.graph for signature in model.signatures}) > 1:
+        keys = listing(str(signature.key) for signature in model.signatures)
+        raise UnsupportedError(f"TFLite Micro runs only one of {keys}", "Choose with --signature.")
+    if _first_open_value(model):
+        graph = _with_batch_of_one(model)
+        changed = any(
+            a.type != b.type for a, b in zip(graph.inputs, model.main.inputs, strict=True)
+        )
+        model.main.clear()
+        model.signatures = [signature._replace(graph=graph) for signature in model.signatures]
+    return _narrow_index_outputs(model) or changed
+
+
+def _with_batch_of_one(model: Model) -> Graph:
+    old, graph = model.main, Graph(model.main.name)
+    for value in old.inputs:
+        shape = value.type.shape
+        if shape and isinstance(shape[0], Symbol):
+            shape = (1, *shape[1:])
+            model.notes.append(Note("notice", f"the batch of {value.name!r} is fixed at 1"))
+        if (type := value.type.with_shape(shape)).static_shape is None:
+            cause = f"TFLite Micro needs static shapes, but the input {value.name!r} is {type}"
+            raise UnsupportedError(cause, f"Fix it with --input {value.name}=SIZE,SIZE,...")
+        graph.add_input(type, value.name)
+    with _Specializer(graph, model.notes) as b:
+        graph.set_outputs(b.inline(old, graph.inputs), old.output_names)
+    graph.remove_dead_ops()
+    return graph
+
+
+def _narrow_index_outputs(model: Model) -> bool:
+    """ARG_MAX gives int64 in TensorFlow by default, and Micro has no way to make one."""
+    graph, changed = model.main, False
+    for position, value in enumerate(graph.outputs):
+        op = value.producer
+        if isinstance(op, ops.ArgMax | ops.ArgMin) and value.dtype is DType.INT64:
+            b = ops.Builder(graph)
+            b.origins = op.origins
+            graph.end.set_input(position, b.add(op.replaced(output_type=DType.INT32)))
+            name = model.signatures[0].output_keys[position]
+            message = f"TFLite Micro has no int64 indices: the output {name!r} becomes int32"
+            model.notes.append(Note("warning", message))
+            changed = True
+    if changed:
+        graph.remove_dead_ops()
+    return changed
+
+
+def _first_open_value(model: Model) -> Value | None:
+    for graph in model.graphs():
+        for value in (*graph.inputs, *(result for op in graph for result in op.outputs)):
+            if value.type.static_shape is None and value.dtype is not DType.RESOURCE:
+                return value
+    return None
+
+
+def open_shape_problem(model: Model) -> tuple[str, str] | None:
+    """The cause and the node, for the first tensor whose shape only the run knows."""
+    if (value := _first_open_value(model)) is None:
+        return None
+    source = value.producer.name if value.producer else "an input or a loop"
+    return f"{source} gives {value.type}, and shapes must be static", value.label

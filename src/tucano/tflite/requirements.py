@@ -1,0 +1,129 @@
+"""The release that an op needs: for its version, and for features that no version number shows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from tucano import ops
+from tucano.ir import DType, Model, Op
+from tucano.ops.binary import Binary
+from tucano.ops.versions import rank_of
+from tucano.tflite.releases import (
+    FIRST_RELEASE,
+    Release,
+    builtin_name,
+    first_release,
+    format_release,
+)
+
+# The releases below are the first of 2.3, 2.7, 2.10, 2.13 and this one in which the feature works.
+# Older ones refuse it, abort or give wrong numbers.
+RECENT: Release = (2, 22, 0)
+PER_CHANNEL_DENSE: Release = (2, 10, 0)
+
+
+class Requirement(NamedTuple):
+    release: Release
+    feature: str
+
+
+class _Feature(NamedTuple):
+    name: str
+    classes: tuple[type[Op], ...]
+    release: Release
+    in_use: Callable[[Any], object]
+
+
+def _of(*dtypes: DType) -> Callable[[Op], bool]:
+    return lambda op: op.data.dtype in dtypes
+
+
+def _broadcasts_above(rank: int) -> Callable[[Op], bool]:
+    return lambda op: (
+        max(map(rank_of, op.operands)) > rank and len({v.type.shape for v in op.operands}) > 1
+    )
+
+
+def _per_channel(op: ops.FullyConnected) -> bool:
+    grid = op.weights.type.quantization
+    return op.x.type.quantization is not None and grid is not None and not grid.per_tensor
+
+
+def _in_blocks(op: Op) -> bool:
+    return any(v.type.quantization and v.type.quantization.block_size for v in op.operands)
+
+
+def _broadcasts_anew(op: Op) -> bool:
+    """Whether it goes beyond the fifth axis that a few kernels gained with a version."""
+    five = isinstance(op, ops.Sub | ops.Div | ops.Maximum | ops.Minimum) and not op.is_quantized
+    return _broadcasts_above(4 + five)(op)
+
+
+_INT8, _INT16 = DType.INT8, DType.INT16
+_V2_7: Release = (2, 7, 0)
+_FEATURES = [
+    _Feature("broadcast at a high rank", (Binary,), RECENT, _broadcasts_anew),
+    _Feature("broadcast at a high rank", (ops.SelectV2,), RECENT, _broadcasts_above(4)),
+    _Feature("above rank 4", (ops.L2Normalization,), RECENT, lambda op: rank_of(op.x) > 4),
+    _Feature(
+        "on int16 above rank 4",
+        (ops.Softmax,),
+        RECENT,
+        lambda op: op.x.dtype is _INT16 and rank_of(op.x) > 4,
+    ),
+    _Feature("with a scale per channel", (ops.FullyConnected,), PER_CHANNEL_DENSE, _per_channel),
+    _Feature(
+        "on int16 with a scale per channel",
+        (ops.FullyConnected,),
+        RECENT,
+        lambda op: op.x.dtype is _INT16 and _per_channel(op),
+    ),
+    _Feature(
+        "with blockwise weights", (ops.FullyConnected, ops.EmbeddingLookup), RECENT, _in_blocks
+    ),
+    _Feature("on several axes", (ops.Reverse,), RECENT, lambda op: op.axes.type.shape != (1,)),
+    _Feature(
+        "at an unchanged scale",
+        (ops.Sum,),
+        RECENT,
+        lambda op: op.is_quantized and op.x.type.quantization == op.output.type.quantization,
+    ),
+    _Feature("on int8 or int16", (ops.Div,), RECENT, _of(_INT8, _INT16)),
+    _Feature("on int16", (ops.Gelu,), RECENT, _of(_INT16)),
+    _Feature("on int64", (ops.Split,), RECENT, _of(DType.INT64)),
+    _Feature("on bool", (ops.ScatterNd,), (2, 10, 0), _of(DType.BOOL)),
+    _Feature("on bool", (ops.Concatenation,), _V2_7, _of(DType.BOOL)),
+    _Feature("on int8", (ops.Elu,), _V2_7, _of(_INT8)),
+    _Feature("on int16", (ops.Sum, ops.Add, ops.Sub), _V2_7, _of(_INT16)),
+    _Feature("on int16", (ops.Cast,), _V2_7, lambda op: _INT16 in (op.x.dtype, op.out_data_type)),
+    _Feature(
+        "on int8 with half-pixel centres",
+        (ops.ResizeBilinear,),
+        _V2_7,
+        lambda op: op.half_pixel_centers and op.x.dtype is _INT8,
+    ),
+]
+
+
+@cache
+def _features_of(cls: type[Op]) -> list[_Feature]:
+    return [feature for feature in _FEATURES if issubclass(cls, feature.classes)]
+
+
+def requirements(op: Op) -> Iterator[Requirement]:
+    if (name := builtin_name(op)) is None:
+        return
+    version = op.version()
+    yield Requirement(first_release(name, version) or RECENT, f"{name} version {version}")
+    for feature in _features_of(type(op)):
+        if feature.in_use(op):
+            yield Requirement(feature.release, f"{name} {feature.name}")
+
+
+def required_runtime(model: Model) -> tuple[str, str]:
+    """The oldest release that is known to run the model, and the op that demands it."""
+    needs = (need for op in model.ops() for need in requirements(op))
+    release, feature = max(needs, default=(FIRST_RELEASE, ""))
+    return format_release(release), feature
