@@ -3,27 +3,55 @@
 from __future__ import annotations
 
 from tucano.ir import Model
+from tucano.ops import FakeQuant
 from tucano.rewrite import apply_rules
-from tucano.tf.export import affine, detection, elementwise, foreign, indexing, spatial
-from tucano.tf.export.control import inline_composites
+from tucano.tf.export import (
+    affine,
+    detection,
+    elementwise,
+    foreign,
+    indexing,
+    lookup,
+    random_bits,
+    spatial,
+    stablehlo,
+)
+from tucano.tf.export.control import inline_calls
 from tucano.tf.export.fake_quant import FAKE_QUANT_RULES
 from tucano.tf.export.real_values import use_real_values
 from tucano.tf.export.resources import Resources, take_resources
 from tucano.tf.export.state import expose_state
 
-_FAMILIES = affine, elementwise, spatial, indexing, detection, foreign
+_FAMILIES = (
+    affine,
+    elementwise,
+    spatial,
+    indexing,
+    detection,
+    lookup,
+    stablehlo,
+    random_bits,
+    foreign,
+)
 
 
-def prepare(model: Model, *, fake_quant: bool, allow_custom_ops: bool) -> Resources:
+def prepare(
+    model: Model, *, fake_quant: bool, allow_custom_ops: bool, trainable: bool
+) -> Resources:
     """Change the model in place. Returns its variables and tables, which no op fills any more."""
     if not allow_custom_ops:
         foreign.refuse_custom_ops(model)
     notes = len(model.notes)
-    inline_composites(model)
+    inline_calls(model)
     expose_state(model, use_real_values(model, fake_quant))
     resources = take_resources(model)
-    apply_rules(model, [rule for family in _FAMILIES for rule in family.RULES])
-    # Last, since the rules above move weights under their FakeQuant.
-    apply_rules(model, FAKE_QUANT_RULES)
+    kinds = {type(op) for op in model.ops()}
+    rules = [rule for family in _FAMILIES for rule in family.RULES]
+    # Regions are read before their ops change, and weights move under their FakeQuant.
+    if any(hasattr(kind, "has_regions") for kind in kinds):
+        apply_rules(model, stablehlo.REGION_RULES)
+    apply_rules(model, affine.TRAINING_RULES + rules if trainable else rules)
+    if FakeQuant in kinds:
+        apply_rules(model, FAKE_QUANT_RULES)
     del model.notes[notes:]  # translating an op is no rewrite that a report should list
     return resources

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tucano import ops
-from tucano.errors import UnsupportedError
-from tucano.ir import Symbol, TensorType, Value
-from tucano.ir.dims import fresh_dims
+from tucano.ir import TensorType, Value
 from tucano.ops import Builder
-from tucano.ops.enums import Padding
 from tucano.rewrite import rule
 from tucano.tf.export.elementwise import clamped
 from tucano.tf.export.indexing import dilated
@@ -74,16 +71,19 @@ def conv_2d(b: Builder, op: ops.Conv2D) -> Value:
 @rule
 def depthwise_conv_2d(b: Builder, op: ops.DepthwiseConv2D) -> Value:
     """TensorFlow's CPU kernel has no dilation, and wants equal strides."""
-    sizes = op.x.dims(4)[1:3]
     if op.dilations == (1, 1) and op.stride_h == op.stride_w:
         inputs = [op.x, _depthwise_filters(b, op)]
-        y = _convolve(b, op, "DepthwiseConv2dNative", inputs, op.output.type)
-    elif op.strides == (1, 1) and Symbol not in map(type, (*sizes, *op.weights.dims(4))):
-        y = _in_phases(b, op, sizes)  # type: ignore[arg-type]
-    else:
-        one_group_each = b.transpose(op.weights, [1, 2, 0, 3])
-        y = _convolve(b, op, "Conv2D", [op.x, one_group_each], op.output.type, **_dilations(op))
-    return _finish(b, op, y)
+        return _finish(b, op, _convolve(b, op, "DepthwiseConv2dNative", inputs, op.output.type))
+    if (y := _in_phases(b, op)) is not None:
+        return y
+    inputs = [op.x, b.transpose(op.weights, [1, 2, 0, 3])]  # a group for each channel
+    return _finish(b, op, _convolve(b, op, "Conv2D", inputs, op.output.type, **_dilations(op)))
+
+
+@rule
+def differentiable_dilation(b: Builder, op: ops.Conv2D) -> Value | None:
+    """TensorFlow has no gradient for a dilated convolution on the CPU."""
+    return _in_phases(b, op)
 
 
 def _depthwise_filters(b: Builder, op: ops.DepthwiseConv2D) -> Value:
@@ -101,21 +101,21 @@ def _depthwise_filters(b: Builder, op: ops.DepthwiseConv2D) -> Value:
     return b.reshape(b.add(fake.replaced(x=flat)), shape)
 
 
-def _in_phases(b: Builder, op: ops.DepthwiseConv2D, sizes: Sequence[int]) -> Value:
-    """A dilated convolution is a plain one over each phase of the image."""
+def _in_phases(b: Builder, op: ops.Conv2D | ops.DepthwiseConv2D) -> Value | None:
+    """A dilated convolution without a stride is a plain one over each phase of the image."""
+    sizes = [size for size in op.x.dims(4)[1:3] if isinstance(size, int)]
+    known = len(sizes) == 2 and op.weights.type.static_shape
+    if op.dilations == (1, 1) or op.strides != (1, 1) or not known:
+        return None
     paddings, crops = [], []
-    for size, (before, after), rate in zip(
-        sizes, op.window().pads(sizes), op.dilations, strict=True
-    ):
-        surplus = -(size + before + after) % rate
-        paddings.append([before, after + surplus])
+    for size, pads, rate in zip(sizes, op.window().pads(sizes), op.dilations, strict=True):
+        surplus = -(size + sum(pads)) % rate
+        paddings.append([pads[0], pads[1] + surplus])
         crops.append([0, surplus])
     block = b.vector(op.dilations)
     phases = b.add(ops.SpaceToBatch(op.x, block, b.constant(paddings)))
-    plain = op.replaced(x=phases, padding=Padding.VALID, dilation_h_factor=1, dilation_w_factor=1)
-    inputs = [phases, _depthwise_filters(b, op)]
-    y = _convolve(b, plain, "DepthwiseConv2dNative", inputs, plain.infer())
-    return b.add(ops.BatchToSpace(y, block, b.constant(crops)))
+    y = b.add(type(op)(phases, op.weights))
+    return _finish(b, op, b.add(ops.BatchToSpace(y, block, b.constant(crops))))
 
 
 def _spread_filters(b: Builder, op: ops.Convolution) -> Value:
@@ -134,26 +134,9 @@ def conv_3d(b: Builder, op: ops.Conv3D) -> Value:
 @rule
 def transposed_convolution(b: Builder, op: ops.TransposedConvolution) -> Value:
     name = "Conv2DBackpropInput" if len(op.strides) == 2 else "Conv3DBackpropInputV2"
-    filters, window, rank = _spread_filters(b, op), op.window(), len(op.strides) + 2
-    given, wanted = op.x.dims(rank)[1:-1], op.output.dims(rank)[1:-1]
-    pairs = zip(window.output_sizes(wanted), given, strict=True)
-    if all(a == c or Symbol in (type(a), type(c)) for a, c in pairs):
-        inputs = [b.vector(op.output_shape), filters, op.x]
-        return _finish(b, op, _convolve(b, op, name, inputs, op.output.type))
-
-    # TensorFlow insists on sizes that the forward convolution could have had. The kernel cuts any
-    # size from the full result.
-    if Symbol in map(type, (*given, *wanted, *window.sizes)):
-        raise UnsupportedError(f"{op.output.type} does not fit {op.x.type}, and a size is open")
-    batch, channels = b.dim(op.x, 0), b.dim(filters, -2)
-    full = [(n - 1) * s + k for n, s, k in zip(given, op.strides, window.spans, strict=True)]
-    inputs = [b.vector([batch, *full, channels]), filters, op.x]  # type: ignore[list-item]
-    shape = (op.x.shape[0], *full, op.channels) if op.x.type.shape else fresh_dims(rank)
-    y = _convolve(b, op, name, inputs, op.x.type.with_shape(shape), padding="VALID")
-    starts = [before for before, _ in window.pads(wanted)]  # type: ignore[arg-type]
-    missing = [max(s + w - f, 0) for s, w, f in zip(starts, wanted, full, strict=True)]  # type: ignore[type-var]
-    y = b.pad(y, [[0, 0], *([0, amount] for amount in missing), [0, 0]])  # type: ignore[list-item]
-    return _finish(b, op, b.slice(y, [0, *starts, 0], [-1, *wanted, -1]))  # type: ignore[list-item]
+    inputs = [b.vector(op.output_shape), _spread_filters(b, op), op.x]
+    return _finish(b, op, _convolve(b, op, name, inputs, op.output.type))
 
 
+TRAINING_RULES = [differentiable_dilation]
 RULES = [fully_connected, conv_2d, depthwise_conv_2d, conv_3d, transposed_convolution]

@@ -53,12 +53,8 @@ class RealValues:
         self._fake_quant = fake_quant
         # The types that the operands of the current op had, and those of recurrent states.
         self._stored: dict[Value, TensorType] = {}
-        self._states: dict[Value, TensorType] = {}
+        self.states: dict[Value, TensorType] = {}
         self._constants: dict[tuple[Value, Quantization | None, bool], Value] = {}
-
-    def rounded_like(self, b: Builder, x: Value, like: Value) -> Value:
-        """`x` on the grid of a recurrent state, if that was quantized."""
-        return self._rounded(b, x, self._states[like]) if like in self._states else x
 
     def convert(self, model: Model, graph: Graph) -> None:
         self._constants.clear()
@@ -86,7 +82,7 @@ class RealValues:
         """Retype an input in place, and give its users the rounded value."""
         stored, uses = value.type, list(value.uses)
         value.type = _real_type(stored)
-        rounded = self._rounded(b, value, stored)
+        rounded = self.rounded(b, value, stored)
         for user, position in uses:
             user.set_input(position, rounded)
 
@@ -94,14 +90,14 @@ class RealValues:
         types = [value.type for value in op.outputs]
         if isinstance(op, Recoding):
             x = b.cast(self._real(b, op.x, wide=True), _recoded_dtype(op))
-            results = [self._rounded(b, x, types[0]) if _is_quantized(types[0]) else x]
+            results = [self.rounded(b, x, types[0]) if _is_quantized(types[0]) else x]
         elif isinstance(op, ops.StateTensor):
             results = b.add_all(op.replaced(type=_real_type(op.type)))
             if _is_quantized(op.type):
-                self._states[results[0]] = op.type
+                self.states[results[0]] = op.type
         elif _moves_integers(op, self._stored):
             results = self._on_one_grid(b, op)
-        elif op.quantization is not None or isinstance(op, (*_CARRIERS, ops.DetectionPostProcess)):
+        elif _computes_on_reals(op, self._stored):
             results = self._on_reals(b, op)
         else:
             results = self._on_integers(b, op)
@@ -122,7 +118,7 @@ class RealValues:
         results = self._copy(b, op, inputs)
         bounded = isinstance(op.quantization, FixedOutput) or isinstance(op, _CARRIERS)
         return [
-            self._rounded(b, new, old.type, bounded=bounded) if _is_quantized(old.type) else new
+            self.rounded(b, new, old.type, bounded=bounded) if _is_quantized(old.type) else new
             for new, old in zip(results, op.outputs, strict=True)
         ]
 
@@ -139,7 +135,7 @@ class RealValues:
         for index, old in enumerate(op.outputs):
             if _is_quantized(old.type):
                 result = _rescaled(b, results[index], grid, old.type)
-                results[index] = self._rounded(b, result, old.type, bounded=True)
+                results[index] = self.rounded(b, result, old.type, bounded=True)
         return results
 
     def _on_integers(self, b: Builder, op: Op) -> list[Value]:
@@ -147,7 +143,7 @@ class RealValues:
         twin = op.create([v and self._integers(b, v) for v in op.inputs], op.attributes)
         results = b.add_all(twin, [v.type.with_dtype(v.dtype) for v in op.outputs])
         return [
-            self._rounded(b, _dequantized(b, new, old.type), old.type, bounded=True)
+            self.rounded(b, _dequantized(b, new, old.type), old.type, bounded=True)
             if _is_quantized(old.type)
             else new
             for new, old in zip(results, op.outputs, strict=True)
@@ -223,7 +219,7 @@ class RealValues:
             self._constants[key] = real
         return self._constants[key]
 
-    def _rounded(self, b: Builder, x: Value, type: TensorType, *, bounded: bool = False) -> Value:
+    def rounded(self, b: Builder, x: Value, type: TensorType, *, bounded: bool = False) -> Value:
         """Without FakeQuant the clamp remains, unless `x` is `bounded` to the range already.
 
         A quantized model often has no other trace of its activation functions.
@@ -249,6 +245,12 @@ def _moves_integers(op: Op, stored: dict[Value, TensorType]) -> bool:
         v.type.quantization is None or v.type.quantization.per_tensor for v in op.outputs
     )
     return _is_quantized(op.output.type) and per_tensor and not rescales
+
+
+def _computes_on_reals(op: Op, stored: dict[Value, TensorType]) -> bool:
+    if isinstance(op.quantization, SameScale) and op.output.dtype is stored[op.data].dtype:
+        return _is_quantized(op.output.type)
+    return op.quantization is not None or isinstance(op, (*_CARRIERS, ops.DetectionPostProcess))
 
 
 def _is_data(type: TensorType, is_main: bool, grid: TensorType) -> bool:

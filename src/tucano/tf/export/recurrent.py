@@ -3,21 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from tucano import ops
-from tucano.ir import DType, Symbol, TensorType, Value
+from tucano.errors import UnsupportedError
+from tucano.ir import DType, Quantization, Symbol, TensorType, Value
 from tucano.ops import Builder
 from tucano.ops.enums import Activation, LstmKernel
 from tucano.ops.recurrent import Cell, LstmBase, LstmCell, RnnBase
 from tucano.tf.export.nodes import node
+from tucano.tf.export.real_values import RealValues
 
-# Puts a new state on the grid of the operand that it updates.
-Rounding: TypeAlias = Callable[[Builder, Value, Value], Value]
 Results: TypeAlias = tuple[list[Value], dict[Value, Value]]
 
 _LAYER_NORM_EPSILON = 1e-8
 _LIST = TensorType(DType.VARIANT, ())
+# What the integer LSTM kernel holds the argument of a gate's nonlinearity in.
+_GATE = TensorType(DType.INT16, None, Quantization(2**-12))
+
+
+class Rounding(NamedTuple):
+    """`states` has the stored type of each quantized state among an op's operands."""
+
+    real: RealValues
+    states: dict[Value, TensorType]
+
+    def to(self, b: Builder, x: Value, grid: TensorType | None) -> Value:
+        return x if grid is None else self.real.rounded(b, x, grid)
+
+    def like(self, b: Builder, x: Value, state: Value) -> Value:
+        return self.to(b, x, self.states.get(state))
 
 
 class _Direction(NamedTuple):
@@ -28,14 +44,14 @@ class _Direction(NamedTuple):
     step: Callable[[list[Value], list[Value]], list[Value]]
 
 
-def decompose(b: Builder, op: Cell, rounded: Rounding) -> Results:
+def decompose(b: Builder, op: Cell, rounding: Rounding) -> Results:
     """The op's results, and the new value of each operand that it updates."""
     if isinstance(op, ops.Svdf):
-        return _svdf(b, op, rounded)
+        return _svdf(b, op, rounding)
     if isinstance(op, ops.Lstm) and op.kernel_type is LstmKernel.BASIC:
         return _basic_lstm(b, op), {}
     assert isinstance(op, LstmBase | RnnBase)
-    directions = _lstms(b, op, rounded) if isinstance(op, LstmBase) else _rnns(b, op, rounded)
+    directions = _lstms(b, op, rounding) if isinstance(op, LstmBase) else _rnns(b, op, rounding)
     results, updates = [], {}
     for index, direction in enumerate(directions):
         if isinstance(op, ops.Lstm | ops.Rnn):
@@ -122,7 +138,7 @@ def _fed(
     return [(auxiliary if backward and auxiliary is not None else x, weights)]
 
 
-def _rnns(b: Builder, op: RnnBase, rounded: Rounding) -> list[_Direction]:
+def _rnns(b: Builder, op: RnnBase, rounding: Rounding) -> list[_Direction]:
     def direction(
         fed: list[tuple[Value, Value]], recurrent: Value, bias: Value, h: Value
     ) -> _Direction:
@@ -132,50 +148,71 @@ def _rnns(b: Builder, op: RnnBase, rounded: Rounding) -> list[_Direction]:
             total = _biased(b, layers[0](rows[0]), bias)
             for layer, row in zip([*layers[1:], feedback], [*rows[1:], *states], strict=True):
                 total = total + layer(row)
-            return [rounded(b, _activate(b, total, op.activation), h)]
+            return [rounding.like(b, _activate(b, total, op.activation), h)]
 
         return _Direction([x for x, _ in fed], [h], step)
 
     if not isinstance(op, ops.BidirectionalSequenceRnn):
         return [direction([(op.x, op.weights)], op.recurrent_weights, op.bias, op.h)]
     p: list[Any] = op.inputs[1:]
+    # With the batch first, the kernel overlooks an auxiliary input that has no weights.
+    auxiliary = op.auxiliary if op.time_major or op.auxiliary_weights else None
     return [
-        direction(_fed(op.x, op.auxiliary, p[4 * i], p[9 + i], i == 1), *p[4 * i + 1 : 4 * i + 4])
+        direction(_fed(op.x, auxiliary, p[4 * i], p[9 + i], i == 1), *p[4 * i + 1 : 4 * i + 4])
         for i in (0, 1)
     ]
 
 
-def _lstms(b: Builder, op: LstmBase, rounded: Rounding) -> list[_Direction]:
+def _lstms(b: Builder, op: LstmBase, rounding: Rounding) -> list[_Direction]:
     if not isinstance(op, ops.BidirectionalSequenceLstm):
-        return [_lstm(b, op, op.cell, [(op.x, op.cell.weights)], rounded)]
+        return [_lstm(b, op, op.cell, [(op.x, op.cell.weights)], rounding)]
     p, directions = [*op.parameters, *[None] * 9], []
     for i, cell in enumerate(op.cells(p)):
         extra = p[39 + 4 * i : 43 + 4 * i]
         fed = _fed(op.x, p[38], cell.weights, None if extra[1] is None else extra, i == 1)
-        directions.append(_lstm(b, op, cell, fed, rounded))
+        directions.append(_lstm(b, op, cell, fed, rounding))
     return directions
 
 
 def _gate_sums(
-    b: Builder, matrices: list[Sequence[Value]], biases: Sequence[Value | None]
+    b: Builder,
+    matrices: list[Sequence[Value]],
+    biases: Sequence[Value | None],
+    saturations: Sequence[Callable[[Value], Value]],
 ) -> Callable[[list[Value]], list[Value]]:
-    """For each gate, the sum of every row times its matrix for that gate, plus the bias."""
+    """For each gate, the sum of every row times its matrix for that gate, plus the bias.
+
+    An integer kernel saturates after each term.
+    """
     count = len(biases)
     # One wide product is faster, but weights that have a range each must stay apart.
-    if all(w.constant is not None and w.rank == 2 for gates in matrices for w in gates):
+    constant = all(w.constant is not None and w.rank == 2 for gates in matrices for w in gates)
+    if constant and not saturations:
         present = [bias for bias in biases if bias is not None]
         matrices = [[b.concat(gates)] for gates in matrices]
         biases = [b.concat(present) if present else None]
     layers = [[_dense(b, w) if w.rank == 2 else w.__mul__ for w in gates] for gates in matrices]
 
+    def total(gate: int, rows: list[Value]) -> Value:
+        first, *rest = (gates[gate](row) for gates, row in zip(layers, rows, strict=True))
+        if not saturations:
+            return _biased(b, sum(rest, first), biases[gate])
+        saturate = saturations[gate]
+        return reduce(lambda x, y: saturate(x + y), rest, saturate(_biased(b, first, biases[gate])))
+
     def sums(rows: list[Value]) -> list[Value]:
-        totals = []
-        for gate, bias in enumerate(biases):
-            first, *rest = (gates[gate](row) for gates, row in zip(layers, rows, strict=True))
-            totals.append(_biased(b, sum(rest, first), bias))
+        totals = [total(gate, rows) for gate in range(len(biases))]
         return totals if len(totals) == count else b.split(totals[0], count, 1)
 
     return sums
+
+
+def _inner_grids(op: LstmBase, normalized: bool) -> list[TensorType | None]:
+    """Where an integer LSTM holds the sum of each gate, and the output before its projection."""
+    if len(op.intermediates) != 5:
+        raise UnsupportedError("only the integer LSTM with 16-bit gates can be exported")
+    *gates, hidden = (type if type.quantization else None for type in op.intermediates)
+    return [*(gates if normalized else [_GATE] * 4), hidden]
 
 
 def _lstm(
@@ -183,12 +220,17 @@ def _lstm(
     op: LstmBase,
     cell: LstmCell[Any],
     fed: list[tuple[Value, Sequence[Value]]],
-    rounded: Rounding,
+    rounding: Rounding,
 ) -> _Direction:
     first = int(cell.weights[0] is None)  # coupled: the input gate is one minus the forget gate
-    normalized = cell.norms[1] is not None
+    normalized, integer = cell.norms[1] is not None, cell.c in rounding.states
+    grids = _inner_grids(op, normalized) if integer else [None] * 5
+    # The integer kernel has no other.
+    activation = Activation.TANH if integer else op.activation
     matrices = [gates[first:] for gates in (*(w for _, w in fed), cell.recurrent_weights)]
-    sums = _gate_sums(b, matrices, [None] * (4 - first) if normalized else cell.biases[first:])
+    biases = [None] * 4 if normalized else cell.biases
+    saturations = [partial(rounding.to, b, grid=grid) for grid in grids[first:4] if integer]
+    sums = _gate_sums(b, matrices, biases[first:], saturations)
     project = cell.projection and _dense(b, cell.projection)
 
     def step(rows: list[Value], states: list[Value]) -> list[Value]:
@@ -196,21 +238,25 @@ def _lstm(
         totals = dict(enumerate(sums([*rows, h]), first))
 
         def gate(index: int, peephole: Value | None, c: Value) -> Value:
-            z = totals[index] if peephole is None else totals[index] + c * peephole
+            z = totals[index]
+            if peephole is not None:
+                z = rounding.to(b, z + c * peephole, grids[index])
             if normalized:
                 z = z - b.mean(z, 1, True)
                 z = z * b.rsqrt(b.mean(b.square(z), 1, True) + _LAYER_NORM_EPSILON)
                 z = _biased(b, z * cell.norms[index], cell.biases[index])
+                z = rounding.to(b, z, _GATE if integer else None)
             return z
 
         forget = b.sigmoid(gate(1, cell.peepholes[1], c))
         admit = 1 - forget if first else b.sigmoid(gate(0, cell.peepholes[0], c))
-        c = forget * c + admit * _activate(b, gate(2, None, c), op.activation)
-        c = rounded(b, _clipped(b, c, op.cell_clip), cell.c)
-        h = b.sigmoid(gate(3, cell.peepholes[2], c)) * _activate(b, c, op.activation)
+        c = forget * c + admit * _activate(b, gate(2, None, c), activation)
+        c = rounding.like(b, _clipped(b, c, op.cell_clip), cell.c)
+        h = b.sigmoid(gate(3, cell.peepholes[2], c)) * _activate(b, c, activation)
         if project:
-            h = _clipped(b, _biased(b, project(h), cell.projection_bias), op.proj_clip)
-        return [rounded(b, h, cell.h), c]
+            h = _biased(b, project(rounding.to(b, h, grids[4])), cell.projection_bias)
+            h = _clipped(b, h, op.proj_clip)
+        return [rounding.like(b, h, cell.h), c]
 
     return _Direction([x for x, _ in fed], [cell.h, cell.c], step)
 
@@ -224,11 +270,13 @@ def _basic_lstm(b: Builder, op: ops.Lstm) -> list[Value]:
     return [b.sigmoid(emit) * b.tanh(c), c, joined, gates][: len(op.outputs)]
 
 
-def _svdf(b: Builder, op: ops.Svdf, rounded: Rounding) -> Results:
+def _svdf(b: Builder, op: ops.Svdf, rounding: Rounding) -> Results:
     filters, length = b.dims(op.time_weights)
     older = b.reshape(op.memory, [-1, filters, length])[:, :, 1:]
-    newest = rounded(b, _dense(b, op.weights)(op.x), op.memory)
+    newest = rounding.like(b, _dense(b, op.weights)(op.x), op.memory)
     memory = b.concat([older, b.expand_dims(newest, 2)], 2)
     products = b.reshape(memory * op.time_weights, [-1, filters // op.rank, op.rank * length])
-    y = _activate(b, _biased(b, b.sum(products, 2), op.bias), op.activation)
+    # The integer kernel insists on a RELU, and leaves it to the range of its result.
+    activation = Activation.NONE if op.memory in rounding.states else op.activation
+    y = _activate(b, _biased(b, b.sum(products, 2), op.bias), activation)
     return [y], {op.memory: b.reshape(memory, b.dims(op.memory))}

@@ -52,4 +52,22 @@ def padded_rfft(b: Builder, op: ops.Rfft2D) -> Value:
     return node(b, "RFFT2D", [x, op.lengths], op.output.type)
 
 
-RULES = [l2_pool, resize_to_own_dtype, resize_with_both_flags, blocks_of_one, padded_rfft]
+@rule
+def padded_addend(b: Builder, op: ops.Pad) -> Value | None:
+    """With oneDNN, TensorFlow takes a Pad that is added to a convolution for that one's input.
+
+    It then crashes. It leaves PadV2 alone.
+    """
+    if op.x.dtype.is_float and any(isinstance(u, ops.Add | ops.AddN) for u in op.output.users):
+        return b.add(ops.PadV2(op.x, op.paddings, b.constant(0, op.x.dtype)), op.output.type)
+    return None
+
+
+RULES = [
+    padded_addend,
+    l2_pool,
+    resize_to_own_dtype,
+    resize_with_both_flags,
+    blocks_of_one,
+    padded_rfft,
+]

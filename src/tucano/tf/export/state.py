@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from itertools import count
 
 from tucano import ops
+from tucano.errors import UnsupportedError
 from tucano.ir import Graph, Model, Signature, Value
-from tucano.ops import Builder
 from tucano.ops.recurrent import Cell
 from tucano.tf.export.nodes import building_before, replace
 from tucano.tf.export.real_values import RealValues
@@ -21,8 +20,7 @@ class State(Value):
 
 
 def expose_state(model: Model, real: RealValues) -> None:
-    """Entry graphs take `state_<i>` and give `next_state_<i>`; nested ones keep a variable."""
-    names = (f"recurrent_state_{i}" for i in count())
+    """Entry graphs take `state_<i>` and give `next_state_<i>`."""
     for graph in model.graphs():
         latest = _decompose_cells(model, graph, real)
         signatures = [s for s in model.signatures if s.graph is graph]
@@ -35,7 +33,8 @@ def expose_state(model: Model, real: RealValues) -> None:
                     elif signatures:
                         first = _as_input(graph, signatures, op.output, final)
                     else:
-                        first = _as_variable(b, next(names), op.output, final)
+                        cause = "runtimes differ on how long recurrent state in a subgraph lasts"
+                        raise UnsupportedError(cause, "Convert the original model instead.")
                 op.output.name = first.name
                 replace(op, [first])
 
@@ -49,22 +48,17 @@ def _decompose_cells(model: Model, graph: Graph, real: RealValues) -> dict[Value
             if value in latest:
                 op.set_input(position, latest[value])
         if isinstance(op, Cell):
-            from tucano.tf.export.recurrent import decompose
+            from tucano.tf.export.recurrent import Rounding, decompose
 
             states = dict(zip(op.inputs, given, strict=True))
+            grids = {v: real.states[s] for v, s in states.items() if v and s in real.states}
             with building_before(model, graph, op) as b:
-                results, updates = decompose(b, op, partial(_rounded, real, states))
+                results, updates = decompose(b, op, Rounding(real, grids))
             for value, update in updates.items():
                 if (state := states[value]) and isinstance(state.producer, ops.StateTensor):
                     latest[state] = update
             replace(op, results)
     return latest
-
-
-def _rounded(
-    real: RealValues, states: dict[Value | None, Value | None], b: Builder, x: Value, like: Value
-) -> Value:
-    return real.rounded_like(b, x, states[like] or like)
 
 
 def _free_names(signatures: list[Signature]) -> Iterator[str]:
@@ -79,12 +73,4 @@ def _as_input(graph: Graph, signatures: list[Signature], state: Value, final: Va
     for signature in signatures:
         signature.input_keys.append(name)
         signature.output_keys.append(f"next_{name}")
-    return first
-
-
-def _as_variable(b: Builder, name: str, state: Value, final: Value) -> Value:
-    handle = b.add(ops.VarHandle(name, "tucano"))
-    first = b.add(ops.ReadVariable(handle, state.type))
-    b.move_before(None)
-    b.add_all(ops.AssignVariable(handle, final))
     return first

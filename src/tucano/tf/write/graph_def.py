@@ -30,7 +30,9 @@ def write_graph_def(
     model: Model, path: Path, *, text: bool, fake_quant: bool, allow_custom_ops: bool
 ) -> Mapping[str, int]:
     """Returns how often each op occurs."""
-    resources = prepare(model, fake_quant=fake_quant, allow_custom_ops=allow_custom_ops)
+    resources = prepare(
+        model, fake_quant=fake_quant, allow_custom_ops=allow_custom_ops, trainable=False
+    )
     top = Emitter(Library(resources, differentiable=False), _provide)
     # Every name that a caller needs is taken before any other node can have it.
     entries = [

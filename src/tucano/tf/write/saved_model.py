@@ -41,7 +41,9 @@ def write_saved_model(
     model: Model, path: Path, *, fake_quant: bool, allow_custom_ops: bool
 ) -> Mapping[str, int]:
     """Returns how often each op occurs in the signatures."""
-    resources = prepare(model, fake_quant=fake_quant, allow_custom_ops=allow_custom_ops)
+    resources = prepare(
+        model, fake_quant=fake_quant, allow_custom_ops=allow_custom_ops, trainable=True
+    )
     writer = _Writer(resources, Weights(model))
     keys = loadable_keys([s.key or "serving_default" for s in model.signatures], inputs=False)
     for key, signature in zip(keys, model.signatures, strict=True):
