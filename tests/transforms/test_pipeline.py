@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import assert_close, build_model, evaluate, op_counts
 from tests.support.random_graphs import Backend, RandomGraph, random_inputs
+from tests.support.rules import check_optimized, dense, weights
 from tucano.transforms import optimize
 
 GRAPHS = 25 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
@@ -27,3 +28,25 @@ def check_random_graph(seed):
 def test_random_graphs_keep_their_values_and_never_grow(first):
     for seed in range(first, first + 25):
         check_random_graph(seed)
+
+
+def test_layer_norm_ends_in_the_next_layer():
+    def block(b, x):
+        mean = b.mean(x, -1, True)
+        scale = b.rsqrt(b.mean(b.square(x - mean), -1, True) + 1e-3) * weights(6)
+        return dense(b, x * scale + (-mean * scale + weights(6, seed=1)))
+
+    counts = check_optimized(block, (2, 3, 6), open_axes=[0, 1])
+    assert (counts["MUL"], counts["ADD"], counts.total()) == (1, 1, 8)
+
+
+def test_subgraphs_are_optimized():
+    def function(b, x):
+        return b.cond(b.sum(x) > 0, lambda: [b.relu(dense(b, x) + 1)], lambda: [x * 1])
+
+    assert check_optimized(function, (3, 4)) == {
+        "SUM": 1,
+        "GREATER": 1,
+        "IF": 1,
+        "FULLY_CONNECTED": 1,
+    }

@@ -47,7 +47,7 @@ def _polynomial(value: Value, x: Value, depth: int = _DEEPEST) -> Array | None:
 
 
 def _polynomial_of(op: Op, x: Value, depth: int = _DEEPEST) -> Array | None:
-    if not isinstance(op, ops.Arithmetic | ops.Neg | ops.Square | ops.Pow) or op.is_quantized:
+    if not isinstance(op, ops.Arithmetic | ops.Neg | ops.Square | ops.Pow):
         return None
     if (p := _polynomial(op.operands[0], x, depth)) is None:
         return None
@@ -72,7 +72,7 @@ def _peel(value: Value) -> tuple[Value, float, float]:
     scale, shift = 1.0, 0.0
     for _ in range(_DEEPEST):
         op = value.producer
-        if not isinstance(op, ops.Arithmetic) or not is_unclamped(op) or op.is_quantized:
+        if not isinstance(op, ops.Arithmetic) or not is_unclamped(op):
             break
         if with_number(op) is None or (linear := as_linear(op)) is None:
             break
@@ -149,7 +149,7 @@ def _slopes(value: Value, x: Value, depth: int = _DEEPEST) -> _Slopes | None:
     if value is x:
         return _Slopes(1.0, 1.0)
     op = value.producer
-    if op is None or not depth or op.is_quantized:
+    if op is None or not depth:
         return _ZERO if value.uniform == 0 else None
     if not isinstance(op, ops.Arithmetic) or op.activation is Activation.NONE:
         return _unclamped_slopes(op, x, depth - 1)

@@ -82,9 +82,9 @@ def is_fusable(op: Op) -> bool:
 def known_bounds(value: Value) -> Bounds:
     """What the ops that give a value confine it to."""
     op = value.producer
-    if isinstance(op, _KEEPS_BOUNDS) and not op.is_quantized:
+    if isinstance(op, _KEEPS_BOUNDS):
         op = op.data.producer
-    if op is None or op.is_quantized or not value.dtype.is_float:
+    if op is None or not value.dtype.is_float:
         return OPEN
     if isinstance(op, Fusing):
         return _BOUNDS_OF_FUSED.get(op.activation, OPEN)

@@ -76,7 +76,7 @@ class Change:
 def change_of(op: Op | None) -> Change | None:
     if not isinstance(op, ops.Transpose | View) or op.is_quantized:
         return None
-    if op.x.type.shape is None or op.output.type.shape is None:
+    if op.x.type.shape is None or not op.output.type.shape:
         return None
     if any(value.constant is None for value in op.operands[1:]):
         return None

@@ -34,9 +34,9 @@ def small_array(value: Value) -> Array | None:
 
 
 def sole_producer(value: Value) -> Op | None:
-    """The unquantized op that gives the value, if just one op uses it."""
+    """The unquantized op whose one result this is, if just one op uses it."""
     producer = value.producer
-    if producer is None or producer.is_quantized:
+    if producer is None or len(producer.outputs) != 1 or producer.is_quantized:
         return None
     users = (user for user, _ in value.uses)
     first = next(users, None)

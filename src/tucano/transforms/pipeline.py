@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tucano.ir import Graph, Model, Op
+from tucano.ir import Effect, Graph, Model, Op
+from tucano.ops import StateTensor
 from tucano.rewrite import Rule, apply_rules
 from tucano.transforms import (
     activations,
@@ -68,15 +69,23 @@ def optimize(
 
 def _simplify(model: Model, goal: Goal, rules: list[Rule]) -> None:
     """Rules see an op's neighbours, and the passes a whole graph. They take turns."""
-    graphs = model.graphs()
+    frozen = {graph for graph in model.graphs() if _observes_state(graph)}
+    graphs = [graph for graph in model.graphs() if graph not in frozen]
     for graph in graphs:
         graph.remove_dead_ops()
         share_results(graph)
     for _ in range(_MOST_ROUNDS):
         apply_rules(model, rules, graphs)
-        graphs = [graph for graph in model.graphs() if _restructure(model, graph, goal)]
+        graphs = [g for g in model.graphs() if g not in frozen and _restructure(model, g, goal)]
         if not graphs:
             break
+
+
+def _observes_state(graph: Graph) -> bool:
+    """Whether a plain op reads a tensor that another updates in place, so that its time matters."""
+    states = (op.output for op in graph if type(op) is StateTensor)
+    users = (user for state in states for user in state.users)
+    return any(user.effect is Effect.NONE and user is not graph.end for user in users)
 
 
 def _restructure(model: Model, graph: Graph, goal: Goal) -> bool:

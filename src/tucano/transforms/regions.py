@@ -34,20 +34,22 @@ def _grow(start: Value, change: Change, tried: defaultdict[Op, set[Hashable]]) -
     """The ops that hang together with this value in the outer layout, and could leave it."""
     region: dict[Op, None] = {}
     values, seen = [start], {start}
+
+    def joins(op: Op) -> bool:
+        if change.key in tried[op] or len(tried[op]) >= _MOST_TRIES:
+            return False
+        tried[op].add(change.key)
+        return change.admits(op)
+
     for value in values:
         producer = value.producer
-        neighbours = [user for user, _ in value.uses]
-        if producer is None or not change.applied_by(producer):
-            inside = producer is not None and change.admits(producer)
-            if producer is None or not inside or not change.keeps_layout(producer):
-                continue
-            neighbours.append(producer)
-        for op in neighbours:
-            if op in region or change.key in tried[op] or len(tried[op]) >= _MOST_TRIES:
-                continue
-            if not change.admits(op) or not (op is producer or value in change.carried(op)):
-                continue
-            tried[op].add(change.key)
+        if producer is None:
+            continue
+        is_new = producer not in region and not change.applied_by(producer)
+        if is_new and not (joins(producer) and change.keeps_layout(producer)):
+            continue
+        users = [user for user, _ in value.uses if joins(user)]
+        for op in [producer] * is_new + users:
             region[op] = None
             for near in (*change.carried(op), *(op.outputs if change.keeps_layout(op) else ())):
                 if near not in seen and near.constant is None:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-
 from tucano import ops
-from tucano.ir import Value
+from tucano.ir import Dim, Value
 from tucano.ir.dims import normalize_axis, product
 from tucano.ops import Builder
 from tucano.rewrite import rule
@@ -21,6 +19,8 @@ from tucano.transforms.matching import (
 
 # XNNPACK takes no longer concatenation.
 _MOST_JOINED = 5
+# Searching a longer one for each slice of it would take quadratic time.
+_MOST_SEARCHED = 64
 
 
 def _cut_axis(op: ops.Unpack | ops.Split | ops.SplitV) -> int | None:
@@ -51,7 +51,9 @@ def drop_slice_of_everything(b: Builder, op: ops.StridedSlice | ops.Gather) -> V
 def drop_join_of_pieces(b: Builder, op: ops.Pack | ops.Concatenation) -> Value | None:
     """concat(split(x))  ->  x;  pack(unpack(x))  ->  x, or a transposition"""
     cut = op.data.producer
-    if not isinstance(cut, ops.Unpack | ops.Split | ops.SplitV) or op.inputs != list(cut.outputs):
+    if not isinstance(cut, ops.Unpack | ops.Split | ops.SplitV):
+        return None
+    if len(op.inputs) != len(cut.outputs) or op.inputs != list(cut.outputs):
         return None
     source, target = _cut_axis(cut), _joined_axis(op)
     if source is None or target is None or cut.is_quantized:
@@ -105,12 +107,18 @@ def pick_joined_operand(b: Builder, op: ops.Slice | ops.StridedSlice) -> Value |
     axis = _joined_axis(join)
     if axis is None or any(part for i, part in enumerate(window) if i != axis):
         return None
-    if any(x.type.shape is None or x.type.quantization for x in join.xs):
+    if (part := window[axis]) is None:
         return None
-    lengths = [1 if isinstance(join, ops.Pack) else x.shape[axis] for x in join.xs]
-    for x, end, length in zip(join.xs, itertools.accumulate(lengths), lengths, strict=True):
-        if window[axis] == (end - length, length):
-            return reshaped(b, x, op.output.type.shape)
+    if isinstance(join, ops.Pack):
+        x = join.inputs[part[0]] if part[1] == 1 else None
+        return x and reshaped(b, x, op.output.type.shape)
+    start: Dim = 0
+    for x in join.inputs[:_MOST_SEARCHED]:
+        if x is None or x.type.shape is None:
+            break
+        if part == (start, x.shape[axis]):
+            return x if _keeps_axes(op) else reshaped(b, x, op.output.type.shape)
+        start += x.shape[axis]
     return None
 
 
