@@ -54,7 +54,7 @@ class Attribute(NamedTuple):
         if types := _PYTHON_TYPES.get(kind):
             if not isinstance(value, types) or (choices and value not in choices):
                 return False
-            return minimum is None or kind != "int" or value >= minimum
+            return minimum is None or not isinstance(value, int) or value >= minimum
         if kind == "func":
             return hasattr(value, "attributes")
         if not isinstance(value, list) or len(value) < (minimum or 0):

@@ -47,6 +47,12 @@ def test_a_saved_model_by_its_folder_or_its_file(saved):
     check(saved / "model" / "saved_model.pb")
 
 
+def test_a_signatures_output_may_be_cut_at_by_its_node(saved):
+    model = imported(saved / "model", tags=["gpu", "serve"], inputs={"y": None})
+    assert model.signatures[0].input_keys == ["y"]
+    assert_close(evaluate(model, [WEIGHTS]), [-WEIGHTS])
+
+
 def test_tags_choose_the_graph(saved):
     check(saved / "model", -1, tags=["gpu", "serve"])
     with pytest.raises(UsageError, match="'serve', 'gpu,serve'"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -43,11 +44,19 @@ class Cut(NamedTuple):
 def resolve_cuts(program: Program, options: ImportOptions) -> list[Cut]:
     with context(file=program.path):
         signatures = _chosen_signatures(program, options)
-        names = [*options.inputs, *options.constants, *options.outputs]
         keys = {key for s in signatures.values() for key in (*s.inputs, *s.outputs)}
-        ports = {port for s in signatures.values() for side in s for port in side.values()}
-        inner = [name for name in names if name not in keys and parse_port(name) not in ports]
-        inner = [name for name in inner if name.removesuffix(":0") not in keys]
+        fed = {port for s in signatures.values() for port in s.inputs.values()}
+        known = fed.union(*(s.outputs.values() for s in signatures.values()))
+        # The names that mean a node, and not one of a signature's own tensors.
+        inner = {
+            name
+            for names, ports in (
+                ([*options.inputs, *options.constants], fed),
+                (options.outputs, known),
+            )
+            for name in names
+            if keys.isdisjoint([name, name.removesuffix(":0")]) and parse_port(name) not in ports
+        }
         if inner and not options.signatures:
             signatures = dict([next(iter(signatures.items()))])
         cuts = [_cut(program, options, *item, inner) for item in signatures.items()]
@@ -84,21 +93,21 @@ def _by_key(name: str, ports: Mapping[str, Port]) -> tuple[str, Port] | None:
 
 
 def _check_all_used(
-    options: ImportOptions, signatures: list[SignatureDef], inner: list[str], keys: Iterable[str]
+    options: ImportOptions, signatures: list[SignatureDef], inner: set[str], keys: Iterable[str]
 ) -> None:
     for side, names in (
         ("output", options.outputs),
         ("input", [*options.inputs, *options.constants]),
     ):
+        sides = [s.inputs | s.outputs if side == "output" else s.inputs for s in signatures]
         for name in names:
-            sides = [s.inputs | s.outputs if side == "output" else s.inputs for s in signatures]
             if name not in inner and not any(_by_key(name, ports) for ports in sides):
                 real = {key: None for ports in sides for key in ports} or sorted(keys)
                 raise UsageError(f"{name!r} is not an {side}", suggestion(name, real))
 
 
 def _cut(
-    program: Program, options: ImportOptions, key: str, signature: SignatureDef, inner: list[str]
+    program: Program, options: ImportOptions, key: str, signature: SignatureDef, inner: set[str]
 ) -> Cut | None:
     """None if the user wants none of the signature's outputs."""
     nodes: Mapping[str, Node] = program.nodes
@@ -120,9 +129,8 @@ def _cut(
     given = [(find(name, signature.inputs), shape) for name, shape in options.inputs.items()]
     bound = [(find(name, signature.inputs), value) for name, value in options.constants.items()]
     inputs = [Input(*found, shape) for found, shape in given if found]
-    fed = [found[1] for found, _ in (*given, *bound) if found]
-    if len(set(fed)) < len(fed):
-        twice = next(port for port in fed if fed.count(port) > 1)
+    fed = Counter(found[1] for found, _ in (*given, *bound) if found)
+    if twice := next((port for port, count in fed.items() if count > 1), None):
         raise UsageError(f"{port_name(twice)!r} is given twice", "Give each input once.")
     constants: dict[Port, Tensor] = {}
     for (name, port), value in [(found, value) for found, value in bound if found]:
@@ -144,9 +152,9 @@ def _cut(
     for name, port in signature.inputs.items():
         if port not in fed:
             inputs.append(Input(name, port, required=whole))
-            fed.append(port)
+            fed[port] = 1
     ports = [port for _, port in outputs]
-    body = prune(Body(key, nodes, fed, ports))
+    body = prune(Body(key, nodes, list(fed), ports))
     unfed = _unfed_ports(body, cut_pipelines=not options.for_tensorflow)
     inputs += [Input(port_name(port), port, required=False) for port in unfed]
     body = Body(key, body.nodes, [*(entry.port for entry in inputs), *constants], ports)
