@@ -3,7 +3,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import random_array
+from tests.support import op_counts, random_array
 from tests.support.lowering import check, check_operands, open_axes, raw, shapes
 
 index_types = st.sampled_from(["int32", "int64"])
@@ -49,6 +49,11 @@ def test_gather_and_scatter_by_coordinates(shape, outer, data, axes, index, igno
 def test_an_update_replaces_what_is_not_finite():
     x, updates = np.float32([np.nan, np.inf, 1e30, -np.inf]), np.float32([1, 2, np.inf])
     check(tf.tensor_scatter_nd_update, x, np.int32([[0], [1], [2]]), updates)
+
+
+def test_a_single_update_is_a_block():
+    inputs = random_array([3, 4, 2]), np.int64([[2, 1]]), random_array([1, 2])
+    assert "DYNAMIC_UPDATE_SLICE" in op_counts(check(tf.tensor_scatter_nd_update, *inputs))
 
 
 def test_an_index_of_no_coordinates_takes_the_whole():

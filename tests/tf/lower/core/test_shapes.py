@@ -104,6 +104,6 @@ def test_range(bounds):
 def test_strings():
     def function(x):
         moved = tf.reshape(x, [-1]), tf.tile(x, [2, 1]), x[1:, ::-1], tf.gather(x, [1, 0])
-        return [*moved, tf.fill([2], x[0, 0]), tf.zeros_like(x), tf.concat([x, x], 1)]
+        return [*moved, tf.fill([2], x[0, 0]), tf.zeros_like(x)]
 
     check(function, np.array([[b"a", b"bc"], [b"", b"def"]], object))

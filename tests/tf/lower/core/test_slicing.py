@@ -46,6 +46,10 @@ def test_strided_slice(shape, data, axes):
     check_operands(function, random_array(shape), operands=bounds, open_axes=axes)
 
 
+def test_an_ellipsis_may_stand_for_no_axis():
+    check(lambda x: [x[..., :1], x[1, ...], x[None, ..., 2:], x[0][...]], random_array([4]))
+
+
 def test_bounds_beyond_32_bits_are_clamped():
     bounds = np.int64([-(2**63) + 1]), np.int64([2**63 - 1])
     check(lambda x: tf.strided_slice(x, *bounds), random_array([5]), open_axes=[0])

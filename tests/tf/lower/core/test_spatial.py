@@ -14,6 +14,8 @@ paddings = st.sampled_from(["SAME", "VALID"])
 @given(st.data(), paddings, open_axes)
 def test_pools(rank, data, padding, axes):
     window, strides = (data.draw(shapes(rank, rank, most=3)) for _ in range(2))
+    if rank == 3:  # beyond this, Eigen's kernel pads by a negative amount, as no other device does
+        strides = np.minimum(strides, np.add(window, 1)).tolist()
     shape = [2, *data.draw(shapes(rank, rank, 3, 6)), 3]
     first, last = [0, rank + 1, *range(1, rank + 1)], [0, *range(2, rank + 2), 1]
     pools = [tf.nn.max_pool, tf.nn.avg_pool]

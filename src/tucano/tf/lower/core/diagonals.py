@@ -130,8 +130,11 @@ def matrix_band_part(b: Builder, x: Value, lower: Value, upper: Value) -> Value:
     inside = None
     for bound, near, far in ((lower, column, row), (upper, row, column)):
         bound = b.cast(bound, DType.INT32)
-        if bound.ints is None or bound.ints[0] >= 0:
+        if bound.ints is None:
+            within = (far - near <= bound) | (bound < 0)
+        elif bound.ints[0] >= 0:
             within = far <= near + bound
-            within = within if bound.ints else within | (bound < 0)
-            inside = within if inside is None else inside & within
+        else:
+            continue
+        inside = within if inside is None else inside & within
     return x if inside is None else b.select(inside, x, b.constant(zero_of(x.dtype), x.dtype))

@@ -54,6 +54,7 @@ DIRECT: dict[str, type[Op]] = {
     "ReverseV2": ops.Reverse,
     "RightShift": ops.RightShift,
     "Rsqrt": ops.Rsqrt,
+    "SegmentSum": ops.SegmentSum,
     "SelectV2": ops.SelectV2,
     "Sigmoid": ops.Logistic,
     "Sign": ops.Sign,

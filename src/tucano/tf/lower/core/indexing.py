@@ -97,6 +97,10 @@ def tensor_scatter_update(
     sizes, depth = b.dims(x), _index_depth(indices)
     count, written = product(sizes[:depth]), product(b.dims(indices)[:-1])
     targets = b.cast(indices, DType.INT32)
+    if written == 1 and depth and bad_indices_policy != "IGNORE":  # which the kernel does in place
+        begin = b.pad(b.reshape(targets, [depth]), [(0, x.rank - depth)])
+        block = b.reshape(updates, [1] * depth + sizes[depth:])
+        return b.add(ops.DynamicUpdateSlice(x, block, begin))
     if depth != 1:
         steps = b.vector([product(sizes[axis + 1 : depth]) for axis in range(depth)])
         targets = b.sum(targets * steps, -1)

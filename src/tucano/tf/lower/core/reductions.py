@@ -69,12 +69,3 @@ def unique_along_axis(b: Builder, x: Value, axis: Value, *, out_idx: DType) -> l
     first = b.min(b.select(same, positions, positions[:, None]), 1)
     kept, indices = unique(b, first, out_idx=out_idx)
     return [b.gather(x, kept, at), indices]
-
-
-@lowers("SegmentSum")
-def segment_sum(b: Builder, x: Value, ids: Value) -> Value:
-    if ids.ints and len(set(ids.ints)) == ids.ints[-1] + 1:
-        return b.add(ops.SegmentSum(x, ids))
-    # TensorFlow's ids may skip a value, which only the unsorted op allows.
-    count = b.maximum(b.max(ids, 0), -1) + 1
-    return b.add(ops.UnsortedSegmentSum(x, ids, b.scalar(count)))

@@ -36,10 +36,32 @@ def strided_slice(
     if masks[2] and (steps := strides.ints):
         steps = [1 if masks[2] >> i & 1 else step for i, step in enumerate(steps)]
         strides = b.constant(steps, strides.dtype)
-    bounds = begin, end, strides
     ellipsis, new_axes, shrunk = masks
-    return b.add(
-        ops.StridedSlice(x, *bounds, begin_mask & free, end_mask & free, ellipsis, new_axes, shrunk)
+    op = ops.StridedSlice(
+        x, begin, end, strides, begin_mask & free, end_mask & free, ellipsis, new_axes, shrunk
+    )
+    if ellipsis and x.type.shape is not None and isinstance(length, int):
+        if op.infer().shape == x.shape == ():  # which also checks the masks
+            return x
+        op = _without_ellipsis(b, op, length)
+    return b.add(op)
+
+
+def _without_ellipsis(b: Builder, op: ops.StridedSlice, length: int) -> ops.StridedSlice:
+    """Whole axes in its place. The kernel misreads an ellipsis that stands for no axis."""
+    at = op.ellipsis_mask.bit_length() - 1
+    count = op.x.rank + op.new_axis_mask.bit_count() - (length - 1)
+    sources = [*range(at), *[at] * count, *range(at + 1, length)]
+    whole = ((1 << count) - 1) << at
+
+    def moved(mask: int) -> int:
+        return sum((mask >> source & 1) << i for i, source in enumerate(sources))
+
+    begin, end, strides = (b.gather(v, np.array(sources)) for v in (op.begin, op.end, op.strides))
+    strides = b.select(b.constant(np.equal(sources, at)), 1, strides)
+    masks = moved(op.begin_mask) | whole, moved(op.end_mask) | whole, 0
+    return ops.StridedSlice(
+        op.x, begin, end, strides, *masks, moved(op.new_axis_mask), moved(op.shrink_axis_mask)
     )
 
 
