@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from tucano.errors import InvalidModelError, UsageError, context, suggestion
+from tucano.errors import InvalidModelError, UsageError, context, listing, suggestion
 from tucano.ir import Tensor
 from tucano.ir.literals import constant_tensor
 from tucano.tf.graph import Body, Node, Port, parse_port, port_name, prune
@@ -122,7 +122,14 @@ def _cut(
         port = parse_port(name)
         if port[0] not in nodes:
             real = [*signature.inputs, *signature.outputs, *nodes]
-            raise UsageError(f"there is no node {port[0]!r}", suggestion(port[0], real))
+            # A layer's name is only a small part of its nodes' names, and so is near none of them.
+            scoped = [other for other in real if port[0] in other]
+            remedy = (
+                f"Names with that in them are {listing(scoped)}."
+                if scoped
+                else suggestion(port[0], real)
+            )
+            raise UsageError(f"there is no node {port[0]!r}", remedy)
         check_output(program, nodes[port[0]], port[1])
         return port_name(port), port
 

@@ -9,7 +9,7 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import DType, TensorType, Value
 from tucano.ir.dims import fresh_dims, open_dims
 from tucano.ops import Builder, TfOp
-from tucano.tf.graph import Body, Node, Port
+from tucano.tf.graph import Body, Node, Port, port_name
 from tucano.tf.library import Library
 from tucano.tf.lower.registry import Flowing, Handle, implied_attributes
 from tucano.tf.lower.resources import Resource, Resources
@@ -43,7 +43,9 @@ class Leftovers:
     ) -> list[Value]:
         reason = ""
         if node.op.startswith(PIPELINE_ENDS + _DECODERS):
-            reason = f"it loads or decodes data. Feed its result with --input {node.name}"
+            used = [port for port in self.expected_dtypes(within.body) if port[0] == node.name]
+            flags = " ".join(f"--input {port_name(port)}" for port in sorted(used)[:4])
+            reason = f"it loads or decodes data. Feed what it gives with {flags or '--input'}"
             reason += ", or choose another --signature" if self._has_choice() else ""
         return self._add(b, node, operands, within, reason)
 
