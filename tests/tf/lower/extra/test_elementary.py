@@ -17,7 +17,8 @@ raw = tf.raw_ops
 )
 @given(seed=seeds)
 def test_the_whole_domain(name, seed):
-    check(getattr(tf, name), every_magnitude(seed), tolerance=1e-6, relative=True)
+    stated = 5e-6 if name in ("sinh", "cosh") else 1e-6
+    check(getattr(tf, name), every_magnitude(seed), tolerance=stated, relative=True)
 
 
 def test_half_precision_is_widened():

@@ -1,11 +1,13 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import random_array
-from tests.support.decompositions import openness, seeds
+from tests.support.decompositions import openness, seeds, with_ties
 from tests.support.tensorflow import check_against_tensorflow as check
+from tucano.errors import UnsupportedError
 
 raw = tf.raw_ops
 
@@ -87,3 +89,18 @@ def test_diagonals(shape, open_axes):
         ]
 
     check(results, random_array(shape), random_array(shape * 2), open_axes=open_axes)
+
+
+@given(seeds, st.integers(1, 32), st.integers(1, 32), st.sampled_from([0, 1, 1e30]), openness)
+def test_spectra(seed, rows, columns, scale, open_axes):
+    def spectra(x, square):
+        return [tf.linalg.svd(x, compute_uv=False), tf.linalg.eigvalsh(square)]
+
+    x, square = with_ties((2, rows, columns), seed=seed), random_array((rows, rows), seed=seed)
+    x[1] = x[1, :1]  # of rank one
+    check(spectra, x * scale, square * scale, open_axes=open_axes, tolerance=2e-5)
+
+
+def test_singular_vectors_are_refused():
+    with pytest.raises(UnsupportedError, match="compute_uv=False"):
+        check(tf.linalg.svd, random_array((3, 3)))

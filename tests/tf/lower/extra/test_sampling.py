@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -48,3 +49,11 @@ def test_projective_transform(seed, size, result, count, dtype, open_axes):
         ]
 
     check(warps, images, transforms, open_axes=open_axes)
+
+
+@pytest.mark.parametrize(("size", "crop"), [(38, 14), (96, 24)])
+def test_boxes_that_end_on_the_edge(size, crop):
+    """The last bit of a position decides between a pixel and the extrapolation value."""
+    boxes = np.concatenate([random_array((50, 2), low=0, high=1), np.ones((50, 2), "f4")], 1)
+    image = random_array((1, size, size, 1))
+    check(lambda *xs: tf.image.crop_and_resize(*xs, [0] * 50, [crop, crop]), image, boxes)

@@ -51,6 +51,7 @@ def test_arithmetic(seed, density, open_axes):
             tf.sparse.sparse_dense_matmul(x, dense, adjoint_a=True),
             tf.sparse.sparse_dense_matmul(x, dense, adjoint_b=True),
             tf.sparse.add(x, dense),
+            parts(tf.sparse.add(x, tf.sparse.from_dense(tf.nn.relu(dense)), threshold=1.0)),
             raw.SparseDenseCwiseAdd(**operands, dense=dense),
             raw.SparseDenseCwiseMul(**operands, dense=dense[0]),
             raw.SparseDenseCwiseDiv(**operands, dense=dense[:, :1]),

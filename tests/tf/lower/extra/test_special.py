@@ -1,6 +1,7 @@
 import numpy as np
 import tensorflow as tf
 from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support import random_array
 from tests.support.decompositions import every_magnitude, seeds
@@ -67,3 +68,13 @@ def test_incomplete_gamma(seed):
     x = np.concatenate([a, near, np.float32([1e-20, 1e20, np.inf])])
     both = in_float64(lambda a, x: [tf.math.igamma(a, x), tf.math.igammac(a, x)])
     check(both, a[:, None], x, tolerance=2e-5)
+
+
+@given(seeds, st.sampled_from([10, 1000]))
+def test_incomplete_beta(seed, largest):
+    p, q = (
+        10 ** random_array((200,), seed=seed + i, low=-2, high=np.log10(largest)) for i in (0, 1)
+    )
+    x = np.where(np.arange(200) % 2, random_array((200,), seed=seed, low=0, high=1), p / (p + q))
+    x[:5], p[5] = [0, 1, -1, 2, 1e-20], -1
+    check(in_float64(tf.math.betainc), p, q, x, tolerance=1e-5 if largest == 10 else 2e-6 * largest)

@@ -50,3 +50,14 @@ def test_a_window_that_fits_nowhere_gives_no_patches():
         return tf.image.extract_patches(x, [1, 3, 3, 1], [1] * 4, [1] * 4, "VALID")
 
     check(patches, random_array((1, 2, 5, 1)))
+
+
+@given(seeds, sizes, pairs, st.booleans(), openness)
+def test_unpooling(seed, size, window, whole_batch, open_axes):
+    def round_trip(x):
+        how = {"ksize": [1, *window, 1], "strides": [1, 2, 2, 1], "padding": "SAME"}
+        how["include_batch_in_index"] = whole_batch
+        pooled, index = tf.raw_ops.MaxPoolWithArgmax(input=x, **how)
+        return tf.raw_ops.MaxPoolGradWithArgmax(input=x, grad=pooled, argmax=index, **how)
+
+    check(round_trip, with_ties((2, *size, 2), seed=seed), open_axes=open_axes)

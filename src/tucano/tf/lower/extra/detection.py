@@ -8,10 +8,11 @@ from tucano import ops
 from tucano.ir import DType, Value
 from tucano.ops import Builder
 from tucano.tf.lower.core.operands import as_size, smaller
-from tucano.tf.lower.core.suppression import suppress
 from tucano.tf.lower.extra.loops import collect
 from tucano.tf.lower.extra.sizes import dims_of, flatten, pad_axis
-from tucano.tf.lower.registry import decomposes
+from tucano.tf.lower.registry import decomposes, tf_ops
+
+_MANY_CLASSES = 32
 
 
 @decomposes("CombinedNonMaxSuppression", error="boxes of equal score may be taken in another order")
@@ -41,9 +42,12 @@ def combined_suppression(
 
     def one_class(i: Value) -> tuple[list[Value], list[Value]]:
         own = b.gather(box_lists, i // (classes // box_sets)), b.gather(scores, i)
-        kept, found = suppress(b, *own, b.scalar(per_class), iou_threshold, score_threshold)
+        limits = b.scalar(per_class), iou_threshold, score_threshold
+        kept, found = tf_ops(b, "NonMaxSuppressionV4", *own, *limits, pad_to_max_output_size=True)
         return [b.select(b.range(per_class) < found, kept, count)], []
 
+    if isinstance(classes, int) and classes > _MANY_CLASSES:
+        b.note("notice", f"the boxes are sorted and suppressed once for each of {classes} classes")
     blank = b.fill([batch * classes, per_class], 0, DType.INT32)
     (kept,) = collect(b, batch * classes, one_class, [blank], unrolled=4)
 
@@ -72,7 +76,12 @@ def suppression_by_overlaps(
     boxes = b.range(dims_of(b, scores, 1)[0])
 
     def take_best(found: Value, kept: Value, alive: Value) -> list[Value]:
-        best = b.add(ops.ArgMax(b.select(alive, scores, -math.inf), b.constant(0)))
+        # The kernel refuses an empty vector, even in a loop that never runs.
+        best = b.add(
+            ops.ArgMax(
+                pad_axis(b, b.select(alive, scores, -math.inf), 0, 0, 1, -math.inf), b.constant(0)
+            )
+        )
         distinct = ~(b.gather(overlaps, best, 1) > threshold) & b.not_equal(boxes, best)
         return [found + 1, b.select(b.equal(boxes, found), best, kept), alive & distinct]
 

@@ -51,7 +51,7 @@ def convolve(
     spans = _ranges(b, x, filter, bounds)
     weights = _centred(b, b.transpose(filter, [3, 0, 1, 2]), spans[1])
     geometry = ops.Padding[padding], *strides[1:3], *dilations[1:3]
-    sums = b.add(ops.Conv2D(_centred(b, x, spans[0]), weights, None, *geometry))  # type: ignore[arg-type]
+    sums = b.add(ops.Conv2D(_centred(b, x, spans[0]), weights, None, *geometry))
     return _product_range(*spans, out_type).results(b, b.round(sums))
 
 
@@ -82,7 +82,7 @@ def _add(
     b: Builder, x: Value, y: Value, bounds: tuple[Value, ...], dtype: DType, headroom: int
 ) -> list[Value]:
     spans = _ranges(b, x, y, bounds)
-    limit = b.max(b.abs(b.stack([bound for span in spans for bound in span[:2]]))) * headroom  # type: ignore[misc]
+    limit = b.max(b.abs(b.stack([end for s in spans for end in (s.low, s.high)]))) * headroom
     wide = Range(-limit, limit, dtype)
     first, second = (
         wide.encode(b, span.decode(b, codes_of(b, operand)))

@@ -19,6 +19,7 @@ from tucano.tf.lower.extra.floats import (
 from tucano.tf.lower.registry import decomposes
 
 _ERROR = "1e-6 relative"
+_EXP_ERROR = "5e-6 relative, which is the error of XNNPACK's EXP"
 # From here on, adding one to a square changes nothing, even in float64.
 _HUGE = 2.0**28
 
@@ -52,7 +53,7 @@ def _half_exp(b: Builder, x: Value) -> Value:
     return (0.5 * root) * root
 
 
-@decomposes("Cosh", error=_ERROR)
+@decomposes("Cosh", error=_EXP_ERROR)
 @real_valued
 def cosh(b: Builder, x: Value) -> Value:
     size = b.abs(x)
@@ -60,7 +61,7 @@ def cosh(b: Builder, x: Value) -> Value:
     return b.select(size >= 0, overflowing(b, half + 0.25 / half), x)  # XNNPACK's EXP loses NaN
 
 
-@decomposes("Sinh", error=_ERROR)
+@decomposes("Sinh", error=_EXP_ERROR)
 @real_valued
 def sinh(b: Builder, x: Value) -> Value:
     size = b.abs(x)

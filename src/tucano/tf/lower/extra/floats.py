@@ -44,6 +44,8 @@ def power_series(x: Value, coefficients: Sequence[float]) -> Value:
 
 def overflowing(b: Builder, magnitude: Value) -> Value:
     """The builtin arithmetic kernels stop at the largest float, where TensorFlow gives infinity."""
+    if magnitude.constant is not None:
+        return magnitude
     return b.select(magnitude >= LARGEST, math.inf, magnitude)
 
 

@@ -18,6 +18,9 @@ from tucano.tf.lower.registry import decomposes, tf_op
 _ERROR = "rounding in float32, which grows with the condition number"
 _MOST_UNROLLED = 4
 _LARGEST_FAST = 128
+_SPECTRUM_ERROR = "2e-5 of the largest value, up to 32 columns"
+# Each sweep meets every pair of columns twice.
+_SWEEPS = 6
 
 
 def _batched(b: Builder, x: Value, adjoint: bool = False) -> Value:
@@ -215,6 +218,53 @@ def qr(b: Builder, x: Value, *, full_matrices: bool) -> list[Value]:
     if not full_matrices:
         q, r = first_along(b, q, 1, count), first_along(b, r, 1, count)
     return [_unbatched(b, b.transpose(q, [0, 2, 1]), x), _unbatched(b, r, x)]
+
+
+def _singular_values(b: Builder, x: Value) -> Value:
+    """Falling. Jacobi's method turns pairs of columns until all are orthogonal."""
+    b.note("notice", "the spectrum of a matrix is found by rotations in a loop, which is slow")
+    n, (_, columns) = b.dim(x, 2), _grid(b, x)
+    scale = b.max(b.abs(x), [1, 2], keep_dims=True)
+
+    def rotate(step: Value, m: Value) -> list[Value]:
+        i = step // (n - 1) % n
+        j = (i + 1 + step % (n - 1)) % n
+        u, v = _column(b, m, i), _column(b, m, j)
+        across, excess = (b.sum(t, 1, keep_dims=True) for t in (2 * u * v, u * u - v * v))
+        angle = 0.5 * b.atan2(b.select(excess < 0, -across, across), b.abs(excess))
+        cos, sin = b.cos(angle), b.sin(angle)
+        m = b.select(b.equal(columns, i), cos * u + sin * v, m)
+        return [b.select(b.equal(columns, j), cos * v - sin * u, m)]
+
+    (x,) = repeat(b, _SWEEPS * n * (n - 1), rotate, [divide_or_zero(b, x, scale)], unrolled=0)
+    return b.add_all(ops.TopK(b.sqrt(b.sum(x * x, 1)) * scale[:, 0], b.scalar(n)))[0]
+
+
+def _refuse_vectors(wanted: bool, remedy: str) -> None:
+    if wanted:
+        raise UnsupportedError("the signs of its vectors depend on TensorFlow's algorithm", remedy)
+
+
+@decomposes("Svd", "BatchSvd", error=_SPECTRUM_ERROR)
+@real_valued
+def singular_values(b: Builder, x: Value, *, compute_uv: bool) -> list[Value]:
+    _refuse_vectors(compute_uv, "If the singular values are enough, pass compute_uv=False.")
+    count = smaller(b, b.dim(x, -2), b.dim(x, -1))
+    values = first_along(b, _singular_values(b, _batched(b, x)), 1, count)
+    return [_unbatched(b, values, x), *[b.fill([0], 0, x.dtype)] * 2]
+
+
+@decomposes("SelfAdjointEigV2", "BatchSelfAdjointEigV2", error=_SPECTRUM_ERROR)
+@real_valued
+def eigenvalues(b: Builder, x: Value, *, compute_v: bool) -> list[Value]:
+    _refuse_vectors(compute_v, "If the eigenvalues are enough, use tf.linalg.eigvalsh.")
+    matrices = _batched(b, x)
+    rows, columns = _grid(b, matrices)
+    matrices = b.select(rows >= columns, matrices, b.transpose(matrices, [0, 2, 1]))
+    # No eigenvalue exceeds this bound, so those of the difference are its singular values.
+    bound = b.max(b.sum(b.abs(matrices), 2), 1, keep_dims=True)
+    gaps = _singular_values(b, b.select(b.equal(rows, columns), bound[..., None], 0) - matrices)
+    return [_unbatched(b, bound - gaps, x), b.fill([0], 0, x.dtype)]
 
 
 @decomposes("Diag")

@@ -29,14 +29,15 @@ def _scan(
         length = b.dim(x, along)
 
         def shifted(y: Value, distance: Size) -> Value:
-            return first_along(b, pad_axis(b, y, along, distance, 0, neutral), along, length)
+            if not reverse:
+                return first_along(b, pad_axis(b, y, along, distance, 0, neutral), along, length)
+            start = [distance if other == along else 0 for other in range(x.rank)]
+            return b.slice(pad_axis(b, y, along, 0, distance, neutral), start, b.dims(x))
 
         def double_reach(stage: Value, y: Value) -> list[Value]:
             return [combine(shifted(y, as_size(b, b.gather(powers_of_two(b), stage))), y)]
 
-        y = b.reverse(x, along) if reverse else x
-        (y,) = repeat(b, doublings(b, length), double_reach, [shifted(y, 1) if exclusive else y])
-        return b.reverse(y, along) if reverse else y
+        return repeat(b, doublings(b, length), double_reach, [shifted(x, 1) if exclusive else x])[0]
 
     return along_axis(b, x, axis, scan)
 

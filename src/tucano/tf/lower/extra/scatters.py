@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from tucano import ops
 from tucano.ir import DType, Value
 from tucano.ops import Builder
-from tucano.tf.lower.core.operands import product, static_size
+from tucano.tf.lower.core.operands import as_sizes, product, static_size
 from tucano.tf.lower.extra.coordinates import ravel, true_positions
 from tucano.tf.lower.extra.segments import segment_extreme, segment_sum
 from tucano.tf.lower.extra.sizes import flatten
@@ -60,20 +61,31 @@ def update_slice(
     new_axis_mask: int,
     shrink_axis_mask: int,
 ) -> Value:
+    def cut(tensor: Value) -> Value:
+        return tf_op(
+            b,
+            "StridedSlice",
+            *(tensor, begin, end, strides),
+            begin_mask=begin_mask,
+            end_mask=end_mask,
+            ellipsis_mask=ellipsis_mask,
+            new_axis_mask=new_axis_mask,
+            shrink_axis_mask=shrink_axis_mask,
+        )
+
     dims = b.dims(x)
-    targets = tf_op(
-        b,
-        "StridedSlice",
-        b.reshape(b.range(product(dims)), dims),
-        *(begin, end, strides),
-        begin_mask=begin_mask,
-        end_mask=end_mask,
-        ellipsis_mask=ellipsis_mask,
-        new_axis_mask=new_axis_mask,
-        shrink_axis_mask=shrink_axis_mask,
-    )
-    update = b.broadcast_to(update, b.shape_of(targets))
-    return b.reshape(_overwritten(b, *(flatten(b, t) for t in (x, targets, update))), dims)
+    update = b.broadcast_to(update, b.dims(cut(x)))
+    if strides.uniform != 1 or ellipsis_mask or new_axis_mask:
+        targets = cut(b.reshape(b.range(product(dims)), dims))
+        return b.reshape(_overwritten(b, *(flatten(b, t) for t in (x, targets, update))), dims)
+
+    # A solid block has a builtin.
+    shrunk = [axis for axis in range(x.rank) if shrink_axis_mask >> axis & 1]
+    given = enumerate(as_sizes(b, begin))
+    starts = [0 if (begin_mask & ~shrink_axis_mask) >> axis & 1 else at for axis, at in given]
+    corner = b.vector(starts + [0] * (x.rank - len(starts)))
+    corner = b.select(corner < 0, corner + b.vector(dims), corner)
+    return b.add(ops.DynamicUpdateSlice(x, b.expand_dims(update, *shrunk), corner))
 
 
 @decomposes("DynamicPartition")

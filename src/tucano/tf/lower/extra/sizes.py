@@ -43,7 +43,7 @@ def pad_axis(
 
 def first_along(b: Builder, x: Value, axis: int, count: Size) -> Value:
     """The first `count` entries of an axis that has at least as many."""
-    if x.shape[axis] == (b.scalar(count).elements or [None])[0]:
+    if [x.shape[axis]] == b.scalar(count).elements:
         return x
     sizes = [count if a == axis % x.rank else -1 for a in range(x.rank)]
     return b.slice(x, [0] * x.rank, sizes)

@@ -10,6 +10,7 @@ from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
 from tucano.tf.lower.core.operands import as_size, as_sizes, constant_ints, product, static_size
 from tucano.tf.lower.extra.coordinates import ascending_order, ravel, true_positions, unravel
+from tucano.tf.lower.extra.ragged import splits_of
 from tucano.tf.lower.extra.scatters import scatter
 from tucano.tf.lower.extra.segments import occurrences, segment_extreme, segment_sum
 from tucano.tf.lower.extra.sizes import flatten
@@ -68,6 +69,21 @@ def fill_empty_rows(
     filled = b.gather(b.concat([values, default[None]]), b.minimum(order, b.dim(values, 0)))
     places = b.cast(ascending_order(b, order)[: b.dim(values, 0)], DType.INT64)
     return [b.gather(joined, order), filled, empty, places]
+
+
+@decomposes("SparseAdd")
+def plus_sparse(b: Builder, *operands: Value) -> list[Value]:
+    """Only where both have an entry is a sum below the threshold dropped."""
+    indices, values = (b.concat([operands[i], operands[i + 3]]) for i in (0, 1))
+    shape, threshold = operands[2], operands[6]
+    indices, values = reorder(b, indices, values, shape)
+    distinct, ids = b.add_all(ops.Unique(ravel(b, indices, shape)))
+    count = b.dim(distinct, 0)
+    sums, entries = segment_sum(b, values, ids, count), occurrences(b, ids, count)
+    sizes = b.add(ops.ComplexAbs(sums)) if sums.dtype.is_complex else b.abs(sums)
+    kept = true_positions(b, (entries < 2) | (sizes >= threshold))
+    rows = b.gather(splits_of(b, entries), kept)
+    return [b.gather(indices, rows), b.gather(sums, kept), shape]
 
 
 @decomposes("SparseTensorDenseMatMul")

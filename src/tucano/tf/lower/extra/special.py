@@ -1,4 +1,4 @@
-"""Special functions: Bessel, the inverse error function, and the gamma and zeta families."""
+"""Special functions: Bessel, the inverse error function, and the gamma, beta and zeta families."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _scaled_bessel(b: Builder, size: Value, order: int) -> Value:
     near = power_series(0.25 * size * size, powers) * b.exp(-size)
     ratios = [((2 * k - 1) ** 2 - 4 * order) / (8 * k) for k in range(1, 9)]
     terms = np.cumprod([1 / math.sqrt(2 * math.pi), *ratios]).tolist()
-    far = power_series(1 / size, terms) / b.sqrt(size)
+    far = power_series(1 / size, terms) * b.rsqrt(size)
     return b.select(size < 10, near * (0.5 * size) if order else near, far)
 
 
@@ -97,7 +97,8 @@ def _digamma(b: Builder, x: Value) -> Value:
     psi = log_of_large(b, far) - 0.5 / far - series - _sum_over_shifts(b, positive, lambda t: 1 / t)
     angle = math.pi * (x - b.round(x))
     reflected = b.select(_is_pole(b, x), math.nan, psi - math.pi * b.cos(angle) / b.sin(angle))
-    return b.select(x > 0, overflowing(b, psi), b.select(b.equal(x, 0), -math.inf, reflected))
+    positive_side = b.select(x < math.inf, psi, x)
+    return b.select(x > 0, positive_side, b.select(b.equal(x, 0), -math.inf, reflected))
 
 
 @decomposes("Digamma", error="2e-6, relative above one")
@@ -148,6 +149,7 @@ def _until_converged(
     b: Builder, step: Callable[..., list[Value]], change: Value, *state: Value
 ) -> list[Value]:
     """change, *state = step(k, change, *state) for k from one, until every change is small."""
+    b.note("notice", "this function is summed in a loop until it converges, which is slow")
     return b.while_loop(
         lambda k, change, *_: (k < _MOST_TERMS) & b.any(b.abs(change) > _CONVERGED),
         lambda k, *xs: [k + 1, *step(k, *xs)],
@@ -191,3 +193,27 @@ def incomplete_gamma(b: Builder, a: Value, x: Value, *, op: str) -> Value:
     result = b.select(small if op == "Igamma" else ~small, part, 1 - part)
     defined = b.select((a > 0) & (x >= 0), result, math.nan)
     return b.select(b.equal(x, 0), 0, defined) if op == "Igamma" else defined
+
+
+@decomposes("Betainc", error="1e-5 for a and b up to 10, and 2e-6 times the larger beyond")
+@real_valued
+def incomplete_beta(b: Builder, p: Value, q: Value, x: Value) -> Value:
+    """By the continued fraction, on the side of the mean where it converges fast."""
+    defined = (p > 0) & (q > 0) & (x >= 0) & (x <= 1)
+    logarithm = p * b.log(x) + q * log1p(b, -x) + lgamma(b, p + q) - lgamma(b, p) - lgamma(b, q)
+    low = x < (p + 1) / (p + q + 2)
+    p, q, x = b.select(low, p, q), b.select(low, q, p), b.select(low, x, 1 - x)
+
+    def deepen(k: Value, change: Value, fraction: Value, c: Value, d: Value) -> list[Value]:
+        twice, factor = p + 2 * k, b.constant(1, x.dtype)
+        for above in (k * (q - k) / (twice - 1), -(p + k) * (p + q + k) / (twice + 1)):
+            term = above * x / twice
+            c, d = 1 + term / c, 1 / (1 + term * d)
+            factor *= c * d
+        settled = b.select(b.abs(change) > _CONVERGED, factor, 1)
+        return [settled - 1, fraction * settled, c, d]
+
+    ones, first = b.full_like(x, 1), 1 / (1 - (p + q) * x / (p + 1))
+    fraction = _until_converged(b, deepen, ones, first, ones, first)[0]
+    part = b.select(x > 0, b.exp(logarithm) * fraction / p, 0)
+    return b.select(defined, b.select(low, part, 1 - part), math.nan)

@@ -11,10 +11,11 @@ from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import DType, Value
 from tucano.ops import Builder, Size
-from tucano.tf.lower.core.operands import larger, product, static_size
+from tucano.tf.lower.core.operands import larger, product, ranked, static_size
 from tucano.tf.lower.extra.floats import LARGEST, lowest
 from tucano.tf.lower.extra.loops import repeat
-from tucano.tf.lower.extra.sizes import dims_of
+from tucano.tf.lower.extra.segments import segment_sum
+from tucano.tf.lower.extra.sizes import dims_of, flatten
 from tucano.tf.lower.registry import decomposes
 
 
@@ -64,7 +65,11 @@ def _slides(
 
 
 def _pad(b: Builder, x: Value, slides: list[Slide], filler: float | None = None) -> Value:
-    return b.pad(x, [(0, 0), *((s.before, s.after) for s in slides), (0, 0)], filler)
+    return b.pad(
+        ranked(b, x, len(slides) + 2),
+        [(0, 0), *((s.before, s.after) for s in slides), (0, 0)],
+        filler,
+    )
 
 
 def _patches(b: Builder, x: Value, slides: list[Slide], taps: list[Value]) -> Value:
@@ -125,6 +130,17 @@ def max_pool_with_argmax(
     return [b.reshape(b.max(windows, 1), shape), b.cast(index, Targmax)]
 
 
+@decomposes("MaxPoolGradWithArgmax")
+def unpool(
+    b: Builder, x: Value, pooled: Value, index: Value, *, include_batch_in_index: bool
+) -> Value:
+    dims = dims_of(b, x, 4)
+    index = b.cast(index, DType.INT32)
+    if not include_batch_in_index:
+        index += (b.range(dims[0]) * product(dims[1:]))[:, None, None, None]
+    return b.reshape(segment_sum(b, flatten(b, pooled), flatten(b, index), product(dims)), dims)
+
+
 @decomposes("Dilation2D")
 def dilation(
     b: Builder, x: Value, filter: Value, *, strides: list[int], rates: list[int], padding: str
@@ -135,7 +151,7 @@ def dilation(
     least = lowest(x.dtype)
     padded = _pad(b, x, slides, least)
     # Adding to the least integer would move it, or wrap it round.
-    masked = x.dtype.is_integer and padded is not x
+    masked = x.dtype.is_integer and padding == "SAME"
     real = _pad(b, b.full_like(x, True, DType.BOOL), slides) if masked else None
 
     def windows(image: Value, row: Value) -> Value:
