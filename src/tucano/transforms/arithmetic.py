@@ -9,6 +9,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, Op, Value
 from tucano.ir.dims import product
+from tucano.ir.traits import SameScale
 from tucano.ops import Activation, Builder
 from tucano.rewrite import Skip, rule
 from tucano.transforms.matching import (
@@ -27,6 +28,8 @@ from tucano.transforms.matching import (
 _LARGEST_SHIFT = 64
 # A shift this much smaller than an earlier one is an epsilon, which the sum would swallow.
 _SMALLEST_SHARE = 1 / 256
+# Beyond this many values, a last bit is taken to matter.
+_MOST_FOLLOWED = 48
 # A last bit decides which side of a step, or of the edge of its domain, these see.
 _DISCONTINUOUS = (
     ops.Floor,
@@ -52,14 +55,30 @@ _OPPOSITES: dict[type[Op], type[Op]] = {
 }
 
 
-def _reaches_discontinuity(value: Value, hops: int = 3) -> bool:
-    for user, _ in value.uses:
-        if isinstance(user, _DISCONTINUOUS):
+def _reaches_discontinuity(value: Value) -> bool:
+    """Whether its elements may come, one by one, to an op for which a last bit matters."""
+    values = [value]
+    for value in values:
+        if len(values) + len(value.uses) > _MOST_FOLLOWED:
             return True
-        goes_on = hops and user.elementwise and len(user.output.uses) <= 4
-        if goes_on and _reaches_discontinuity(user.output, hops - 1):
-            return True
+        for user in value.users:
+            if isinstance(user, _DISCONTINUOUS):
+                return True
+            moves = isinstance(user.quantization, SameScale) and type(user) is not ops.ShapeOf
+            if user.elementwise or moves:
+                values += [v for v in user.outputs[:_MOST_FOLLOWED] if v not in values]
     return False
+
+
+def _may_round_differently(chain: list[Linear]) -> bool:
+    """Powers of two do not round, and a recognised activation has its own last bits anyway."""
+    if isinstance(chain[0].x.producer, ops.Gelu | ops.HardSwish):
+        return False
+    rounding = [
+        shift is not None or (scale is not None and (np.abs(np.frexp(scale)[0]) != 0.5).any())
+        for _, scale, shift in chain
+    ]
+    return sum(rounding) > 1
 
 
 def _linear_chain(op: ops.Arithmetic | ops.Neg) -> list[Linear]:
@@ -109,7 +128,7 @@ def merge_constants(b: Builder, op: ops.Arithmetic | ops.Neg) -> Value | Skip | 
             return Skip("the last shift is too small to survive in the sum")
         if is_regrouped and max(sizes) > _LARGEST_SHIFT:
             return Skip("a shift is so large that precision would be lost")
-        if _reaches_discontinuity(op.output):
+        if _may_round_differently(chain) and _reaches_discontinuity(op.output):
             return Skip("a later op is sensitive to the last bit")
         result = x * b.constant(scale, x.dtype) if scales else x
         if terms:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 
-from tucano.ir import Graph, Note, Op, Value
+from tucano import ops
+from tucano.ir import Graph, Note, Op, Value, constant
 from tucano.ir.graph import is_dead
 from tucano.ops import Builder
 from tucano.transforms.goal import Goal
-from tucano.transforms.layouts import Change, change_of
+from tucano.transforms.layouts import Change, Transposition, change_of
+from tucano.transforms.matching import View
 
 # An op is looked at for no more layouts than this, which keeps the search linear.
 _MOST_TRIES = 3
@@ -19,8 +21,8 @@ def move_regions(graph: Graph, goal: Goal, notes: list[Note]) -> bool:
     """Returns whether any region moved."""
     tried: defaultdict[Op, set[Hashable]] = defaultdict(set)
     changed = False
-    for seed, change in [(op, change) for op in graph if (change := change_of(op))]:
-        if seed.graph is None or not change.applied_by(seed):
+    for seed in [op for op in graph if isinstance(op, ops.Transpose | View)]:
+        if seed.graph is None or (change := change_of(seed)) is None:
             continue
         region = _grow(seed.output, change, tried)
         if region and _gain(region, change) > 0:
@@ -92,10 +94,24 @@ def _move(b: Builder, region: dict[Op, None], change: Change, goal: Goal) -> Non
         for old, new in zip(op.outputs, results, strict=True):
             new.name = old.name
             old.replace_uses(new)
-            for user in new.users if change.keeps_layout(op) and new.producer else ():
-                if change.undone_by(user) and user.data is new:
-                    user.output.replace_uses(new.producer.data)  # type: ignore[union-attr]
-                    graph.erase(user)
+            if change.keeps_layout(op) and new.producer is not None:
+                _shorten_exits(new, new.producer.data, change)
     for leftover in leftovers:
         if leftover is not None and leftover.graph and leftover not in region and is_dead(leftover):
             graph.erase(leftover)
+
+
+def _shorten_exits(outer: Value, inner: Value, change: Change) -> None:
+    """Let the movers that follow start from the inner layout, so that the next region sees it."""
+    for user in outer.users:
+        if not isinstance(user, ops.Transpose | View) or user.x is not outer or not user.graph:
+            continue
+        if change.undone_by(user):
+            user.output.replace_uses(inner)
+            user.graph.erase(user)
+        elif isinstance(user, ops.Transpose) and isinstance(change, Transposition):
+            if order := user.order:
+                user.set_input(0, inner)
+                user.set_input(1, constant([change.order[axis] for axis in order]))
+        elif isinstance(user, ops.Reshape) and change.merges_with(user, outer):
+            user.set_input(0, inner)
