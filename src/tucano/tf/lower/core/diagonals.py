@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.errors import UnsupportedError
-from tucano.ir import DType, Value
+from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.ir import Value
 from tucano.ops import Builder, Size
 from tucano.tf.lower.core.operands import as_size, as_sizes, larger, product, smaller
 from tucano.tf.lower.core.shapes import zero_of
@@ -16,6 +16,8 @@ class Band:
 
     def __init__(self, b: Builder, k: Value | None, align: str) -> None:
         bounds = [0] if k is None else as_sizes(b, k)
+        if len(bounds) not in (1, 2):
+            raise InvalidModelError(f"k has {len(bounds)} elements, not one or two")
         self.b, self.align = b, align
         self.low, self.high = bounds[0], bounds[-1]
         self.count = 1 if self.low is self.high else self.high - self.low + 1
@@ -61,6 +63,12 @@ class Band:
         return b.select(inside, b.gather(flat, sources, len(batch)), rest)
 
 
+def _matrix_sizes(b: Builder, x: Value) -> list[Size]:
+    if x.rank < 2:
+        raise InvalidModelError(f"{x.type} is not a batch of matrices", "Check the input shapes.")
+    return b.dims(x)
+
+
 @lowers("MatrixDiag", "BatchMatrixDiag")
 def main_diagonal_matrix(b: Builder, x: Value) -> Value:
     return b.add(ops.MatrixDiag(x))
@@ -98,7 +106,7 @@ def matrix_set_diag(
     band = Band(b, k, align)
     if band.is_main:
         return b.add(ops.MatrixSetDiag(x, diagonals))
-    *batch, rows, columns = b.dims(x)
+    *batch, rows, columns = _matrix_sizes(b, x)
     return band.unpack(diagonals, batch, rows, columns, x)
 
 
@@ -111,7 +119,7 @@ def matrix_diag_part(
     *,
     align: str = "LEFT_LEFT",
 ) -> Value:
-    band, (*batch, rows, columns) = Band(b, k, align), b.dims(x)
+    band, (*batch, rows, columns) = Band(b, k, align), _matrix_sizes(b, x)
     flat, along = b.reshape(x, [*batch, rows * columns]), b.range(band.longest(rows, columns))
     if filler is None or band.packed_rank == 1:
         first = larger(b, -band.low, 0) * columns + larger(b, band.low, 0)
@@ -126,10 +134,11 @@ def matrix_diag_part(
 @decomposes("MatrixBandPart", "BatchMatrixBandPart")
 def matrix_band_part(b: Builder, x: Value, lower: Value, upper: Value) -> Value:
     """A negative bound keeps that whole triangle."""
-    row, column = b.range(b.dim(x, -2))[:, None], b.range(b.dim(x, -1))
+    *_, rows, columns = _matrix_sizes(b, x)
+    row, column = b.range(rows)[:, None], b.range(columns)
     inside = None
     for bound, near, far in ((lower, column, row), (upper, row, column)):
-        bound = b.cast(bound, DType.INT32)
+        bound = b.scalar(as_size(b, bound))
         if bound.ints is None:
             within = (far - near <= bound) | (bound < 0)
         elif bound.ints[0] >= 0:

@@ -7,6 +7,7 @@ import numpy as np
 from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.ir import DType, Value
+from tucano.ir.dims import same_shape
 from tucano.ops import Builder
 from tucano.tf.lower.core.elementwise import div_no_nan
 from tucano.tf.lower.registry import decomposes, lowers
@@ -30,6 +31,9 @@ def fake_quant_by_operands(
     b: Builder, x: Value, low: Value, high: Value, *, op: str, num_bits: int, narrow_range: bool
 ) -> Value:
     _check_bits(num_bits, 2, 16)
+    expected = x.shape[-1:] if op.endswith("PerChannel") else ()
+    for bound in (low, high):
+        same_shape(bound.dims(len(expected)), expected)
     if low.array is not None and high.array is not None:
         lows, highs = (tuple(bound.ravel().tolist()) for bound in (low.array, high.array))
         if op.endswith("PerChannel"):

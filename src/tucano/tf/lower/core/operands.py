@@ -19,7 +19,7 @@ def constant_ints(value: Value, what: str) -> list[int]:
 
 
 def static_size(x: Value, axis: int, what: str) -> int:
-    if not isinstance(size := x.shape[axis], int):
+    if not isinstance(size := x.shape[normalize_axis(axis, x.rank)], int):
         raise UnsupportedError(f"only the run knows {what}", "Fix the shapes with --input.")
     return size
 

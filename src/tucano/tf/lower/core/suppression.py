@@ -19,9 +19,15 @@ _FAR_STEP = np.array([2.0**77, 0, 2.0**77, 0], np.float32)
 
 
 def suppress(
-    b: Builder, boxes: Value, scores: Value, limit: Value, iou: Value, floor: Value
+    b: Builder,
+    boxes: Value,
+    scores: Value,
+    limit: Value,
+    iou: Value,
+    floor: Value,
+    padded: bool = True,
 ) -> list[Value]:
-    """The indices of the boxes that stay, then zeros up to `limit`; and their count."""
+    """The indices of the boxes that stay, padded with zeros to `limit` or not, and their count."""
     # The kernel takes equal scores in no fixed order, so it gets sorted boxes, scored by rank.
     count = b.dim(scores, 0)
     passing = b.select(scores > floor, scores, -math.inf)
@@ -40,14 +46,18 @@ def suppress(
     # It suppresses at the threshold itself, so that is raised by one bit.
     above = b.clip(iou + iou * (0.6 * float(_FLOAT.eps)), _FLOAT.tiny, 1)
     places, kept = b.add_all(ops.NonMaxSuppressionV4(boxes, ranks, limit, above, b.constant(0.0)))
-    places = b.select(b.range(limit) < kept, places, b.scalar(count))
-    return [b.gather(b.pad(order, [(0, 1)]), places), kept]
+    if padded:
+        places = b.select(b.range(limit) < kept, places, b.scalar(count))
+        order = b.pad(order, [(0, 1)])
+    else:
+        places = b.slice(places, [0], [kept])
+    return [b.gather(order, places), kept]
 
 
 def _suppress_softly(
-    b: Builder, boxes: Value, scores: Value, limit: Value, floor: Value, sigma: Value
+    b: Builder, boxes: Value, scores: Value, limit: Value, floor: Value, sigma: Value, padded: bool
 ) -> list[Value]:
-    """Indices and scores, padded to `limit`, and their count, where overlap only lowers a score.
+    """Indices, scores and their count, where overlap only lowers a score.
 
     A loop, because the kernel chooses boxes twice and takes equal scores in no fixed order.
     """
@@ -80,7 +90,7 @@ def _suppress_softly(
 
     blank = b.fill([limit], 0, DType.INT32), b.fill([limit], 0)
     count, _, indices, kept = b.while_loop(more, choose, [b.constant(0), scores, *blank])
-    return [indices, kept, count]
+    return [*(v if padded else b.slice(v, [0], [count]) for v in (indices, kept)), count]
 
 
 @decomposes("NonMaxSuppression", *(f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)))
@@ -96,22 +106,24 @@ def non_max_suppression(
 ) -> list[Value]:
     """Each version takes one more of the IoU threshold, the score threshold and sigma."""
     defaults = [b.constant(default, DType.FLOAT32) for default in (iou_threshold, _FLOAT.min, 0)]
-    iou, floor, sigma = [b.cast(t, DType.FLOAT32) for t in thresholds] + defaults[len(thresholds) :]
-    dtype = scores.dtype
+    given = [b.cast(ranked(b, threshold, 0), DType.FLOAT32) for threshold in thresholds]
+    iou, floor, sigma = given + defaults[len(given) :]
+    dtype, limit = scores.dtype, ranked(b, limit, 0)
     boxes, scores = (b.cast(ranked(b, *pair), DType.FLOAT32) for pair in ((boxes, 2), (scores, 1)))
     if not pad_to_max_output_size:  # a huge limit stands for none, and must not be allocated
         limit = b.minimum(limit, b.dim(scores, 0))
 
     def hard() -> list[Value]:
-        indices, count = suppress(b, boxes, scores, limit, iou, floor)
+        indices, count = suppress(b, boxes, scores, limit, iou, floor, pad_to_max_output_size)
+        if not pad_to_max_output_size:
+            return [indices, b.gather(scores, indices), count]
         kept = b.gather(b.pad(scores, [(0, 1)]), indices)
         return [indices, b.select(b.range(limit) < count, kept, 0), count]
 
-    indices, kept, count = b.cond(
-        sigma > 0, lambda: _suppress_softly(b, boxes, scores, limit, floor, sigma), hard
-    )
-    if not pad_to_max_output_size:
-        indices, kept = (b.slice(vector, [0], [count]) for vector in (indices, kept))
-    return {"V4": [indices, count], "V5": [indices, b.cast(kept, dtype), count]}.get(
-        op[-2:], [indices]
-    )
+    def soft() -> list[Value]:
+        return _suppress_softly(b, boxes, scores, limit, floor, sigma, pad_to_max_output_size)
+
+    indices, kept, count = b.cond(sigma > 0, soft, hard)
+    if op.endswith("V5"):
+        return [indices, b.cast(kept, dtype), count]
+    return [indices, count] if op.endswith("V4") else [indices]

@@ -94,7 +94,9 @@ def _pad(b: Builder, x: Value, filler: Value | None, amounts: Sequence[Sequence[
 
 @decomposes("XlaPad")
 def pad(b: Builder, x: Value, filler: Value, *amounts: Value) -> Value:
-    known = (constant_ints(amount, "the padding") for amount in amounts)
+    known = [constant_ints(amount, "the padding") for amount in amounts]
+    if {len(side) for side in known} != {x.rank}:
+        raise InvalidModelError(f"the paddings {known} do not fit {x.type}")
     return _pad(b, x, filler, list(zip(*known, strict=True)))
 
 
@@ -111,6 +113,8 @@ def conv(
     if batch_group_count != 1 or not 3 <= x.rank <= 5:
         raise UnsupportedError("it has batch groups, or not one to three spatial axes")
     strides, pads, gaps, dilations = (constant_ints(v, "the window") for v in geometry[:4])
+    if {len(strides), len(pads) / 2, len(gaps), len(dilations)} != {x.rank - 2}:
+        raise InvalidModelError(f"the window does not fit {x.type}")
     orders = []
     for fields in (7, 11, 8), (6, 3, 4), (9, 12, 10):  # input, filter and result, channels last
         numbers = _dimension_numbers(dimension_numbers, *fields)
@@ -136,6 +140,9 @@ def gather(b: Builder, x: Value, starts: Value, sizes: Value, *, dimension_numbe
         dimension_numbers, 1, 2, 3, 4, 5, 6
     )
     block, vector_axis = constant_ints(sizes, "the size of the blocks"), sum(vector_axes)
+    dropped = len(collapsed) + len(x_batch)
+    if not len(block) == len(offset_axes) + dropped == x.rank:
+        raise InvalidModelError(f"blocks of {block} do not fit {x.type}")
     last = starts.rank == vector_axis
     starts = starts[..., None] if last else b.move_axis(starts, vector_axis, -1)
     outer = b.dims(starts)[:-1]
