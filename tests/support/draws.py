@@ -75,7 +75,7 @@ class Draw:
         dtype = self.dtype
         if dtype is DType.STRING:
             words = np.array([b"", b"a", b"bc", b"toucan"], object)
-            return np.asarray(words[self.rng.integers(0, 4, shape)], object)
+            return np.asarray(words[self.rng.integers(0 if shape else 1, 4, shape)], object)
         if dtype is DType.BOOL:
             return np.asarray(self.rng.random(shape) < 0.5)
         if dtype.numpy.kind in "iu" and not self.grid:

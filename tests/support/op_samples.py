@@ -31,7 +31,9 @@ def sample(*kinds):
 
 
 def _activation(d):
-    return Activation.NONE if d.dtype.is_complex else d.pick(_CLAMPS)
+    if d.dtype is DType.UINT32 or d.dtype.is_complex:
+        return Activation.NONE
+    return d.pick(_CLAMPS)
 
 
 # Element-wise ops.
@@ -40,7 +42,9 @@ sample(ops.Unary, ops.Rank)(lambda d, kind: kind(d.x()))
 sample(ops.Sqrt, ops.Rsqrt, ops.Log)(lambda d, kind: kind(d.x(low=1)))
 sample(ops.LeakyRelu)(lambda d, kind: kind(d.x(), d.pick([0.2, 1.5])))
 sample(ops.Gelu)(lambda d, kind: kind(d.x(), d.flag()))
-sample(ops.Cast)(lambda d, kind: kind(d.x(low=0), DType.FLOAT32))
+sample(ops.Cast)(
+    lambda d, kind: kind(d.x(low=0), DType.INT32 if d.dtype is DType.FLOAT32 else DType.FLOAT32)
+)
 sample(ops.Bucketize)(lambda d, kind: kind(d.x(), (-2.0, 0.0, 0.5, 3.0)))
 
 
@@ -308,7 +312,10 @@ def _(d, kind):
 
 @sample(ops.EmbeddingLookup)
 def _(d, kind):
-    return kind(d.index(d.rng.integers(0, 5, [d.size()])), d.x([5, *d.shape(2)[1:]]))
+    ids, shape = d.rng.integers(0, 5, [d.size()]), [5, *d.shape(2)[1:]]
+    if d.grid:
+        return kind(d.feed(ids.astype(np.int32), is_data=False), d.weights(*shape))
+    return kind(d.index(ids), d.x(shape))
 
 
 @sample(ops.SparseToDense)

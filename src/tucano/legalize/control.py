@@ -35,10 +35,14 @@ def _copy_outputs(graph: Graph, is_loop: bool) -> bool:
     seen: set[Value] = set()
     changed = False
     for position, x in enumerate(graph.outputs):
-        if x.dtype is DType.STRING and x.producer is None:
-            unsafe = is_loop or x.constant is not None
+        is_string = x.dtype is DType.STRING
+        if is_string and x.constant is not None:
+            unsafe = True
         elif is_loop:
-            unsafe = inputs.get(x, position) != position
+            # Only a body that makes strings has its results allocated as strings need.
+            unsafe = inputs.get(x, position) != position or (
+                is_string and not _makes_strings(graph)
+            )
         else:
             unsafe = x in seen and x.producer is not None
         seen.add(x)
@@ -46,6 +50,10 @@ def _copy_outputs(graph: Graph, is_loop: bool) -> bool:
             _reshape_output(graph, position)
             changed = True
     return changed
+
+
+def _makes_strings(graph: Graph) -> bool:
+    return any(y.dtype is DType.STRING for op in graph for y in op.outputs)
 
 
 def _scalar_condition(graph: Graph) -> bool:
@@ -66,13 +74,19 @@ def _mark_growth(op: ops.While) -> bool:
             continue
         first, change = x.shape[0], after.shape[0] - before.shape[0]
         # An open size that is not seen to change is most likely the batch.
-        evident = isinstance(change, int) or isinstance(after.shape[0], int)
+        evident = isinstance(change, int) or isinstance(after.shape[0], int) or _resizes(after)
         if change != 0 and (first in (0, 1) or (isinstance(first, Symbol) and evident)):
             if _is_hidden(after.producer):
                 return False
             _reshape_output(body, position, hidden=True)
             return True
     return False
+
+
+def _resizes(y: Value) -> bool:
+    op = y.producer
+    cuts_or_joins = isinstance(op, ops.Slice | ops.StridedSlice | ops.Concatenation | ops.Padder)
+    return bool(op and cuts_or_joins and (op.data.type.shape or ())[:1] != y.shape[:1])
 
 
 def _is_hidden(op: Op | None) -> bool:

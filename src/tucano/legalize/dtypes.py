@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import DType, DerivedTensor, Model, Op, TensorType, Value
+from tucano.ir import DerivedTensor, DType, Model, Op, TensorType, Value
 from tucano.legalize.operands import lacking_dtype
 from tucano.ops import Builder
 from tucano.rewrite import rule

@@ -8,6 +8,7 @@ from tucano import ops
 from tucano.ir import DerivedTensor, Value
 from tucano.ops import Builder
 from tucano.rewrite import rule
+from tucano.rewrite.rule import Outcome
 
 
 @rule
@@ -19,11 +20,16 @@ def fold_fake_quant(b: Builder, op: ops.FakeQuant) -> Value | None:
 
 
 @rule
-def spell_out_fake_quant(b: Builder, op: ops.FakeQuant) -> Value | None:
+def spell_out_ranges(b: Builder, op: ops.FakeQuant) -> Outcome:
     """The kernel has one range, which is neither narrow nor empty."""
-    grid = op.grid()
-    if op.axis is None and not op.narrow_range and grid.scale.item() > 0:
+    if op.axis is None and not op.narrow_range and op.grid().scale.item() > 0:
         return None
+    return spell_out_fake_quant.function(b, op)
+
+
+@rule
+def spell_out_fake_quant(b: Builder, op: ops.FakeQuant) -> Value:
+    grid = op.grid()
     shape = [] if op.axis is None else [-1] + [1] * (op.x.rank - 1 - op.axis)
     scale, zero = grid.scale.reshape(shape), grid.zero_point.astype(np.float32).reshape(shape)
     low, high = ((step - zero) * scale for step in op.steps)

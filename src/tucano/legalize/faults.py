@@ -94,11 +94,31 @@ def allow_empty_segments(b: Builder, op: ops.SegmentSum) -> Value | None:
 
 
 @rule
-def shrink_plainly(b: Builder, op: ops.StridedSlice) -> Value | None:
-    """The kernel reads garbage from a shrunk axis that has a negative stride."""
-    strides, mask = op.strides.ints or [], op.shrink_axis_mask
-    plain = [1 if mask >> i & 1 else stride for i, stride in enumerate(strides)]
-    return None if plain == strides else b.add(op.replaced(strides=b.vector(plain)))
+def avoid_faulty_strides(b: Builder, op: ops.StridedSlice) -> Value | None:
+    """A shrunk axis with a negative stride reads garbage.
+
+    XNNPACK reads an end of 0 as no end, but leaves strides other than 1 to the kernel.
+    """
+    strides, ends = op.strides.ints or [], op.end.ints
+    unused = op.end_mask | op.ellipsis_mask | op.new_axis_mask
+    safe = list(strides)
+    for i, stride in enumerate(strides):
+        if op.shrink_axis_mask >> i & 1:
+            safe[i] = 1
+        elif stride == 1 and ends and ends[i] == 0 and not (unused >> i & 1 or op.offset):
+            safe[i] = 2
+    return None if safe == strides else b.add(op.replaced(strides=b.vector(safe)))
+
+
+@rule
+def reverse_by_slicing(b: Builder, op: ops.Reverse) -> Value | None:
+    """The kernel crashes if an axis after the reversed ones is empty."""
+    if not op.axes.ints or not (shape := op.x.type.shape):
+        return None
+    axes = {normalize_axis(axis, len(shape)) for axis in op.axes.ints}
+    if not any(isinstance(shape[i], Symbol) for i in {*range(min(axes), len(shape))} - axes):
+        return None
+    return op.x[tuple(slice(None, None, -1 if i in axes else None) for i in range(len(shape)))]
 
 
 @rule
@@ -118,7 +138,7 @@ def _empty_like(b: Builder, x: Value) -> Value | None:
 
 @rule
 def skip_empty_tensors(b: Builder, op: Op) -> Value | list[Value] | None:
-    """Many kernels fail on them, and XNNPACK takes a slice that ends at 0 to be the whole axis."""
+    """Many kernels fail on them."""
     for x in (*op.inputs, *op.outputs):
         if x is not None and x.type.shape and 0 in x.type.shape:
             break
@@ -176,5 +196,5 @@ REFUSED = [add_required_bias, drop_identity, reverse_adjacent_axes]
 # Without these it may fail, or give other results than TensorFlow.
 DIFFERING = [
     skip_empty_tensors, split_instead_of_unpacking, broadcast_operands, spell_out_prelu,
-    floor_the_quotient, allow_empty_segments, shrink_plainly, merge_outputs_apart,
+    floor_the_quotient, allow_empty_segments, avoid_faulty_strides, reverse_by_slicing, merge_outputs_apart,
 ]  # fmt: skip

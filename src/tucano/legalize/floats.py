@@ -51,9 +51,10 @@ class _Promotion:
         return any(x.producer in self._restoring for x in data_operands(op).values())
 
     def compute_in_float32(self, b: Builder, op: Op) -> Value | list[Value] | None:
-        if isinstance(op, ops.Cast) and (source := op.x.producer) in self._restoring:
-            assert source is not None
-            return b.cast(source.data, op.out_data_type)
+        if isinstance(op, ops.Cast) and isinstance(source := op.x.producer, ops.Cast):
+            is_lossless = source.x.dtype is DType.FLOAT32 and op.x.dtype is DType.FLOAT64
+            if is_lossless or source in self._restoring:
+                return b.cast(source.x, op.out_data_type)
         if not self.is_needed(op):
             return None
         dtype, exact = op.data.dtype, isinstance(op, _EXACT)
@@ -61,9 +62,12 @@ class _Promotion:
             note_float32(b.notes, dtype)
 
         def encode(x: Value) -> Value:
-            cast = x.producer
-            skips = isinstance(cast, ops.Cast) and (cast in self._restoring or not exact)
-            return b.cast(cast.data if cast and skips else x, DType.FLOAT32)
+            source = x.producer
+            if isinstance(source, ops.StateTensor):
+                return b.add(source.replaced(type=x.type.with_dtype(DType.FLOAT32)))
+            if isinstance(source, ops.Cast) and (source in self._restoring or not exact):
+                x = source.x
+            return b.cast(x, DType.FLOAT32)
 
         def decode(y: Value) -> Value:
             if isinstance(op, ops.UnsortedSegmentMax | ops.UnsortedSegmentMin) and dtype.bits < 32:

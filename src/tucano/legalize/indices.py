@@ -7,8 +7,9 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Op, Value
 from tucano.legalize.operands import MOVERS, data_operands, index_positions, with_operands
+from tucano.legalize.target import Target
 from tucano.ops import Builder
-from tucano.rewrite import rule
+from tucano.rewrite import Rule
 
 # These kernels read int64 too, in every release that has them.
 _READ_INT64 = (
@@ -61,14 +62,21 @@ def saturated(b: Builder, x: Value) -> Value:
     return b.cast(b.maximum(x, least) if low < least else x, DType.INT32)
 
 
-@rule
-def narrow_indices(b: Builder, op: Op) -> list[Value] | None:
-    indices = {i: x for i in index_positions(type(op)) if (x := op.inputs[i]) is not None}
-    dtypes = {x.dtype for x in indices.values()}
-    if dtypes <= {DType.INT32} or not all(dtype.is_integer for dtype in dtypes):
-        return None
-    computed = any(x.constant is None for x in indices.values())
-    if computed and dtypes == {DType.INT64} and isinstance(op, _READ_INT64):
-        return None
-    narrow = with_operands(op, {i: saturated(b, x) for i, x in indices.items()})
-    return b.add_all(narrow, [y.type for y in op.outputs])
+def index_rule(target: Target) -> Rule:
+    readers = _READ_INT64 if target.runtime else (*_READ_INT64, ops.Padder)
+
+    def narrow_indices(b: Builder, op: Op) -> list[Value] | None:
+        if not (positions := index_positions(type(op))):
+            return None
+        indices = {i: x for i in positions if (x := op.inputs[i]) is not None}
+        dtypes = {x.dtype for x in indices.values()}
+        if dtypes <= {DType.INT32} or not all(dtype.is_integer for dtype in dtypes):
+            return None
+        is_read = dtypes == {DType.INT64} and isinstance(op, readers)
+        is_read |= dtypes == {DType.INT16} and isinstance(op, ops.TopK) and not target.runtime
+        if is_read and any(x.constant is None for x in indices.values()):
+            return None
+        narrow = with_operands(op, {i: saturated(b, x) for i, x in indices.items()})
+        return b.add_all(narrow, [y.type for y in op.outputs])
+
+    return Rule(narrow_indices, (Op,), quantized=False)

@@ -61,24 +61,13 @@ def with_operands(op: Op, changes: Mapping[int, Value]) -> Op:
     return op.create([changes.get(i, x) for i, x in enumerate(op.inputs)], op.attributes)
 
 
-def gives_indices(op: Op, position: int) -> bool:
-    """Whether this result's type is independent of the data's."""
-    if isinstance(op, ops.TopK | ops.Unique):
-        return position == 1
-    return isinstance(op, ops.ArgReduction | ops.Where | ops.ShapeOf | ops.Rank | ops.Bucketize)
-
-
 def recoded(
     b: Builder, op: Op, encode: Callable[[Value], Value], decode: Callable[[Value], Value]
 ) -> list[Value]:
     """The op's results, computed on its encoded data."""
     encoded = {i: encode(x) for i, x in data_operands(op).items()}
-    dtype = next(iter(encoded.values())).dtype
-    results = b.add_all(with_operands(op, encoded))
-    return [
-        y if y.dtype is not dtype or gives_indices(op, i) else decode(y)
-        for i, y in enumerate(results)
-    ]
+    results = zip(b.add_all(with_operands(op, encoded)), op.outputs, strict=True)
+    return [new if new.dtype is old.dtype else decode(new) for new, old in results]
 
 
 def bitcast(b: Builder, x: Value, dtype: DType) -> Value:

@@ -13,6 +13,8 @@ _OVERREACHED = (
     ops.Sum, ops.Mean, ops.ReduceMax, ops.ReduceMin, ops.Softmax, ops.Concatenation, ops.Split,
     ops.FullyConnected,
 )  # fmt: skip
+# The versions of these declare rank 5, so that a runtime that lacks it says so when loading.
+_VERSIONED = ops.Sub, ops.Div, ops.Extremum, ops.Pad, ops.PadV2, ops.Slice, ops.StridedSlice
 _XNNPACK_RANK = 6
 _LOWEST_LIMIT = 4
 _UNLIMITED = 1 << 30
@@ -30,7 +32,7 @@ def rank_rule(target: Target, from_tflite: bool) -> Rule:
         if isinstance(op, _OVERREACHED) and op.data.dtype is DType.FLOAT32:
             most = min(most, _XNNPACK_RANK)
         wanted = most if from_tflite else min(most, kernel.portable_rank or most)
-        if rank <= wanted:
+        if rank <= wanted or (rank == 5 <= most and isinstance(op, _VERSIONED)):
             return None
         from tucano.legalize.ranks import Limits, lower_rank
 

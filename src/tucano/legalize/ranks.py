@@ -10,8 +10,11 @@ from tucano import ops
 from tucano.ir import Dim, Op, Value
 from tucano.ir.dims import normalize_axis
 from tucano.legalize.axes import Groups, add_like, elements, product, runs, view
-from tucano.legalize.operands import broadcast_shape, with_operands
+from tucano.legalize.operands import broadcast_all, broadcast_shape, with_operands
 from tucano.ops import Builder, Size
+
+# XNNPACK does not take these, so a BROADCAST_TO before them splits no delegated region.
+_NOT_DELEGATED = ops.Comparison, ops.FloorDiv, ops.FloorMod, ops.Pow, ops.SelectV2
 
 
 class Limits(NamedTuple):
@@ -93,6 +96,11 @@ def _broadcasting(b: Builder, op: Op, limits: Limits, kept: int = 0) -> Value | 
     operands, rank = op.operands, op.output.rank
     if rank <= limits.most and len({x.shape for x in operands}) == 1:
         return None  # kernels treat these as vectors
+    repeated = [x for x in operands if x.shape != op.output.shape]
+    takes_one_op = len(repeated) == 1 and repeated[0].constant is None
+    if rank <= limits.most and takes_one_op and isinstance(op, _NOT_DELEGATED):
+        alike = broadcast_all(b, operands, op.output)
+        return add_like(b, with_operands(op, dict(enumerate(alike))), op)[0]
     groups = _broadcast_groups(op, kept)
     if len(groups) > limits.wanted and rank <= limits.most:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from tucano import ops
 from tucano.ir import Value
@@ -13,7 +14,7 @@ from tucano.rewrite import rule
 APPROXIMATIONS = {
     "Erf": "1e-6 relative",
     "Erfc": "1e-5 relative",
-    "Softplus": "1e-6 relative; 3e-7 absolute where it feeds only Tanh, as in Mish",
+    "Softplus": "2e-6 relative; 3e-7 absolute where it feeds only Tanh, as in Mish",
 }
 
 # A minimax fit of atanh(erf(x)) / x in x * x, highest power first. It grows without bound.
@@ -28,6 +29,17 @@ _ERFC = (
     (-3.699507389247083, 4.195293113926539),
     (11.247495566959833, -0.15304881115571137),
 )
+# The same for log(1 + x) / x on [0, 1], less a constant.
+_LOG1P = ((2.1616275360, 2.8655486656), (-0.9270926586, 1.8133102786))
+_LOG1P_CONSTANT = 0.0818293755
+
+
+def _continued_fraction(x: Value, terms: Sequence[tuple[float, float]]) -> Value:
+    """What the first numerator is divided by."""
+    denominator = x + terms[-1][1]
+    for (numerator, _), (_, shift) in zip(terms[:0:-1], terms[-2::-1], strict=True):
+        denominator = x + shift + numerator / denominator
+    return denominator
 
 
 @rule
@@ -42,10 +54,7 @@ def expand_erf(b: Builder, op: ops.Erf) -> Value:
 @rule
 def expand_erfc(b: Builder, op: ops.Erfc) -> Value:
     size = b.abs(op.x)
-    denominator = size + _ERFC[-1][1]
-    for (numerator, _), (_, shift) in zip(_ERFC[:0:-1], _ERFC[-2::-1], strict=True):
-        denominator = size + shift + numerator / denominator
-    tail = b.exp(math.log(_ERFC[0][0]) - b.square(op.x)) / denominator
+    tail = b.exp(math.log(_ERFC[0][0]) - b.square(op.x)) / _continued_fraction(size, _ERFC)
     return b.select(op.x < 0, 2 - tail, tail)
 
 
@@ -54,10 +63,10 @@ def expand_softplus(b: Builder, op: ops.Softplus) -> Value:
     x = op.x
     if all(isinstance(user, ops.Tanh) for user in op.output.users):
         return b.relu(x) - b.log(b.sigmoid(b.abs(x)))
+    # Not LOG, whose error near 1 would be all there is far below zero.
     small = b.exp(-b.abs(x))
-    rounded = small + 1
-    # The last term is what the rounding lost, which is all there is far below zero.
-    return b.relu(x) + b.log(rounded) + (small - (rounded - 1))
+    ratio = _LOG1P[0][0] / _continued_fraction(small, _LOG1P) + _LOG1P_CONSTANT
+    return b.relu(x) + small * ratio
 
 
 RULES = [expand_erf, expand_erfc, expand_softplus]

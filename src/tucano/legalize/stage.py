@@ -9,11 +9,11 @@ from tucano.ir import DType, Graph, Model, Op
 from tucano.legalize import dtypes, fake_quant, faults, special
 from tucano.legalize.blocks import reshape_blocks
 from tucano.legalize.finishing import finish, settle_input_ranks
-from tucano.legalize.indices import narrow_indices
+from tucano.legalize.indices import index_rule
 from tucano.legalize.rank_limits import rank_rule
 from tucano.legalize.target import Target
 from tucano.legalize.verdict import Unsupported, find_unsupported, refusal
-from tucano.ops import Builder
+from tucano.ops import Builder, FakeQuant
 from tucano.rewrite import Rule, Skip, apply_rules
 from tucano.rewrite.rule import Outcome
 
@@ -73,7 +73,12 @@ class _Legalization:
         if not self._from_tflite:
             settle_input_ranks(self._model)
         changed |= self._change_number_types()
-        return self._apply(self._rules(final)) or changed
+        # The rules may build ops that lack a type which the op they replace had.
+        while self._apply(self._rules(final)):
+            changed = True
+            if not self._change_number_types():
+                break
+        return changed
 
     def unsupported(self) -> list[Unsupported]:
         return find_unsupported(self._model, self._target, self._refused, self._from_tflite)
@@ -101,7 +106,7 @@ class _Legalization:
         from_tensorflow = not self._from_tflite
         rules = [*self.targets.rules_for(self._target)] if self.targets else []
         if from_tensorflow:
-            rules += [narrow_indices, *faults.DIFFERING]
+            rules += [index_rule(self._target), *faults.DIFFERING]
         rules += [*faults.REFUSED, *special.RULES, reshape_blocks]
         rules += [dtypes.replace_cast, dtypes.replace_lacking_type]
         rules.append(rank_rule(self._target, self._from_tflite))
@@ -109,7 +114,10 @@ class _Legalization:
             rules += [fake_quant.fold_fake_quant, faults.propagate_nan]
             if self._target.runtime != "micro":
                 rules.append(faults.keep_infinity_at_zero)
-        return [*rules, fake_quant.spell_out_fake_quant] if final else rules
+        if final:
+            lacks = self.targets and not self.targets.has_op(self._target, FakeQuant)
+            rules.append(fake_quant.spell_out_fake_quant if lacks else fake_quant.spell_out_ranges)
+        return rules
 
     def _apply(self, rules: list[Rule]) -> bool:
         return apply_rules(self._model, [self._collecting(rule) for rule in rules])

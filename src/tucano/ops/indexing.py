@@ -9,7 +9,7 @@ import numpy as np
 from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import normalize_axis, same_shape
 from tucano.ir.traits import Kernel, SameScale, Weighted
-from tucano.ops.shape import COMMON_TYPES, UP_TO_64_BITS, shape_from
+from tucano.ops.shape import COMMON_TYPES, shape_from
 from tucano.ops.versions import by_dtype, dtype_version, highest
 
 
@@ -87,7 +87,7 @@ class EmbeddingLookup(Op, builtin="EMBEDDING_LOOKUP"):
     ids: Value
     x: Value
 
-    kernel = Kernel(f"{UP_TO_64_BITS} c128")
+    kernel = Kernel("f16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool c64 c128 q8")
     quantization = Weighted(axis=0, weights="x")
 
     def infer(self) -> TensorType:

@@ -93,9 +93,13 @@ class LstmBase(Cell):
     def _step(self, cell: LstmCell[Any], x: Array) -> Array:
         def gate(i: int, peephole: Array | None, c: Array) -> Any:
             recurrent = cell.recurrent_weights[i]
-            z = x @ cell.weights[i].T + (
-                cell.h * recurrent if recurrent.ndim == 1 else cell.h @ recurrent.T
-            )
+            driven = x @ cell.weights[i].T
+            fed_back = cell.h * recurrent if recurrent.ndim == 1 else cell.h @ recurrent.T
+            if self.x.type.quantization and cell.norms[i] is None:
+                # The integer kernel holds each partial sum in Q3.12.
+                z = np.clip(np.clip(driven + cell.biases[i], -8, 8) + fed_back, -8, 8)
+                return z if peephole is None else z + peephole * c
+            z = driven + fed_back
             z = z if peephole is None else z + peephole * c
             if cell.norms[i] is not None:
                 z = (z - z.mean(-1, keepdims=True)) / np.sqrt(z.var(-1, keepdims=True) + 1e-8)
@@ -271,8 +275,10 @@ class BidirectionalSequenceRnn(
 
     def evaluate(self, x: Array, *p: Any) -> Any:
         results = []
+        # In batch-major order the kernel ignores an auxiliary input that has no weights.
+        auxiliary = p[8] if self.time_major or p[9] is not None else None
         for i in (0, 1):
-            rows, weights = _with_auxiliary(x, p[8], [p[4 * i]], [p[9 + i]], i == 1)
+            rows, weights = _with_auxiliary(x, auxiliary, [p[4 * i]], [p[9 + i]], i == 1)
             step = self._stepper(weights[0], *p[4 * i + 1 : 4 * i + 4])
             results.append(_over_time(step, rows, self.time_major, 1 - 2 * i))
         return _both_directions(results, self.merge_outputs)
@@ -302,7 +308,8 @@ class Svdf(Cell, builtin="SVDF", options="SVDFOptions"):
         new = np.concatenate([old[..., 1:], (x @ weights.T)[..., None]], -1)
         memory[...] = new.reshape(memory.shape)
         y = (new * time).reshape(len(x), len(time) // self.rank, -1).sum(-1)
-        return self.activation.apply(y if bias is None else y + bias)
+        y = y if bias is None else y + bias
+        return y if self.x.type.quantization else self.activation.apply(y)  # as the kernel does
 
     def version(self) -> int:
         hybrid = is_hybrid(self.x, self.weights)

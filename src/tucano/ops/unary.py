@@ -114,8 +114,10 @@ class Ceil(Unary, builtin="CEIL"):
 class Round(Unary, builtin="ROUND"):
     """Halves go to the even neighbour."""
 
-    function = np.rint
     kernel = Kernel("f16 f32")
+
+    def evaluate(self, x: Array) -> Any:
+        return x if self.x.dtype.is_integer else np.rint(x)
 
 
 class LogicalNot(Unary, builtin="LOGICAL_NOT", options="LogicalNotOptions"):
@@ -124,8 +126,10 @@ class LogicalNot(Unary, builtin="LOGICAL_NOT", options="LogicalNotOptions"):
 
 
 class ZerosLike(Unary, builtin="ZEROS_LIKE", options="ZerosLikeOptions"):
-    function = np.zeros_like
     kernel = Kernel("f32 i32 i64")
+
+    def evaluate(self, x: Array) -> Any:
+        return np.full_like(x, b"" if x.dtype == object else 0)
 
 
 class Clamp(Unary):

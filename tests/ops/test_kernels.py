@@ -1,0 +1,105 @@
+"""Each op's inferred types, its values and its declared kernel, against the interpreter."""
+
+import numpy as np
+import pytest
+
+from tests.support import assert_close, evaluate
+from tests.support.kernels import SEEDS, run_kernels, tolerance_of
+from tests.support.op_samples import SAMPLES, draw
+from tucano import ops
+from tucano.ir import BUILTIN_OPS, CUSTOM_OPS, DType
+from tucano.legalize import Target, legalize
+
+KINDS = [kind for kind in SAMPLES if kind.kernel]
+each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
+
+
+def _is_plain(op):
+    """Whether the kernel is meant to take the op as it is. The others are `legalize`'s."""
+    match op:
+        case ops.Transpose() | ops.Padder():
+            return op.x.rank > 0
+        case ops.Gather():
+            return op.x.dtype is not DType.STRING or op.x.rank == 1
+        case ops.Reverse():
+            return op.axes.shape == (1,)
+        case ops.SegmentSum():
+            return len(set(op.ids.ints)) == op.ids.ints[-1] + 1
+        case ops.BatchShuffle():
+            return op.x.rank - 2 == op.block_shape.shape[0] <= 2
+        case ops.BidirectionalSequenceLstm():
+            return op.time_major or not op.merge_outputs
+    return not isinstance(op, ops.StridedSlice) or 0 not in op.output.shape
+
+
+def _draws(kind, dtype, count, **options):
+    draws = (draw(kind, dtype, seed, **options) for seed in range(40 * count))
+    plain = (d for d in draws if _is_plain(d.op))
+    return [next(plain) for _ in range(count)]
+
+
+def _check(d):
+    expected = evaluate(d.model, d.arrays)
+    for outputs in run_kernels(d.model, d.arrays):
+        assert_close(outputs, expected, tolerance_of(d.dtype))
+
+
+def _usual_dtype(kind):
+    usual = DType.FLOAT32, DType.INT32, DType.BOOL, DType.COMPLEX64
+    return next(dtype for dtype in usual if dtype in kind.kernel.plain)
+
+
+@each_kind
+def test_values_and_types(kind):
+    for open_sizes in False, True:
+        for d in _draws(kind, _usual_dtype(kind), len(SEEDS) // 2, open_sizes=open_sizes):
+            _check(d)
+
+
+@each_kind
+def test_declared_types_run(kind):
+    for dtype in kind.kernel.plain:
+        for d in _draws(kind, dtype, len(SEEDS) // 6, extreme=kind is not ops.Pow):
+            _check(d)
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if kind.kernel.max_rank], ids=lambda kind: kind.__name__
+)
+def test_declared_rank_runs(kind):
+    for d in _draws(kind, _usual_dtype(kind), len(SEEDS) // 3, rank=kind.kernel.max_rank):
+        _check(d)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    # Integer cells need scales for their inner tensors, which only the quantizer has.
+    [kind for kind in KINDS if kind.kernel.quantized and not issubclass(kind, ops.Cell)],
+    ids=lambda kind: kind.__name__,
+)
+def test_declared_quantized_types_run(kind):
+    for dtype in kind.kernel.quantized:
+        for d in _draws(kind, dtype, len(SEEDS) // 3, quantized=True):
+            expected = evaluate(d.model, d.arrays)
+            # Kernels round their inner results, and read int16 functions from tables of 512.
+            # The bilinear one keeps 10 bits of each of two coordinates.
+            steps = 1 if dtype.bits == 8 else 128 if kind is ops.ResizeBilinear else 16
+            for outputs in run_kernels(d.model, d.arrays):
+                for value, got, want in zip(d.op.outputs, outputs, expected, strict=True):
+                    if value.type.quantization is None:
+                        assert_close([got], [want])
+                    else:
+                        assert got.shape == want.shape
+                        assert np.abs(got.astype(int) - want).max(initial=0) <= steps, dtype
+
+
+@each_kind
+def test_what_runs_in_a_tflite_stays(kind):
+    for dtype in kind.kernel.plain:
+        (d,) = _draws(kind, dtype, 1)
+        assert not legalize(d.model, Target(), from_tflite=True), dtype
+
+
+def test_every_op_with_a_kernel_has_a_sample():
+    kinds = {kind for kind in (*BUILTIN_OPS.values(), *CUSTOM_OPS.values()) if kind.kernel}
+    assert kinds - set(SAMPLES) == {ops.Multinomial}
