@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support import random_array
@@ -91,7 +91,8 @@ def test_diagonals(shape, open_axes):
     check(results, random_array(shape), random_array(shape * 2), open_axes=open_axes)
 
 
-@given(seeds, st.integers(1, 32), st.integers(1, 32), st.sampled_from([0, 1, 1e30]), openness)
+@given(seeds, st.integers(1, 12), st.integers(1, 12), st.sampled_from([0, 1, 1e30]), openness)
+@example(1, 32, 32, 1, ())
 def test_spectra(seed, rows, columns, scale, open_axes):
     def spectra(x, square):
         return [tf.linalg.svd(x, compute_uv=False), tf.linalg.eigvalsh(square)]

@@ -6,6 +6,7 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DerivedTensor, DType, Quantization, Value
 from tucano.ops import Builder
+from tucano.tf.lower.core.convolution import Sliding
 from tucano.tf.lower.extra.codes import Range, codes_of
 from tucano.tf.lower.extra.floats import round_half_away, truncate
 from tucano.tf.lower.extra.recoding import ONE_STEP
@@ -50,8 +51,8 @@ def convolve(
 ) -> list[Value]:
     spans = _ranges(b, x, filter, bounds)
     weights = _centred(b, b.transpose(filter, [3, 0, 1, 2]), spans[1])
-    geometry = ops.Padding[padding], *strides[1:3], *dilations[1:3]
-    sums = b.add(ops.Conv2D(_centred(b, x, spans[0]), weights, None, *geometry))
+    geometry = Sliding.of(strides, padding, dilations).fields(2)
+    sums = b.add(ops.Conv2D(_centred(b, x, spans[0]), weights, **geometry))
     return _product_range(*spans, out_type).results(b, b.round(sums))
 
 

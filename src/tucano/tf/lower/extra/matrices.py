@@ -232,9 +232,11 @@ def _singular_values(b: Builder, x: Value) -> Value:
         u, v = _column(b, m, i), _column(b, m, j)
         across, excess = (b.sum(t, 1, keep_dims=True) for t in (2 * u * v, u * u - v * v))
         angle = 0.5 * b.atan2(b.select(excess < 0, -across, across), b.abs(excess))
-        cos, sin = b.cos(angle), b.sin(angle)
-        m = b.select(b.equal(columns, i), cos * u + sin * v, m)
-        return [b.select(b.equal(columns, j), cos * v - sin * u, m)]
+        # With the cosine as 1 - fall, a turn by almost nothing changes almost nothing.
+        sin = b.sin(angle)
+        fall = sin * sin / (1 + b.cos(angle))
+        m = b.select(b.equal(columns, i), u + (sin * v - fall * u), m)
+        return [b.select(b.equal(columns, j), v - (sin * u + fall * v), m)]
 
     (x,) = repeat(b, _SWEEPS * n * (n - 1), rotate, [divide_or_zero(b, x, scale)], unrolled=0)
     return b.add_all(ops.TopK(b.sqrt(b.sum(x * x, 1)) * scale[:, 0], b.scalar(n)))[0]
