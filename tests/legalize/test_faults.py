@@ -7,7 +7,7 @@ from tests.support import build_model, op_counts, random_array, to_tflite
 from tests.support.kernels import check_built, check_legalized
 from tests.support.op_samples import draw
 from tucano import ops
-from tucano.ir import DType, TensorType
+from tucano.ir import DType, Symbol, TensorType
 from tucano.legalize import Target, legalize
 
 X, Y = np.float32([1, 2]), np.float32([3, 4])
@@ -159,3 +159,14 @@ def test_input_of_unknown_rank_is_warned_of():
     legalize(model, Target(), final=False)
     legalize(model, Target())
     assert [note.kind for note in model.notes] == ["warning"]
+
+
+def test_ranks_that_only_the_run_knows():
+    def build(b, x, sizes):
+        hidden = b.reshape(x, sizes)
+        z = b.add(ops.Complex(hidden, x[0]))
+        high = b.reshape(x, [1, 1, 1, 2, 2]) * hidden
+        return b.atan2(hidden, b.sum(hidden, 0)), b.reverse(hidden, 0, -1), z * z, high
+
+    model = build_model(build, random_array((2, 2)), TensorType(DType.INT32, (Symbol(),)))
+    check_legalized(model, [random_array((2, 2)), np.int32([2, 1, 2])])

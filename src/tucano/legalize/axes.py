@@ -8,6 +8,7 @@ from functools import reduce
 from typing import TypeAlias
 
 from tucano.ir import Op, Value
+from tucano.ir.dims import fresh_dims
 from tucano.ops import Builder, Size
 
 # The axes that each axis of a view stands for.
@@ -45,7 +46,7 @@ def view(b: Builder, x: Value, groups: Groups) -> Value:
 def elements(b: Builder, vector: Value, count: int) -> list[Size]:
     """Each element of a small integer tensor, as an int where it is known."""
     flat = b.reshape(vector, [count])
-    known = flat.elements or [None] * count
+    known = flat.elements or fresh_dims(count)
     return [size if isinstance(size, int) else flat[i] for i, size in enumerate(known)]
 
 

@@ -37,7 +37,7 @@ def complex_rules(portable: bool) -> list[list[Rule]]:
         return _on_pairs(b, op, portable)
 
     pairs = Rule(compute_on_pairs, (Op,), quantized=False)
-    return [[transform_in_float32, cast_to_pair, pairs], [join_pair]]
+    return [[transform_in_float32, cast_parts, pairs], [join_pair]]
 
 
 def _part_dtype(dtype: DType) -> DType:
@@ -47,6 +47,9 @@ def _part_dtype(dtype: DType) -> DType:
 def _parts(b: Builder, x: Value) -> Pair:
     if isinstance(op := x.producer, ops.Complex):
         return Pair(*broadcast_all(b, op.operands, x))
+    if isinstance(op, ops.Cast) and not op.x.dtype.is_complex:
+        real = b.cast(op.x, _part_dtype(x.dtype))
+        return Pair(real, b.full_like(real, 0))
     return Pair(b.add(ops.Real(x)), b.add(ops.Imag(x)))
 
 
@@ -64,28 +67,25 @@ def transform_in_float32(b: Builder, op: ops.Rfft2D) -> Value | None:
 
 
 @rule
-def cast_to_pair(b: Builder, op: ops.Cast) -> Value | None:
+def cast_parts(b: Builder, op: ops.Cast) -> Value | None:
     x, dtype = op.x, op.out_data_type
-    part = _part_dtype(dtype)
-    if not x.dtype.is_complex:
-        return (
-            b.add(ops.Complex(b.cast(x, part), b.constant(0, part))) if dtype.is_complex else None
-        )
-    real, imag = _parts(b, x)
-    if dtype is DType.BOOL:
-        return b.not_equal(real, 0) | b.not_equal(imag, 0)
-    if dtype.is_complex:
-        return b.add(ops.Complex(b.cast(real, part), b.cast(imag, part)))
-    return b.cast(real, dtype)
+    if not (x.dtype.is_complex or dtype.is_complex):
+        return None
+    if not (lacking_dtype(op) or isinstance(x.producer, ops.Complex)):
+        return None
+    parts = _parts(b, x) if x.dtype.is_complex else Pair(x, b.constant(0, x.dtype))
+    if not dtype.is_complex:
+        return b.cast(parts.real, dtype)
+    return b.add(ops.Complex(*(b.cast(part, _part_dtype(dtype)) for part in parts)))
 
 
 @rule
 def join_pair(b: Builder, op: ops.Complex) -> Value:
-    result = op.output
-    if op.y.uniform == 0 and op.x.shape == result.shape and result.dtype is DType.COMPLEX64:
-        return b.cast(op.x, result.dtype)
-    parts = [b.cast(part, _part_dtype(result.dtype)) for part in _parts(b, result)]
-    return bitcast(b, b.stack(parts, result.rank), result.dtype)
+    dtype = op.output.dtype
+    if op.y.uniform == 0 and op.y.shape in ((), op.x.type.shape) and dtype is DType.COMPLEX64:
+        return b.cast(op.x, dtype)
+    parts = [b.cast(part, _part_dtype(dtype)) for part in _parts(b, op.output)]
+    return bitcast(b, b.stack(parts, -1), dtype)
 
 
 def _on_pairs(b: Builder, op: Op, portable: bool) -> Value | list[Value] | None:

@@ -10,14 +10,9 @@ from tucano.ops import Builder
 def repair_control_flow(op: ops.If | ops.While) -> bool:
     """The copies that this adds would not survive the optimizer."""
     if isinstance(op, ops.If):
-        return any([_copy_outputs(graph, is_loop=False) for graph in op.subgraphs])
-    return any(
-        [
-            _scalar_condition(op.cond_subgraph),
-            _copy_outputs(op.body_subgraph, True),
-            _mark_growth(op),
-        ]
-    )
+        return _copy_outputs(op.then_subgraph, False) | _copy_outputs(op.else_subgraph, False)
+    copied = _copy_outputs(op.body_subgraph, is_loop=True)
+    return copied | _scalar_condition(op.cond_subgraph) | _mark_growth(op)
 
 
 def _reshape_output(graph: Graph, position: int, *, hidden: bool = False) -> None:

@@ -13,7 +13,8 @@ def floored(b: Builder, x: Value, y: Value) -> Value:
     modulus = x % y
     if (divisor := y.uniform) is not None and divisor % 2:
         # An odd number has an inverse modulo 2**64, which divides its multiples.
-        return (x - modulus) * ((pow(divisor, -1, 2**64) + 2**63) % 2**64 - 2**63)
+        inverse: int = (pow(divisor, -1, 2**64) + 2**63) % 2**64 - 2**63
+        return (x - modulus) * inverse
 
     def real(value: Value) -> Value:
         return b.cast(value, DType.FLOAT32)

@@ -6,6 +6,7 @@ from tucano import ops
 from tucano.ir import DerivedTensor, DType, Model, Op, TensorType, Value
 from tucano.legalize.operands import lacking_dtype
 from tucano.ops import Builder
+from tucano.ops.versions import rank_of
 from tucano.rewrite import rule
 
 
@@ -59,7 +60,7 @@ def replace_cast(b: Builder, op: ops.Cast) -> Value | None:
 @rule
 def replace_lacking_type(b: Builder, op: Op) -> Value | list[Value] | None:
     dtype = lacking_dtype(op)
-    if type(op) is ops.Gather and op.x.dtype is DType.STRING and op.x.rank > 1:
+    if type(op) is ops.Gather and op.x.dtype is DType.STRING and rank_of(op.x) > 1:
         dtype = DType.STRING  # the kernel takes strings only from a vector
     if dtype is None or type(op) is ops.Cast:
         return None

@@ -37,7 +37,7 @@ def reverse_adjacent_axes(b: Builder, op: ops.Reverse) -> Value | None:
     x, count = op.x, op.axes.type.static_shape
     if count == (1,):
         return None
-    if (listed := op.axes.ints) is None:
+    if (listed := op.axes.ints) is None or x.type.shape is None:
         for i in range(count[0] if count else 0):
             x = b.add(ops.Reverse(x, op.axes[i : i + 1]))
         return x if count else None
@@ -62,7 +62,9 @@ def split_instead_of_unpacking(b: Builder, op: ops.Unpack) -> list[Value] | None
 
 @rule
 def broadcast_operands(b: Builder, op: ops.Atan2) -> Value | None:
-    if op.x.type.shape == op.y.type.shape:
+    first, second = op.x.producer, op.y.producer
+    both = isinstance(first, ops.BroadcastTo) and isinstance(second, ops.BroadcastTo)
+    if op.x.type.shape == op.y.type.shape and (op.x.type.shape is not None or both):
         return None
     return b.atan2(*broadcast_all(b, op.operands, op.output))
 
@@ -191,10 +193,13 @@ def propagate_nan(b: Builder, op: ops.Extremum) -> Value | None:
     return b.add(op.replaced(x=op.y, y=op.x), op.output.type)
 
 
-# Without these a kernel fails.
-REFUSED = [add_required_bias, drop_identity, reverse_adjacent_axes]
-# Without these it may fail, or give other results than TensorFlow.
-DIFFERING = [
-    skip_empty_tensors, split_instead_of_unpacking, broadcast_operands, spell_out_prelu,
-    floor_the_quotient, allow_empty_segments, avoid_faulty_strides, reverse_by_slicing, merge_outputs_apart,
+# No working .tflite needs these, unless the optimizer has changed it.
+ALWAYS = [
+    add_required_bias, drop_identity, reverse_adjacent_axes, broadcast_operands,
+    avoid_faulty_strides,
+]  # fmt: skip
+# These give TensorFlow's results, where a kernel differs or fails for some inputs.
+LIKE_TENSORFLOW = [
+    skip_empty_tensors, split_instead_of_unpacking, spell_out_prelu, floor_the_quotient,
+    allow_empty_segments, reverse_by_slicing, merge_outputs_apart,
 ]  # fmt: skip

@@ -66,7 +66,7 @@ def index_rule(target: Target) -> Rule:
     readers = _READ_INT64 if target.runtime else (*_READ_INT64, ops.Padder)
 
     def narrow_indices(b: Builder, op: Op) -> list[Value] | None:
-        if not (positions := index_positions(type(op))):
+        if not (positions := index_positions(op)):
             return None
         indices = {i: x for i in positions if (x := op.inputs[i]) is not None}
         dtypes = {x.dtype for x in indices.values()}

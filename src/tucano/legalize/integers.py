@@ -120,8 +120,8 @@ def _expanded(b: Builder, op: Op) -> Value | list[Value] | None:
             return _segments(b, op)
         case ops.ResizeNearestNeighbor():
             n, h, w, c = b.dims(x)
-            halves = b.reshape(bitcast(b, x, DType.INT32), [n, h, w, 2 * c])
-            resized = b.add(op.replaced(x=halves))
+            image = b.reshape(bitcast(b, x, DType.INT32), [n, h, w, 2 * c])
+            resized = b.add(op.replaced(x=image))
             return bitcast(b, b.reshape(resized, [*b.dims(resized)[:3], c, 2]), x.dtype)
     return products.from_elementwise_ops(b, op)
 

@@ -34,16 +34,19 @@ _NEVER_CAST = {
 }  # fmt: skip
 
 
-@cache
-def index_positions(kind: type[Op]) -> tuple[int, ...]:
+def index_positions(op: Op) -> tuple[int, ...]:
     """The operands that are sizes, axes or indices."""
-    names = () if kind is ops.Range else kind.operand_names
+    return () if type(op) is ops.Range else _index_positions(op.operand_names)
+
+
+@cache
+def _index_positions(names: tuple[str, ...]) -> tuple[int, ...]:
     return tuple(position for position, name in enumerate(names) if name in _INDEX_NAMES)
 
 
 def data_operands(op: Op) -> dict[int, Value]:
     """The operands that share the main one's type, by position."""
-    skipped = (0,) if isinstance(op, ops.Select | ops.SelectV2) else index_positions(type(op))
+    skipped = (0,) if isinstance(op, ops.Select | ops.SelectV2) else index_positions(op)
     dtype = op.data.dtype
     return {i: x for i, x in enumerate(op.inputs) if x and x.dtype is dtype and i not in skipped}
 
@@ -86,9 +89,9 @@ def broadcast_shape(b: Builder, xs: Sequence[Value]) -> Value:
 
 def broadcast_all(b: Builder, xs: Sequence[Value], like: Value) -> list[Value]:
     """The operands in the shape of the result `like` that they broadcast to."""
-    dims = like.shape
-    shape = broadcast_shape(b, [x for x in xs if x.shape == dims] or xs)
+    dims = like.type.shape
+    full = [x for x in xs if dims is not None and x.type.shape == dims]
+    shape = broadcast_shape(b, full or xs)
     return [
-        x if x.shape == dims else b.add(ops.BroadcastTo(x, shape), x.type.with_shape(dims))
-        for x in xs
+        x if x in full else b.add(ops.BroadcastTo(x, shape), x.type.with_shape(dims)) for x in xs
     ]

@@ -6,6 +6,7 @@ from tucano import ops
 from tucano.ir import DType, Op, Value
 from tucano.legalize.target import Target
 from tucano.ops import Builder
+from tucano.ops.versions import rank_of
 from tucano.rewrite import Rule
 
 # XNNPACK takes these at any rank, and then fails to start above its own limit.
@@ -21,7 +22,7 @@ _UNLIMITED = 1 << 30
 
 
 def working_rank(op: Op) -> int:
-    return max(len(op.data.type.shape or ()), len(op.output.type.shape or ()))
+    return max(rank_of(op.data), rank_of(op.output))
 
 
 def rank_rule(target: Target, from_tflite: bool) -> Rule:
@@ -33,6 +34,8 @@ def rank_rule(target: Target, from_tflite: bool) -> Rule:
             most = min(most, _XNNPACK_RANK)
         wanted = most if from_tflite else min(most, kernel.portable_rank or most)
         if rank <= wanted or (rank == 5 <= most and isinstance(op, _VERSIONED)):
+            return None
+        if rank <= most and any(x.type.shape is None for x in (*op.operands, op.output)):
             return None
         from tucano.legalize.ranks import Limits, lower_rank
 

@@ -14,7 +14,7 @@ from tucano.rewrite import rule
 APPROXIMATIONS = {
     "Erf": "1e-6 relative",
     "Erfc": "1e-5 relative",
-    "Softplus": "2e-6 relative; 3e-7 absolute where it feeds only Tanh, as in Mish",
+    "Softplus": "4e-6 relative; 3e-7 absolute where it feeds only Tanh, as in Mish",
 }
 
 # A minimax fit of atanh(erf(x)) / x in x * x, highest power first. It grows without bound.

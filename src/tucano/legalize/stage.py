@@ -30,8 +30,8 @@ def legalize(
     changed = run.rewrite(final)
     if found := run.unsupported():
         raise refusal(found)
-    if final and not from_tflite:
-        changed |= finish(model, fills=target.runtime != "micro")
+    if final:
+        changed |= finish(model, fills=not from_tflite and target.runtime != "micro")
     if final and run.targets:
         run.targets.check(model, target)
     return changed
@@ -106,8 +106,8 @@ class _Legalization:
         from_tensorflow = not self._from_tflite
         rules = [*self.targets.rules_for(self._target)] if self.targets else []
         if from_tensorflow:
-            rules += [index_rule(self._target), *faults.DIFFERING]
-        rules += [*faults.REFUSED, *special.RULES, reshape_blocks]
+            rules += [index_rule(self._target), *faults.LIKE_TENSORFLOW]
+        rules += [*faults.ALWAYS, *special.RULES, reshape_blocks]
         rules += [dtypes.replace_cast, dtypes.replace_lacking_type]
         rules.append(rank_rule(self._target, self._from_tflite))
         if final and from_tensorflow:

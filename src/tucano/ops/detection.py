@@ -24,7 +24,9 @@ def _overlaps(box: Array, boxes: Array) -> Array:
 class Suppression(Op):
     """Results are padded with zeros to `limit`; the last one counts those that are real.
 
-    Unlike in TensorFlow, an overlap equal to the threshold suppresses.
+    Unlike in TensorFlow, an overlap equal to the threshold suppresses. Unlike `evaluate`, the
+    kernel takes equal scores in no fixed order, and may choose a box again if it does not suppress
+    itself: one without area, under a threshold above 1, or in soft suppression.
     """
 
     boxes: Value

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tucano.errors import InvalidModelError
 from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import normalize_axis, same_shape
 from tucano.ir.traits import Kernel, SameScale, Weighted
@@ -67,6 +68,8 @@ class GatherNd(Op, builtin="GATHER_ND", options="GatherNdOptions"):
     quantization = SameScale()
 
     def infer(self) -> TensorType:
+        if not self.indices.shape:
+            raise InvalidModelError("the indices are a scalar, not coordinates")
         *outer, depth = self.indices.shape
         if isinstance(depth, Symbol):
             return self.x.type.with_shape(None)

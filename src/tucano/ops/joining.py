@@ -13,7 +13,7 @@ from tucano.ir.dims import fresh_dims, normalize_axis, same_dim, same_shape
 from tucano.ir.traits import Kernel, SameScale
 from tucano.ops.binary import require_one_dtype
 from tucano.ops.enums import MirrorMode
-from tucano.ops.shape import COMMON_TYPES, UP_TO_64_BITS
+from tucano.ops.shape import COMMON_TYPES, UP_TO_64_BITS, known_axis
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 
 
@@ -92,9 +92,8 @@ class Unpack(Op, builtin="UNPACK", options="UnpackOptions"):
 
 def _pieces(x: Value, axis: Value, count: int, sizes: list[Dim] | None) -> list[TensorType]:
     """The types of `x` cut into pieces of these sizes, one of which may be -1, or equal ones."""
-    if x.type.shape is None or axis.ints is None:
+    if x.type.shape is None or (at := known_axis(axis, x.rank)) is None:
         return [x.type.with_shape(x.type.shape and fresh_dims(x.rank)) for _ in range(count)]
-    at = normalize_axis(axis.ints[0], x.rank)
     total = x.shape[at]
     if sizes is None:
         sizes = [total // count] * count

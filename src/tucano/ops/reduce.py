@@ -9,6 +9,7 @@ import numpy as np
 from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims, normalize_axis
 from tucano.ir.traits import FreeOutput, Kernel, SameScale
+from tucano.ops.shape import known_axis
 from tucano.ops.versions import by_dtype, highest
 
 
@@ -124,9 +125,9 @@ class ArgReduction(Op):
 
     def infer(self) -> TensorType:
         shape = list(self.x.shape)
-        if (axis := self.axis.ints) is None:
+        if (axis := known_axis(self.axis, len(shape))) is None:
             return TensorType(self.output_type, fresh_dims(len(shape) - 1))
-        del shape[normalize_axis(axis[0], len(shape))]
+        del shape[axis]
         return TensorType(self.output_type, tuple(shape))
 
     def infer_unranked(self) -> TensorType:

@@ -27,6 +27,15 @@ def shape_from(sizes: Value) -> Shape | None:
     return tuple(elements)
 
 
+def known_axis(axis: Value, rank: int) -> int | None:
+    """The axis that a constant stands for, from zero."""
+    if (axes := axis.ints) is None:
+        return None
+    if len(axes) != 1:
+        raise InvalidModelError(f"expected one axis, got {axis.type}")
+    return normalize_axis(axes[0], rank)
+
+
 class ShapeOf(Op, builtin="SHAPE", options="ShapeOptions"):
     x: Value
     out_type: DType = DType.INT32
@@ -123,9 +132,9 @@ class ExpandDims(Op, builtin="EXPAND_DIMS", options="ExpandDimsOptions"):
 
     def infer(self) -> TensorType:
         shape = list(self.x.shape)
-        if (axis := self.axis.ints) is None:
+        if (axis := known_axis(self.axis, len(shape) + 1)) is None:
             return self.x.type.with_shape(fresh_dims(len(shape) + 1))
-        shape.insert(normalize_axis(axis[0], len(shape) + 1), 1)
+        shape.insert(axis, 1)
         return self.x.type.with_shape(shape)
 
     def evaluate(self, x: Array, axis: Array) -> Any:
@@ -250,6 +259,8 @@ class Range(Op, builtin="RANGE", options="RangeOptions"):
     version = by_dtype(int64=2)
 
     def infer(self) -> TensorType:
+        for bound in self.operands:
+            same_dim(product(bound.type.shape or ()), 1, "the sizes of a range's bounds")
         start, limit, delta = (value.array for value in self.operands)
         length: Dim = Symbol()
         if start is not None and limit is not None and delta is not None:
