@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf import text_format
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import tucano
@@ -20,12 +21,14 @@ from tests.support.export import session
 from tests.support.lite import interpreter, invoke
 from tucano import ops
 from tucano.errors import TucanoError
+from tucano.ir import DType
 from tucano.tf.export.names import valid_name
 from tucano.tf.graph import parse_port
 from tucano.tflite import read_tflite
 
 TOLERANCE = 1e-4
 SCALE_TOLERANCE = 1e-6
+SCHEMES = {DType.INT8: "int8", DType.UINT8: "uint8", DType.INT16: "int16x8"}
 
 
 def error(actual, expected):
@@ -34,10 +37,12 @@ def error(actual, expected):
     for got, want in zip(map(np.asarray, actual), expected, strict=True):
         if got.shape != want.shape:
             return np.inf
-        if want.dtype.kind != "f":
+        if want.dtype.kind not in "fc":
             errors.append(0.0 if got.tolist() == want.tolist() else np.inf)
         elif want.size:
-            errors.append(np.abs(got - want).max() / np.abs(want).max(initial=1))
+            differ = (got != want) & ~(np.isnan(got) & np.isnan(want))
+            largest = np.abs(want[np.isfinite(want)]).max(initial=1)
+            errors.append(np.abs(got[differ] - want[differ]).max(initial=0) / largest)
     return np.max(errors)
 
 
@@ -46,6 +51,8 @@ def count_nodes(path):
         graph = (
             SavedModel.FromString((path / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
         )
+    elif path.suffix == ".pbtxt":
+        graph = text_format.Parse(path.read_text(), tf.compat.v1.GraphDef())
     else:
         graph = tf.compat.v1.GraphDef.FromString(path.read_bytes())
     return len(graph.node) + sum(len(function.node_def) for function in graph.library.function)
@@ -71,9 +78,9 @@ def to_graph_def(case, scratch):
     return holds, before, after, f"{difference:.1e}"
 
 
-def there_and_back(case, scratch):
+def there_and_back(case, scratch, **options):
     tucano.convert(case.model, scratch / "exported")
-    tucano.convert(scratch / "exported", scratch / "again.tflite")
+    tucano.convert(scratch / "exported", scratch / "again.tflite", **options)
     return scratch / "again.tflite"
 
 
@@ -112,8 +119,15 @@ def layers(path):
     return found
 
 
+def scheme_of(model):
+    """None unless the model computes on integers."""
+    dtypes = (op.output.dtype for op in model.ops() if isinstance(op, ops.Affine))
+    return next((SCHEMES[dtype] for dtype in dtypes if dtype in SCHEMES), None)
+
+
 def quantized_round_trip(case, scratch):
-    before, after = layers(case.model), layers(there_and_back(case, scratch))
+    again = there_and_back(case, scratch, quantize=scheme_of(read_tflite(case.model)))
+    before, after = layers(case.model), layers(again)
     kept = [key for key in before if key in after and after[key].shape == before[key].shape]
     difference = max((np.abs(after[key] / before[key] - 1).max() for key in kept), default=np.inf)
     holds = len(kept) == len(before) and difference <= SCALE_TOLERANCE
@@ -126,7 +140,9 @@ def check_for(case):
     model = read_tflite(case.model)
     if any(isinstance(op, ops.StateTensor) for op in model.ops()):
         return None
-    return quantized_round_trip if any(op.is_quantized for op in model.ops()) else float_round_trip
+    if scheme_of(model):
+        return quantized_round_trip
+    return None if any(op.is_quantized for op in model.ops()) else float_round_trip
 
 
 def main(folder, pattern=""):
@@ -148,8 +164,8 @@ def main(folder, pattern=""):
             with tempfile.TemporaryDirectory() as scratch:
                 try:
                     holds, *figures = check(case, Path(scratch))
-                except TucanoError as refusal:
-                    holds, figures = False, ["", "", str(refusal).splitlines()[0]]
+                except (TucanoError, ValueError, tf.errors.OpError) as refusal:
+                    holds, figures = False, ["", "", " ".join(str(refusal).split())[:300]]
             failures += not holds
             print_row(case.name, *figures, "yes" if holds else "no")
     return int(failures > 0)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.support import random_array
+import tucano
+from tests.support import lite_ops, random_array
 from tests.support.export import check_export
 from tucano import ops
 
@@ -35,4 +36,7 @@ def test_post_processing(regular, classes):
         options = 5, classes, 3, 0.25, 0.5, 10.0, 10.0, 5.0, 5.0, 4, regular
         return b.add_all(ops.DetectionPostProcess(x, scores, anchors, *options))
 
-    check_export(build, random_array((1, 24, 4)), random_array((1, 24, 4), seed=2, low=0, high=1))
+    inputs = random_array((1, 24, 4)), random_array((1, 24, 4), seed=2, low=0, high=1)
+    graph_def = check_export(build, *inputs).SerializeToString()
+    again = tucano.convert(graph_def, to="tflite").data
+    assert lite_ops(again) == {"TFLite_Detection_PostProcess": 1}

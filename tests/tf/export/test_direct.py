@@ -188,6 +188,45 @@ def test_signal_ops():
     check_export(build, X, random_array((500, 2), low=-1, high=1))
 
 
+@pytest.mark.parametrize(
+    "dtype", ["bool", "int8", "uint8", "int16", "int32", "uint32", "int64", "float64", "complex64"]
+)
+def test_every_plain_type_that_a_kernel_runs(dtype):
+    def build(b, x, y):
+        c, pads = b.constant, b.constant([[0, 1], [1, 0], [0, 0]])
+        families = (ops.Unary, [x]), (ops.Binary, [x, y]), (ops.Reduction, [x, c([1])])
+        candidates = [
+            *(
+                cls.create(operands, {})
+                for family, operands in families
+                for cls in BUILTIN_OPS.values()
+                if issubclass(cls, family) and cls is not ops.Cast
+            ),
+            *(ops.Cast(x, DType.FLOAT32), ops.ArgMax(x, c(1)), ops.Cumsum(x, c(1)), ops.Where(x)),
+            *(
+                ops.TopK(x, c(2)),
+                ops.Pad(x, pads),
+                ops.MirrorPad(x, pads),
+                ops.Tile(x, c([1, 2, 1])),
+            ),
+            *(ops.Concatenation([x, y]), ops.Pack([x, y]), ops.Unpack(x, 2), ops.Split(c(0), x, 2)),
+            *(
+                ops.Gather(x, c([1], DType.INT16)),
+                ops.GatherNd(x, c([[1]])),
+                ops.Reverse(x, c([1])),
+            ),
+            *(ops.Transpose(x, c([1, 0, 2])), ops.Slice(x, c([0, 1, 0]), c([1, 1, 2]))),
+            *(ops.ScatterNd(c([[1], [0]]), x, c([3, 3, 4])), ops.MatrixDiag(x)),
+            *(ops.ReverseSequence(x, c([2, 3]), 1), ops.DynamicUpdateSlice(x, y, c([0, 0, 0]))),
+            *(ops.BroadcastTo(x, c([2, 2, 3, 4])), ops.SelectV2(c([True, False] * 2), x, y)),
+            ops.ResizeNearestNeighbor(b.reshape(x, [1, 2, 3, 4]), c([3, 2])),
+            ops.SpaceToBatch(x, c([3]), c([[0, 0]])),
+        ]
+        return [result for op in candidates if op.kernel.runs(x.type) for result in b.add_all(op)]
+
+    check_export(build, random_array((2, 3, 4), dtype), random_array((2, 3, 4), dtype, 1, low=1))
+
+
 def test_ops_that_have_no_builtin():
     def build(b, x):
         return [

@@ -204,6 +204,16 @@ def test_without_fake_quant_the_clamps_remain():
     np.testing.assert_allclose(actual, (run_tflite(data, [q])[0] + 128.0) / 255, atol=1 / 255)
 
 
+def test_fake_quant_from_training_can_be_left_out_too():
+    def build(b, x):
+        w = b.add(ops.FakeQuant(b.constant([0.4, 0.9, 5.0, -1.0]), 0.0, 3.0, 2))
+        return b.add(ops.FakeQuant(x, 0.0, 2.55)) * w
+
+    graph_def = export_graph_def(build_model(build, X), fake_quant=False)
+    expected = X.clip(0, 2.55) * np.float32([0, 1, 3, 0])
+    assert_close(next(run_graph_def(graph_def, [[X]], 1)), [expected])
+
+
 def test_a_variable_at_two_scales_is_refused():
     def build(b, x):
         handle = b.add(ops.VarHandle("v"))

@@ -17,7 +17,7 @@ from tucano.tf.export import (
     stablehlo,
 )
 from tucano.tf.export.control import inline_calls
-from tucano.tf.export.fake_quant import FAKE_QUANT_RULES
+from tucano.tf.export.fake_quant import fake_quant_node, without_fake_quant
 from tucano.tf.export.real_values import use_real_values
 from tucano.tf.export.resources import Resources, take_resources
 from tucano.tf.export.state import expose_state
@@ -50,8 +50,10 @@ def prepare(
     # Regions are read before their ops change, and weights move under their FakeQuant.
     if any(hasattr(kind, "has_regions") for kind in kinds):
         apply_rules(model, stablehlo.REGION_RULES)
+    if FakeQuant in kinds and not fake_quant:
+        apply_rules(model, [without_fake_quant])
     apply_rules(model, affine.TRAINING_RULES + rules if trainable else rules)
-    if FakeQuant in kinds:
-        apply_rules(model, FAKE_QUANT_RULES)
+    if FakeQuant in kinds and fake_quant:
+        apply_rules(model, [fake_quant_node])
     del model.notes[notes:]  # translating an op is no rewrite that a report should list
     return resources

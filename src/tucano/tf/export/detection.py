@@ -8,7 +8,8 @@ from tucano import ops
 from tucano.ir import DType, TensorType, Value
 from tucano.ops import Builder
 from tucano.rewrite import rule
-from tucano.tf.export.nodes import as_scalar, nodes, pinned
+from tucano.tf.attributes import FunctionName
+from tucano.tf.export.nodes import Implementation, as_scalar, nodes, pinned
 
 _COUNT = TensorType(DType.INT32, ())
 # TensorFlow takes anything smaller for zero.
@@ -82,8 +83,7 @@ def _suppress_in_loop(
 
 
 def _decoded_boxes(b: Builder, op: ops.DetectionPostProcess) -> Value:
-    anchors = op.anchors if op.anchors.constant is None else pinned(b, op.anchors.constant)
-    origins, sizes = b.split(anchors, 2, 1)
+    origins, sizes = b.split(op.anchors, 2, 1)
     centres = op.x[0, :, :2] / pinned(b, [op.y_scale, op.x_scale]) * sizes + origins
     halves = b.exp(op.x[0, :, 2:4] / pinned(b, [op.h_scale, op.w_scale])) * sizes * 0.5
     return b.concat([centres - halves, centres + halves], 1)
@@ -124,6 +124,14 @@ def _within_classes(
 
 @rule
 def detection_post_process(b: Builder, op: ops.DetectionPostProcess) -> list[Value]:
+    anchors = op.anchors if op.anchors.constant is None else pinned(b, op.anchors.constant)
+    types = [value.type for value in op.operands]
+    body = b.trace(lambda *xs: _post_process(b, op.create(xs, op.attributes)), types).graph
+    meaning = FunctionName(op.name, op.attributes)
+    return b.add_all(Implementation([op.x, op.scores, anchors], body, meaning))
+
+
+def _post_process(b: Builder, op: ops.DetectionPostProcess) -> list[Value]:
     boxes, scores = _decoded_boxes(b, op), op.scores[0, :, -op.num_classes :]
     scores = b.reshape(scores, [-1, op.num_classes])
     select = _within_classes if op.use_regular_nms else _across_classes
@@ -136,7 +144,7 @@ def detection_post_process(b: Builder, op: ops.DetectionPostProcess) -> list[Val
         b.select(real, best, 0),
     ]
     spare = op.max_detections * op.max_classes_per_detection - rows
-    padded = [b.pad(x, [[0, spare], [0, 0]][: x.rank]) for x in columns]
+    padded = [b.pad(x, [(0, spare), (0, 0)][: x.rank]) for x in columns]
     return [b.expand_dims(x, 0) for x in (*padded, b.cast(count, DType.FLOAT32))]
 
 

@@ -12,6 +12,7 @@ from tucano.ir.dims import plain_dims
 from tucano.tf.attributes import FunctionName
 from tucano.tf.export.direct import as_call
 from tucano.tf.export.names import Names, short_name
+from tucano.tf.export.nodes import Implementation
 from tucano.tf.export.resources import Resource, Resources, Table, Variable, identity
 from tucano.tf.graph import Node, Port
 from tucano.tf.op_defs import Argument, OpDef, find_op_def
@@ -45,6 +46,7 @@ class Function(NamedTuple):
     results: list[Edge]
     # The nodes that must run although no result depends on them.
     controls: list[str]
+    attributes: dict[str, Any]
 
 
 class Library:
@@ -106,6 +108,7 @@ class Emitter:
     def parameter(self, wish: str, type: TensorType, holds: TensorType | None = None) -> Edge:
         stem = "".join(c if c.isascii() and c.isalnum() else "_" for c in wish.lower())
         name = self.names.fresh(stem if stem[:1].isalpha() else f"arg_{stem}")
+        type = HANDLE if type.dtype is DType.RESOURCE else type  # a table's has one axis in TFLite
         self.parameters.append(Parameter(name, type, holds))
         return Edge((name, 0), type)
 
@@ -153,7 +156,7 @@ class Emitter:
                 self._edges.update(zip(op.outputs, self._emit_op(op), strict=True))
         return [self.edge(value, "output") for value in graph.outputs]
 
-    def function(self, wish: str, results: Sequence[Edge]) -> FunctionName:
+    def function(self, wish: str, results: Sequence[Edge], **attributes: Any) -> FunctionName:
         """Close this emitter's nodes into a function of the library."""
         results = [
             edge
@@ -162,7 +165,9 @@ class Emitter:
             for edge in results
         ]
         name = self.library.names.fresh(f"tucano_{wish}")
-        function = Function(name, self.parameters, self.nodes, results, self.last_effect)
+        function = Function(
+            name, self.parameters, self.nodes, results, self.last_effect, attributes
+        )
         self.library.functions.append(function)
         return FunctionName(name, {})
 
@@ -173,6 +178,8 @@ class Emitter:
             return self._emit_if(op)
         if isinstance(op, ops.While):
             return self._emit_while(op)
+        if isinstance(op, Implementation):
+            return self._emit_call(op)
         call = as_call(op)
         name = self._name(op, call.op)
         inputs = [self.edge(value, name) for value in call.inputs]
@@ -225,6 +232,17 @@ class Emitter:
             inner.parameters[own:] = [by_name[name] for name in names]
         return emitted, list(captured)
 
+    def _emit_call(self, op: Implementation) -> list[Edge]:
+        name, types = self._name(op, kind := "PartitionedCall"), [v.type for v in op.outputs]
+        ((body, results),), captured = self._nested([op.body])
+        function = body.function("call", results, _implements=op.implements)
+        return self._add_op(
+            op, name, kind, self._operands(op.xs, captured, name), types, {"f": function}
+        )
+
+    def _operands(self, values: list[Value], captured: list[Shared], user: str) -> list[Edge]:
+        return [*(self.edge(value, user) for value in values), *map(self.shared, captured)]
+
     def _emit_if(self, op: ops.If) -> list[Edge]:
         kind = "StatelessIf" if op.effect is Effect.NONE else "If"
         name, types = self._name(op, kind), [value.type for value in op.outputs]
@@ -234,7 +252,7 @@ class Emitter:
             "else_branch": other.function("else", else_results),
             "output_shapes": list(map(shape_attribute, types)),
         }
-        inputs = [*(self.edge(value, name) for value in op.operands), *map(self.shared, captured)]
+        inputs = self._operands(op.operands, captured, name)
         return self._add_op(op, name, kind, inputs, types, attributes)
 
     def _emit_while(self, op: ops.While) -> list[Edge]:
@@ -260,7 +278,7 @@ class Emitter:
             "output_shapes": list(map(shape_attribute, types)),
         }
         operands = [*[constant(0), constant(-1)][:counters], *op.xs]
-        inputs = [*(self.edge(value, name) for value in operands), *map(self.shared, captured)]
+        inputs = self._operands(operands, captured, name)
         outputs = self._add_op(op, name, kind, inputs, types, attributes)
         return outputs[counters : counters + len(op.outputs)]
 

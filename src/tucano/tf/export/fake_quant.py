@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from tucano.ir import Value
+from tucano.ir import DerivedTensor, Value
 from tucano.ops import Builder, FakeQuant
 from tucano.rewrite import rule
 from tucano.tf.export.nodes import node, pinned
 
 
 @rule
-def fake_quant(b: Builder, op: FakeQuant) -> Value:
+def fake_quant_node(b: Builder, op: FakeQuant) -> Value:
     grid = {"num_bits": op.num_bits, "narrow_range": op.narrow_range}
     if op.axis is None and op.min < op.max:  # type: ignore[operator]
         return node(b, "FakeQuantWithMinMaxArgs", [op.x], op.x.type, min=op.min, max=op.max, **grid)
@@ -31,4 +31,13 @@ def _swapped(b: Builder, x: Value, order: list[int]) -> Value:
     return node(b, "Transpose", [x, b.vector(order)], type)
 
 
-FAKE_QUANT_RULES = [fake_quant]
+@rule
+def without_fake_quant(b: Builder, op: FakeQuant) -> Value:
+    """Weights keep their rounded values, and activations their clamp."""
+    if (tensor := op.x.constant) is not None:
+        rounded = DerivedTensor(tensor.dtype, tensor.shape, op.evaluate, [tensor])
+        return b.constant(rounded, name=op.x.name)
+    grid = op.grid()
+    shape = () if op.axis is None else [-1] + [1] * (op.x.rank - 1 - op.axis)
+    low, high = (((step - grid.zero_point) * grid.scale).reshape(shape) for step in op.steps)
+    return b.clip(op.x, pinned(b, low), pinned(b, high))

@@ -23,7 +23,8 @@ def hashtable_lookup(b: Builder, op: ops.HashtableLookup) -> list[Value]:
     rows = [b.expand_dims(value, 0) for value in (op.keys, op.ids)]
     first, after = (node(b, name, rows, rows[1].type)[0] for name in ("LowerBound", "UpperBound"))
     hits = first < after
-    blank = b.fill([1, *b.dims(op.x)[1:]], b"" if op.x.dtype is DType.STRING else 0, op.x.dtype)
+    zero = b.constant(b"" if op.x.dtype is DType.STRING else 0, op.x.dtype)
+    blank = b.fill([1, *b.dims(op.x)[1:]], zero)
     places = b.select(hits, first, b.scalar(b.dim(op.x, 0)))
     # A node, so that the table stays the only weight.
     table = node(b, "ConcatV2", [op.x, blank, b.constant(0)], op.x.type.with_shape(None))

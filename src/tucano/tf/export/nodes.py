@@ -9,6 +9,21 @@ from typing import Any
 from tucano.errors import context
 from tucano.ir import DType, Graph, Model, Op, TensorType, Value, constant
 from tucano.ops import Builder, TfOp
+from tucano.ops.control import outer_types
+from tucano.tf.attributes import FunctionName
+
+
+class Implementation(Op):
+    """A call of a function that names the op it stands for, which converters can restore."""
+
+    xs: list[Value]
+    body: Graph
+    implements: FunctionName
+
+    folds = False
+
+    def infer(self) -> list[TensorType]:
+        return outer_types(self.body, self.xs)
 
 
 def node(b: Builder, op: str, inputs: Sequence[Value], type: TensorType, **attrs: Any) -> Value:

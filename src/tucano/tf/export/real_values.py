@@ -194,9 +194,7 @@ class RealValues:
     def _reinterpreted(self, b: Builder, value: Value, grid: TensorType) -> Value:
         """The real value that the same integers have on another grid."""
         if value.constant is not None:
-            per_tensor = not value.type.quantization or value.type.quantization.per_tensor
-            quantization = grid.quantization if per_tensor else value.type.quantization
-            return self._constant(b, value, quantization=quantization)
+            return self._constant(b, value, quantization=grid.quantization)
         if value.dtype.is_float:
             return _rescaled(b, value, self._stored[value], grid)
         return _dequantized(b, value, value.type.with_dtype(value.dtype, grid.quantization))

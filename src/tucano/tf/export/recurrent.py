@@ -52,7 +52,7 @@ def decompose(b: Builder, op: Cell, rounding: Rounding) -> Results:
         return _basic_lstm(b, op), {}
     assert isinstance(op, LstmBase | RnnBase)
     directions = _lstms(b, op, rounding) if isinstance(op, LstmBase) else _rnns(b, op, rounding)
-    results, updates = [], {}
+    results, updates = [], dict[Value, Value]()
     for index, direction in enumerate(directions):
         if isinstance(op, ops.Lstm | ops.Rnn):
             states = direction.step(direction.inputs, direction.states)

@@ -48,7 +48,7 @@ def blocks_of_one(b: Builder, op: ops.BlockShuffle) -> Value | None:
 def padded_rfft(b: Builder, op: ops.Rfft2D) -> Value:
     """TensorFlow's op crops its input, but does not pad it."""
     missing = [b.maximum(op.lengths[i] - b.dim(op.x, i - 2), 0) for i in (0, 1)]
-    x = b.pad(op.x, [*[[0, 0]] * (op.x.rank - 2), *([0, amount] for amount in missing)])
+    x = b.pad(op.x, [*[(0, 0)] * (op.x.rank - 2), *((0, amount) for amount in missing)])
     return node(b, "RFFT2D", [x, op.lengths], op.output.type)
 
 

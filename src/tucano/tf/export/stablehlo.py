@@ -35,7 +35,8 @@ def _combine(b: Builder, kind: type[ops.StableHloElementwise], x: Value, y: Valu
         return node(b, "LeftShift", [x, y], x.type)
     if kind is ops.StableHloAnd:
         return x & y if x.dtype is DType.BOOL else node(b, "BitwiseAnd", [x, y], x.type)
-    return b.binary(_COMBINERS[kind][1 if x.dtype is DType.BOOL else 0], x, y)
+    on_numbers, on_bools, _ = _COMBINERS[kind]
+    return b.binary(on_bools if x.dtype is DType.BOOL else on_numbers, x, y)
 
 
 def _reducing(kind: type[ops.StableHloElementwise], dtype: DType) -> type[ops.StableHloElementwise]:

@@ -85,6 +85,7 @@ def _fill_function(proto: FunctionDef, function: Function) -> None:
         _fill_argument(signature.input_arg.add(), parameter.name, parameter.type, parameter.holds)
     shapes = [shape_attribute(parameter.type) for parameter in function.parameters]
     set_attribute(proto.attr["_input_shapes"], shapes, "list(shape)")
+    set_attributes(proto.attr, function.attributes)
     for node in function.nodes:
         fill_node(proto.node_def.add(), node, refer)
     stem = "result"
