@@ -124,7 +124,7 @@ def convert(
         collector_paused(),
         model_file(source) as path,
         _output(destination, format) as out,
-        context(file=path if isinstance(source, str | os.PathLike) else None),
+        context(file=path),
     ):
         read = read_source(path, options)
         model, before = read.model, summarize(read.model, read.format, path, read.operators)

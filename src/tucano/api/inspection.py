@@ -59,8 +59,9 @@ def _unsupported(source: Source) -> list[str]:
 
     with stage("legalize"):
         optimize(source.model)
-        legalize(source.model, Target(), final=False)
-        return [str(problem) for problem in unsupported(source.model, Target())]
+        if not (problems := unsupported(source.model, Target())):
+            legalize(source.model, Target())  # so that the page shows what would be written
+        return list(map(str, problems))
 
 
 def _command(source: Source, info: ModelInfo) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tucano.api.formats import source_format
 from tucano.api.pipeline import stage
-from tucano.errors import UsageError, context
+from tucano.errors import TucanoError, UsageError, context
 from tucano.ir import Model
 from tucano.tf.options import ImportOptions
 
@@ -86,7 +86,12 @@ def model_file(source: object) -> Iterator[Path]:
             from tucano.keras.live import save_live_object
 
             save_live_object(source, path)
-        yield path
+        try:
+            yield path
+        except TucanoError as error:
+            if str(error.file).startswith(folder):  # a name that would mean nothing to the user
+                error.file = None
+            raise
 
 
 def read_source(path: Path, options: ImportOptions) -> Source:

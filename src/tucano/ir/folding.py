@@ -66,7 +66,7 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Tensor] | None:
                 ArrayTensor(np.array(result, order="C"), type.dtype)
                 for result, type in zip(results, types, strict=True)
             ]
-    except (ArithmeticError, IndexError, ValueError, NotImplementedError):
+    except (ArithmeticError, IndexError, ValueError, TypeError, NotImplementedError):
         return None  # it may be in a branch that never runs; if not, the runtime reports it
 
 

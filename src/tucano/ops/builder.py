@@ -97,8 +97,8 @@ class Builder(GraphBuilder):
         return self.add(shape.ShapeOf(x))
 
     def dim(self, x: Value, axis: int) -> Size:
-        size = x.shape[axis]
-        return size if isinstance(size, int) else self.index(self.shape_of(x), axis % x.rank)
+        size = x.shape[axis := normalize_axis(axis, x.rank)]
+        return size if isinstance(size, int) else self.index(self.shape_of(x), axis)
 
     def dims(self, x: Value) -> list[Size]:
         return [self.dim(x, axis) for axis in range(x.rank)]
@@ -159,7 +159,7 @@ class Builder(GraphBuilder):
 
     def move_axis(self, x: Value, source: int, target: int) -> Value:
         order = list(range(x.rank))
-        order.insert(target % x.rank, order.pop(source))
+        order.insert(normalize_axis(target, x.rank), order.pop(normalize_axis(source, x.rank)))
         return self.transpose(x, order)
 
     def tflite_weights(self, weights: Value, layout: WeightLayout) -> Value:

@@ -90,7 +90,9 @@ class IntegerBuilder(Copier):
             copy = copy.producer.x
         if (copy.dtype, copy.type.quantization) == (type.dtype, grid):
             return copy
-        return b.add(ops.Quantize(copy) if grid else ops.Dequantize(copy), type)
+        op = ops.Quantize(copy) if grid else ops.Dequantize(copy)
+        op.origins = (f"{value.label}/{type.dtype}",)
+        return b.add(op, type)
 
     def _quantized(self, b: Builder, value: Value) -> Value:
         return self._as(b, value, self._dtype, self._grid(value))

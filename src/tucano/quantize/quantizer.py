@@ -131,6 +131,11 @@ class Quantizer:
             variants[method] = self._build(selection, ranges, peaks, statistics) or first
 
         outputs = [value for signature in model.signatures for value in signature.graph.outputs]
+        # Confident probabilities hide errors that the logits under them still show.
+        squashed = [
+            y.producer for y in outputs if isinstance(y.producer, ops.Softmax | ops.Logistic)
+        ]
+        outputs += [op.x for op in squashed if op.x.producer]
         each = sum(s.count * len(s.low) for s in statistics.values()) / len(calibration.samples)
         count = min(
             max(int(_COMPARED_ACTIVATIONS / max(each, 1)), _COMPARED_SAMPLES[0]),

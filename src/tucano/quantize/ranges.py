@@ -143,9 +143,11 @@ class Ranges:
     def _useful_to(self, user: Op, value: Value) -> Range:
         limit = _SATURATION.get(type(user), (np.inf, np.inf))[self.dtype is DType.INT16]
         if isinstance(user, ops.Softmax):
-            known = value in self._statistics and user.beta > 0
-            peak = self._statistics[value].lowest_peak if known else np.inf
-            return peak - limit / user.beta if np.isfinite(peak) else -np.inf, np.inf
+            seen = self._statistics.get(value)
+            if seen is None or user.beta <= 0 or not np.isfinite(seen.lowest_peak):
+                return -np.inf, np.inf
+            # Unseen rows are less confident, so their peaks may be as much lower again.
+            return 2 * seen.lowest_peak - seen.extremes()[1] - limit / user.beta, np.inf
         if isinstance(user, ops.Add) and all(type(x) is ops.Softmax for x in user.output.users):
             other = self._seen_range(user.y if value is user.x else user.x)
             return self._useful_range(user.output)[0] - (other[1] if other else np.inf), np.inf

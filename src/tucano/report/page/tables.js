@@ -5,7 +5,7 @@ const byName = new Map(operators.flatMap((node) => [...node.origins, node.name].
 
 function link(name) {
   const node = byName.get(name);
-  return node ? html("a", { title: name, click: () => reveal(node) }, tail(name, 40)) : html("div", {}, tail(name, 40));
+  return node ? html("a", { title: name, click: () => reveal(node) }, tail(name, 32)) : html("div", {}, tail(name, 32));
 }
 
 function costs(nodes) {
@@ -55,7 +55,8 @@ fill(byId("facts"), {}, [
     tile(operators.length.toLocaleString("en"), "operators"),
     tile(amount(totals.bytes, "B"), "of constants"),
     tile(amount(totals.multiplyAdds), "multiply-adds"),
-    tile(`${facts.runtime.release}+`, facts.runtime.culprit ? `runtime, for ${facts.runtime.culprit}` : "runtime")),
+    tile(`${facts.runtime.release}+`, "runtime")),
+  facts.runtime.culprit ? html("p", {}, `That runtime is needed for ${facts.runtime.culprit}.`) : [],
 ]);
 section("Inputs and outputs", table(["signature", "", "name", "type"], facts.interface));
 

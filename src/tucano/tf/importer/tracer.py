@@ -22,7 +22,7 @@ from tucano.tf.options import ImportOptions
 DEEPEST_CALLS = 64
 MOST_NODES = 5_000_000
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
-_V1_CONTROL_FLOW = frozenset(
+V1_CONTROL_FLOW = frozenset(
     prefix + op
     for prefix in ("", "Ref")
     for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration")
@@ -114,7 +114,7 @@ class Tracer:
 
     def prepare(self, body: Body) -> TracedFunction:
         body = prune(body)
-        if not _V1_CONTROL_FLOW.isdisjoint(node.op for node in body.nodes.values()):
+        if not V1_CONTROL_FLOW.isdisjoint(node.op for node in body.nodes.values()):
             from tucano.tf.structure.control_flow import structure_control_flow
 
             body = prune(structure_control_flow(body))

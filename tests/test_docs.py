@@ -1,0 +1,57 @@
+import re
+import runpy
+import shlex
+import shutil
+
+import pytest
+
+from tests.support.command import ROOT, succeeds
+from tucano.cli.parser import make_parser
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))],
+    ids=lambda p: p.name,
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    """A Python example that starts with a comment naming a file is also saved under that name."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {}
+    for number, (language, code) in enumerate(EXAMPLE.findall(page.read_text("utf-8"))):
+        if language == "console":
+            for line in re.findall(r"^\$ tucano (.*)", code.replace("\\\n", " "), re.MULTILINE):
+                assert succeeds(*shlex.split(line, comments=True))
+        else:
+            named = re.match(r"# (\w+\.py)\n", code)
+            file = tmp_path / (named[1] if named else f"example{number}.py")
+            file.write_text(code, "utf-8")
+            names = runpy.run_path(str(file), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert heading in [title.lower().replace(" ", "-") for title in titles]
+
+
+def test_the_page_of_supported_ops_is_current():
+    generator = runpy.run_path(str(ROOT / "tools" / "generate_supported_ops.py"))
+    assert generator["PAGE"].read_text("utf-8") == generator["page"]()
+
+
+def test_the_reference_has_every_flag():
+    commands = make_parser()._subparsers._group_actions[0].choices.values()
+    flags = {flag for parser in commands for flag in parser._option_string_actions}
+    documented = re.findall(r"-[-\w]+", (ROOT / "docs" / "reference.md").read_text("utf-8"))
+    assert flags - set(documented) == {"-h", "--help"}

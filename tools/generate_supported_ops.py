@@ -1,0 +1,55 @@
+"""Writes docs/supported-ops.md from the registries: `python tools/generate_supported_ops.py`."""
+
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+from tucano.ir import BUILTIN_OPS, CUSTOM_OPS
+from tucano.legalize import APPROXIMATIONS
+from tucano.tf.importer.tracer import CALLS, V1_CONTROL_FLOW
+from tucano.tf.lower.registry import all_lowerings
+
+PAGE = Path(__file__).parents[1] / "docs" / "supported-ops.md"
+
+INTRODUCTION = """\
+# Supported ops
+
+`tools/generate_supported_ops.py` writes this page. `tucano inspect MODEL` tells which of a model's
+nodes would not convert; [limits](limits.md) lists the variants of these ops that are refused.
+"""
+
+
+def names(items):
+    return ", ".join(sorted(items))
+
+
+def page():
+    lowerings = all_lowerings()
+    families, errors = defaultdict(list), defaultdict(list)
+    for op, lowering in lowerings.items():
+        families[lowering.function.__module__.rpartition(".")[2].replace("_", " ")].append(op)
+        if lowering.error:
+            errors[lowering.error].append(op)
+    families["calls and v1 control flow"] = [*CALLS, *V1_CONTROL_FLOW]
+    for op, error in APPROXIMATIONS.items():
+        errors[error].append(op)
+    count = len({op for ops in families.values() for op in ops})
+    return "\n".join(
+        [
+            INTRODUCTION,
+            f"## TensorFlow ops\n\nThese {count} become builtins that stock LiteRT runs.\n",
+            "| family | ops |\n|---|---|",
+            *(f"| {family} | {names(ops)} |" for family, ops in sorted(families.items())),
+            "\n## Approximations\n\nThe other ops are exact, up to float32 rounding.\n",
+            "| ops | largest error |\n|---|---|",
+            *sorted(f"| {names(ops)} | {error} |" for error, ops in errors.items()),
+            "\n## LiteRT operators\n",
+            "These are read, optimized, written and [exported](export.md). Any other passes from",
+            ".tflite to .tflite untouched.\n",
+            textwrap.fill(names([*BUILTIN_OPS, *CUSTOM_OPS]), 100) + "\n",
+        ]
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
