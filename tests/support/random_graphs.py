@@ -139,9 +139,16 @@ class RandomGraph:
 
     def step_sandwich(self, x, shape):
         """A few steps between a change of layout and its inverse."""
-        order = self.rng.permutation(len(shape))
-        flatten = self.chance(0.3)
-        y = self.f.reshape(x, [-1]) if flatten else self.f.transpose(x, order.tolist())
+        order, axis = self.rng.permutation(len(shape)), int(self.rng.integers(len(shape)))
+        kind = self.pick(["flatten", "transpose", "transpose", "squeeze"])
+        if kind == "squeeze" and len(shape) > 1:
+            y = self.f.squeeze(self.f.max(self.f.tanh(x), [axis], True) - 1.0, axis)
+        else:
+            y = (
+                self.f.reshape(x, [-1])
+                if kind == "flatten"
+                else self.f.transpose(x, order.tolist())
+            )
         flat = self.f.shape(y)
         steps = [self.step_constant, self.step_unary, self.step_pair, self.step_activation]
         steps += [self.step_pad, self.step_slice, self.step_reduce, self.step_split, self.step_join]
@@ -149,7 +156,9 @@ class RandomGraph:
             result = self.pick(steps)(y, self.f.shape(y))
             if result is not None and len(self.f.shape(result)) == len(flat):
                 y = result
-        if flatten:
+        if kind == "squeeze" and len(shape) > 1:
+            return self.f.expand_dims(y, axis)
+        if kind == "flatten":
             return self.f.reshape(y, [d or -1 for d in shape]) if self.f.shape(y) == flat else y
         return self.f.transpose(y, np.argsort(order).tolist())
 

@@ -85,6 +85,20 @@ def test_ops_between_inverse_reshapes_move_out(open_axes):
     assert counts == {"LOGISTIC": 1, "MUL": 1, "ADD": 1}
 
 
+@pytest.mark.parametrize("open_axes", [[], [0, 1]])
+def test_residual_network_of_sequences_stays_one_of_images(open_axes):
+    def network(b, x):
+        x = b.tanh(x)
+        for _ in range(3):
+            row = b.expand_dims(b.pad(x, [(0, 0), (2, 0), (0, 0)]), 1)
+            y = b.squeeze(conv(b, row, (1, 3)), 1)
+            x = b.maximum(*b.split(b.concat([x, y], -1), 2, 2))[:, :, ::-1]
+        return b.mean(x, 1)
+
+    counts = check_optimized(network, (2, 5, 4), open_axes=open_axes)
+    assert counts["RESHAPE"] + counts["EXPAND_DIMS"] + counts["SQUEEZE"] == 1
+
+
 def test_constant_that_fits_only_the_outer_shape_holds_the_reshapes():
     def function(b, x):
         return b.reshape(b.reshape(x, [3, 2]) * np.float32([1, 2]), [2, 3])

@@ -19,10 +19,6 @@ def flatten(b, x):
     return raw_reshape(b, x, [b.dim(x, 0), 12])
 
 
-def pad_as_sequence(b, x, margins):
-    return b.expand_dims(b.pad(b.squeeze(x, 1), margins), 1)
-
-
 CASES = [
     case(r.merge_reshapes, lambda b, x: b.reshape(b.reshape(x, [-1]), [-1, 2]), X, gives="RESHAPE"),
     case(
@@ -80,17 +76,6 @@ CASES = [
         r.merge_transpositions,
         lambda b, x: b.transpose(b.reshape(b.transpose(x, [0, 2, 1]), X), [0, 2, 1]),
         X,
-    ),
-    case(
-        r.pad_without_reshaping,
-        lambda b, x: pad_as_sequence(b, x, [(0, 0), (2, 0), (0, 1)]),
-        (2, 1, 3, 4),
-        gives="PAD",
-    ),
-    case(
-        r.pad_without_reshaping,
-        lambda b, x: pad_as_sequence(b, x, [(1, 0), (2, 0), (0, 0)]),
-        (1, 1, 3, 4),
     ),
     case(r.reshape_by_reducing, lambda b, x: b.expand_dims(b.sum(x, 1) + 2, 1), X, gives="SUM ADD"),
     case(

@@ -18,6 +18,7 @@ from tucano.transforms.matching import (
     replayed,
     sole_producer,
     steps_on_each_element,
+    unit_axes,
 )
 
 Margins = Sequence[tuple[Dim, Dim]]
@@ -25,12 +26,8 @@ Margins = Sequence[tuple[Dim, Dim]]
 
 def _unit_axis(view: Op | None) -> int | None:
     """The spatial axis of size one that turns sequences into images, if the op adds it."""
-    if not isinstance(view, View) or not only_moves(view):
-        return None
-    before, after = view.x.type.shape, view.output.type.shape
-    if before is None or len(before) != 3:
-        return None
-    return next((a for a in (1, 2) if after == (*before[:a], 1, *before[a:])), None)
+    axes = unit_axes(view, added=True)
+    return next((a for a in axes if a in (1, 2) and view and view.output.rank == 4), None)
 
 
 def _pads_as_same(window: ops.Window, sizes: Sequence[Dim], margins: Margins) -> bool:
@@ -98,10 +95,8 @@ def recognize_dilated_convolution(b: Builder, op: ops.BatchToSpace) -> Value | S
     block, paddings, crops = op.block_shape.ints, pairs(split.margins), pairs(op.margins)
     if not (block and paddings and crops) or block != split.block_shape.ints:
         return None
-    if squeeze is not None:
-        full = conv.output.type.shape
-        if axis is None or full is None or x.type.shape != full[:axis] + full[axis + 1 :]:
-            return None
+    if squeeze is not None and axis not in unit_axes(squeeze, added=False):
+        return None
     if conv.strides != (1, 1) or conv.padding is not Padding.VALID:
         return Skip("the convolution has a stride or a padding of its own")
     margins = [(p - c, q - d) for (p, q), (c, d) in zip(paddings, crops, strict=True)]

@@ -6,13 +6,30 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tucano import ops
 from tucano.ir import Op, Shape, Value
 from tucano.ir.dims import normalize_axis, product
 from tucano.ops import Builder
-from tucano.transforms.matching import View, constant_sizes, reshaped
+from tucano.transforms.matching import View, constant_sizes, reshaped, unit_axes
 
 _PORTABLE_RANK = 4
+_KNOWS_AXES = (
+    ops.Concatenation,
+    ops.Split,
+    ops.SplitV,
+    ops.Padder,
+    ops.Tile,
+    ops.Reverse,
+    ops.Slice,
+    ops.StridedSlice,
+    ops.Reduction,
+    ops.ArgReduction,
+    ops.Normalization,
+)
+# The operands that have an entry for each axis, and the entry that leaves a size of one alone.
+_FOR_A_UNIT_AXIS = {"paddings": 0, "multiples": 1, "begin": 0, "size": 1, "end": 1, "strides": 1}
 
 
 class Change:
@@ -32,7 +49,9 @@ class Change:
 
     def merges_with(self, op: Op | None, value: Value) -> bool:
         """Whether changing the layout of the value, and this op next to it, make one op."""
-        raise NotImplementedError
+        if not isinstance(op, View):
+            return False
+        return op.output is value or (op.x is value and bool(constant_sizes(op.output.type.shape)))
 
     def can_undo(self) -> bool:
         return True
@@ -80,7 +99,10 @@ def change_of(op: Op | None) -> Change | None:
         return None
     if any(value.constant is None for value in op.operands[1:]):
         return None
-    return Transposition(op.order or []) if isinstance(op, ops.Transpose) else Reshaping(op)
+    if isinstance(op, ops.Transpose):
+        return Transposition(op.order or [])
+    axes = unit_axes(op, added=False) if op.x.rank <= _PORTABLE_RANK else []
+    return Squeezing(axes[-1], op.x.rank) if axes else Reshaping(op)
 
 
 def _is_simple(op: Op) -> bool:
@@ -91,11 +113,13 @@ def _is_simple(op: Op) -> bool:
     return plain and all(kernel.runs(value.type) for value in values)
 
 
-class Transposition(Change):
-    def __init__(self, order: Sequence[int]) -> None:
+class AxisChange(Change):
+    """Each axis of the outer layout is one of the inner: `order` says which."""
+
+    def __init__(self, order: Sequence[int], inner_rank: int) -> None:
         self.order = list(order)
-        self.inverse = sorted(range(len(order)), key=self.order.__getitem__)
-        self.key = tuple(order)
+        self.inner_rank = inner_rank
+        self.key = *order, inner_rank
 
     def admits(self, op: Op) -> bool:
         if not (op.elementwise or isinstance(op, _KNOWS_AXES)) or not _is_simple(op):
@@ -112,15 +136,49 @@ class Transposition(Change):
         if isinstance(op, ops.Reverse):
             return len(op.axes.ints or ()) == 1  # several may no longer be adjacent
         if isinstance(op, ops.Normalization):
-            return self.order[-1] == rank - 1
+            return self.order[-1] == self.inner_rank - 1
         if isinstance(op, ops.StridedSlice):
             masks = op.ellipsis_mask | op.new_axis_mask | op.shrink_axis_mask
             return not masks and op.begin.shape == (rank,)
         if isinstance(op, ops.Reduction | ops.ArgReduction) and not self.keeps_layout(op):
             gone = self._inner_axes(op.operands[1])
             kept = [axis for axis in self.order if axis not in gone]
-            return kept == sorted(kept)
+            return kept == sorted(kept) and (rank == self.inner_rank or "axes" in op.fields)
         return True
+
+    def _inner_axes(self, axes: Value) -> list[int]:
+        return [self.order[normalize_axis(axis, len(self.order))] for axis in axes.ints or ()]
+
+    def _padded(self, b: Builder, value: Value) -> Value:
+        """A constant with the leading axes that broadcasting would give it."""
+        return b.expand_dims(value, *[0] * (len(self.order) - value.rank))
+
+    def _fields(self, b: Builder, op: Op) -> dict[str, Any]:
+        if isinstance(op, ops.Concatenation):
+            return {"axis": self.order[op.axis]}
+        fields: dict[str, Any] = {}
+        if isinstance(op, ops.Split | ops.SplitV | ops.ArgReduction):
+            fields["axis"] = b.constant(self._inner_axes(op.axis)[0])
+        if isinstance(op, ops.Reduction | ops.Reverse):
+            unseen = [] if self.keeps_layout(op) else set(range(self.inner_rank)) - set(self.order)
+            fields["axes"] = b.vector(sorted([*self._inner_axes(op.axes), *unseen]))
+        for name in _FOR_A_UNIT_AXIS.keys() & op.fields.keys():
+            outer = getattr(op, name).array
+            inner = np.full(
+                (self.inner_rank, *outer.shape[1:]), _FOR_A_UNIT_AXIS[name], outer.dtype
+            )
+            inner[self.order] = outer
+            fields[name] = b.constant(inner)
+        for name in op.fields.keys() & {"begin_mask", "end_mask"}:
+            mask = getattr(op, name)
+            fields[name] = sum((mask >> i & 1) << axis for i, axis in enumerate(self.order))
+        return fields
+
+
+class Transposition(AxisChange):
+    def __init__(self, order: Sequence[int]) -> None:
+        super().__init__(order, len(order))
+        self.inverse = sorted(range(len(order)), key=self.order.__getitem__)
 
     def applied_by(self, op: Op | None) -> bool:
         return isinstance(op, ops.Transpose) and not op.is_quantized and op.order == self.order
@@ -132,47 +190,34 @@ class Transposition(Change):
         if isinstance(op, ops.Transpose):
             return op.permutation.constant is not None
         moved = [axis for axis in self.inverse if value.shape[axis] != 1]
-        return isinstance(op, View) and moved == sorted(moved)
+        return moved == sorted(moved) and super().merges_with(op, value)
 
     def apply(self, b: Builder, value: Value, shape: Shape) -> Value:
         return b.add(ops.Transpose(value, b.vector(self.order)), value.type.with_shape(shape))
 
     def _undo(self, b: Builder, value: Value) -> Value:
-        if value.rank < len(self.order):
-            value = b.expand_dims(value, *[0] * (len(self.order) - value.rank))
-        return b.add(ops.Transpose(value, b.vector(self.inverse)))
-
-    def _inner_axes(self, axes: Value) -> list[int]:
-        return [self.order[normalize_axis(axis, len(self.order))] for axis in axes.ints or ()]
-
-    def _fields(self, b: Builder, op: Op) -> dict[str, Any]:
-        if isinstance(op, ops.Concatenation):
-            return {"axis": self.order[op.axis]}
-        fields: dict[str, Any] = {}
-        for name in set(op.fields) & {"axis", "axes"}:
-            axes = getattr(op, name)
-            fields[name] = b.reshape(b.vector(self._inner_axes(axes)), axes.shape)
-        for name in set(op.fields) & {"paddings", "multiples", "begin", "size", "end", "strides"}:
-            fields[name] = b.constant(getattr(op, name).array[self.inverse])
-        for name in set(op.fields) & {"begin_mask", "end_mask"}:
-            mask = getattr(op, name)
-            fields[name] = sum((mask >> outer & 1) << i for i, outer in enumerate(self.inverse))
-        return fields
+        return b.add(ops.Transpose(self._padded(b, value), b.vector(self.inverse)))
 
 
-_KNOWS_AXES = (
-    ops.Concatenation,
-    ops.Split,
-    ops.SplitV,
-    ops.Padder,
-    ops.Tile,
-    ops.Reverse,
-    ops.Slice,
-    ops.StridedSlice,
-    ops.Reduction,
-    ops.ArgReduction,
-    ops.Normalization,
-)
+class Squeezing(AxisChange):
+    """As between 1-D convolutions, which run on images of one row."""
+
+    def __init__(self, axis: int, inner_rank: int) -> None:
+        super().__init__([a for a in range(inner_rank) if a != axis], inner_rank)
+        self.axis = axis
+
+    def applied_by(self, op: Op | None) -> bool:
+        squeezes = self.axis in unit_axes(op, added=False)
+        return squeezes and op is not None and op.data.rank == self.inner_rank
+
+    def undone_by(self, op: Op) -> bool:
+        return self.axis in unit_axes(op, added=True) and op.output.rank == self.inner_rank
+
+    def apply(self, b: Builder, value: Value, shape: Shape) -> Value:
+        return b.squeeze(value, self.axis)
+
+    def _undo(self, b: Builder, value: Value) -> Value:
+        return b.expand_dims(self._padded(b, value), self.axis)
 
 
 class Reshaping(Change):
@@ -220,11 +265,6 @@ class Reshaping(Change):
 
     def undone_by(self, op: Op) -> bool:
         return self._is_view(op, self.outer, self.inner)
-
-    def merges_with(self, op: Op | None, value: Value) -> bool:
-        if not isinstance(op, View):
-            return False
-        return op.output is value or (op.x is value and bool(constant_sizes(op.output.type.shape)))
 
     def can_undo(self) -> bool:
         return constant_sizes(self.inner) is not None

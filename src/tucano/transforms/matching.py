@@ -107,6 +107,22 @@ def only_moves(op: Op) -> bool:
     return all(value.type.quantization == quantization for value in op.outputs)
 
 
+def unit_axes(op: Op | None, *, added: bool) -> list[int]:
+    """If all that the op does is to add, or to drop, one axis of size one: which that may be."""
+    if not isinstance(op, View) or not only_moves(op):
+        return []
+    before, after = op.x.type.shape, op.output.type.shape
+    if before is None or after is None or len(after) - len(before) != (1 if added else -1):
+        return []
+    short, long = (before, after) if added else (after, before)
+    axes = [a for a, dim in enumerate(long) if dim == 1 and short == long[:a] + long[a + 1 :]]
+    # Equal sizes do not always have the same symbol.
+    if not axes and isinstance(op, ops.Squeeze | ops.ExpandDims):
+        named = op.squeeze_dims if isinstance(op, ops.Squeeze) else op.axis.ints
+        return [axis % len(long) for axis in named or ()][:1]
+    return axes
+
+
 def constant_sizes(shape: Shape | None) -> list[int] | None:
     """The constant operand with which a Reshape gives this shape, if there is one."""
     if shape is None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from tucano import ops
 from tucano.ir import Dim, Op, Shape, Value
 from tucano.ops import Builder
@@ -25,6 +23,7 @@ from tucano.transforms.matching import (
     sole_producer,
     split_constant,
     steps_on_each_element,
+    unit_axes,
 )
 
 _LONGEST_CHAIN = 4
@@ -39,6 +38,8 @@ def merge_reshapes(b: Builder, op: View) -> Value | None:
     inner = op.x.producer
     if not isinstance(inner, View) or not (only_moves(op) and only_moves(inner)):
         return None
+    if set(unit_axes(inner, added=False)) & set(unit_axes(op, added=True)):
+        return inner.x
     if (result := reshaped(b, inner.x, op.output.type.shape)) is not None:
         return result
     return rebuilt(b, op, x=inner.x) if isinstance(op, ops.Reshape) else None
@@ -114,25 +115,6 @@ def merge_transpositions(b: Builder, op: ops.Transpose | View) -> Value | None:
 
 
 @rule
-def pad_without_reshaping(b: Builder, op: View) -> Value | None:
-    """expand_dims(pad(squeeze(x)))  ->  pad(x), as between two 1-D convolutions."""
-    if not isinstance(op.x.producer, ops.Padder) or _source_axes(op) is None:
-        return None
-    pad = sole_producer(op.x)
-    if not isinstance(pad, ops.Padder) or not isinstance(view := pad.x.producer, View):
-        return None
-    if (axes := _source_axes(view)) is None or (amounts := pad.paddings.array) is None:
-        return None
-    is_long = [dim != 1 for dim in pad.x.shape]
-    if view.is_quantized or amounts[np.logical_not(is_long)].any():
-        return None
-    moved = np.zeros((view.x.rank, 2), amounts.dtype)
-    moved[axes] = amounts[is_long]
-    result = b.add(pad.replaced(x=view.x, paddings=b.constant(moved)))
-    return result if has_type_of(result, op.output) else None
-
-
-@rule
 def reshape_by_reducing(b: Builder, op: View) -> Value | None:
     """A reshape that adds or drops the reduced axes becomes the reduction's `keep_dims`."""
     x, steps = steps_on_each_element(op.x, most_rank=0)
@@ -185,7 +167,6 @@ RULES = [
     merge_reshapes,
     drop_shape_computation,
     merge_transpositions,
-    pad_without_reshaping,
     reshape_by_reducing,
     move_next_to_fusing_op,
 ]

@@ -85,9 +85,8 @@ def _operand_key(value: Value) -> Hashable:
     tensor = value.constant
     if tensor is None:
         return value
-    if tensor.dtype is not DType.STRING:
-        if isinstance(tensor, SplatTensor):
-            return value.type, tensor.element.tobytes()
-        if tensor.size <= _MOST_ELEMENTS_COMPARED:
-            return value.type, tensor.numpy().tobytes()
+    if tensor.dtype is not DType.STRING and tensor.size <= _MOST_ELEMENTS_COMPARED:
+        return value.type, tensor.numpy().tobytes()
+    if isinstance(tensor, SplatTensor):
+        return value.type, tensor.element.item()
     return value.type, tensor
