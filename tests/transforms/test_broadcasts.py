@@ -12,6 +12,21 @@ from tucano.transforms import broadcasts as r
 
 X = (2, 3)
 CASES = [
+    case(r.drop_broadcast, lambda b, x, y: x + y[None], X, (3,), gives="ADD"),
+    case(
+        r.drop_broadcast,
+        lambda b, x: x - b.reshape(b.mean(x, [0, 2]), [3, 1]),
+        (2, 3, 4),
+        gives="MEAN SUB",
+    ),
+    case(
+        r.drop_broadcast,
+        lambda b, x: x * b.full_like(x[:, 0], 2)[:, None],
+        X,
+        gives="MUL",
+        open_axes=[0],
+    ),
+    case(r.drop_broadcast, lambda b, x, y: [x + y[None, None], x + y[:, None]], (3, 3), (3,)),
     case(r.drop_broadcast, lambda b, x, y: x + b.broadcast_to(y, b.dims(x)), X, (3,), gives="ADD"),
     case(r.drop_broadcast, lambda b, x, y: x < b.tile(y, [1, 3]), X, (2, 1), gives="LESS"),
     case(r.drop_broadcast, lambda b, x: x * b.full_like(x, 2), X, gives="MUL", open_axes=[0]),

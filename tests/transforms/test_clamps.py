@@ -16,6 +16,8 @@ from tucano.transforms import clamps as r
 
 X, IMAGE = (4, 5), (1, 5, 5, 2)
 CASES = [
+    case(r.apply_floor_first, lambda b, x: b.clip(x * 3, 0, 1), X, gives="MUL MINIMUM"),
+    case(r.apply_floor_first, lambda b, x: b.clip(x * 3, 0, -1), X),
     case(r.fuse_activation, lambda b, x: b.relu(conv(b, x)), IMAGE, gives="CONV_2D"),
     case(r.fuse_activation, lambda b, x: b.minimum(b.relu(x * 3), 6), X, gives="MUL"),
     case(r.fuse_activation, lambda b, x: b.relu(b.mean(b.square(x), 1)), X, gives="SQUARE MEAN"),

@@ -29,6 +29,10 @@ def pool(b, x):
     return b.add(ops.MaxPool2D(x, 3, 3))
 
 
+def pool1d(b, x, width):
+    return b.squeeze(b.add(ops.AveragePool2D(x[:, :, None], 3, width, Padding.SAME, 2)), 2)
+
+
 def dilated(layer, rates, margin, extra_crop=0):
     """As TensorFlow writes it: pad up to a multiple of the rate, and crop that again."""
 
@@ -47,6 +51,13 @@ def dilated(layer, rates, margin, extra_crop=0):
 
 DILATE = r.recognize_dilated_convolution
 CASES = [
+    case(
+        r.pool_along_the_row,
+        lambda b, x: pool1d(b, x, 1),
+        SEQUENCE,
+        gives="RESHAPE " * 6 + "AVERAGE_POOL_2D",
+    ),
+    case(r.pool_along_the_row, lambda b, x: pool1d(b, x, 2), SEQUENCE),
     case(
         r.fold_padding,
         lambda b, x: conv(b, pad(b, x, (1, 1), (1, 1))),

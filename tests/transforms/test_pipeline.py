@@ -4,7 +4,8 @@ import pytest
 
 from tests.support import assert_close, build_model, evaluate, op_counts
 from tests.support.random_graphs import Backend, RandomGraph, random_inputs
-from tests.support.rules import check_optimized, dense, weights
+from tests.support.rules import check_optimized, conv, dense, weights
+from tucano import ops
 from tucano.transforms import optimize
 
 GRAPHS = 25 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
@@ -50,3 +51,14 @@ def test_subgraphs_are_optimized():
         "IF": 1,
         "FULLY_CONNECTED": 1,
     }
+
+
+@pytest.mark.parametrize("open_axes", [[0], [0, 1]])
+def test_pooled_sequences_need_no_reshape_between_layers(open_axes):
+    def network(b, x):
+        for _ in range(2):
+            x = b.squeeze(conv(b, x[:, None], (1, 3)), 1)
+            x = b.squeeze(b.add(ops.MaxPool2D(x[:, :, None], 2, 1, stride_h=2)), 2)
+        return x
+
+    assert check_optimized(network, (2, 14, 3), open_axes=open_axes).total() == 6

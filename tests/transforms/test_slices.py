@@ -15,6 +15,13 @@ def pad_twice(b, x, filler=None):
 
 
 CASES = [
+    case(
+        r.gather_repeated_pieces,
+        lambda b, x: b.concat([p for p in b.split(x, 4) for _ in "ab"]),
+        X,
+        gives="GATHER",
+    ),
+    case(r.gather_repeated_pieces, lambda b, x: b.concat(b.split(x, 4) * 2, 1), X),
     case(r.drop_slice_of_everything, lambda b, x: x[0:9, -3:], X, gives=""),
     case(r.drop_slice_of_everything, lambda b, x: x[:, 0], (4, 1), gives="RESHAPE", open_axes=[0]),
     case(

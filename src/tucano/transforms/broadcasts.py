@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
+
 from tucano import ops
-from tucano.ir import Op, Value
+from tucano.ir import Op, Shape, Value
 from tucano.ops import Builder
 from tucano.ops.binary import broadcast_shape
 from tucano.rewrite import rule
-from tucano.transforms.matching import rebuilt
+from tucano.transforms.matching import View, rebuilt, with_other_keep_dims
 
 
 def _before_broadcast(value: Value) -> Value | None:
@@ -25,9 +27,30 @@ def _before_broadcast(value: Value) -> Value | None:
     return op.x
 
 
+def _before_leading_ones(b: Builder, view: View) -> Value | None:
+    """What makes do without a reshape, and differs from its result only in leading ones."""
+    wanted = view.output.type.shape
+    if wanted is None or view.is_quantized:
+        return None
+    if _stripped(view.x.type.shape) == _stripped(wanted):
+        return view.x
+    other = with_other_keep_dims(b, view.x) if view.output.has_one_use else None
+    return other if other and _stripped(other.type.shape) == _stripped(wanted) else None
+
+
+def _stripped(shape: Shape | None) -> Shape | None:
+    return shape and tuple(itertools.dropwhile(lambda dim: dim == 1, shape))
+
+
 def _smaller(b: Builder, value: Value) -> Value | None:
-    if isinstance(value.producer, ops.ZerosLike):
+    op = value.producer
+    source = op.x.producer if isinstance(op, View) else op
+    if isinstance(source, ops.ZerosLike):
         return b.constant(0, value.dtype)
+    if isinstance(source, ops.Fill) and source.x.type == value.type.with_shape(()):
+        return source.x
+    if isinstance(op, View):
+        return _before_leading_ones(b, op)
     if value.constant is None:
         return _before_broadcast(value)
     if value.constant.size <= 1 or value.dtype.kind not in "fiub":

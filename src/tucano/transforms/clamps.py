@@ -9,7 +9,13 @@ from tucano import ops
 from tucano.ir import Op, Value
 from tucano.ops import Activation, Builder
 from tucano.rewrite import Skip, rule
-from tucano.transforms.matching import has_type_of, rebuilt, split_constant, with_number
+from tucano.transforms.matching import (
+    has_type_of,
+    rebuilt,
+    sole_producer,
+    split_constant,
+    with_number,
+)
 
 
 class Bounds(NamedTuple):
@@ -111,6 +117,21 @@ def fuse_activation(b: Builder, op: ops.Clamp | ops.Extremum) -> Value | Skip | 
 
 
 @rule
+def apply_floor_first(b: Builder, op: ops.Relu | ops.Maximum) -> Value | None:
+    """relu(min(conv(x), c))  ->  min(relu(conv(x)), c), in which the first two fuse."""
+    outer = as_clamp(op)
+    if outer is None or outer[1] != _BOUNDS_OF_CLAMP[ops.Relu]:
+        return None
+    ceiling = sole_producer(outer[0])
+    if not isinstance(ceiling, ops.Minimum) or (inner := as_clamp(ceiling)) is None:
+        return None
+    x, bounds = inner
+    if bounds.high < 0 or not isinstance(layer := sole_producer(x), Fusing) or layer.activation:
+        return None
+    return b.minimum(rebuilt(b, layer, activation=Activation.RELU), bounds.high)
+
+
+@rule
 def recognize_clamp(b: Builder, op: ops.Clamp | ops.Extremum) -> Value | None:
     """max(x, 0)  ->  relu(x);  min(relu(x), 6)  ->  relu6(x);  and so on."""
     if (outer := as_clamp(op)) is None:
@@ -137,4 +158,10 @@ def drop_product_with_zero(b: Builder, op: ops.Mul) -> Value | None:
     return b.add(ops.ZerosLike(pair[0])) if has_type_of(pair[0], op.output) else None
 
 
-RULES = [fuse_activation, recognize_clamp, drop_plain_slope, drop_product_with_zero]
+RULES = [
+    fuse_activation,
+    apply_floor_first,
+    recognize_clamp,
+    drop_plain_slope,
+    drop_product_with_zero,
+]

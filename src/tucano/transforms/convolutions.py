@@ -12,6 +12,7 @@ from tucano.rewrite import Skip, rule
 from tucano.transforms.clamps import known_bounds
 from tucano.transforms.matching import (
     View,
+    constant_sizes,
     only_moves,
     pairs,
     rebuilt,
@@ -81,6 +82,24 @@ def fold_padding(
 
 
 @rule
+def pool_along_the_row(b: Builder, op: ops.Pool) -> Value | None:
+    """TensorFlow pools a sequence as a column but convolves it as a row, with reshapes between."""
+    if op.filter_width != 1 or not isinstance(op.x.producer, View) or not op.x.has_one_use:
+        return None
+    _, height, width, _ = op.x.dims(4)
+    users = op.output.users
+    if width != 1 or height == 1 or len(users) != 1 or not isinstance(users[0], View):
+        return None
+    cancels = isinstance(op.x.producer, ops.ExpandDims) and isinstance(users[0], ops.Squeeze)
+    if not cancels and constant_sizes(op.x.shape) is None:
+        return None
+    row = b.expand_dims(b.squeeze(op.x, 2), 1)
+    sizes = {"filter_height": 1, "filter_width": op.filter_height}
+    pooled = b.add(op.replaced(x=row, stride_h=1, stride_w=op.stride_h, **sizes))
+    return b.expand_dims(b.squeeze(pooled, 1), 2)
+
+
+@rule
 def recognize_dilated_convolution(b: Builder, op: ops.BatchToSpace) -> Value | Skip | None:
     """batch_to_space(conv(space_to_batch(x)))  ->  conv(x) with a dilation"""
     x, steps = steps_on_each_element(op.x, most_rank=1)
@@ -120,4 +139,4 @@ def recognize_dilated_convolution(b: Builder, op: ops.BatchToSpace) -> Value | S
 
 
 EXACT_RULES = [fold_padding]
-RULES = [recognize_dilated_convolution]
+RULES = [pool_along_the_row, recognize_dilated_convolution]

@@ -95,6 +95,14 @@ def replayed(b: Builder, steps: list[Op], x: Value) -> Value:
     return x
 
 
+def with_other_keep_dims(b: Builder, value: Value) -> Value | None:
+    """The value computed anew, if it comes from a reduction, with the reduced axes kept or not."""
+    x, steps = steps_on_each_element(value, most_rank=0)
+    if not isinstance(op := sole_producer(x), ops.Reduction) or op.reduced is None:
+        return None
+    return replayed(b, steps, b.add(op.replaced(keep_dims=not op.keep_dims)))
+
+
 def has_type_of(x: Value, y: Value) -> bool:
     return x.type.shape is not None and x.type == y.type
 

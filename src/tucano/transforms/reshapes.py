@@ -17,13 +17,12 @@ from tucano.transforms.matching import (
     is_unclamped,
     only_moves,
     rebuilt,
-    replayed,
     reshaped,
     small_array,
     sole_producer,
     split_constant,
-    steps_on_each_element,
     unit_axes,
+    with_other_keep_dims,
 )
 
 _LONGEST_CHAIN = 4
@@ -117,11 +116,8 @@ def merge_transpositions(b: Builder, op: ops.Transpose | View) -> Value | None:
 @rule
 def reshape_by_reducing(b: Builder, op: View) -> Value | None:
     """A reshape that adds or drops the reduced axes becomes the reduction's `keep_dims`."""
-    x, steps = steps_on_each_element(op.x, most_rank=0)
-    if not isinstance(inner := sole_producer(x), ops.Reduction) or inner.reduced is None:
-        return None
-    result = replayed(b, steps, b.add(inner.replaced(keep_dims=not inner.keep_dims)))
-    return result if has_type_of(result, op.output) else None
+    result = with_other_keep_dims(b, op.x)
+    return result if result and has_type_of(result, op.output) else None
 
 
 @rule

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tucano import ops
 from tucano.ir import Dim, Value
 from tucano.ir.dims import normalize_axis, product
@@ -61,6 +63,20 @@ def drop_join_of_pieces(b: Builder, op: ops.Pack | ops.Concatenation) -> Value |
     if isinstance(cut, ops.Unpack) and isinstance(op, ops.Pack):
         return b.move_axis(cut.x, source, target)
     return reshaped(b, cut.x, op.output.shape) if source == target else None
+
+
+@rule
+def gather_repeated_pieces(b: Builder, op: ops.Concatenation) -> Value | None:
+    """A long concatenation of the pieces of one tensor, which is how Keras 2 repeats steps."""
+    cut = op.data.producer
+    if len(op.inputs) <= _MOST_JOINED or not isinstance(cut, ops.Split) or cut.is_quantized:
+        return None
+    axis, places = _cut_axis(cut), {piece: i for i, piece in enumerate(cut.outputs)}
+    if axis is None or axis != _joined_axis(op) or op.data.shape[axis] != 1:
+        return None
+    if not all(x in places for x in op.xs):
+        return None
+    return b.gather(cut.x, np.array([places[x] for x in op.xs]), axis)
 
 
 @rule
@@ -222,6 +238,7 @@ def merge_paddings(b: Builder, op: ops.Pad) -> Value | None:
 RULES = [
     drop_slice_of_everything,
     drop_join_of_pieces,
+    gather_repeated_pieces,
     drop_cut_of_joined,
     pick_joined_operand,
     merge_slices,
