@@ -151,7 +151,8 @@ class AxisChange(Change):
 
     def _padded(self, b: Builder, value: Value) -> Value:
         """A constant with the leading axes that broadcasting would give it."""
-        return b.expand_dims(value, *[0] * (len(self.order) - value.rank))
+        shape = (1,) * (len(self.order) - value.rank) + value.shape
+        return reshaped(b, value, shape) or value
 
     def _fields(self, b: Builder, op: Op) -> dict[str, Any]:
         if isinstance(op, ops.Concatenation):

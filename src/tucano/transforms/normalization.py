@@ -16,6 +16,7 @@ from tucano.transforms.matching import (
     is_moderate,
     is_unclamped,
     sole_producer,
+    split_constant,
     with_number,
 )
 
@@ -60,11 +61,12 @@ def apply_gamma_last(b: Builder, op: ops.Mul) -> Value | None:
         inner = scale.producer
         if type(inner) is not ops.Mul or x.constant is not None or not scale.has_one_use:
             continue
-        linear = as_linear(inner) if is_unclamped(inner) and not inner.is_quantized else None
-        if linear is None or linear.scale is None or not is_moderate(linear.scale):
+        pair = split_constant(inner) if is_unclamped(inner) else None
+        if pair is None or not isinstance(pair[0].producer, ops.Rsqrt):
             continue
-        if isinstance(linear.x.producer, ops.Rsqrt) and fits_in(x.type.shape, scale.type.shape):
-            result = x * linear.x * b.constant(linear.scale, x.dtype)
+        linear = as_linear(inner) if fits_in(x.type.shape, scale.type.shape) else None
+        if linear is not None and linear.scale is not None and is_moderate(linear.scale):
+            result = x * pair[0] * pair[1]
             return b.activate(result, op.activation)
     return None
 

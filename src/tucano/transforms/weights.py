@@ -11,16 +11,17 @@ from tucano.ir import Array, Op, Value
 from tucano.ops import Activation, Builder, Padding
 from tucano.rewrite import Skip, rule
 from tucano.transforms.matching import (
-    Linear,
     View,
     along_rows,
     as_linear,
+    has_type_of,
     is_moderate,
     is_plain_constant,
     is_unclamped,
     magnitude,
     rebuilt,
     sole_producer,
+    split_constant,
     with_number,
 )
 
@@ -221,7 +222,7 @@ def _shifted_bias(layer: ops.Affine, shift: Array) -> Array | Skip:
         return Skip("the weights are too large to be read for it")
     terms = tensor.numpy() * shift.astype(tensor.dtype.numpy)
     inputs = tuple(axis for axis in range(terms.ndim) if axis != layer.layout.output_axis)
-    change = terms.sum(inputs, np.float64)
+    change = terms.sum(inputs)
     largest = max(magnitude(np.abs(terms, out=terms).sum(inputs)), magnitude(shift))
     if not largest <= _LARGEST_CANCELLING:
         return Skip("the shift is so large that precision would be lost")
@@ -246,11 +247,13 @@ def fold_into_layer_after(b: Builder, layer: ops.Affine) -> Value | Skip | None:
     op = value.producer
     if not isinstance(op, ops.Arithmetic | ops.Neg) or not is_unclamped(op) or op.is_quantized:
         return None
-    linear: Linear | None = as_linear(op)
-    if linear is None or linear.x.type.shape is None or linear.x.type != value.type:
+    if isinstance(op, ops.Arithmetic) and split_constant(op) is None:
         return None
     if not _feeds_only_layers(layer.x):
         return Skip(f"other ops need the result of {op.name} too")
+    linear = as_linear(op)
+    if linear is None or not has_type_of(linear.x, value):
+        return None
     changes = {}
     if linear.shift is not None:
         if (shift := _spread_over_weights(layer, linear.shift, value)) is None:
