@@ -88,7 +88,9 @@ def convert(
     runtime = Target(target_runtime, allow_custom_ops, allow_flex_ops)
     options = import_options(inputs, outputs, constants, signatures, tags, composites, keep)
     options = options._replace(
-        for_tensorflow=format in ("graphdef", "saved_model"), flex=allow_flex_ops
+        for_tensorflow=format in ("graphdef", "saved_model"),
+        flex=allow_flex_ops,
+        for_quantization=quantize in ("int8", "int16x8", "uint8"),
     )
     dump = None if dump_ir is None else Path(dump_ir)
     attaching = description or labels or input_mean is not None or input_std is not None

@@ -72,7 +72,9 @@ def verify_conversion(
     source: Source, model: Model, result: Path, format: str, data: Any, tolerance: float | None
 ) -> Verification:
     """Raises if the result differs. `source.model` has been rewritten, so it is read again."""
-    options = source.options._replace(keep={}, for_tensorflow=False, flex=False)
+    options = source.options._replace(
+        keep={}, for_tensorflow=False, flex=False, for_quantization=False
+    )
     with TemporaryDirectory() as folder:
         if format == "c_array":
             from tucano.tflite import write_tflite

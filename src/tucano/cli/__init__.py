@@ -39,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _internal_error(error: Exception) -> str:
-    place = "".join(f" {note}" for note in reversed(getattr(error, "__notes__", [])))
+    notes = getattr(error, "__notes__", [])  # from the innermost node out to the stage
+    place = "".join(f" {note}" for note in dict.fromkeys(notes[-1:] + notes[:1]))
     if isinstance(error, MemoryError):
         return f"tucano: out of memory{printable(place)}"
     cause = printable(f"internal error{place}: {type(error).__name__}: {error}"[:600])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,7 @@ from tucano.ir.types import Quantization, TensorType
 from tucano.ir.value import Value
 
 DEEPEST_NESTING = 48
+MOST_ELEMENTS = 1 << 36
 _PYTHON_DEFAULTS = {np.dtype("float64"): DType.FLOAT32, np.dtype("int64"): DType.INT32}
 
 
@@ -80,6 +82,10 @@ class GraphBuilder:
         """Add an op and return its results, which are constants if it folds."""
         if types is None:
             types = op.result_types()
+        for result in types:
+            if (shape := result.static_shape) and math.prod(shape) > MOST_ELEMENTS:
+                cause = f"a tensor of {result} is above the limit of {MOST_ELEMENTS:,} elements"
+                raise InvalidModelError(cause, "Check the input shapes.")
         if folding and (tensors := fold(op, types)) is not None:
             name = next((v.name for v in op.operands if v.name), "")
             return [constant(tensor, name=name) for tensor in tensors]

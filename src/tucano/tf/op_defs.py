@@ -85,6 +85,7 @@ class OpDef:
         self.attributes = attributes
         self.stateful = stateful
         self.list_inputs = [a for a in inputs if a.number_attr or a.type_list_attr]
+        self._lengths = {a.number_attr for a in (*inputs, *outputs)}
         self.function_attributes = [key for key, a in attributes.items() if "func" in a.kind]
 
     def attribute(self, name: str, given: Mapping[str, Any]) -> Any:
@@ -98,16 +99,16 @@ class OpDef:
         if not definition.accepts(value):
             cause = f"attribute {name!r} of {self.name} must be {definition}, not {value!r:.60}"
             raise InvalidModelError(cause, _REMEDY)
+        if name in self._lengths and not 0 <= value <= _MOST_RESULTS:
+            cause = f"{self.name} declares {value:,} tensors, and the limit is {_MOST_RESULTS:,}"
+            raise InvalidModelError(cause, _REMEDY)
         return value
 
     def length(self, argument: Argument, given: Mapping[str, Any]) -> int:
         """How many tensors an argument stands for."""
         if argument.type_list_attr:
             return len(self.attribute(argument.type_list_attr, given))
-        length: int = self.attribute(argument.number_attr, given) if argument.number_attr else 1
-        if not 0 <= length <= _MOST_RESULTS:
-            raise InvalidModelError(f"{self.name} declares a list of {length} tensors", _REMEDY)
-        return length
+        return int(self.attribute(argument.number_attr, given)) if argument.number_attr else 1
 
     def result_count(self, given: Mapping[str, Any]) -> int:
         return sum(self.length(argument, given) for argument in self.outputs)

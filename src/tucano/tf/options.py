@@ -22,3 +22,5 @@ class ImportOptions(NamedTuple):
     # Whether the model will be written as TensorFlow ops again.
     for_tensorflow: bool = False
     flex: bool = False
+    # Whether the ranges of training will become the parameters of integer tensors.
+    for_quantization: bool = False

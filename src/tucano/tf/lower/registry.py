@@ -1,9 +1,9 @@
 """Finds the lowering of a TensorFlow op, and calls it with what it asks for.
 
 A lowering takes the builder, then the node's inputs by position (a list argument as a list), then
-by keyword the attributes that it needs. Three keywords are not attributes: `op` is the op's name,
-`node` the node's name, and `resources` the model's variables and tables. A lowering refuses a node
-by raising `UnsupportedError`.
+by keyword the attributes that it needs. Four keywords are not attributes: `op` is the op's name,
+`node` the node's name, `resources` the model's variables and tables, and `options` the user's.
+A lowering refuses a node by raising `UnsupportedError`.
 """
 
 from __future__ import annotations
