@@ -100,6 +100,16 @@ def test_tensorflow_ops_pass_through_with_attributes_and_functions(tmp_path):
         assert_close(runner.run(fetches, {"in0:0": logits}), expected)
 
 
+def test_retired_ops_are_decomposed(tmp_path):
+    matrix = random_array((3, 3))
+    graph_def, options, expected = trace(tf.linalg.det, matrix)
+    graph_def.versions.producer = 10
+    graph_def.node[1].op = "BatchMatrixDeterminant"
+    tucano.convert(graph_def.SerializeToString(), tmp_path / "model.pb", outputs=options.outputs)
+    with session(tf.compat.v1.GraphDef.FromString((tmp_path / "model.pb").read_bytes())) as runner:
+        assert_close(runner.run(["out0:0"], {"in0:0": matrix}), expected)
+
+
 def test_flex_ops_become_their_nodes():
     def build(b, x):
         attrs = {"T": DType.FLOAT32, "Tshift": DType.INT32, "Taxis": DType.INT32}

@@ -18,6 +18,7 @@ from tucano.tf.export import (
 )
 from tucano.tf.export.control import inline_calls
 from tucano.tf.export.fake_quant import fake_quant_node, without_fake_quant
+from tucano.tf.export.outlining import outline
 from tucano.tf.export.real_values import use_real_values
 from tucano.tf.export.resources import Resources, take_resources
 from tucano.tf.export.state import expose_state
@@ -45,6 +46,7 @@ def prepare(
     inline_calls(model)
     expose_state(model, use_real_values(model, fake_quant))
     resources = take_resources(model)
+    outline(model)
     kinds = {type(op) for op in model.ops()}
     rules = [rule for family in _FAMILIES for rule in family.RULES]
     # Regions are read before their ops change, and weights move under their FakeQuant.

@@ -8,8 +8,7 @@ from tucano import ops
 from tucano.ir import DType, TensorType, Value
 from tucano.ops import Builder
 from tucano.rewrite import rule
-from tucano.tf.attributes import FunctionName
-from tucano.tf.export.nodes import Implementation, as_scalar, nodes, pinned
+from tucano.tf.export.nodes import as_scalar, nodes, pinned
 
 _COUNT = TensorType(DType.INT32, ())
 # TensorFlow takes anything smaller for zero.
@@ -124,14 +123,6 @@ def _within_classes(
 
 @rule
 def detection_post_process(b: Builder, op: ops.DetectionPostProcess) -> list[Value]:
-    anchors = op.anchors if op.anchors.constant is None else pinned(b, op.anchors.constant)
-    types = [value.type for value in op.operands]
-    body = b.trace(lambda *xs: _post_process(b, op.create(xs, op.attributes)), types).graph
-    meaning = FunctionName(op.name, op.attributes)
-    return b.add_all(Implementation([op.x, op.scores, anchors], body, meaning))
-
-
-def _post_process(b: Builder, op: ops.DetectionPostProcess) -> list[Value]:
     boxes, scores = _decoded_boxes(b, op), op.scores[0, :, -op.num_classes :]
     scores = b.reshape(scores, [-1, op.num_classes])
     select = _within_classes if op.use_regular_nms else _across_classes

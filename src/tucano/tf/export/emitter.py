@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tucano import ops
 from tucano.errors import context
-from tucano.ir import DType, Effect, Graph, Op, SplatTensor, Tensor, TensorType, Value, constant
+from tucano.ir import DType, Effect, Graph, Op, Tensor, TensorType, Value, constant
 from tucano.ir.dims import plain_dims
 from tucano.tf.attributes import FunctionName
 from tucano.tf.export.direct import as_call
 from tucano.tf.export.names import Names, short_name
-from tucano.tf.export.nodes import Implementation
+from tucano.tf.export.nodes import is_weight
+from tucano.tf.export.outlining import Implementation
 from tucano.tf.export.resources import Resource, Resources, Table, Variable, identity
 from tucano.tf.graph import Node, Port
 from tucano.tf.op_defs import Argument, OpDef, find_op_def
@@ -61,13 +62,6 @@ class Library:
 
 def shape_attribute(type: TensorType) -> tuple[int, ...] | None:
     return None if type.shape is None else tuple(plain_dims(type.shape))
-
-
-def is_weight(value: Value) -> bool:
-    tensor = value.constant
-    if tensor is None or not (tensor.dtype.is_float and tensor.shape and tensor.size):
-        return False
-    return not isinstance(tensor, SplatTensor)
 
 
 class Emitter:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
+
+from flatbuffers import flexbuffers
 
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError, listing
@@ -11,17 +14,19 @@ from tucano.ops import Builder
 from tucano.rewrite import rule
 from tucano.schema.graph_pb2 import NodeDef
 from tucano.tf.attributes import Attributes, FunctionName
+from tucano.tf.lower.registry import tf_ops
 from tucano.tf.op_defs import find_op_def
+from tucano.tflite.custom import FLEX_PREFIX
 
-_FLEX = "Flex"
+_RETIRED = re.compile(r"AdjustContrast|QuantizeAndDequantize|Batch(Cholesky|I?FFT|Matrix|Svd)\w*")
 
 
 def _tensorflow_name(op: ops.CustomOp | ops.TfOp) -> str:
-    return op.op if isinstance(op, ops.TfOp) else op.code.removeprefix(_FLEX)
+    return op.op if isinstance(op, ops.TfOp) else op.code.removeprefix(FLEX_PREFIX)
 
 
 def _is_custom(op: Op) -> bool:
-    if isinstance(op, ops.CustomOp) and not op.code.startswith(_FLEX):
+    if isinstance(op, ops.CustomOp) and not op.code.startswith(FLEX_PREFIX):
         return True
     return isinstance(op, ops.CustomOp | ops.TfOp) and not find_op_def(_tensorflow_name(op))
 
@@ -37,7 +42,7 @@ def refuse_custom_ops(model: Model) -> None:
 def custom_op(b: Builder, op: ops.CustomOp) -> list[Value]:
     types = [value.type for value in op.outputs]
     name = _tensorflow_name(op)
-    attributes = _flex_attributes(op) if op.code.startswith(_FLEX) else _attributes(op)
+    attributes = _flex_attributes(op) if op.code.startswith(FLEX_PREFIX) else _attributes(op)
     stateful = (op_def := find_op_def(name)) is None or op_def.stateful
     kept = ops.TfOp([*op.operands], tuple(types), name, attributes, stateful=stateful)
     return b.add_all(kept, types)
@@ -45,13 +50,12 @@ def custom_op(b: Builder, op: ops.CustomOp) -> list[Value]:
 
 def _flex_attributes(op: ops.CustomOp) -> dict[str, Any]:
     """The options are a flexbuffer vector of the op's name and its NodeDef."""
-    from flatbuffers import flexbuffers
-
     try:
         node = NodeDef.FromString(flexbuffers.GetRoot(op.custom_options).AsVector[1].AsStringBytes)
     except Exception as error:  # the parser has no error of its own
         raise InvalidModelError(f"the options of {op.code} are damaged") from error
-    attributes = dict(Attributes(node))
+    # Annotations refer to the graph that the node came from.
+    attributes = {name: value for name, value in Attributes(node).items() if name[:1] != "_"}
     if any(isinstance(value, FunctionName) for value in attributes.values()):
         raise UnsupportedError(f"{op.code} calls a function, which a .tflite does not hold")
     return attributes
@@ -59,8 +63,6 @@ def _flex_attributes(op: ops.CustomOp) -> dict[str, Any]:
 
 def _attributes(op: ops.CustomOp) -> dict[str, Any]:
     """Options are the op's own business, but most are a flexbuffer map of numbers and strings."""
-    from flatbuffers import flexbuffers
-
     if not op.custom_options:
         return {}
     try:
@@ -78,4 +80,13 @@ def _is_attribute(value: object) -> bool:
     return len(kinds) <= 1 and kinds <= {bool, int, float, str, bytes}
 
 
-RULES = [custom_op]
+@rule
+def retired_op(b: Builder, op: ops.TfOp) -> list[Value] | None:
+    """TensorFlow no longer runs these, so only their decompositions can be exported."""
+    if not _RETIRED.fullmatch(op.op) or (op_def := find_op_def(op.op)) is None:
+        return None
+    attributes = {name: value for name, value in op.attrs.items() if name in op_def.attributes}
+    return tf_ops(b, op.op, *op.operands, **attributes)
+
+
+RULES = [custom_op, retired_op]

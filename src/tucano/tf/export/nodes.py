@@ -7,23 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from tucano.errors import context
-from tucano.ir import DType, Graph, Model, Op, TensorType, Value, constant
+from tucano.ir import DType, Graph, Model, Op, SplatTensor, TensorType, Value, constant
 from tucano.ops import Builder, TfOp
-from tucano.ops.control import outer_types
-from tucano.tf.attributes import FunctionName
-
-
-class Implementation(Op):
-    """A call of a function that names the op it stands for, which converters can restore."""
-
-    xs: list[Value]
-    body: Graph
-    implements: FunctionName
-
-    folds = False
-
-    def infer(self) -> list[TensorType]:
-        return outer_types(self.body, self.xs)
 
 
 def node(b: Builder, op: str, inputs: Sequence[Value], type: TensorType, **attrs: Any) -> Value:
@@ -41,6 +26,14 @@ def pinned(b: Builder, data: Any, dtype: DType = DType.FLOAT32) -> Value:
     """A constant that is part of the computation's form, so that training must not change it."""
     value = constant(data, dtype)
     return node(b, "Const", [], value.type, value=value.constant)
+
+
+def is_weight(value: Value) -> bool:
+    """Whether a SavedModel holds it in a variable."""
+    tensor = value.constant
+    if tensor is None or not (tensor.dtype.is_float and tensor.shape and tensor.size):
+        return False
+    return not isinstance(tensor, SplatTensor)
 
 
 def as_scalar(b: Builder, x: Value) -> Value:

@@ -58,6 +58,10 @@ class RealValues:
 
     def convert(self, model: Model, graph: Graph) -> None:
         self._constants.clear()
+        for op in graph:
+            if isinstance(op, ops.Densify) and op.x.constant is not None:
+                grid = op.output.type.quantization
+                replace(op, [constant(op.x.constant, name=op.x.name, quantization=grid)])
         originals = {
             op: [value.type for value in op.operands]
             for op in graph

@@ -25,6 +25,19 @@ def resize_to_own_dtype(b: Builder, op: ops.ResizeBilinear) -> Value | None:
 
 
 @rule
+def move_as_real_numbers(
+    b: Builder, op: ops.ResizeNearestNeighbor | ops.BatchShuffle
+) -> Value | None:
+    """TensorFlow's kernels lack some types, although they only copy elements."""
+    if op.x.dtype.is_complex:
+        real, imaginary = (b.add(op.replaced(x=b.add(part(op.x)))) for part in (ops.Real, ops.Imag))
+        return b.add(ops.Complex(real, imaginary))
+    if op.x.dtype in (DType.BOOL, DType.UINT32, DType.UINT64):
+        return b.cast(b.add(op.replaced(x=b.cast(op.x, DType.INT64))), op.x.dtype)
+    return None
+
+
+@rule
 def resize_with_both_flags(b: Builder, op: ops.ResizeNearestNeighbor) -> Value | None:
     if not (op.align_corners and op.half_pixel_centers):
         return None
@@ -67,6 +80,7 @@ RULES = [
     padded_addend,
     l2_pool,
     resize_to_own_dtype,
+    move_as_real_numbers,
     resize_with_both_flags,
     blocks_of_one,
     padded_rfft,

@@ -45,8 +45,9 @@ def write_saved_model(
         model, fake_quant=fake_quant, allow_custom_ops=allow_custom_ops, trainable=True
     )
     writer = _Writer(resources, Weights(model))
-    keys = loadable_keys([s.key or "serving_default" for s in model.signatures], inputs=False)
-    for key, signature in zip(keys, model.signatures, strict=True):
+    signatures = sorted(model.signatures, key=lambda s: s.key is None)  # given keys are kept
+    keys = loadable_keys([s.key or "serving_default" for s in signatures], inputs=False)
+    for key, signature in zip(keys, signatures, strict=True):
         writer.add_signature(key, signature)
     counts = count_ops(all_nodes([], writer.library.functions))
     writer.write(path)

@@ -8,8 +8,8 @@ from collections import Counter
 import numpy as np
 
 from tucano.ir import Model, Value
-from tucano.tf.export.emitter import is_weight
 from tucano.tf.export.names import short_name
+from tucano.tf.export.nodes import is_weight
 from tucano.tf.export.resources import Variable
 
 
