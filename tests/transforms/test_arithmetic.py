@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests.support import check_rule
 from tests.support.rules import (
     also_used,
     case,
@@ -93,3 +94,10 @@ def test_rule(row):
 
 def test_every_rule_is_seen_to_fire_and_to_hold_back():
     assert not untested(r, CASES)
+
+
+def test_last_bit_is_followed_through_reshapes():
+    def function(b, x):
+        return b.floor(b.transpose(b.reshape(x * 37 / 13 + x, [2, 6]), [1, 0]))
+
+    check_rule([r.merge_constants], function, weights(*X), fires=False)

@@ -97,3 +97,12 @@ def test_reads_of_a_state_before_and_after_its_update_stay_apart():
     model = build_model(function, random_array(X))
     optimize(model)
     assert op_counts(model)["TANH"] == 2
+
+
+def test_weights_that_an_embedding_shares_are_not_scaled():
+    def function(b, ids):
+        table = weights(50, 4)
+        return b.matmul(b.tanh(b.gather(b.constant(table), ids)) * weights(4), table.T) + 1
+
+    counts = check_optimized(function, np.int32([3, 7]))
+    assert counts == {"GATHER": 1, "TANH": 1, "MUL": 1, "FULLY_CONNECTED": 1}

@@ -21,6 +21,7 @@ _LITE_ONLY = (
     ops.ReluN1To1,
     ops.Relu0To1,
 )
+_LOOKUPS = ops.Gather, ops.GatherNd, ops.EmbeddingLookup
 # How far up from a rule's root the ops that it rebuilds can be.
 _REACH = 4
 
@@ -33,9 +34,12 @@ class Goal:
     ) -> None:
         self.for_tensorflow = for_tensorflow
         self.allows = allowed
-        self._before_rounding = _ops_before_rounding(model)
+        every_op = list(model.ops())
+        self._before_rounding = _ops_before_rounding(every_op)
+        lookups = (op for op in every_op if isinstance(op, _LOOKUPS))
+        self._table_shapes = {op.x.type.shape for op in lookups if op.x.constant is not None}
 
-    def objection(self, new: Op, old: Op) -> str | None:
+    def _objection(self, new: Op, old: Op) -> str | None:
         """Why `new` may not take part in replacing `old`, if it may not."""
         kind = type(new)
         if self.for_tensorflow:
@@ -70,12 +74,20 @@ class Goal:
             while (mark := mark.next) is not op:
                 if _is_unfolded(mark):
                     return Skip("its constants would grow too large")
-                if cause := self.objection(mark, op):
+                if self._unties_weights(mark, op):
+                    return Skip("the weights may be an embedding's too, and stored once for both")
+                if cause := self._objection(mark, op):
                     return Skip(cause)
                 self.inherit(mark, op)
             return outcome
 
         return rule._replace(function=guarded)
+
+    def _unties_weights(self, new: Op, old: Op) -> bool:
+        """Whether a dense layer gets scaled weights in place of ones that look like a table."""
+        if not isinstance(new, ops.FullyConnected) or isinstance(old, ops.BatchMatMul):
+            return False
+        return new.weights.has_one_use and new.weights.type.shape in self._table_shapes
 
     def inherit(self, new: Op, old: Op) -> None:
         if old in self._before_rounding:
@@ -109,9 +121,9 @@ def _has_precedent(new: Op, old: Op) -> bool:
     return False
 
 
-def _ops_before_rounding(model: Model) -> set[Op]:
+def _ops_before_rounding(every_op: list[Op]) -> set[Op]:
     """The ops whose results are quantized later, where a last bit can become a whole step."""
-    pending = [op for op in model.ops() if _quantizes_floats(op)]
+    pending = [op for op in every_op if _quantizes_floats(op)]
     found = set(pending)
     for op in pending:
         earlier = [value.producer for value in op.operands]
