@@ -3,8 +3,23 @@
 from __future__ import annotations
 
 from tucano.ir import Model
+from tucano.transforms.loops.unrolled import fuse_unrolled_layers
 
 
 def optimize_loops(model: Model, for_tensorflow: bool) -> bool:
     """Returns whether it changed anything."""
-    return False
+    changed = False
+    known = len(model.notes)
+    graphs = model.graphs()
+    if len(graphs) > len(model.signatures):
+        from tucano.transforms.loops.rules import rewrite_control_flow
+
+        changed = rewrite_control_flow(model, for_tensorflow)
+        graphs = model.graphs()
+    if not for_tensorflow:
+        for graph in graphs:
+            changed |= fuse_unrolled_layers(graph, model.notes)
+    # What stayed before stays again, for the same reason.
+    told = set(model.notes[:known])
+    model.notes[known:] = [n for n in model.notes[known:] if n.kind != "skipped" or n not in told]
+    return changed

@@ -1,0 +1,167 @@
+"""Loops that are recurrent layers: fused where that is exact, else left with less to do."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.ir import Effect, Op, Value
+from tucano.ops import Builder
+from tucano.rewrite import Skip, rule
+from tucano.transforms.loops.cells import OPEN_BATCH, Step, fuse, match_step
+from tucano.transforms.loops.forms import Block, is_dense, pieces, width
+from tucano.transforms.loops.loop import Loop
+from tucano.transforms.loops.rows import Steps, is_zero, row_of, unshaped
+
+_OTHER_CELL = "it is no plain LSTM or RNN: the fused ops have no mask, and there is none for a GRU"
+
+
+class _Sequences:
+    """For values of a loop's body, the sequences of what they are on each trip."""
+
+    def __init__(self, b: Builder, loop: Loop) -> None:
+        self.b, self.loop = b, loop
+        self.found: dict[Value, Steps] = {}
+
+    def of(self, value: Value) -> Steps | None:
+        if value not in self.found and (sweep := self.loop.reads(value)) is not None:
+            self.found[value] = sweep.steps
+            if sweep.backward:
+                self.found[value] = sweep.steps.untransposed().backward(self.b)
+        return self.found.get(value)
+
+    def follow(self, op: Op) -> None:
+        """Apply an op that treats each step alike to the whole sequences."""
+        if not (is_dense(op) or (op.elementwise and width(op.output))):
+            return
+        computed = {
+            x: self.of(x)
+            for x in op.operands
+            if x.constant is None or not is_dense(op) and x.rank > 1
+        }
+        whole = {x: steps.along(self.b, 0) for x, steps in computed.items() if steps and width(x)}
+        if computed and len(whole) == len(computed):
+            attributes = op.attributes | ({"keep_num_dims": True} if is_dense(op) else {})
+            twin = op.create([x and whole.get(x, x) for x in op.inputs], attributes)
+            self.found[op.output] = Steps(self.b.add(twin), 0)
+
+
+def _states(loop: Loop, step: Step, variable: int) -> list[int] | None:
+    """The variables that carry the step's state, if it does feed itself."""
+    if loop.now[variable] not in step.sources:
+        return None
+    if step.c is None:
+        return [variable]
+    carriers = (i for i in loop.varying if loop.now[i] is step.previous_c)
+    return next(([variable, i] for i in carriers if loop.next[i] is step.c), None)
+
+
+def _fuse_layer(sequences: _Sequences, step: Step, states: list[int]) -> Skip | None:
+    loop, previous_h = sequences.loop, sequences.loop.now[states[0]]
+    if step.h.type.static_shape is None:
+        return Skip(OPEN_BATCH)
+    if not all(is_zero(loop.first[i]) for i in states):
+        return Skip("the fused op takes no initial state")
+    sources = [x for x in step.sources if x is not previous_h]
+    inputs = {x: steps for x in sources if (steps := sequences.of(x))}
+    if not 0 < len(inputs) == len(sources):
+        return Skip("the loop does not take each step of a sequence in turn")
+    sequences.found[step.h] = fuse(sequences.b, step, previous_h, inputs)
+    return None
+
+
+def _result(sequences: _Sequences, variable: int) -> Value | None:
+    b, loop = sequences.b, sequences.loop
+    if (filled := loop.fills(variable)) is not None:
+        sweep, item = filled
+        if (steps := sequences.of(item)) is None:
+            return None
+        return (steps.backward(b) if sweep.backward else steps).along(b, sweep.steps.axis)
+    if loop.counting and variable == loop.counting.variable:
+        return loop.counting.limits[0] if loop.surely_runs else None
+    after = loop.next[variable]
+    if (steps := sequences.of(unshaped(after))) is None or after.type.static_shape is None:
+        return None
+    return b.reshape(steps.last(b), after.type.static_shape)
+
+
+@rule
+def fuse_recurrent_loop(b: Builder, op: ops.While) -> list[Value] | Skip | None:
+    loop = Loop(op)
+    layers: dict[Value, tuple[Step, list[int]]] = {}
+    for i in loop.varying:
+        if (step := match_step(loop.next[i])) and (states := _states(loop, step, i)):
+            layers[step.h] = step, states
+    if not layers:
+        return Skip(_OTHER_CELL) if any(map(is_dense, loop.body)) else None
+    if op.effect is not Effect.NONE:
+        return Skip("the loop uses variables or random numbers")
+    sequences = _Sequences(b, loop)
+    for inner in loop.body:
+        if inner.output not in layers:
+            sequences.follow(inner)
+        elif skip := _fuse_layer(sequences, *layers[inner.output]):
+            return skip
+    results = list(op.xs)
+    for i in loop.varying:
+        if op.outputs[i].uses:
+            if (result := _result(sequences, i)) is None:
+                return Skip("the fused op gives h alone, and no cell state or other result")
+            results[i] = result
+    return results
+
+
+def _project_early(b: Builder, loop: Loop, dense: ops.FullyConnected) -> Value | None:
+    """If the layer takes a step of a sequence, apply it to all of it, and return that outer value.
+
+    The body gets a new input for it, and reads a step of that instead.
+    """
+    parts = pieces(dense.x)
+    for source, columns in parts:
+        row = row_of(source)
+        gather = unshaped(source).producer
+        if row is None or not isinstance(gather, ops.Gather) or gather.output is not source:
+            continue
+        sequence = loop.invariants.get(row.steps.value)
+        if sequence and row.steps.axis < 2 and len(sequence.type.shape or ()) == 3:
+            break
+    else:
+        return None
+    others = [part for part in parts if part[0] is not source]
+    units = range(width(dense.output))
+    activation = ops.Activation.NONE if others else dense.activation
+    weights = Block(dense.weights, units, columns).value(b)
+    projected = b.add(
+        dense.replaced(x=sequence, weights=weights, activation=activation, keep_num_dims=True)
+    )
+
+    type = gather.x.type.with_shape((*gather.x.shape[:2], len(units)))
+    loop.test.add_input(type)
+    loop.body.set_outputs([*loop.body.outputs, steps := loop.body.add_input(type)])
+    with Builder(loop.body) as inner:
+        inner.move_before(dense)
+        inner.origins = dense.origins
+        result = inner.add(gather.replaced(x=steps))
+        if others:
+            rest = inner.concat(
+                [Block(dense.weights, units, at).value(inner) for _, at in others], 1
+            )
+            product = inner.add(ops.FullyConnected(inner.concat([x for x, _ in others], 1), rest))
+            result = inner.add(ops.Add(result, product, dense.activation))
+    dense.output.replace_uses(result)
+    return projected
+
+
+@rule
+def project_inputs_before_loop(b: Builder, op: ops.While) -> list[Value] | None:
+    """One product for the whole sequence is faster than one for each step."""
+    loop = Loop(op)
+    if loop.counting is None:
+        return None
+    layers = [x for x in loop.body if isinstance(x, ops.FullyConnected) and is_dense(x)]
+    projected = [value for dense in layers if (value := _project_early(b, loop, dense))]
+    if not projected:
+        return None
+    loop.body.remove_dead_ops()
+    return b.add_all(op.replaced(xs=[*op.xs, *projected]))[: len(op.outputs)]
+
+
+RULES = [fuse_recurrent_loop, project_inputs_before_loop]

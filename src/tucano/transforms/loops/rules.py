@@ -1,0 +1,27 @@
+"""The order in which the rules for branches and loops run."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.ir import Graph, Model
+from tucano.rewrite import apply_rules
+from tucano.transforms.loops import branches, cleanup, recurrent
+
+_CLEANUP = [*branches.RULES, *cleanup.RULES]
+# Dropping a result in an outer graph can leave an inner one unused.
+_MOST_ROUNDS = 8
+
+
+def rewrite_control_flow(model: Model, for_tensorflow: bool) -> bool:
+    changed = False
+    for _ in range(_MOST_ROUNDS):
+        if not apply_rules(model, _CLEANUP, _hosts(model)):
+            break
+        changed = True
+    if not for_tensorflow:
+        changed |= apply_rules(model, [*_CLEANUP, *recurrent.RULES], _hosts(model))
+    return changed
+
+
+def _hosts(model: Model) -> list[Graph]:
+    return [g for g in model.graphs() if any(isinstance(op, ops.If | ops.While) for op in g)]
