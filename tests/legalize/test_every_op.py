@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.support import assert_close, evaluate, random_array, to_tflite
 from tests.support.kernels import SEEDS, check_legalized, tolerance_of
-from tests.support.op_samples import SAMPLES, draw
+from tests.support.lite import interpreter, invoke
+from tests.support.op_samples import SAMPLES, draw, usual_dtype
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType
@@ -81,11 +83,6 @@ def test_strings(kind):
     _check(kind, [DType.STRING] * 3)
 
 
-def _usual_dtype(kind):
-    usual = DType.FLOAT32, DType.INT32, DType.BOOL, DType.COMPLEX64
-    return next(dtype for dtype in usual if not kind.kernel or dtype in kind.kernel.plain)
-
-
 _SHAPED = (
     *MOVERS, ops.Binary, ops.Reduction, ops.ArgReduction, ops.Cumsum, ops.TopK, ops.Normalization,
     ops.FullyConnected, ops.BatchMatMul, ops.ScatterNd, ops.SegmentSum, ops.UnsortedSegment,
@@ -97,15 +94,26 @@ _SHAPED = (
 def test_ranks(kind, rank):
     # Above the kernel's rank, the axes have to be known.
     known = {"computed": False} if rank == 9 and kind in (ops.Transpose, ops.Reverse) else {}
-    _check(kind, [_usual_dtype(kind)] * (1 if rank < 7 else 3), rank=rank, **known)
+    _check(kind, [usual_dtype(kind)] * (1 if rank < 7 else 3), rank=rank, **known)
 
 
 @each((*_SHAPED, ops.TransposedConvolution, ops.Resize, ops.Rfft2D, ops.Suppression))
 def test_wide_indices(kind):
     for computed in False, True:
-        _check(kind, [_usual_dtype(kind)], indices=DType.INT64, computed=computed)
+        _check(kind, [usual_dtype(kind)], indices=DType.INT64, computed=computed)
 
 
 @each((*_SHAPED, ops.Convolution, ops.Pool, ops.Resize))
 def test_empty_tensors(kind):
-    _check(kind, [_usual_dtype(kind)] * 2, empty=True, open_sizes=False)
+    _check(kind, [usual_dtype(kind)] * 2, empty=True, open_sizes=False)
+
+
+@each((ops.Affine, ops.BatchMatMul, ops.Prelu))
+@pytest.mark.parametrize("xnnpack", [False, True])
+def test_weights_that_change_between_calls(kind, xnnpack):
+    for seed in SEEDS:
+        d = draw(kind, DType.FLOAT32, seed, computed=True)
+        lite = interpreter(to_tflite(check_legalized(d.model, d.arrays)), xnnpack)
+        others = [random_array(a.shape) if a.dtype.kind == "f" else a for a in d.arrays]
+        for arrays in d.arrays, others:
+            assert_close(invoke(lite, arrays), evaluate(d.model, arrays))

@@ -107,6 +107,17 @@ def test_shrunk_axis_with_a_negative_stride():
     check_built(build, random_array((3, 4)))
 
 
+def test_top_indices_in_int64():
+    check_built(
+        lambda b, x: b.add_all(ops.TopK(x, b.constant(2), DType.INT64)), random_array((3, 4))
+    )
+
+
+def test_extremes_of_nothing_along_computed_axes():
+    x, axes = random_array((2, 0, 2)), np.int32([1, -1])
+    check_built(lambda b, x, axes: [b.max(x, axes), b.min(x, axes, True)], x, axes)
+
+
 def test_unpacking_no_rows():
     check_built(lambda b, x: b.unstack(x, 1), random_array((0, 4)), open_axes=[0])
 

@@ -6,6 +6,7 @@ import pytest
 from tests.support import build_model, lite_ops, op_counts, to_tflite
 from tucano import ops
 from tucano.errors import UnsupportedError
+from tucano.ir import DType, TensorType
 from tucano.ir.printer import format_model
 from tucano.legalize import Target, legalize, unsupported
 
@@ -67,6 +68,14 @@ def test_custom_and_flex_ops_need_their_own_permission():
     model = _model("Mine", "Svd")
     legalize(model, Target(allow_custom_ops=True, flex=True))
     assert lite_ops(to_tflite(model)) == {"Mine": 1, "FlexSvd": 1}
+
+
+def test_custom_result_without_a_type_takes_its_operands():
+    unknown = TensorType(DType.UNKNOWN, None)
+    model = build_model(lambda b, x: b.add(ops.TfOp([x], (unknown,), "Mine", {})), np.int32([1]))
+    legalize(model, Target(allow_custom_ops=True))
+    assert model.main.outputs[0].dtype is DType.INT32
+    assert [note.kind for note in model.notes] == ["warning"]
 
 
 def test_an_op_that_was_kept_as_custom_passes():

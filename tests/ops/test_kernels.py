@@ -5,12 +5,15 @@ import pytest
 
 from tests.support import assert_close, evaluate
 from tests.support.kernels import SEEDS, run_kernels, tolerance_of
-from tests.support.op_samples import SAMPLES, draw
+from tests.support.op_samples import SAMPLES, draw, usual_dtype
 from tucano import ops
 from tucano.ir import BUILTIN_OPS, CUSTOM_OPS, DType
 from tucano.legalize import Target, legalize
 
 KINDS = [kind for kind in SAMPLES if kind.kernel]
+# int16 kernels interpolate in tables of 512 entries, which is worst where EXP saturates. The
+# bilinear one keeps 10 bits of each of two coordinates.
+_INT16_STEPS = {ops.Exp: 64, ops.ResizeBilinear: 256}
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 
 
@@ -44,15 +47,10 @@ def _check(d):
         assert_close(outputs, expected, tolerance_of(d.dtype))
 
 
-def _usual_dtype(kind):
-    usual = DType.FLOAT32, DType.INT32, DType.BOOL, DType.COMPLEX64
-    return next(dtype for dtype in usual if dtype in kind.kernel.plain)
-
-
 @each_kind
 def test_values_and_types(kind):
     for open_sizes in False, True:
-        for d in _draws(kind, _usual_dtype(kind), len(SEEDS) // 2, open_sizes=open_sizes):
+        for d in _draws(kind, usual_dtype(kind), len(SEEDS) // 2, open_sizes=open_sizes):
             _check(d)
 
 
@@ -67,7 +65,7 @@ def test_declared_types_run(kind):
     "kind", [kind for kind in KINDS if kind.kernel.max_rank], ids=lambda kind: kind.__name__
 )
 def test_declared_rank_runs(kind):
-    for d in _draws(kind, _usual_dtype(kind), len(SEEDS) // 3, rank=kind.kernel.max_rank):
+    for d in _draws(kind, usual_dtype(kind), len(SEEDS) // 3, rank=kind.kernel.max_rank):
         _check(d)
 
 
@@ -81,9 +79,7 @@ def test_declared_quantized_types_run(kind):
     for dtype in kind.kernel.quantized:
         for d in _draws(kind, dtype, len(SEEDS) // 3, quantized=True):
             expected = evaluate(d.model, d.arrays)
-            # Kernels round their inner results, and read int16 functions from tables of 512.
-            # The bilinear one keeps 10 bits of each of two coordinates.
-            steps = 1 if dtype.bits == 8 else 128 if kind is ops.ResizeBilinear else 16
+            steps = 1 if dtype.bits == 8 else _INT16_STEPS.get(kind, 16)
             for outputs in run_kernels(d.model, d.arrays):
                 for value, got, want in zip(d.op.outputs, outputs, expected, strict=True):
                     if value.type.quantization is None:

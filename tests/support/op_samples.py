@@ -21,6 +21,11 @@ def draw(kind, dtype, seed=0, **options):
     return d
 
 
+def usual_dtype(kind):
+    usual = DType.FLOAT32, DType.INT32, DType.BOOL, DType.COMPLEX64
+    return next(dtype for dtype in usual if not kind.kernel or dtype in kind.kernel.plain)
+
+
 def sample(*kinds):
     """Register a function for these classes and their subclasses. Later ones win."""
 
@@ -241,6 +246,7 @@ def _(d, kind):
 @sample(ops.Padder)
 def _(d, kind):
     shape, mode = d.shape(), d.pick(list(ops.MirrorMode))
+    mode = ops.MirrorMode.SYMMETRIC if 0 in shape else mode
     most = [max(size - 1 + mode, 0) if kind is ops.MirrorPad else 2 for size in shape]
     most = [min(amount, d.pick([0, 2 if len(shape) < 6 else 1])) for amount in most]
     amounts = np.reshape([[d.int(0, amount), d.int(0, amount)] for amount in most], (-1, 2))

@@ -131,6 +131,23 @@ def merge_outputs_apart(b: Builder, op: ops.BidirectionalSequenceLstm) -> Value 
     return b.concat(b.add_all(op.replaced(merge_outputs=False)), 2)
 
 
+@rule
+def cast_top_indices(b: Builder, op: ops.TopK) -> list[Value] | None:
+    if op.index_type in (DType.INT32, DType.INT16):
+        return None
+    values, indices = b.add_all(op.replaced(index_type=DType.INT32))
+    return [values, b.cast(indices, op.index_type)]
+
+
+@rule
+def extreme_of_nothing(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value | None:
+    """The kernel gives the largest finite number, where TensorFlow gives infinity."""
+    if not op.x.dtype.is_float or 0 not in (op.x.type.shape or ()):
+        return None
+    extreme = -math.inf if isinstance(op, ops.ReduceMax) else math.inf
+    return b.full_like(b.sum(op.x, op.axes, op.keep_dims), extreme)
+
+
 def _empty_like(b: Builder, x: Value) -> Value | None:
     shape = x.type.static_shape
     if x.constant is not None or shape is None or 0 not in shape:
@@ -146,7 +163,7 @@ def skip_empty_tensors(b: Builder, op: Op) -> Value | list[Value] | None:
             break
     else:
         return None
-    if op.kernel is None or op.effect or isinstance(op, ops.Fill):
+    if op.kernel is None or op.effect:
         return None
     if all(results := [_empty_like(b, y) or _filled(b, op, y) for y in op.outputs]):
         return [y for y in results if y]
@@ -161,6 +178,8 @@ def _filled(b: Builder, op: Op, y: Value) -> Value | None:
     """An empty result whose open sizes are those of operands."""
     places = {d: (x, i) for x in op.operands for i, d in enumerate(x.type.shape or ())}
     shape = y.type.shape or ()
+    if isinstance(op, ops.Fill | ops.Cast | ops.BroadcastTo | ops.Tile):
+        return None  # they run, and an older target makes its FILL of them
     if 0 not in shape or any(isinstance(d, Symbol) and d not in places for d in shape):
         return None
     sizes = [d if isinstance(d, int) else b.dim(*places[d]) for d in shape]
@@ -196,10 +215,10 @@ def propagate_nan(b: Builder, op: ops.Extremum) -> Value | None:
 # No working .tflite needs these, unless the optimizer has changed it.
 ALWAYS = [
     add_required_bias, drop_identity, reverse_adjacent_axes, broadcast_operands,
-    avoid_faulty_strides,
+    avoid_faulty_strides, cast_top_indices,
 ]  # fmt: skip
 # These give TensorFlow's results, where a kernel differs or fails for some inputs.
 LIKE_TENSORFLOW = [
     skip_empty_tensors, split_instead_of_unpacking, spell_out_prelu, floor_the_quotient,
-    allow_empty_segments, reverse_by_slicing, merge_outputs_apart,
+    allow_empty_segments, reverse_by_slicing, merge_outputs_apart, extreme_of_nothing,
 ]  # fmt: skip

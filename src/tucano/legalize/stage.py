@@ -104,9 +104,11 @@ class _Legalization:
 
     def _rules(self, final: bool) -> list[Rule]:
         from_tensorflow = not self._from_tflite
-        rules = [*self.targets.rules_for(self._target)] if self.targets else []
+        rules = [index_rule(self._target)] if from_tensorflow or self.targets else []
+        if self.targets:
+            rules += self.targets.rules_for(self._target)
         if from_tensorflow:
-            rules += [index_rule(self._target), *faults.LIKE_TENSORFLOW]
+            rules += faults.LIKE_TENSORFLOW
         rules += [*faults.ALWAYS, *special.RULES, reshape_blocks]
         rules += [dtypes.replace_cast, dtypes.replace_lacking_type]
         rules.append(rank_rule(self._target, self._from_tflite))

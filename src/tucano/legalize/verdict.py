@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.ir import DType, Model, Op
+from tucano.ir import DType, Model, Note, Op
 from tucano.legalize.operands import lacking_dtype
 from tucano.legalize.rank_limits import working_rank
 from tucano.legalize.target import Target
@@ -41,7 +41,7 @@ def find_unsupported(
     found: dict[tuple[str, str], Unsupported] = {}
     for op in model.ops():
         if isinstance(op, ops.TfOp):
-            entry = _encode(op, target)
+            entry = _encode(op, target, model.notes)
         elif reason := refused.get(op) or (not from_tflite and _kernel_objection(op)):
             entry = Unsupported(op.name, 1, op.label, reason)
         else:
@@ -53,7 +53,7 @@ def find_unsupported(
     return sorted(found.values(), key=lambda entry: entry.follows)
 
 
-def _encode(op: ops.TfOp, target: Target) -> Unsupported | None:
+def _encode(op: ops.TfOp, target: Target, notes: list[Note]) -> Unsupported | None:
     from tucano.tf.op_defs import find_op_def
 
     if op.encoding:
@@ -62,10 +62,22 @@ def _encode(op: ops.TfOp, target: Target) -> Unsupported | None:
     encoding = "flex" if known else "custom"
     if target.flex if known else target.allow_custom_ops:
         op.encoding = encoding
+        _assume_result_types(op, notes)
         return None
     default = "it has no equivalent among the builtins" if known else "it is not a TensorFlow op"
     reason = op.reason or (_FOLLOWS if op.follows else default)
     return Unsupported(op.op, 1, op.label, reason, op.follows, encoding)
+
+
+def _assume_result_types(op: ops.TfOp, notes: list[Note]) -> None:
+    """Where neither the op nor its users state a type, the file still needs one."""
+    dtype = op.operands[0].dtype if op.operands else DType.FLOAT32
+    for y in op.outputs:
+        if y.dtype is DType.UNKNOWN:
+            y.type = y.type.with_dtype(dtype)
+            message = f"a result of {op.op} has no stated type, and is stored as {dtype}"
+            notes.append(Note("warning", message, op.label))
+    op.types = tuple(y.type for y in op.outputs)
 
 
 def _kernel_objection(op: Op) -> str | None:
@@ -90,7 +102,7 @@ def refusal(found: list[Unsupported]) -> UnsupportedError:
     if rest := listed[_MOST_LINES:]:
         lines.append("  and " + ", ".join(f"{entry.op} x{entry.occurrences}" for entry in rest))
     if following := sum(entry.occurrences for entry in found) - total:
-        lines.append(f"  {following} more could not be judged, as they use the results of these.")
+        lines.append(f"  ({following} more can be judged only when these convert.)")
     ways = [
         "Cut the graph short of them with --input and --output,",
         "or define them with --composites FILE.py.",

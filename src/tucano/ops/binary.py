@@ -114,7 +114,8 @@ class Div(Arithmetic, builtin="DIV", options="DivOptions"):
     """Integers are rounded toward zero."""
 
     function = _divide
-    kernel = Kernel("f32 i32 q8 qu8 q16", 8, 5)
+    # It accepts 8-bit operands too, and gives garbage where the quotient is far below one step.
+    kernel = Kernel("f32 i32 q16", 8, 5)
 
     def version(self) -> int:
         return highest((2, broadcasts_above_rank_4(self)))

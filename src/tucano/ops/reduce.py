@@ -60,8 +60,8 @@ class Sum(Reduction, builtin="SUM", options="ReducerOptions"):
 class ReduceProd(Reduction, builtin="REDUCE_PROD", options="ReducerOptions"):
     function = np.prod
     symbolic_operands = slice(1)
-    kernel = Kernel("f32 i32 i64 q8 q16")
-    quantization = FreeOutput()
+    # It accepts quantized operands too, and may overflow or ignore the result's scale.
+    kernel = Kernel("f32 i32 i64")
     version = by_dtype(int8=2, int16=2)
 
 
