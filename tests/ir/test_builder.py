@@ -25,7 +25,7 @@ def test_large_constants_fold_lazily():
 
 def test_folding_has_a_budget():
     def function(b):
-        return b.tile(b.constant(X), [100, 100, 1]), b.fill([1 << 20, 1 << 20], 3) + 1
+        return b.tile(b.constant(X), [100, 100, 1]), b.fill([1 << 16, 1 << 16], 3) + 1
 
     model = build_model(function)
     assert op_counts(model) == {"TILE": 1}

@@ -14,6 +14,7 @@ from tucano.ir.dtypes import Array, DType
 
 CHUNK_BYTES = 4 << 20
 _TILE = 128
+_LARGEST_KEPT = 16 << 10
 
 
 class Tensor:
@@ -95,12 +96,13 @@ class SplatTensor(Tensor):
 class MappedTensor(Tensor):
     """Raw little-endian data in a file. It is mapped for as long as an array of it lives."""
 
-    __slots__ = ("offset", "path")
+    __slots__ = ("_kept", "offset", "path")
 
     def __init__(self, dtype: DType, shape: Sequence[int], path: Path, offset: int) -> None:
         super().__init__(dtype, shape)
         self.path = path
         self.offset = offset
+        self._kept: Array | None = None
 
     def _map(self, first: int, count: int) -> Array:
         dtype = self.dtype.numpy
@@ -120,7 +122,12 @@ class MappedTensor(Tensor):
         return np.frombuffer(view, dtype, count, lead)
 
     def numpy(self) -> Array:
-        return self._map(0, self.size).reshape(self.shape)
+        if self._kept is not None:
+            return self._kept
+        array = self._map(0, self.size).reshape(self.shape)
+        if array.nbytes <= _LARGEST_KEPT:  # rules look at biases and scales again and again
+            array = self._kept = array.copy()
+        return array
 
     def chunks(self) -> Iterator[Array]:
         count = CHUNK_BYTES // self.dtype.numpy.itemsize

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tucano.errors import UsageError
-from tucano.ir import Array, Quantization
+from tucano.ir import Array, Quantization, constant
 from tucano.ops import LstmCell, SequenceLstm
 from tucano.quantize.probes import Probed
 from tucano.quantize.samples import Sample, SampleFile
@@ -101,7 +101,7 @@ class Observer:
 
 def _cell_peak(x: Array, attributes: dict[str, Any], cell: LstmCell[Any], persists: bool) -> float:
     """The interpreter shows only the last cell state, so the steps are taken again here."""
-    op, peak = SequenceLstm.create([], attributes), 0.0
+    op, peak = SequenceLstm.create([constant(x)], attributes), 0.0
     if not persists:
         cell.h[...] = cell.c[...] = 0
     time_axis = 0 if op.time_major else 1
