@@ -44,6 +44,11 @@ def test_binary(dtype, shape, data, axes):
     )
 
 
+def test_functions_of_two_floats():
+    x, y = np.float32([-2, 0, 3, 0.5, -1]), np.float32([3, 2, 0.5, -1, -2])
+    check(lambda x, y: [tf.pow(x, y), tf.atan2(x, y), tf.realdiv(x, y)], x, y)
+
+
 def test_predicates_at_the_extremes():
     check(lambda x: [tf.math.is_nan(x), tf.math.is_inf(x), tf.math.is_finite(x)], SPECIAL)
 

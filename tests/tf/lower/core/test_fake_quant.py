@@ -3,8 +3,11 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import random_array
+import tucano
+from tests.support import lite_ops, random_array, run_tflite
+from tests.support.lite import interpreter
 from tests.support.lowering import check, check_operands, raw
+from tests.support.tensorflow import trace
 
 ranges = st.sampled_from([(-6, 6), (-1, 1), (0, 6), (0.5, 3), (-3, -0.25), (-0.1, 63.65), (0, 0)])
 X = np.concatenate([random_array([40, 3], low=-7, high=7), np.zeros([1, 3], np.float32)])
@@ -60,3 +63,27 @@ def test_halves_round_as_the_mode_says():
         ] + [tf.quantization.fake_quant_with_min_max_args(x, -128, 127)]
 
     check(function, np.arange(-130, 130, dtype=np.float32) + 0.5, tolerance=0)
+
+
+def test_the_quantizer_takes_over_the_trained_grids():
+    weights, rounded = random_array([2, 2, 3, 4]) / 8, tf.quantization.quantize_and_dequantize_v2
+
+    def function(x):
+        filters = rounded(weights, [0] * 4, [0] * 4, narrow_range=True, axis=3)
+        y = tf.nn.conv2d(rounded(x, -4, 4, range_given=True), filters, 1, "VALID")
+        return rounded(y, -8, 8, range_given=True)
+
+    x = random_array([1, 4, 4, 3])
+    graph_def, _, expected = trace(function, x)
+    result = tucano.convert(
+        graph_def.SerializeToString(), quantize="int8", io_type="int8", integer_only=True
+    )
+    data = result.data
+    assert lite_ops(data) == {"CONV_2D": 1}
+    scales = [
+        d["quantization_parameters"]["scales"] for d in interpreter(data).get_tensor_details()
+    ]
+    for trained in ([4 / 127], np.abs(weights).max((0, 1, 2)) / 127, [8 / 127]):
+        assert any(len(s) == len(trained) and np.allclose(s, trained, 1e-6, 0) for s in scales)
+    (steps,) = run_tflite(data, [np.rint(x * 127 / 4).astype(np.int8)])
+    assert np.abs(steps - np.rint(expected[0] * 127 / 8)).max() <= 1

@@ -45,6 +45,11 @@ def test_searches_and_scans_with_ties(shape, data, axes, dtype):
     check_operands(function, x, operands=operands, open_axes=axes)
 
 
+def test_unsorted_segments_by_a_matrix_of_ids():
+    operands = [[0, 1, -1], [2, 2, 0]], 4
+    check_operands(tf.math.unsorted_segment_sum, random_array([2, 3, 2]), operands=operands)
+
+
 @pytest.mark.parametrize("greatest", [False, True])
 def test_approx_top_k(greatest):
     def approximate(x):

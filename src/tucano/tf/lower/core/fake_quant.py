@@ -6,16 +6,26 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import InvalidModelError
-from tucano.ir import DType, Value
+from tucano.ir import Array, DType, Value
 from tucano.ir.dims import same_shape
 from tucano.ops import Builder
 from tucano.tf.lower.core.elementwise import div_no_nan
 from tucano.tf.lower.registry import decomposes, lowers
+from tucano.tf.options import ImportOptions
 
 
 def _check_bits(num_bits: int, least: int, most: int) -> None:
     if not least <= num_bits <= most:
         raise InvalidModelError(f"num_bits is {num_bits}, not from {least} to {most}")
+
+
+def _on_grid(
+    b: Builder, x: Value, low: Array, high: Array, bits: int, narrow: bool, axis: int | None
+) -> Value:
+    if axis is None:
+        return b.add(ops.FakeQuant(x, low.item(), high.item(), bits, narrow))
+    lows, highs = (tuple(bound.ravel().tolist()) for bound in (low, high))
+    return b.add(ops.FakeQuant(x, lows, highs, bits, narrow, axis))
 
 
 @lowers("FakeQuantWithMinMaxArgs")
@@ -35,10 +45,8 @@ def fake_quant_by_operands(
     for bound in (low, high):
         same_shape(bound.dims(len(expected)), expected)
     if low.array is not None and high.array is not None:
-        lows, highs = (tuple(bound.ravel().tolist()) for bound in (low.array, high.array))
-        if op.endswith("PerChannel"):
-            return b.add(ops.FakeQuant(x, lows, highs, num_bits, narrow_range, x.rank - 1))
-        return b.add(ops.FakeQuant(x, lows[0], highs[0], num_bits, narrow_range))
+        axis = x.rank - 1 if op.endswith("PerChannel") else None
+        return _on_grid(b, x, low.array, high.array, num_bits, narrow_range, axis)
 
     # The range is shifted so that zero lies on the grid. An empty one gives zeros.
     first, last = int(narrow_range), (1 << num_bits) - 1
@@ -66,6 +74,7 @@ def quantize_and_dequantize(
     narrow_range: bool = False,
     round_mode: str = "HALF_TO_EVEN",
     axis: int = -1,
+    options: ImportOptions | None = None,
 ) -> Value:
     """The grid has no offset: its step is the least with which both ends of the range fit."""
     _check_bits(num_bits, 1, 62)
@@ -77,7 +86,9 @@ def quantize_and_dequantize(
     if not range_given:
         axes = [other for other in range(x.rank) if other != axis]
         low, high = b.min(x, axes), b.max(x, axes)
-    if axis != -1:
+    if axis == -1:
+        low, high = b.reshape(low, []), b.reshape(high, [])
+    else:
         low, high = (b.reshape(bound, [-1] + [1] * (x.rank - 1 - axis)) for bound in (low, high))
 
     # An end on the wrong side of zero sets no limit.
@@ -86,6 +97,12 @@ def quantize_and_dequantize(
     by_high = b.select(last * high > 0, last / high, unlimited)
     low_decides = by_low < by_high
     scale, step = b.minimum(by_low, by_high), b.select(low_decides, low / first, high / last)
+    if options and options.for_quantization and bits.ints and 2 <= bits.ints[0] <= 16:
+        # The quantizer reads grids from FakeQuant. This one differs only in how it breaks ties.
+        lows, highs = (first * step).array, (last * step).array
+        if lows is not None and highs is not None and (lows <= highs).all():
+            grid = bits.ints[0], narrow_range and signed_input
+            return _on_grid(b, x, lows, highs, *grid, None if axis == -1 else axis)
     if range_given:
         x = b.clip(
             x, b.select(low_decides, low, first * step), b.select(low_decides, last * step, high)
@@ -103,8 +120,16 @@ def quantize_and_dequantize_by_attributes(
     range_given: bool,
     input_min: float,
     input_max: float,
+    options: ImportOptions | None = None,
 ) -> Value:
     low, high = b.constant(input_min, x.dtype), b.constant(input_max, x.dtype)
     return quantize_and_dequantize(
-        b, x, low, high, signed_input=signed_input, range_given=range_given, num_bits=num_bits
+        b,
+        x,
+        low,
+        high,
+        signed_input=signed_input,
+        range_given=range_given,
+        num_bits=num_bits,
+        options=options,
     )

@@ -18,14 +18,14 @@ _FAR_BOX = np.array([2.0**100, 0, 2.0**100 + 2.0**77, 2.0**-77], np.float32)
 _FAR_STEP = np.array([2.0**77, 0, 2.0**77, 0], np.float32)
 
 
-def suppress(
+def _suppress(
     b: Builder,
     boxes: Value,
     scores: Value,
     limit: Value,
     iou: Value,
     floor: Value,
-    padded: bool = True,
+    padded: bool,
 ) -> list[Value]:
     """The indices of the boxes that stay, padded with zeros to `limit` or not, and their count."""
     # The kernel takes equal scores in no fixed order, so it gets sorted boxes, scored by rank.
@@ -114,7 +114,7 @@ def non_max_suppression(
         limit = b.minimum(limit, b.dim(scores, 0))
 
     def hard() -> list[Value]:
-        indices, count = suppress(b, boxes, scores, limit, iou, floor, pad_to_max_output_size)
+        indices, count = _suppress(b, boxes, scores, limit, iou, floor, pad_to_max_output_size)
         if not pad_to_max_output_size:
             return [indices, b.gather(scores, indices), count]
         kept = b.gather(b.pad(scores, [(0, 1)]), indices)
