@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tucano
-from tests.support import lite_ops, random_array
+from tests.support import assert_close, build_model, evaluate, random_array, run_tflite
 from tests.support.export import check_export
 from tucano import ops
 
@@ -37,6 +37,8 @@ def test_post_processing(regular, classes):
         return b.add_all(ops.DetectionPostProcess(x, scores, anchors, *options))
 
     inputs = random_array((1, 24, 4)), random_array((1, 24, 4), seed=2, low=0, high=1)
-    graph_def = check_export(build, *inputs).SerializeToString()
-    again = tucano.convert(graph_def, to="tflite").data
-    assert lite_ops(again) == {"TFLite_Detection_PostProcess": 1}
+    graph_def = check_export(build, *inputs)
+    meaning = graph_def.library.function[-1].attr["_implements"].func
+    assert (meaning.name, meaning.attr["num_classes"].i) == ("TFLite_Detection_PostProcess", 3)
+    again = tucano.convert(graph_def.SerializeToString(), to="tflite").data
+    assert_close(run_tflite(again, inputs), evaluate(build_model(build, *inputs), inputs))
