@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import reduce
 
 from tucano import ops
-from tucano.ir import Effect, Graph, Op, Value
+from tucano.ir import Dim, Effect, Graph, Op, Value
 from tucano.ops import Builder
 from tucano.rewrite import rule
-from tucano.transforms.loops.loop import Loop
+from tucano.transforms.loops.loop import Loop, known
 from tucano.transforms.loops.replay import needs, replay, same_value, written
 from tucano.transforms.loops.rows import block_of, is_zero
 
@@ -100,7 +100,7 @@ def trim_loop(b: Builder, op: ops.While) -> list[Value] | None:
     counting = loop.counting
     limit = None
     if counting is not None and len(counting.limits) > 1:
-        limits = {v.elements[0] if v.elements else v: v for v in counting.limits}
+        limits = {known(value): value for value in counting.limits}
         limit = reduce(b.minimum, limits.values())
     if not (hoisted or limit or live != loop.varying or _passes_too_much(loop, needed)):
         return None
@@ -127,13 +127,14 @@ def trim_loop(b: Builder, op: ops.While) -> list[Value] | None:
     return variables(b.while_loop(test, body, [op.xs[i] for i in live]))
 
 
-def _is_last_step(value: Value, loop: Loop, variable: int) -> Value | None:
+def _last_written(value: Value, loop: Loop, variable: int) -> Value | None:
     """The value of the body of which `value`, a block of a result, is the last."""
     if (block := block_of(value)) is None or (filled := loop.fills(variable)) is None:
         return None
     (steps, backward), item = filled
-    starts, sizes = [0] * steps.value.rank, list(steps.value.shape)
-    starts[steps.axis], sizes[steps.axis] = 0 if backward else steps.length - 1, 1  # type: ignore[call-overload]
+    starts: list[Dim] = [0] * steps.value.rank
+    sizes = list(steps.value.shape)
+    starts[steps.axis], sizes[steps.axis] = 0 if backward else steps.length - 1, 1
     return item if block[1:] == (starts, sizes) else None
 
 
@@ -143,7 +144,7 @@ def read_final_state(b: Builder, op: ops.StridedSlice | ops.Slice | ops.Gather) 
     if not isinstance(source := op.x.producer, ops.While):
         return None
     loop = Loop(source)
-    item = _is_last_step(op.output, loop, source.outputs.index(op.x))
+    item = _last_written(op.output, loop, source.outputs.index(op.x))
     if item is None or item not in loop.next:
         return None
     state = source.outputs[loop.next.index(item)]

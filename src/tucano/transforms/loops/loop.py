@@ -25,7 +25,7 @@ class Sweep(NamedTuple):
     backward: bool
 
 
-def _number(scalar: Value) -> Dim:
+def known(scalar: Value) -> Dim:
     return (scalar.elements or [Symbol()])[0]
 
 
@@ -90,7 +90,7 @@ class Loop:
         """How often the body runs, if constants and shapes tell."""
         if self.counting is None or len(self.counting.limits) != 1:
             return None
-        start, limit = _number(self.first[self.counting.variable]), _number(self.counting.limits[0])
+        start, limit = known(self.first[self.counting.variable]), known(self.counting.limits[0])
         if isinstance(start, int) and isinstance(limit, int):
             return max(limit - start, 0)
         return limit if start == 0 else None
@@ -103,7 +103,7 @@ class Loop:
         if self.counting is None or steps.length != self.trips:
             return None
         variable = self.counting.variable
-        trip = _number(self.now[variable]) - _number(self.first[variable])
+        trip = known(self.now[variable]) - known(self.first[variable])
         if position == trip or position == steps.length - 1 - trip:
             return Sweep(steps, position != trip)
         return None

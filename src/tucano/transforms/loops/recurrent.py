@@ -35,7 +35,7 @@ class _Sequences:
         computed = {
             x: self.of(x)
             for x in op.operands
-            if x.constant is None or not is_dense(op) and x.rank > 1
+            if x.constant is None or (not is_dense(op) and x.rank > 1)
         }
         whole = {x: steps.along(self.b, 0) for x, steps in computed.items() if steps and width(x)}
         if computed and len(whole) == len(computed):
@@ -84,14 +84,23 @@ def _result(sequences: _Sequences, variable: int) -> Value | None:
 
 
 @rule
-def fuse_recurrent_loop(b: Builder, op: ops.While) -> list[Value] | Skip | None:
+def fuse_recurrent_loop(b: Builder, op: ops.While) -> list[Value] | None:
+    """It notes a Skip itself, since the driver forgets that when the next rule changes the loop."""
+    if isinstance(outcome := _fused_results(b, op), Skip):
+        b.note("skipped", f"fuse recurrent loop: {outcome.reason}")
+        return None
+    return outcome
+
+
+def _fused_results(b: Builder, op: ops.While) -> list[Value] | Skip | None:
     loop = Loop(op)
     layers: dict[Value, tuple[Step, list[int]]] = {}
     for i in loop.varying:
         if (step := match_step(loop.next[i])) and (states := _states(loop, step, i)):
             layers[step.h] = step, states
     if not layers:
-        return Skip(_OTHER_CELL) if any(map(is_dense, loop.body)) else None
+        operands = (x for dense in loop.body if is_dense(dense) for x, _ in pieces(dense.data))
+        return Skip(_OTHER_CELL) if any(map(row_of, operands)) else None
     if op.effect is not Effect.NONE:
         return Skip("the loop uses variables or random numbers")
     sequences = _Sequences(b, loop)

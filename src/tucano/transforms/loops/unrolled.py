@@ -60,8 +60,8 @@ def fuse_unrolled_layers(graph: Graph, notes: list[Note]) -> bool:
         title = f"fuse unrolled {last.layer}"
         with Builder(graph, notes) as b:
             reason = _fuse_chain(b, chain, replaced)
-        kind = "skipped" if reason else "rewritten"
-        notes.append(Note(kind, f"{title}: {reason}" if reason else title, last.h.label))  # type: ignore[arg-type]
+        message = f"{title}: {reason}" if reason else title
+        notes.append(Note("skipped" if reason else "rewritten", message, last.h.label))
     if replaced:
         graph.remove_dead_ops()
     return bool(replaced)

@@ -12,7 +12,7 @@ from tucano.tf.lower.flow.tensor_list import TensorArray, TensorList, known
 from tucano.tf.lower.registry import Flowing, Handle
 
 
-class FormChanged(Exception):  # noqa: N818
+class FormChanged(Exception):
     """Something needs a more general form than it was traced with, so tracing starts again."""
 
 
