@@ -5,7 +5,7 @@ from flatbuffers import flexbuffers
 from google.protobuf import text_format
 
 import tucano
-from tests.support import assert_close, build_model, random_array, to_tflite
+from tests.support import assert_close, build_model, random_array, run_tflite, to_tflite
 from tests.support.export import check_export, export_graph_def, session, weights
 from tests.support.tensorflow import trace
 from tucano import ops
@@ -70,6 +70,16 @@ def test_names_are_valid_unique_and_fetchable():
         expected = [X[:1], X[1:], np.sin(X) + np.cos(X), np.sin(X), np.sin(X), X]
         assert_close(runner.run(fetches, {"x:0": X}), expected)
     assert "n_dense_1/_" in {node.name for node in graph_def.node}
+
+
+def test_outputs_are_found_again_in_their_order():
+    def build(b, x):
+        y = b.sin(x)
+        return b.exp(b.cos(y)), y, *b.split(x, 2), b.tanh(x)
+
+    data = to_tflite(build_model(build, X))
+    again = tucano.convert(export_graph_def(data).SerializeToString(), to="tflite").data
+    assert_close(run_tflite(again, [X]), run_tflite(data, [X]))
 
 
 def test_text_and_binary_hold_one_graph(tmp_path):

@@ -125,15 +125,17 @@ class _Entry:
             op = "Identity" if len(edges) == 1 else "IdentityN"
             types, controls = [edge.type for edge in edges], top.last_effect if writes else ()
             top.add(name, op, edges, types, controls=controls)
+        # Readers take the nodes that nothing uses for the outputs, in the order of the file.
+        places = {name: place for place, name in enumerate(self._outputs)}
+        top.nodes.sort(key=lambda node: places.get(node.name, -1))
 
     def _name_producer(self, name: str, ports: dict[int, int]) -> bool:
-        """Give the name to the node that computes these outputs, if it has them at these ports."""
-        values = {port: self._graph.outputs[position] for port, position in ports.items()}
-        op = next(iter(values.values())).producer
-        if op is None or not op.inputs or op.output in self._top.reserved:
+        """Give the name to the node that has these outputs at these ports, if it has no users."""
+        op = self._graph.outputs[next(iter(ports.values()))].producer
+        if op is None or not op.inputs or op.effect is not Effect.NONE:
             return False
-        outputs = dict(enumerate(op.outputs))
-        if any(outputs.get(port) is not value for port, value in values.items()):
+        uses = {(port, *use) for port, value in enumerate(op.outputs) for use in value.uses}
+        if uses != {(port, self._graph.end, position) for port, position in ports.items()}:
             return False
         self._top.reserved[op.output] = name
         return True
