@@ -7,6 +7,7 @@ from importlib import import_module
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Graph, Model, Op
 from tucano.legalize import dtypes, fake_quant, faults, special
+from tucano.legalize.aliases import protect_shared_memory
 from tucano.legalize.blocks import reshape_blocks
 from tucano.legalize.finishing import finish, settle_input_ranks
 from tucano.legalize.indices import index_rule
@@ -32,6 +33,9 @@ def legalize(
         raise refusal(found)
     if final:
         changed |= finish(model, fills=not from_tflite and target.runtime != "micro")
+    if final and target.runtime != "micro":
+        for graph in model.graphs():
+            changed |= protect_shared_memory(graph)
     if final and run.targets:
         run.targets.check(model, target)
     return changed
