@@ -34,12 +34,7 @@ def fields(table):
             getter = inspect.getsource(getattr(getattr(schema, table), field))
             element = re.search(r"number_types\.(\w+)Flags, a \+", getter)
             kind, default = f"[{FORMATS[element[1]]}" if element else "text", None
-        snake = (
-            re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?=Factor)", "_", field)
-            .lower()
-            
-            .rstrip("_")
-        )
+        snake = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?=Factor)", "_", field).lower().rstrip("_")
         yield [snake, int(slot), kind, default]
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,18 +156,16 @@ class _GraphBuilder:
     def _resets_state(self, operator: StoredOperator) -> bool:
         if len(operator.inputs) != 1 or len(operator.outputs) != 1:
             return False
+        if operator.name != "QUANTIZE":
+            return operator.name == "ZEROS_LIKE"
         (index,), source = operator.inputs, self._tensor(operator.inputs[0])
-        if source.data is None:
-            is_zero = (
-                source.is_variable
-                and sum(
-                    index in (*other.inputs, *other.outputs) for other in self._stored.operators
-                )
-                == 1
-            )
-        else:
-            is_zero = source.dtype is DType.FLOAT32 and not source.data.numpy().any()
-        return operator.name == "ZEROS_LIKE" or (operator.name == "QUANTIZE" and is_zero)
+        if source.data is not None:
+            return source.dtype is DType.FLOAT32 and not source.data.numpy().any()
+        return source.is_variable and source.dtype is DType.FLOAT32 and self._mentions[index] == 1
+
+    @cached_property
+    def _mentions(self) -> Counter[int]:
+        return Counter(i for op in self._stored.operators for i in (*op.inputs, *op.outputs))
 
     def _add(self, operator: StoredOperator, results: list[StoredTensor]) -> None:
         if any(result.is_variable for result in results):

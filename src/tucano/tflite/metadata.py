@@ -140,9 +140,9 @@ class _Editor:
         self.packer = Packer(model.metadata.get(ENTRY, b""))
         self._old_size = self.packer.size
         self.root = self._adopted(root)
-        first, *others = self._file.positions(root.get("subgraphs")) or [None]
-        self._other_subgraphs = [self._old_size - (position or 0) for position in others]
-        subgraph = self._file.table(_SUBGRAPH, first)
+        positions = self._file.positions(root.get("subgraphs"))
+        self._other_subgraphs = [self._old_size - position for position in positions[1:]]
+        subgraph = self._file.table(_SUBGRAPH, positions[0] if positions else None)
         self._subgraph = self._adopted(subgraph)
         self._roles = _detector_roles(model.main)
         self._inputs, self._outputs = (
@@ -224,7 +224,11 @@ class _Editor:
             text = path.read_text(encoding="utf-8-sig")
         except (OSError, UnicodeError) as error:
             raise UsageError(f"the labels cannot be read: {error}", file=path) from error
-        lines = text.rstrip("\n").split("\n")
+        lines = [line.strip() for line in text.rstrip().split("\n")]
+        # A blank line stands for a class without a name, unless that makes too many.
+        classes = {(value.type.shape or (0,))[-1] for value in self._model.main.outputs}
+        if self._roles is None and len(lines) not in classes:
+            lines = [line for line in lines if line]
         kind = _AXIS_LABELS if self._roles is None else _VALUE_LABELS
         entry = self.packer.table(_FILE, name=self.packer.text(path.name), kind=kind)
         for i in self._labelled_outputs(len(lines), path):

@@ -43,9 +43,17 @@ def map_subgraphs(stored: Any, renumber: Callable[[int], int]) -> Any:
     return tuple(map(renumber, stored)) if isinstance(stored, tuple) else renumber(stored)
 
 
-@cache
+_BINDINGS: dict[type[Op], dict[str, str]] = {}
+
+
 def bindings(cls: type[Op]) -> dict[str, str]:
     """For each options field that the class has, the attribute or property that holds it."""
+    if cls not in _BINDINGS:
+        _BINDINGS[cls] = _find_bindings(cls)
+    return _BINDINGS[cls]
+
+
+def _find_bindings(cls: type[Op]) -> dict[str, str]:
     renamed = {field: name for name, field in getattr(cls, "option_names", {}).items()}
     renamed["fused_activation_function"] = "activation"
     renamed |= {f"{name}_index": name for name in cls.graph_names}

@@ -19,8 +19,10 @@ from tucano.tflite.unpacker import Fields, Unpacker, damaged, pick
 _REGENERATED = ("min_runtime_version", "buffer_location", "model_control_dependencies")
 # This plans Micro's arena by tensor numbers, which do not survive.
 _MEMORY_PLAN = "OfflineMemoryAllocation"
+_ARCHIVE_ENTRY = b"PK\x03\x04"
 _ARCHIVE_END = b"PK\x05\x06"
 _LONGEST_ARCHIVE_END = 22 + 0xFFFF
+_LONGEST_SEARCH = 8 << 20
 _LARGEST_ARCHIVE = 1 << 30
 
 
@@ -35,6 +37,8 @@ def read(path: Path) -> Model:
                     model = _read_flatbuffer(Unpacker(data), path)
                     if _ARCHIVE_END in data[-_LONGEST_ARCHIVE_END:]:
                         model.associated_files = _read_archive(path)
+                    elif "TFLITE_METADATA" in model.metadata:
+                        _refuse_cut_archive(model, data)
         except OSError as error:
             raise InvalidModelError(f"cannot be read: {error.strerror or error}") from error
     return model
@@ -109,6 +113,15 @@ def _note_unreached(model: Model, count: int) -> None:
             cause = f"the custom operator {op.code!r} may run subgraphs by their numbers"
             raise UnsupportedError(f"{cause}, which would change", node=op.label)
     model.notes.append(Note("notice", f"dropped {count} subgraph(s) that nothing runs"))
+
+
+def _refuse_cut_archive(model: Model, data: mmap.mmap) -> None:
+    """An archive's directory is at its end, so a truncated one looks like none at all."""
+    start = data.rfind(_ARCHIVE_ENTRY, max(len(data) - _LONGEST_SEARCH, 0))
+    header = data[start : start + 30] if start >= 0 else b""
+    name = data[start + 30 : start + 30 + int.from_bytes(header[26:28], "little")]
+    if name and name in model.metadata["TFLITE_METADATA"]:
+        raise damaged("the archive at its end is truncated")
 
 
 def _read_archive(path: Path) -> dict[str, bytes]:

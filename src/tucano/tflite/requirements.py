@@ -55,6 +55,10 @@ def _in_blocks(op: Op) -> bool:
     return any(v.type.quantization and v.type.quantization.block_size for v in op.operands)
 
 
+def has_short_bounds(op: ops.StridedSlice) -> bool:
+    return op.x.type.shape is not None and op.begin.type.shape != (op.x.rank,)
+
+
 def _broadcasts_anew(op: Op) -> bool:
     """Whether it goes beyond the fifth axis that a few kernels gained with a version."""
     five = isinstance(op, ops.Sub | ops.Div | ops.Maximum | ops.Minimum) and not op.is_quantized
@@ -91,11 +95,29 @@ _FEATURES = [
         lambda op: op.is_quantized and op.x.type.quantization == op.output.type.quantization,
     ),
     _Feature("on int8 or int16", (ops.Div,), RECENT, _of(_INT8, _INT16)),
-    _Feature("on int16", (ops.Gelu,), RECENT, _of(_INT16)),
+    _Feature("on int8 or int16", (ops.Neg,), RECENT, _of(_INT8, _INT16)),
+    _Feature("on int16", (ops.Gelu, ops.Greater, ops.LessEqual, ops.Tile), RECENT, _of(_INT16)),
+    _Feature("on uint8", (ops.Fill,), RECENT, _of(DType.UINT8)),
+    _Feature("on int32", (ops.ResizeNearestNeighbor,), RECENT, _of(DType.INT32)),
+    _Feature(
+        "on bool",
+        (ops.BatchShuffle, ops.BlockShuffle, ops.MirrorPad, ops.ResizeNearestNeighbor),
+        RECENT,
+        _of(DType.BOOL),
+    ),
     _Feature("on int64", (ops.Split,), RECENT, _of(DType.INT64)),
     _Feature("on bool", (ops.ScatterNd,), (2, 10, 0), _of(DType.BOOL)),
     _Feature("on bool", (ops.Concatenation,), _V2_7, _of(DType.BOOL)),
-    _Feature("on int8", (ops.Elu,), _V2_7, _of(_INT8)),
+    _Feature("on int8", (ops.Elu, ops.SequenceLstm), _V2_7, _of(_INT8)),
+    _Feature("on int16", (ops.SequenceLstm,), RECENT, _of(_INT16)),
+    _Feature("on float16", (ops.Densify,), _V2_7, _of(DType.FLOAT16)),
+    _Feature("with fewer bounds than axes", (ops.StridedSlice,), _V2_7, has_short_bounds),
+    _Feature(
+        "with sparse integer weights",
+        (ops.FullyConnected,),
+        RECENT,
+        lambda op: op.is_quantized and getattr(op.weights.constant, "is_sparse", False),
+    ),
     _Feature("on int16", (ops.Sum, ops.Add, ops.Sub), _V2_7, _of(_INT16)),
     _Feature("on int16", (ops.Cast,), _V2_7, lambda op: _INT16 in (op.x.dtype, op.out_data_type)),
     _Feature(
@@ -108,7 +130,7 @@ _FEATURES = [
 
 
 @cache
-def _features_of(cls: type[Op]) -> list[_Feature]:
+def _features_of(cls: type) -> list[_Feature]:
     return [feature for feature in _FEATURES if issubclass(cls, feature.classes)]
 
 
@@ -117,7 +139,8 @@ def requirements(op: Op) -> Iterator[Requirement]:
         return
     version = op.version()
     yield Requirement(first_release(name, version) or RECENT, f"{name} version {version}")
-    for feature in _features_of(type(op)):
+    cls: type = type(op)
+    for feature in _features_of(cls):
         if feature.in_use(op):
             yield Requirement(feature.release, f"{name} {feature.name}")
 

@@ -83,7 +83,7 @@ class SparseTensor(Tensor):
             if level.segments is None or level.indices is None:
                 positions = (positions[:, None] + np.arange(size) * stride).ravel()
             else:
-                counts = np.diff(level.segments.astype(np.int64))
+                counts = np.diff(level.segments.astype(np.int64)).astype(np.intp)
                 positions = positions.repeat(counts) + level.indices.astype(np.int64) * stride
         dense = np.zeros(self.size, self.dtype.numpy)
         dense[positions] = self.values.numpy()
@@ -123,7 +123,8 @@ def _pack(elements: Array, bits: int) -> Array:
 def unpack_narrow(packed: Array, dtype: DType, count: int) -> Array:
     # Each field goes to the top of a byte and back down, which extends its sign if it has one.
     shifts = np.arange(8 - dtype.bits, -1, -dtype.bits, dtype=np.uint8)
-    return ((packed[:, None] << shifts).view(dtype.numpy) >> 8 - dtype.bits).ravel()[:count]
+    fields: Array = (packed[:, None] << shifts).view(dtype.numpy) >> 8 - dtype.bits
+    return fields.ravel()[:count]
 
 
 def unpack_strings(data: bytes, count: int) -> Array:

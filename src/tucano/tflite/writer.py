@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, BinaryIO, NamedTuple
 
 from tucano import ops
@@ -192,7 +192,10 @@ class _Writer:
                 inputs = inputs[:-1]
         if op.builtin:
             code = self._code(op.builtin, False, op.version())
-            options = self._builtin_options(op.options, encode_options(op, subgraph_index))
+            stored = op
+            if isinstance(op, ops.Hashtable):
+                stored = op.replaced(table_id=op.table_id + self._table_id_shift)
+            options = self._builtin_options(op.options, encode_options(stored, subgraph_index))
         elif isinstance(op, OpaqueBuiltin):
             code = self._code(op.code, False, op.version())
             indices = [subgraph_index(graph) for graph in op.subgraphs]
@@ -211,6 +214,14 @@ class _Writer:
         return _Operator(
             code, tuple(map(tensors.index, inputs)), tuple(map(tensors.define, op.outputs)), options
         )
+
+    @cached_property
+    def _table_id_shift(self) -> int:
+        """The runtime numbers its variables from zero, in the map that also holds the tables."""
+        every = list(self._model.ops())
+        variables = {(v.container, v.shared_name) for v in every if isinstance(v, ops.VarHandle)}
+        lowest = min(op.table_id for op in every if isinstance(op, ops.Hashtable))
+        return max(len(variables) - lowest, 0)
 
     def _code(self, name: str, custom: bool, version: int) -> int:
         index = self._codes.setdefault((name, custom), len(self._codes))

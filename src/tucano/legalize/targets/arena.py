@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+
+import numpy as np
 
 from tucano import ops
 from tucano.ir import DType, Graph, Model, Op, Value
@@ -17,14 +18,14 @@ _BYTES_PER_TENSOR = 32
 _BYTES_PER_OP = 176
 _BYTES_PER_CELL = 768
 _BYTES_PER_CHANNEL = 8
-# The planner leaves gaps between tensors.
-_SLACK = 1.15
+# For scratch buffers, which change from one version of the kernels to the next.
+_SLACK = 1.05
 
 
 def arena_estimate(model: Model) -> int:
     """Bytes for the reference kernels, rounded up to a KiB. Optimized ones may want more."""
     graphs = model.graphs()
-    total = _FIXED_BYTES + sum(_peak(graph) for graph in graphs) * _SLACK
+    total = _FIXED_BYTES + sum(_planned_bytes(graph) for graph in graphs) * _SLACK
     variables = {}
     for graph in graphs:
         tensors = {*graph.inputs, *(v for op in graph for v in (*op.operands, *op.outputs))}
@@ -43,7 +44,10 @@ def _size(value: Value) -> int:
 def _kept_bytes(op: Op) -> int:
     """What the op holds for as long as the interpreter lives."""
     if isinstance(op, ops.StateTensor):
-        return _size(op.output) if op.persistent else 2 * 4 * _size(op.output)
+        zeros = 0 if op.persistent else 32 // op.output.dtype.bits  # in float32
+        return _size(op.output) * (1 + zeros)
+    if isinstance(op, ops.BatchMatMul):  # transposed copies
+        return _BYTES_PER_CELL + _size(op.x) * (not op.adj_x) + _size(op.y) * (not op.adj_y)
     if isinstance(op, Affine) and op.is_quantized and isinstance(op.channels, int):
         return _BYTES_PER_OP + _BYTES_PER_CHANNEL * op.channels
     if op.is_quantized and op.outputs and op.output.dtype is DType.INT16:
@@ -55,27 +59,33 @@ def _scratch_bytes(op: Op) -> int:
     """What the op needs only while it runs."""
     if isinstance(op, Cell):
         return 4 * max(map(_size, op.states), default=0)
-    if isinstance(op, ops.BatchMatMul):
-        return _size(op.x) + _size(op.y)  # transposed copies
     if isinstance(op, ops.TransposeConv | ops.Mean | ops.Sum) and op.is_quantized:
         return 4 * _size(op.output)
     if isinstance(op, ops.DetectionPostProcess):
-        return _size(op.scores) + 3 * _size(op.x)
+        return 3 * (_size(op.scores) + _size(op.x))
     return sum(2 * _size(value) for value in op.operands if value.dtype is DType.INT4)
 
 
-def _peak(graph: Graph) -> int:
-    """The most bytes that are in use at once."""
-    remaining = Counter({value: len(value.uses) for value in graph.inputs})
-    peak = live = sum(map(_size, graph.inputs))
-    for op in graph:
-        if isinstance(op, ops.StateTensor):
-            continue
-        remaining.update({value: len(value.uses) for value in op.outputs})
-        live += sum(map(_size, op.outputs))
-        peak = max(peak, live + _scratch_bytes(op))
-        remaining.subtract(value for value in op.operands if value in remaining)
-        for value in {*op.operands, *op.outputs}:
-            if value in remaining and not remaining[value]:
-                live -= _size(value)
-    return peak
+def _lifetimes(graph: Graph) -> list[tuple[int, int, int]]:
+    """The size, the first step and the last step of each tensor and scratch buffer."""
+    steps = {op: step for step, op in enumerate([*graph, graph.end], 1)}
+    made = [v for op in graph if not isinstance(op, ops.StateTensor) for v in op.outputs]
+    found = [(_scratch_bytes(op), steps[op], steps[op]) for op in graph]
+    for value in (*graph.inputs, *made):
+        first = steps[value.producer] if value.producer else 0
+        found.append((_size(value), first, max((steps[op] for op in value.users), default=first)))
+    return [lifetime for lifetime in found if lifetime[0]]
+
+
+def _planned_bytes(graph: Graph) -> int:
+    """Micro puts each tensor, the largest first, in the lowest gap that is free while it lives."""
+    lifetimes = sorted(_lifetimes(graph), key=lambda lifetime: (-lifetime[0], -lifetime[1]))
+    sizes, firsts, lasts = np.array(lifetimes, np.int64).reshape(-1, 3).T
+    offsets = np.zeros_like(sizes)
+    for i, (size, first, last) in enumerate(lifetimes):
+        rivals = np.flatnonzero((firsts[:i] <= last) & (lasts[:i] >= first))
+        for start, length in sorted(zip(offsets[rivals], sizes[rivals], strict=True)):
+            if start >= offsets[i] + size:
+                break
+            offsets[i] = max(offsets[i], start + length)
+    return int((offsets + sizes).max(initial=0))

@@ -199,9 +199,12 @@ def reduce_masked_segments(b: Builder, op: UnsortedSegment, runtime: Runtime) ->
         ops.UnsortedSegmentMin: (b.min, limits.max),
     }[type(op)]
     count, inner = b.reshape(op.count, []), b.dims(op.x)[op.ids.rank :]
-    mine = b.equal(b.reshape(b.range(count), [-1, 1, 1]), b.reshape(op.ids, [1, -1, 1]))
-    rows = b.reshape(op.x, [1, -1, math.prod(inner)])  # type: ignore[arg-type]
-    return b.reshape(reduction(b.select(mine, rows, neutral), [1]), [count, *inner])
+    length = math.prod(b.dims(op.ids))
+    mine = b.equal(b.reshape(b.range(count), [count, 1, 1]), b.reshape(op.ids, [1, length, 1]))
+    rows = b.reshape(op.x, [1, length, math.prod(inner)])
+    # One more row, for the case that there are none.
+    candidates = b.pad(b.select(mine, rows, neutral), [[0, 0], [0, 1], [0, 0]], neutral)
+    return b.reshape(reduction(candidates, [1]), [count, *inner])
 
 
 FALLBACKS = [

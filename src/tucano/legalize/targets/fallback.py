@@ -22,7 +22,7 @@ class Fallback(NamedTuple):
 
 def fallback(function: _Function) -> Fallback:
     """For the op classes that the second parameter is annotated with, unless they are quantized."""
-    return Fallback(function, rule(function).roots, False)  # type: ignore[call-overload]
+    return Fallback(function, rule(function).roots, False)  # type: ignore[arg-type]
 
 
 def quantized_fallback(function: _Function) -> Fallback:

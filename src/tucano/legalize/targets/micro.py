@@ -14,6 +14,7 @@ from tucano.ops.binary import Binary
 from tucano.ops.reduce import Reduction
 from tucano.ops.versions import is_hybrid, rank_of
 from tucano.tflite.releases import builtin_name
+from tucano.tflite.requirements import has_short_bounds
 
 MOST_CONCATENATED = 10
 # The kernel's scratch array has room for no more.
@@ -141,6 +142,8 @@ def _limits(op: Op) -> Iterator[str]:
             yield f"takes at most {MOST_CONCATENATED} inputs"
         case ops.StridedSlice() if op.ellipsis_mask or op.new_axis_mask or op.offset:
             yield "has no ellipsis, new axes or offsets"
+        case ops.StridedSlice() if has_short_bounds(op):
+            yield "needs bounds for every axis"
         case Reduction() if len(op.axes.elements or ()) > MOST_REDUCED_AXES:
             yield f"takes at most {MOST_REDUCED_AXES} axes"
         case ops.Gather() | ops.GatherNd() if op.indices.dtype is not DType.INT32:
@@ -149,8 +152,8 @@ def _limits(op: Op) -> Iterator[str]:
             yield "gives only int32"
         case ops.Cast() if not runs_type(op, op.out_data_type):
             yield f"cannot give {op.out_data_type}"
-        case ops.SpaceToBatch() if op.is_quantized and op.margins.uniform != 0:
-            yield "pads quantized tensors wrongly"
+        case ops.SpaceToBatch() if op.margins.uniform != 0:
+            yield "pads with the wrong value"
         case ops.Quantize() | ops.Dequantize():
             yield from _conversion_limits(op)
 

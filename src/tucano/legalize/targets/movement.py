@@ -14,6 +14,7 @@ from tucano.legalize.targets.fallback import fallback, quantized_fallback
 from tucano.legalize.targets.micro import MOST_CONCATENATED, Micro
 from tucano.legalize.targets.runtime import Runtime
 from tucano.ops import Builder
+from tucano.tflite.requirements import has_short_bounds
 
 
 @quantized_fallback
@@ -50,6 +51,12 @@ def tile_by_broadcasting(b: Builder, op: ops.Tile, runtime: Runtime) -> Value | 
 
 
 @quantized_fallback
+def expand_by_reshaping(b: Builder, op: ops.ExpandDims, runtime: Runtime) -> Value | None:
+    shape = op.output.type.static_shape
+    return None if shape is None else b.reshape(op.x, shape)
+
+
+@quantized_fallback
 def concatenate_in_stages(b: Builder, op: ops.Concatenation, runtime: Runtime) -> Value | None:
     if not isinstance(runtime, Micro) or len(op.xs) <= MOST_CONCATENATED:
         return None
@@ -79,14 +86,15 @@ def pad_before_batching(b: Builder, op: ops.SpaceToBatch, runtime: Runtime) -> V
 
 @quantized_fallback
 def slice_plainly(b: Builder, op: ops.StridedSlice, runtime: Runtime) -> Value | None:
-    """Without an ellipsis, new axes or offsets."""
-    if not (op.ellipsis_mask or op.new_axis_mask or op.offset) or op.begin.elements is None:
+    """With bounds for every axis, and without an ellipsis, new axes or offsets."""
+    if not (op.ellipsis_mask or op.new_axis_mask or op.offset or has_short_bounds(op)):
         return None
-    if op.x.type.shape is None:
+    if op.x.type.shape is None or op.begin.elements is None:
         return None
     count = len(op.begin.elements)
     bounds: list[Any] = [v.ints or [v[i] for i in range(count)] for v in op.operands[1:]]
-    return b.index(op.x, tuple(op.key(op.x.rank, *bounds)))
+    key = op.key(op.x.rank, *bounds)
+    return b.index(op.x, tuple(slice(None) if k == slice(None, None, 1) else k for k in key))
 
 
 @quantized_fallback
@@ -120,10 +128,11 @@ def slice_at_computed_index(b: Builder, op: ops.StridedSlice, runtime: Runtime) 
 def gather_from_flat_batches(b: Builder, op: ops.Gather, runtime: Runtime) -> Value | None:
     if not op.batch_dims or runtime.has_version("GATHER", 5):
         return None
-    batch_dims, axis = op.batch_dims % op.indices.rank, normalize_axis(op.axis, op.x.rank)
+    batch_dims = op.batch_dims + (op.indices.rank if op.batch_dims < 0 else 0)
+    axis = normalize_axis(op.axis, op.x.rank)
     x = b.move_axis(op.x, axis, batch_dims)
     dims, index_dims = b.dims(x), b.dims(op.indices)
-    batches = b.scalar(math.prod(dims[:batch_dims]))  # type: ignore[arg-type]
+    batches = b.scalar(math.prod(dims[:batch_dims]))
     starts = b.range(batches) * b.scalar(dims[batch_dims])
     starts = b.reshape(starts, [*dims[:batch_dims], *[1] * (len(index_dims) - batch_dims)])
     rows = b.reshape(x, [batches * b.scalar(dims[batch_dims]), *dims[batch_dims + 1 :]])
@@ -185,6 +194,7 @@ FALLBACKS = [
     broadcast_by_tiling,
     broadcast_shapes,
     tile_by_broadcasting,
+    expand_by_reshaping,
     concatenate_in_stages,
     reverse_each_axis,
     pad_before_batching,

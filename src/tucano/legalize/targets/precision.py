@@ -18,6 +18,7 @@ from tucano.ops.recurrent import Cell
 from tucano.ops.versions import is_hybrid, rank_of
 
 _UINT8_SHIFT = 128
+_HALF_OF_INT32 = 1 << 16
 _EXACT_IN_FLOAT32 = 1 << 24
 
 
@@ -60,6 +61,8 @@ def _is_legacy_hybrid(op: Op) -> bool:
 def _as_float(b: Builder, value: Value, op: Op) -> Value:
     if (grid := value.type.quantization) is None:
         return value
+    if isinstance(state := value.producer, ops.StateTensor):
+        return b.add(state.replaced(type=value.type.with_dtype(DType.FLOAT32)))
     if (tensor := value.constant) is None:
         return b.add(ops.Dequantize(value))
     if value.dtype is DType.UINT8 and _is_legacy_hybrid(op):
@@ -95,7 +98,7 @@ def drop_newer_options(
     b: Builder, op: Affine | ops.BatchMatMul | Cell, runtime: Runtime
 ) -> list[Value] | None:
     """Neither option changes what the op stands for."""
-    hybrid = op.x.dtype.is_float and op.is_quantized
+    hybrid = op.data.dtype.is_float and op.is_quantized
     if hybrid and getattr(op, "asymmetric_quantize_inputs", False):
         twin = op.replaced(asymmetric_quantize_inputs=False)
     elif getattr(op, "quantized_bias_type", None) is DType.INT64:
@@ -176,7 +179,7 @@ def compute_uint8_as_int8(b: Builder, op: Op, runtime: Runtime) -> list[Value] |
         inputs = [value and _converted(b, value, types[0]) for value in inputs]
     twin = op.create(inputs, op.attributes)
     if isinstance(op, Affine):
-        if op.weights.constant is None or getattr(op, "weights_format", 0):
+        if op.weights.constant is None or getattr(op, "weights_format", False):
             return None
         runtime.warn(b, "has no uint8 kernels, so weights are quantized again, to int8")
         axis = None if isinstance(op, ops.FullyConnected) else op.layout.output_axis
@@ -199,15 +202,16 @@ def _awaits_lower_rank(op: Op) -> bool:
 def compute_in_float(b: Builder, op: Op, runtime: Runtime) -> list[Value] | None:
     if not op.is_quantized or op.kernel is None or _awaits_lower_rank(op):
         return None
-    if isinstance(op, Recoding | ops.Cast) or getattr(op, "weights_format", 0):
+    if isinstance(op, Recoding | ops.Cast) or getattr(op, "weights_format", False):
         return None
-    if isinstance(op, Cell) and not op.data.dtype.is_float:
+    if isinstance(op, Cell) and not all(state.has_one_use for state in op.states):
         return None
     inputs = list(op.inputs)
     attributes = op.attributes
     if isinstance(op, Affine):
         inputs[op.operand_names.index("bias")] = _with_bias_scale(op)
-        attributes.pop("quantized_bias_type", None)
+    for name in "quantized_bias_type", "intermediates":
+        attributes.pop(name, None)
     twin = op.create([value and _as_float(b, value, op) for value in inputs], attributes)
     types = [
         v.type.with_dtype(DType.FLOAT32) if v.type.quantization else v.type for v in op.outputs
@@ -224,7 +228,8 @@ def cast_by_dequantizing(b: Builder, op: ops.Cast, runtime: Runtime) -> Value | 
     x = op.x
     if isinstance(source := x.producer, ops.ArgMax | ops.ArgMin) and x.dtype is DType.INT64:
         return b.cast(b.add(source.replaced(output_type=DType.INT32)), op.out_data_type)
-    if x.dtype not in (DType.INT8, DType.UINT8, DType.INT16) or op.out_data_type.bits < 32:
+    small = DType.INT8, DType.UINT8, DType.INT16
+    if x.dtype not in small or op.out_data_type in small:
         return None
     scaled = x.type.with_dtype(x.dtype, Quantization(1.0))
     shape = b.shape_of(x) if x.type.static_shape is None else b.vector(x.type.static_shape)
@@ -262,12 +267,30 @@ def move_in_a_wider_type(b: Builder, op: Op, runtime: Runtime) -> list[Value] | 
         for i in range(len(op.inputs))
         if op.variadic or op.operand_names[i] in ("x", "y", "filler", "update")
     ]
-    wide = DType.FLOAT32 if micro and not runs_type(op, DType.INT32) else DType.INT32
+    as_float = not runs_type(op, DType.INT32) if micro else isinstance(op, ops.Resize)
+    wide = DType.FLOAT32 if as_float else DType.INT32
     if not (all(_fits_float32(op.operands[i]) for i in data) if wide.is_float else dtype.bits < 32):
         return None
     inputs = [b.cast(value, wide) if i in data else value for i, value in enumerate(op.operands)]
     results = b.add_all(op.create(inputs, op.attributes))
     return [b.cast(new, old.dtype) for new, old in zip(results, op.outputs, strict=True)]
+
+
+@fallback
+def move_in_two_halves(
+    b: Builder,
+    op: ops.Gather | ops.GatherNd | ops.Transpose | ops.MirrorPad | ops.BlockShuffle,
+    runtime: Runtime,
+) -> Value | None:
+    """A float32 holds half of an int32 exactly."""
+    if not isinstance(runtime, Micro) or op.x.dtype is not DType.INT32:
+        return None
+    upper = op.x / _HALF_OF_INT32
+    high, low = (
+        b.cast(b.add(op.replaced(x=b.cast(half, DType.FLOAT32))), DType.INT32)
+        for half in (upper, op.x - upper * _HALF_OF_INT32)
+    )
+    return high * _HALF_OF_INT32 + low
 
 
 WEIGHT_FALLBACKS = [
@@ -279,4 +302,4 @@ WEIGHT_FALLBACKS = [
     compute_uint8_as_int8,
     use_int32_indices,
 ]
-TYPE_FALLBACKS = [compute_in_float, cast_by_dequantizing, move_in_a_wider_type]
+TYPE_FALLBACKS = [compute_in_float, cast_by_dequantizing, move_in_a_wider_type, move_in_two_halves]

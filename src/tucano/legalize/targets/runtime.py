@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.errors import UsageError
-from tucano.ir import Note, Op
+from tucano.ir import DType, Note, Op
 from tucano.tflite.releases import (
     FIRST_RELEASE,
     Release,
@@ -36,8 +36,6 @@ _PER_CHANNEL_VERSIONS: dict[type[Op], int] = {
     ops.DepthwiseConv2D: 3,
     ops.TransposeConv: 2,
 }
-# XNNPACK took BATCH_MATMUL somewhere in these releases, and overlooked `adj_x`.
-_IGNORES_ADJ_X: tuple[Release, Release] = (2, 11, 0), RECENT
 
 
 class Runtime:
@@ -85,9 +83,12 @@ class _ReleaseRuntime(Runtime):
         need = max(requirements(op), default=None)
         if need is not None and need.release > self._release:
             return f"{need.feature} needs {format_release(need.release).removesuffix('.0')}"
-        first, end = _IGNORES_ADJ_X
-        if isinstance(op, ops.BatchMatMul) and op.adj_x and first <= self._release < end:
+        # Faults that came and went, with all the releases that may have them.
+        if isinstance(op, ops.BatchMatMul) and op.adj_x and (2, 11, 0) <= self._release < RECENT:
             return "BATCH_MATMUL with adj_x gives wrong numbers"
+        is_uint8_pool = isinstance(op, ops.AveragePool2D) and op.x.dtype is DType.UINT8
+        if is_uint8_pool and (2, 3, 0) <= self._release < (2, 7, 0):
+            return "AVERAGE_POOL_2D on uint8 fails in some patch releases"
         return None
 
     def has_version(self, builtin: str, version: int) -> bool:
