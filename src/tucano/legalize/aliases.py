@@ -42,10 +42,9 @@ def protect_shared_memory(graph: Graph) -> bool:
                 if not (_may_be_overwritten(value, op) and root.has_one_use):
                     continue
                 if needed_until.get(value, 0) > order[op]:
-                    op.set_input(position, _copy(graph, op, value))
+                    op.set_input(position, root := _copy(graph, op, value))
                     changed = True
-                else:
-                    roots.setdefault(op.output, root)
+                roots.setdefault(op.output, root)
     return changed
 
 
