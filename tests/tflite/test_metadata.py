@@ -17,9 +17,8 @@ def classifier():
 
 @pytest.fixture
 def labels(tmp_path):
-    (path := tmp_path / "colours.txt").write_bytes(
-        "\ufeffred \r\n\r\ngreen\r\nblü\r\n  \r\n".encode()
-    )
+    path = tmp_path / "colours.txt"
+    path.write_bytes("\ufeffred \r\n\r\ngreen\r\nblü\r\n  \r\n".encode())
     return path
 
 

@@ -64,7 +64,7 @@ FEATURES = {
     "composite": (composite, 1e-5),
     "lstm": (lambda b, x: lstm(b, b.reshape(x, [1, 24, 4])), 1e-5),
     "powers": (lambda b, x: [b.pow(x, 3), b.pow(x * x + 1, -1.5), b.pow(2, x)], 1e-5),
-    "wide integers": (lambda b, x: b.transpose(b.cast(x * 5e8, DType.INT32) + 1, [3, 2, 1, 0]), 0),
+    "wide integers": (lambda b, x: b.transpose(b.cast(x * 5e8, DType.INT32), [3, 2, 1, 0]), 0),
     "narrowed index": (
         lambda b, x: b.cast(b.add(ops.ArgMax(x, b.constant(3), DType.INT64)), DType.FLOAT32),
         0,

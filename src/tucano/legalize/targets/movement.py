@@ -183,6 +183,8 @@ def select_with_broadcasting(b: Builder, op: ops.Select, runtime: Runtime) -> Va
 def select_among_equal_shapes(b: Builder, op: ops.SelectV2, runtime: Runtime) -> Value | None:
     if runtime.has(ops.SelectV2) or not runtime.has(ops.Select) or op.output.type.shape is None:
         return None
+    if op.output.rank > 4:  # the general rules first merge its axes
+        return None
     shape = b.shape_of(op.condition)
     for value in op.x, op.y:
         shape = b.add(ops.BroadcastArgs(shape, b.shape_of(value)))
