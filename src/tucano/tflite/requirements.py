@@ -97,7 +97,7 @@ _FEATURES = [
     _Feature("on int8 or int16", (ops.Div,), RECENT, _of(_INT8, _INT16)),
     _Feature("on int8 or int16", (ops.Neg,), RECENT, _of(_INT8, _INT16)),
     _Feature("on int16", (ops.Gelu, ops.Greater, ops.LessEqual, ops.Tile), RECENT, _of(_INT16)),
-    _Feature("on uint8", (ops.Fill,), RECENT, _of(DType.UINT8)),
+    _Feature("on uint8", (ops.Fill, ops.DynamicUpdateSlice), RECENT, _of(DType.UINT8)),
     _Feature("on int32", (ops.ResizeNearestNeighbor,), RECENT, _of(DType.INT32)),
     _Feature(
         "on bool",

@@ -85,6 +85,15 @@ def pad_before_batching(b: Builder, op: ops.SpaceToBatch, runtime: Runtime) -> V
 
 
 @quantized_fallback
+def batch_as_images(b: Builder, op: ops.BatchShuffle, runtime: Runtime) -> Value | None:
+    if op.block_shape.type.shape != (1,) or runtime.has_version(op.name, 3):
+        return None
+    block, margins = b.pad(op.block_shape, [[0, 1]], 1), b.pad(op.margins, [[0, 1], [0, 0]])
+    wide = op.replaced(x=b.expand_dims(op.x, 2), block_shape=block, margins=margins)
+    return b.squeeze(b.add(wide), 2)
+
+
+@quantized_fallback
 def slice_plainly(b: Builder, op: ops.StridedSlice, runtime: Runtime) -> Value | None:
     """With bounds for every axis, and without an ellipsis, new axes or offsets."""
     if not (op.ellipsis_mask or op.new_axis_mask or op.offset or has_short_bounds(op)):
@@ -200,6 +209,7 @@ FALLBACKS = [
     concatenate_in_stages,
     reverse_each_axis,
     pad_before_batching,
+    batch_as_images,
     slice_plainly,
     slice_at_computed_index,
     gather_from_flat_batches,
