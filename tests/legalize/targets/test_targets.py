@@ -15,7 +15,7 @@ from tucano.tflite.releases import parse_release
 X = random_array((2, 3))
 # The samples in float32 or int8 that a target may refuse.
 REFUSED = {
-    "1.14": {
+    "1.15": {
         "ATAN2", "DEPTH_TO_SPACE", "DIV", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR",
         "SCATTER_ND",
     },
@@ -118,7 +118,7 @@ def test_tensorflow_2_3_runs_what_is_made_for_it():
 
 
 def test_the_fallbacks_for_a_very_old_release_keep_the_values():
-    for name, data, inputs, expected, tolerance in converted_cases("1.14"):
+    for name, data, inputs, expected, tolerance in converted_cases("1.15"):
         assert_agrees(name, run_tflite(data, inputs), expected, tolerance)
 
 
