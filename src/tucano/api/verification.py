@@ -13,9 +13,10 @@ import numpy as np
 from tucano.api.differences import Difference, difference, first_difference
 from tucano.api.runners import Runner, runners
 from tucano.api.running import input_arrays
+from tucano.api.seeding import concrete_shape, seeded_input
 from tucano.api.sources import Source, import_options, model_file, read_source
 from tucano.errors import TucanoError, UsageError, VerificationError, context, listing
-from tucano.ir import Array, DType, Model, Signature, TensorType
+from tucano.ir import Array, DType, Model, Signature
 from tucano.ops import FakeQuant, Multinomial, Random
 from tucano.runtime.arrays import fit, plain_name, real_values
 from tucano.tf.options import ImportOptions
@@ -24,7 +25,6 @@ FLOAT_TOLERANCE = 1e-4
 HALF_TOLERANCE = 1e-2
 QUANTIZED_TOLERANCE = 0.1
 _CALLS = 2
-_OPEN_SIZE = 32
 _LINES_IN_ERROR = 10
 
 
@@ -142,17 +142,16 @@ def _compare_signatures(
     ]
     input_order = _matching(sides[0].inputs, sides[1].inputs, "inputs")
     output_order = _matching(sides[0].outputs, sides[1].outputs, "outputs")
-    types = [pair[0].graph.inputs[i].type for i in sides[0].inputs.values()]
+    ours = [pair[0].graph.inputs[i] for i in sides[0].inputs.values()]
     theirs = [pair[1].graph.inputs[i].type for i in input_order]
     rng = np.random.default_rng(0)
     calls = []
     for call in range(_CALLS):
         if data is None:
-            names = sides[0].inputs
-            real = [_seeded(rng, *each, call) for each in zip(names, types, theirs, strict=True)]
+            real = [seeded_input(rng, *each, call) for each in zip(ours, theirs, strict=True)]
         else:
             arrays = input_arrays(data, pair[0]._replace(input_keys=list(sides[0].inputs)))
-            real = list(map(real_values, arrays, types))
+            real = [real_values(x, value.type) for x, value in zip(arrays, ours, strict=True)]
         wanted = sides[0].call(dict(zip(sides[0].inputs.values(), real, strict=True)))
         found = sides[1].call(dict(zip(input_order, real, strict=True)))
         differences = [
@@ -178,7 +177,9 @@ class _Side:
         own = [k for k in self.inputs if f"next_{k}" in self.outputs and k not in other.input_keys]
         self._loops = {self.inputs.pop(key): self.outputs.pop(f"next_{key}") for key in own}
         types = {i: signature.graph.inputs[i].type for i in self._loops}
-        self._state = {i: np.zeros(_concrete(t, "state"), t.dtype.numpy) for i, t in types.items()}
+        self._state = {
+            i: np.zeros(concrete_shape(t, "state"), t.dtype.numpy) for i, t in types.items()
+        }
         self.last_inputs: list[Array] = []
 
     def call(self, real: Mapping[int, Array]) -> list[Array]:
@@ -198,28 +199,3 @@ def _matching(ours: Mapping[str, int], theirs: Mapping[str, int], what: str) -> 
     plain = {plain_name(name): i for name, i in theirs.items()}
     by_name = [theirs.get(name, plain.get(plain_name(name), -1)) for name in ours]
     return by_name if sorted(by_name) == sorted(theirs.values()) else list(theirs.values())
-
-
-def _concrete(type: TensorType, name: str) -> list[int]:
-    if type.shape is None:
-        raise UsageError(f"the rank of {name!r} is unknown", "Give inputs with --data.")
-    return [d if isinstance(d, int) else _OPEN_SIZE if i else 1 for i, d in enumerate(type.shape)]
-
-
-def _seeded(
-    rng: np.random.Generator, name: str, ours: TensorType, theirs: TensorType, call: int
-) -> Array:
-    """Real values that most models accept: integers are small, since they may be indices."""
-    shape = _concrete(ours.refined(theirs), name)
-    for type in ours, theirs:
-        if type.quantization:
-            return real_values(rng.integers(*type.dtype.limits, shape, endpoint=True), type)
-    if ours.dtype is DType.STRING:
-        return np.asarray(rng.integers(0, 10, shape).astype("S").astype(object))
-    if ours.dtype.kind in "fc":
-        # The first call avoids negative numbers, which would leave only NaNs in some models.
-        real, imaginary = rng.uniform(-call, 1, (2, *shape))
-        return np.asarray(real + 1j * imaginary if ours.dtype.is_complex else real)
-    if ours.dtype is DType.BOOL and not shape:
-        return np.array(False)  # most likely `is_training`
-    return np.asarray(rng.integers(not shape, 256 if ours.dtype is DType.UINT8 else 2, shape))

@@ -13,6 +13,7 @@ from typing import Any, Self
 from tucano.errors import TucanoError, VerificationError
 
 _LONGEST_MESSAGE = 400
+_REMEDY = "The inputs may not suit the model. Seeded ones can be replaced with --data."
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "2", "TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": ""}
 # The child finds modules where the parent does, and nowhere else, such as beside a model.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from tucano.runtime.remote import serve; serve()"
@@ -50,12 +51,12 @@ class Remote:
             cause = (
                 f"{self._runtime} crashed (exit {self._child.wait()}) {last[-_LONGEST_MESSAGE:]}"
             )
-            raise VerificationError(cause, "Check that the data suits the model.") from None
+            raise VerificationError(cause, _REMEDY) from None
         if isinstance(failure, TucanoError):
             raise failure
         if failure is not None:
             cause = f"{self._runtime} cannot run the model: {failure}"
-            raise VerificationError(cause, "Check that the data suits the model.")
+            raise VerificationError(cause, _REMEDY)
         return result
 
     def close(self) -> None:
