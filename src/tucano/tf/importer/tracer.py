@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, listing
 from tucano.ir import DType, Value
@@ -18,6 +18,9 @@ from tucano.tf.lower.registry import Flowing, Function, Handle, Lowering, find_l
 from tucano.tf.lower.resources import Resources
 from tucano.tf.op_defs import OpDef
 from tucano.tf.options import ImportOptions
+
+if TYPE_CHECKING:
+    from tucano.tf.extend.expansion import Expander
 
 DEEPEST_CALLS = 64
 MOST_NODES = 5_000_000
@@ -111,6 +114,11 @@ class Tracer:
         self._functions: dict[object, TracedFunction] = {}
         self._entered: list[str] = []
         self._depths: dict[TracedFunction, int] = {}
+        self.composites: Expander | None = None
+        if options.composites:
+            from tucano.tf.extend import expansion
+
+            self.composites = expansion.Expander(self)
 
     def prepare(self, body: Body) -> TracedFunction:
         body = prune(body)
@@ -186,6 +194,8 @@ class Tracer:
         self, b: Builder, node: Node, operands: list[Flowing], within: TracedFunction
     ) -> Sequence[Flowing]:
         """A node's results. If it cannot be lowered, they are those of a `TfOp`."""
+        if self.composites and self.composites.defines(node):
+            return self.composites.lower(b, node, operands, within)
         if callee := self.callee(node):
             return self.call(b, node, callee, operands)
         try:
@@ -240,6 +250,8 @@ class Tracer:
                     keywords[name] = [*map(self.function, value)] if many else self.function(value)
             elif name in ("op", "node"):
                 keywords[name] = node.op if name == "op" else node.name
+            elif name == "options":
+                keywords[name] = self.options
             elif name == "resources":
                 if self.resources is None:
                     raise UnsupportedError("its state is kept by TensorFlow")
