@@ -95,6 +95,16 @@ def model_file(source: object) -> Iterator[Path]:
 
 
 def read_source(path: Path, options: ImportOptions) -> Source:
+    source = _read(path, options)
+    if options.keep:
+        from tucano.tf.extend.keeping import require_kept
+
+        with context(file=path):
+            require_kept(source.model, options)
+    return source
+
+
+def _read(path: Path, options: ImportOptions) -> Source:
     kind = source_format(path)
     with context(file=path), stage("read"):
         if kind == "tensorflow":

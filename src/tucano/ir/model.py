@@ -8,11 +8,14 @@ from typing import Literal, NamedTuple, TypeAlias
 from tucano.ir.graph import Graph
 from tucano.ir.op import Op
 
-NoteKind: TypeAlias = Literal["warning", "notice", "rewritten", "decomposed", "skipped"]
+NoteKind: TypeAlias = Literal["warning", "notice", "rewritten", "decomposed", "skipped", "keepable"]
 
 
 class Note(NamedTuple):
-    """Warnings and notices are printed; the other kinds appear only in the report."""
+    """Warnings and notices are printed; the other kinds appear only in the report.
+
+    A "keepable" note holds a name that `--keep` could take, and lasts until reading ends.
+    """
 
     kind: NoteKind
     message: str

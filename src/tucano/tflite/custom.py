@@ -24,15 +24,15 @@ def encode_custom(op: Op) -> tuple[str, bytes]:
     """The custom code and the options of a TensorFlow node or of a stock custom operator."""
     if not isinstance(op, TfOp):
         fields = {name: _KINDS[op.fields[name][0]](v) for name, v in op.attributes.items()}
-        return op.name, _flexbuffer_map(fields)
+        return op.name, flexbuffer_map(fields)
     if op.encoding == "flex":
         return FLEX_PREFIX + op.op, _flex_options(op)
     if op.encoding == "custom":
-        return op.op, _flexbuffer_map(op.attrs)
+        return op.op, flexbuffer_map(op.attrs)
     raise UnsupportedError(f"{op.op} is not a TensorFlow Lite operator", op.reason)
 
 
-def _flexbuffer_map(attributes: Mapping[str, Any]) -> bytes:
+def flexbuffer_map(attributes: Mapping[str, Any]) -> bytes:
     """Tensors, shapes and functions have no agreed form, so they are left out."""
     plain = {name: _plain(value) for name, value in sorted(attributes.items())}
     return bytes(flexbuffers.Dumps({k: value for k, value in plain.items() if value is not None}))

@@ -31,8 +31,13 @@ def _is_custom(op: Op) -> bool:
     return isinstance(op, ops.CustomOp | ops.TfOp) and not find_op_def(_tensorflow_name(op))
 
 
+def _is_kept(op: Op) -> bool:
+    """Whether `--keep` asked for it, which is permission enough."""
+    return isinstance(op, ops.TfOp) and op.encoding == "custom"
+
+
 def refuse_custom_ops(model: Model) -> None:
-    if custom := [op for op in model.ops() if _is_custom(op)]:
+    if custom := [op for op in model.ops() if _is_custom(op) and not _is_kept(op)]:
         cause = f"TensorFlow has no op for {listing(dict.fromkeys(op.name for op in custom))}"
         remedy = "Pass --allow-custom-ops to keep nodes of these names, and register them yourself."
         raise UnsupportedError(cause, remedy, node=custom[0].label)
