@@ -16,6 +16,8 @@ from tucano.transforms.loops.rows import Steps, is_zero
 
 _ACTIVATIONS = {ops.Tanh: Activation.TANH, ops.Relu: Activation.RELU, ops.Relu6: Activation.RELU6}
 _CELL_GATE = 2
+# From here on, the time-major kernel gains more than two transposes cost.
+_LARGE_BATCH = 8
 OPEN_BATCH = "the batch size is open, and the fused op cannot be resized; fix it with --input"
 
 
@@ -102,7 +104,7 @@ def _lstm_steps(h: Value, product: Value) -> Iterator[Step]:
                 if (inner := _activated(candidate)) is None or inner[0] is not activation:
                     continue
                 sums = [admit, forget, inner[1], emit]
-                gates = [z and form_of(z) for z in sums]
+                gates = [None if z is None else form_of(z) for z in sums]
                 if gates.count(None) == sums.count(None):
                     yield Step(h, activation, gates, c, previous, clip)
 
@@ -169,7 +171,8 @@ def _same_projection(x: ops.FullyConnected | None, y: ops.FullyConnected | None)
 def fuse(b: Builder, step: Step, previous_h: Value, inputs: dict[Value, Steps]) -> Steps:
     """Every h of a layer that starts from zero. `inputs` has a sequence for each other source."""
     sequences = [steps.untransposed() for steps in inputs.values()]
-    axis = min(sequences[0].axis, 1)
+    batch = step.h.shape[0]
+    axis = 0 if isinstance(batch, int) and batch >= _LARGE_BATCH else min(sequences[0].axis, 1)
     x = b.concat([steps.along(b, axis) for steps in sequences], 2)
     gates = [gate for gate in step.gates if gate is not None]
     weights = [b.concat([_block(gate, source, b) for source in inputs], 1) for gate in gates]
@@ -190,9 +193,9 @@ def fuse(b: Builder, step: Step, previous_h: Value, inputs: dict[Value, Steps]) 
     if any(gate.scaled for gate in watching):
         peepholes = [b.constant(sum(gate.scaled.values(), zero)) for gate in watching]
     dense = step.projection
-    projection = (dense.weights, dense.bias) if dense else (None, None)
+    matrix, bias = (dense.weights, dense.bias) if dense else (None, None)
     parameters = LstmCell[Value | None](
-        weights, recurrent, peepholes, biases, *projection, h, state(len(zero)), [None] * 4
+        weights, recurrent, peepholes, biases, matrix, bias, h, state(len(zero)), [None] * 4
     )
     op = ops.SequenceLstm(x, parameters.flat(), activation, step.clip, time_major=time_major)
     return Steps(b.add(op), axis)

@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
 
 class Form:
-    """bias + the sum of source @ block.T over `products` + that of source * factor over `scaled`."""
+    """The sum of `bias`, of source @ block.T in `products` and of source * factor in `scaled`."""
 
     def __init__(self, units: int) -> None:
         self.products: dict[Value, Block] = {}
@@ -69,7 +69,10 @@ def is_dense(op: Op | None) -> bool:
 
 def _columns_of(value: Value) -> tuple[Value, int] | None:
     """The matrix of which this is some columns, and the first of them."""
-    if (block := block_of(value)) is None or not width(block[0]):
+    op = value.producer
+    if not isinstance(op, ops.Split | ops.SplitV | ops.Slice | ops.StridedSlice) or not width(op.x):
+        return None
+    if (block := block_of(value)) is None:
         return None
     x, (top, left), sizes = block
     whole = top == 0 and sizes[0] == x.shape[0] and tuple(sizes) == value.type.shape

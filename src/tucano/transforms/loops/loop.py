@@ -117,7 +117,7 @@ class Loop:
         return self._sweep(Steps(source, row.steps.axis), row.position)
 
     def fills(self, variable: int) -> tuple[Sweep, Value] | None:
-        """How the loop fills this variable, and the value of the body that it writes on each trip."""
+        """How the loop fills this variable, and the value that it writes on each trip."""
         op, result = self.next[variable].producer, self.op.outputs[variable]
         if not isinstance(op, ops.DynamicUpdateSlice) or op.x is not self.now[variable]:
             return None

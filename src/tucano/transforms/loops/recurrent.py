@@ -118,23 +118,25 @@ def _fused_results(b: Builder, op: ops.While) -> list[Value] | Skip | None:
     return results
 
 
+def _gathers_step(loop: Loop, value: Value) -> ops.Gather | None:
+    """The op that takes this matrix out of an outer sequence, if one does."""
+    op = value.producer
+    if not isinstance(op, ops.Gather) or (row := row_of(value)) is None or row.steps.axis > 1:
+        return None
+    sequence = loop.invariants.get(op.x)
+    return op if sequence and len(sequence.type.shape or ()) == op.x.rank == 3 else None
+
+
 def _project_early(b: Builder, loop: Loop, dense: ops.FullyConnected) -> Value | None:
     """If the layer takes a step of a sequence, apply it to all of it, and return that outer value.
 
     The body gets a new input for it, and reads a step of that instead.
     """
-    parts = pieces(dense.x)
-    for source, columns in parts:
-        row = row_of(source)
-        gather = unshaped(source).producer
-        if row is None or not isinstance(gather, ops.Gather) or gather.output is not source:
-            continue
-        sequence = loop.invariants.get(row.steps.value)
-        if sequence and row.steps.axis < 2 and len(sequence.type.shape or ()) == 3:
-            break
-    else:
+    others = dict(pieces(dense.x))
+    gathers = (_gathers_step(loop, source) for source in others)
+    if len(others) != len(pieces(dense.x)) or not (gather := next(filter(None, gathers), None)):
         return None
-    others = [part for part in parts if part[0] is not source]
+    sequence, columns = loop.invariants[gather.x], others.pop(gather.output)
     units = range(width(dense.output))
     activation = ops.Activation.NONE if others else dense.activation
     weights = Block(dense.weights, units, columns).value(b)
@@ -151,9 +153,9 @@ def _project_early(b: Builder, loop: Loop, dense: ops.FullyConnected) -> Value |
         result = inner.add(gather.replaced(x=steps))
         if others:
             rest = inner.concat(
-                [Block(dense.weights, units, at).value(inner) for _, at in others], 1
+                [Block(dense.weights, units, at).value(inner) for at in others.values()], 1
             )
-            product = inner.add(ops.FullyConnected(inner.concat([x for x, _ in others], 1), rest))
+            product = inner.add(ops.FullyConnected(inner.concat(list(others), 1), rest))
             result = inner.add(ops.Add(result, product, dense.activation))
     dense.output.replace_uses(result)
     return projected

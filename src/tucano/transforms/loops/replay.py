@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tucano.ir import Effect, Graph, Op, Value
+from tucano.ir import DType, Effect, Graph, Op, Value
 from tucano.ops import Builder
 
 _LONGEST_COMPARED = 1 << 12
@@ -53,6 +53,6 @@ def same_value(x: Value, y: Value) -> bool:
         return x is y
     if x.type != y.type or first.size > _LONGEST_COMPARED:
         return False
-    if x.dtype.numpy == object:
+    if x.dtype is DType.STRING:
         return np.array_equal(first.numpy(), second.numpy())
     return first.numpy().tobytes() == second.numpy().tobytes()

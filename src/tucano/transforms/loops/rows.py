@@ -67,7 +67,7 @@ def is_zero(value: Value) -> bool:
 
 
 def block_of(value: Value) -> tuple[Value, list[Dim], list[Dim]] | None:
-    """The tensor that this is a contiguous block of, and the block's start and size on each axis."""
+    """The tensor that this is a contiguous block of, and its start and size on each axis."""
     op = value.producer
     if not isinstance(
         op, ops.Gather | ops.Slice | ops.StridedSlice | ops.Unpack | ops.Split | ops.SplitV
