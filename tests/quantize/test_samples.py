@@ -39,6 +39,7 @@ def _folder(folder):
         _saved(np.save, STACK.astype(">f4")),
         _folder,
         lambda _: STACK,
+        lambda _: [[STACK[:3]], [STACK[3:]]],
         lambda _: {"in0": STACK},
         lambda _: ([x[None]] for x in STACK),
         lambda _: lambda: ({"in0": x} for x in STACK),

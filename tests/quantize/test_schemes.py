@@ -111,6 +111,29 @@ def test_an_op_without_an_integer_kernel_is_reported_or_refused():
     quantized(function, integer_only=True, keep_float=["sin"])
 
 
+def test_what_is_rounded_to_an_index_is_computed_in_float():
+    def function(b, x):
+        table = b.reshape(conv(b, x, 16), [1024])
+        position = b.reshape(x, [192]) * 500 + 512
+        return b.gather(table, b.cast(position, DType.INT32))
+
+    source, result = quantized(function)
+    assert any("whole numbers" in notice for notice in result.notices)
+    assert signal_to_noise(source, result.data) > 30
+
+
+def test_zeros_that_stay_zeros_lose_nothing():
+    _, result = quantized(lambda b, x: [conv(b, x, 4), b.relu(b.tanh(x) - 2)])
+    assert not result.warnings
+
+
+def test_a_quantized_model_is_not_silently_left_as_it_is():
+    data = quantized(classifier)[1].data
+    assert "quantized already" in tucano.convert(data, quantize="dynamic").warnings[0]
+    with pytest.raises(tucano.UsageError, match="quantized already"):
+        tucano.convert(data, quantize="int16x8", calibration=samples())
+
+
 def test_keep_float_by_name():
     _, result = quantized(classifier, keep_float=["second"])
     assert lite_ops(result.data)["DEQUANTIZE"] == 2
@@ -217,8 +240,11 @@ def test_the_report_names_the_op_that_loses_most():
 
 
 def test_a_crushing_concatenation_is_a_warning():
-    _, result = quantized(lambda b, x: b.concat([b.tanh(x), conv(b, x * 100, 3)], 3))
-    assert any("less than a sixteenth" in warning for warning in result.warnings)
+    def function(b, x):
+        return b.concat([b.tanh(x), conv(b, x * 100, 3)], 3)
+
+    assert any("fewer than 16 integer steps" in text for text in quantized(function)[1].warnings)
+    assert not quantized(function, "int16x8")[1].warnings
 
 
 @pytest.mark.parametrize(("scale", "sign"), [(255, "far larger"), (1 / 255, "far less"), (1, None)])

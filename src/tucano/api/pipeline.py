@@ -80,6 +80,11 @@ def prepare_tflite(
         from tucano.legalize.targets import prepare
 
         stages.run("prepare", partial(prepare, target=target))
+    if quantizer is not None and from_tflite:
+        from tucano.quantize.prepare import expand_weights
+
+        # They are about to be stored anew, so it is no matter whether the target takes their form.
+        stages.run("expand", expand_weights)
     if optimizing:
         stages.run("optimize", optimizer)
     if stages.run("legalize", partial(legalizer, final=False)) and optimizing:

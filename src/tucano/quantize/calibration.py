@@ -45,6 +45,7 @@ class Calibration:
                 self._remote.call("observe", index)
             except VerificationError as error:
                 error.cause = f"calibration sample {self.samples[index].name}: {error.cause}"
+                error.remedy = "Check that the sample suits the model."
                 raise
         for value, statistics, peaks in zip(
             self._values, *self._remote.call("results"), strict=True
@@ -67,7 +68,12 @@ class Calibration:
             requests.append(
                 (write_probed(model, list(shown), self._folder / f"{i}.tflite"), readings)
             )
-        ratios = self._remote.call("signal_to_noise", requests, self.samples.spread(count))
+        try:
+            ratios = self._remote.call("signal_to_noise", requests, self.samples.spread(count))
+        except VerificationError as error:
+            error.cause = f"once it is quantized, {error.cause}"
+            error.remedy = "Use --keep-float for what computes sizes or indices, or another scheme."
+            raise
         return [{self._values[n]: ratio for n, ratio in each.items()} for each in ratios]
 
     def close(self) -> None:

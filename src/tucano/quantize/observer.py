@@ -16,6 +16,8 @@ from tucano.quantize.statistics import Statistics
 from tucano.runtime.arrays import fit
 from tucano.runtime.litert import LiteSession
 
+_MOST_DB = 140.0
+
 
 class Watch(NamedTuple):
     """How to look at one value."""
@@ -86,17 +88,23 @@ class Observer:
                     original, quantization, gains = readings[number]
                     got = (quantization.dequantize(array) if quantization else array) / gains
                     want = wanted[original]
-                    noise = want - got if want.shape == got.shape else want
+                    if want.shape != got.shape:
+                        got = np.zeros_like(want)
+                    if not (finite := np.isfinite(want)).all():  # a mask, or the log of zero
+                        want, got = want[finite], got[finite]
+                    noise = want - got
                     both = np.array([np.vdot(want, want), np.vdot(noise, noise)], np.float64)
                     power[original] = power.get(original, 0) + both
-        tiny = np.finfo(np.float32).tiny
-        return [
-            {
-                n: float(10 * np.log10((s + tiny) / (e + s * 1e-14 + tiny)))
-                for n, (s, e) in p.items()
-            }
-            for p in powers
-        ]
+        return [{n: _decibels(*both) for n, both in power.items()} for power in powers]
+
+
+def _decibels(signal: float, noise: float) -> float:
+    """Bounded, so that an exact result and a ruined one can be compared and plotted."""
+    if noise == 0:
+        return _MOST_DB
+    with np.errstate(all="ignore"):
+        ratio = np.nan_to_num(10 * np.log10(signal / noise), nan=-_MOST_DB)
+    return float(np.clip(ratio, -_MOST_DB, _MOST_DB))
 
 
 def _cell_peak(x: Array, attributes: dict[str, Any], cell: LstmCell[Any], persists: bool) -> float:

@@ -61,6 +61,10 @@ _FLOAT_WEIGHTS: list[Rule] = [expand_stored_weights, expand_hybrid_weights]
 _INTEGER_FORMS = [square_by_multiplying, negate_by_multiplying, add_in_pairs, divide_by_multiplying]
 
 
+def expand_weights(model: Model) -> None:
+    apply_rules(model, _FLOAT_WEIGHTS)
+
+
 def prepare(model: Model, *, integer: bool) -> None:
     """Weights become plain floats. For integers, ops with no such kernel become ones with it."""
     apply_rules(model, _FLOAT_WEIGHTS + _INTEGER_FORMS * integer)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tucano import ops
+from tucano.errors import listing
 from tucano.ir import Model, Note, Op, Value
 from tucano.quantize.ranges import Ranges
 from tucano.quantize.selection import Selection, stored
@@ -16,7 +17,7 @@ from tucano.quantize.statistics import Statistics
 
 _WORST_OPS = 3
 _POOR_DB = 10.0
-_CRUSHING = 16.0
+_FEWEST_STEPS = 16
 # Folding leaves nothing of a batch norm but its nodes' names.
 _BATCH_NORM = re.compile(r"batch_?norm|(\b|_)bn(\b|_|\d)", re.IGNORECASE)
 # A batch norm gives its channels a deviation near one. These are far from that.
@@ -89,19 +90,18 @@ def warnings(
     statistics: Mapping[Value, Statistics],
     report: QuantizationReport,
 ) -> Iterator[Note]:
+    bits = selection.settings.activations.bits
+    remedy = f"try {'int16x8, or ' * (bits == 8)}--keep-float for the ops that lose most"
     for name, ratio in report.signal_to_noise.items():
         if ratio < _POOR_DB:
             message = f"the output {name!r} is only {ratio:.1f} dB above its noise"
-            yield Note(
-                "warning", f"{message}; try int16x8, or --keep-float for the ops that lose most"
-            )
+            yield Note("warning", f"{message}; {remedy}")
     for op in selection.model.ops():
-        if op in selection.integer and isinstance(op, ops.Concatenation | ops.Pack):
-            for value in ranges.crushed_inputs(op, _CRUSHING):
-                message = (
-                    f"joining leaves {value.label!r} less than a sixteenth of the integer range"
-                )
-                yield Note("warning", f"{message}; rescale it, or use --keep-float", op.label)
+        joins = op in selection.integer and isinstance(op, ops.Concatenation | ops.Pack)
+        if joins and (crushed := ranges.crushed_inputs(op, (1 << bits) / _FEWEST_STEPS)):
+            names = listing(value.label for value in crushed)
+            message = f"joining leaves {names} fewer than {_FEWEST_STEPS} integer steps"
+            yield Note("warning", f"{message}; rescale, or use --keep-float", op.label)
     main = selection.model.main
     layer = next((op for op in main if isinstance(op, ops.Affine) and stored(op.weights)), None)
     if (

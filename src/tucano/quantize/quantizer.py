@@ -45,10 +45,15 @@ class Quantizer:
     def __call__(self, model: Model) -> None:
         settings = self._settings
         prepare(model, integer=settings.is_integer)
+        if not settings.is_integer and _is_on_integers(model):
+            message = f"the layers are quantized already, so {settings.scheme} leaves them alone"
+            model.notes.append(Note("warning", message))
         if settings.scheme == "float16":
             store_as_float16(model, settings)
         elif settings.scheme == "dynamic":
             DynamicRange(model, settings, self._target).apply()
+        elif _is_on_integers(model):
+            raise UsageError("the layers are quantized already", "Leave --quantize out.")
         else:
             selection = Selection(model, settings)
             variant = (
@@ -72,10 +77,12 @@ class Quantizer:
         variant = builder.build()
         if self._target.runtime is None:
             return variant
-        from tucano.legalize.targets import problem
+        from tucano.legalize.targets import integer_problem
 
         problems = {
-            old: why for new, old in builder.sources.items() if (why := problem(self._target, new))
+            old: why
+            for new, old in builder.sources.items()
+            if (why := integer_problem(self._target, new))
         }
         for op, reason in problems.items():
             selection.leave_in_float(op, reason)
@@ -180,6 +187,11 @@ class Quantizer:
             both = Ranges(selection, statistics, gains, clipping=True)
             methods["equalized channels, least-error ranges, corrected biases"] = both
         return methods
+
+
+def _is_on_integers(model: Model) -> bool:
+    layers = [op for op in model.ops() if isinstance(op, ops.Affine | ops.Cell)]
+    return bool(layers) and all(op.data.type.quantization for op in layers)
 
 
 def _range_obstacle(op: Op, ranges: Ranges) -> str:

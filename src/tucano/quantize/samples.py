@@ -6,7 +6,7 @@ import os
 import pickle
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -35,10 +35,10 @@ class SampleFile:
         named = context(file=data if isinstance(data, str | os.PathLike) else None)
         with open(path, "wb") as file, named:
             for name, raw in _raw_samples(data):
-                sample = _checked(model, name, raw)
-                self.offsets.append(file.tell())
-                self.signatures.add(sample.signature)
-                pickle.dump(sample, file, pickle.HIGHEST_PROTOCOL)
+                for sample in _checked(model, name, raw):
+                    self.offsets.append(file.tell())
+                    self.signatures.add(sample.signature)
+                    pickle.dump(sample, file, pickle.HIGHEST_PROTOCOL)
             if not self.offsets:
                 raise UsageError("the calibration data has no samples", "Give about a hundred.")
 
@@ -109,7 +109,7 @@ def _rows(file: IO[bytes]) -> tuple[int, Iterator[Array]]:
     return count, (np.frombuffer(file.read(size), dtype).reshape(shape) for _ in range(count))
 
 
-def _checked(model: Model, name: str, raw: Any) -> Sample:
+def _checked(model: Model, name: str, raw: Any) -> list[Sample]:
     """`raw` may be a pair of a signature's key and its arrays."""
     keys = [signature.key for signature in model.signatures]
     try:
@@ -120,14 +120,26 @@ def _checked(model: Model, name: str, raw: Any) -> Sample:
                     f"there is no signature {raw[0]!r}", suggestion(raw[0], map(str, keys))
                 )
             position, raw = keys.index(raw[0]), raw[1]
-        return Sample(position, _arrays(model.signatures[position], raw), name)
+        signature = model.signatures[position]
+        return [Sample(position, _arrays(signature, x), name) for x in _unbatched(signature, raw)]
     except UsageError as error:
         raise UsageError(f"calibration sample {name}: {error.cause}", error.remedy) from None
 
 
-def _arrays(signature: Signature, raw: Any) -> list[Array]:
+def _unbatched(signature: Signature, raw: Any) -> list[Sequence[Array]]:
+    """For a model of one sample at a time, a batch is as many samples."""
+    values = signature.graph.inputs
+    named = by_input(as_mapping(raw), signature.input_keys, [value.name for value in values])
+    given = [np.asarray(x) for x in named]
+    shapes = [value.type.shape or () for value in values]
+    single = all(s[:1] == (1,) and x.ndim == len(s) for x, s in zip(given, shapes, strict=True))
+    if single and len({len(x) for x in given}) == 1 and len(given[0]) > 1:
+        return [[x[i : i + 1] for x in given] for i in range(len(given[0]))]
+    return [given]
+
+
+def _arrays(signature: Signature, given: Sequence[Array]) -> list[Array]:
     values, keys = signature.graph.inputs, signature.input_keys
-    given = by_input(as_mapping(raw), keys, [value.name for value in values])
     arrays = [fit(x, value.type, key) for x, value, key in zip(given, values, keys, strict=True)]
     for key, array in zip(keys, arrays, strict=True):
         if array.dtype.kind == "f" and not np.isfinite(array).all():

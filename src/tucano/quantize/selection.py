@@ -12,6 +12,8 @@ from tucano.quantize.settings import Settings
 # A quantized divisor that rounds to zero stops the kernel, and comparisons turn rounding into
 # wrong answers. They run on integers only where nothing else is allowed.
 _RISKY = (ops.Div, ops.Comparison)
+# Their results jump, and often are sizes or indices. The arithmetic that leads to them stays exact.
+_STEPS = (ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.FloorDiv, ops.FloorMod, ops.Range)
 _CARRIERS = (ops.While, ops.If, ops.StableHloComposite, ops.ReadVariable, ops.AssignVariable)
 _BOUNDARIES = (ops.Quantize, ops.Dequantize, ops.StateTensor, ops.ShapeOf, ops.Rank, ops.Cast)
 
@@ -73,6 +75,7 @@ class Selection:
         self.requested = kept
         if not settings.integer_only:
             for graph in model.graphs():
+                self._leave_exact_arithmetic(graph)
                 self._leave_idle_movers(graph)
 
     def leave_in_float(self, op: Op, reason: str) -> None:
@@ -96,6 +99,23 @@ class Selection:
         if isinstance(trait, Recurrent):
             return _cell_obstacle(op) or "it is inside a loop" * (op.graph not in self.entries)
         return ""
+
+    def _leave_exact_arithmetic(self, graph: Graph) -> None:
+        """Back to the nearest layer or trained range, and all that is done on single numbers."""
+        exact: set[Value] = set()
+        for op in reversed(graph):
+            if isinstance(op, ops.FakeQuant) or isinstance(op.quantization, Weighted | Recurrent):
+                continue
+            truncates = isinstance(op, ops.Cast) and op.out_data_type.is_integer
+            if truncates or isinstance(op, _STEPS) or exact.intersection(real_results(op)):
+                exact.update(real_operands(op))
+                reason = "its result is rounded to whole numbers later"
+            elif all(value.type.shape == () for value in (*op.operands, *op.outputs)):
+                reason = "it works on single numbers"
+            else:
+                continue
+            if op in self.integer:
+                self.leave_in_float(op, reason)
 
     def _leave_idle_movers(self, graph: Graph) -> None:
         """Moving data in integers only loses precision, unless integers come in or are needed."""

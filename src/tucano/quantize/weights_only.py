@@ -130,11 +130,16 @@ class DynamicRange:
         if slow and not self._store_depthwise:
             return
         hybrid = not slow and self._has_hybrid(op) and not getattr(op, "is_grouped", False)
-        per_channel = self._settings.has_per_channel(self._target, op, hybrid=True)
-        if not hybrid:
-            per_channel = self._settings.has_per_channel(
-                self._target, ops.Dequantize(weights), hybrid=False
-            )
+        # A release whose DEQUANTIZE has only one scale gets the others from a fallback.
+        per_channel = self._settings.per_channel and axis is not None
+        if (
+            per_channel
+            and hybrid
+            and not self._settings.has_per_channel(self._target, op, hybrid=True)
+        ):
+            per_channel = False
+            message = f"the target has one scale for all the weights of a hybrid {op.name}"
+            self._model.notes.append(Note("warning", f"{message}; accuracy may drop", op.label))
         stored = self._int8(weights, axis if per_channel else None)
         op.set_input(position, stored if hybrid else _dequantized(graph, stored, op))
         if hybrid and isinstance(op, ops.FullyConnected | ops.BatchMatMul):

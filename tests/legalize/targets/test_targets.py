@@ -1,7 +1,16 @@
 import numpy as np
 import pytest
 
-from tests.support import assert_close, build_model, lite_ops, random_array, run_tflite, to_tflite
+import tucano
+from tests.support import (
+    assert_close,
+    build_model,
+    lite_ops,
+    networks,
+    random_array,
+    run_tflite,
+    to_tflite,
+)
 from tests.support.files import read_bytes, unpacked
 from tests.support.runtimes import for_target, run_in_micro, run_in_tensorflow_2_3
 from tests.support.samples import TYPES, lstm, runnable_samples, sample_model, weighted
@@ -140,6 +149,42 @@ def test_weights_that_lose_their_scales_are_reported():
     model = build_model(FEATURES["hybrid dense"][0], random_array((2, 4)))
     assert [code.version for code in unpacked(for_target(model, "2.3")).operatorCodes] == [3]
     assert ["accuracy may drop" in n.message for n in model.notes if n.kind == "warning"] == [True]
+
+
+def test_dynamic_range_for_2_3_runs_there_and_keeps_the_scales_of_convolutions():
+    def function(b, x):
+        y = networks.conv(b, x, 32, spread=1000)
+        return y * np.geomspace(1, 1000, 32, dtype=np.float32)
+
+    x = random_array((1, 8, 8, 16))
+    source = networks.tflite_of(function, x)
+    direct = tucano.convert(source, quantize="dynamic", target_runtime="2.3", optimize=False).data
+    hybrid = tucano.convert(source, quantize="dynamic", optimize=False).data
+    later = tucano.convert(hybrid, target_runtime="2.3").data
+    assert max(len(direct), len(later)) < 0.4 * len(source)
+    for result in run_in_tensorflow_2_3([(direct, [x]), (later, [x])]):
+        assert_agrees("dynamic", result, run_tflite(source, [x]), 0.01)
+
+
+def test_dynamic_range_warns_where_the_target_has_one_scale():
+    source = networks.tflite_of(lambda b, x: networks.dense(b, x, 32), random_array((1, 32)))
+    (warning,) = tucano.convert(source, quantize="dynamic", target_runtime="2.3").warnings
+    assert "accuracy may drop" in warning
+
+
+@pytest.mark.parametrize("scheme", ["int8", "int16x8"])
+def test_relu6_is_rescaled_for_micro(scheme):
+    x = random_array((1, 64), low=-20, high=20)
+    source = networks.tflite_of(lambda b, x: b.add(ops.Relu6(x)), x)
+    options = {"calibration": [x], "integer_only": True, "target_runtime": "micro"}
+    data = tucano.convert(source, quantize=scheme, **options).data
+    assert_agrees(scheme, run_in_micro(data, [x], 1), run_tflite(source, [x]), 0.03)
+
+
+def test_weights_that_are_quantized_anew_cause_no_warning_about_their_old_form():
+    x = random_array((1, 4, 6, 4))
+    options = {"quantize": "int8", "calibration": [x], "target_runtime": "micro"}
+    assert not tucano.convert(networks.tflite_of(half_weights, x), **options).warnings
 
 
 def test_uint8_layers_become_int8_from_end_to_end():

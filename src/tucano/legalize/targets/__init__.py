@@ -12,7 +12,7 @@ from tucano.legalize.target import Target
 from tucano.legalize.targets import arithmetic, layers, movement, precision
 from tucano.legalize.targets.arena import arena_estimate
 from tucano.legalize.targets.fallback import Fallback
-from tucano.legalize.targets.micro import Micro, resolver_lines
+from tucano.legalize.targets.micro import Micro, is_rescaling_relu6, resolver_lines
 from tucano.legalize.targets.runtime import Runtime, release_runtime
 from tucano.legalize.targets.static import make_static, open_shape_problem
 from tucano.rewrite import Rule
@@ -25,6 +25,7 @@ __all__ = [
     "has_op",
     "has_per_channel",
     "has_version",
+    "integer_problem",
     "prepare",
     "problem",
     "resolver_lines",
@@ -51,6 +52,11 @@ def _runtime(target: Target) -> Runtime:
 def problem(target: Target, op: Op) -> str | None:
     """Why the target cannot run an op of a graph, as it is typed now, although LiteRT can."""
     return _runtime(target).problem(op)
+
+
+def integer_problem(target: Target, op: Op) -> str | None:
+    """The same, except for what a fallback will cure on integers."""
+    return None if target.runtime == "micro" and is_rescaling_relu6(op) else problem(target, op)
 
 
 def has_op(target: Target, cls: type[Op]) -> bool:

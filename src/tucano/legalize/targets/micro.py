@@ -154,8 +154,14 @@ def _limits(op: Op) -> Iterator[str]:
             yield f"cannot give {op.out_data_type}"
         case ops.SpaceToBatch() if op.margins.uniform != 0:
             yield "pads with the wrong value"
+        case ops.Relu6() if is_rescaling_relu6(op):
+            yield "ignores its result's scale"
         case ops.Quantize() | ops.Dequantize():
             yield from _conversion_limits(op)
+
+
+def is_rescaling_relu6(op: Op) -> bool:
+    return isinstance(op, ops.Relu6) and op.x.type.quantization != op.output.type.quantization
 
 
 def _weight_limits(op: Op, weights: Value) -> Iterator[str]:

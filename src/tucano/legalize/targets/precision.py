@@ -8,7 +8,7 @@ from tucano import ops
 from tucano.ir import Array, DerivedTensor, DType, Op, Quantization, TensorType, Value, constant
 from tucano.ir.traits import SameScale
 from tucano.legalize.targets.fallback import fallback, quantized_fallback
-from tucano.legalize.targets.micro import Micro, runs_type, type_name
+from tucano.legalize.targets.micro import Micro, is_rescaling_relu6, runs_type, type_name
 from tucano.legalize.targets.runtime import Runtime
 from tucano.ops import Builder
 from tucano.ops.affine import Affine
@@ -69,6 +69,47 @@ def _as_float(b: Builder, value: Value, op: Op) -> Value:
         signed = DerivedTensor(DType.INT8, tensor.shape, lambda a: a.view(np.int8), [tensor])
         value = constant(signed, name=value.name, quantization=Quantization(grid.scale))
     return _recoded(value, DType.FLOAT32, None)
+
+
+@quantized_fallback
+def scale_channels_after_dequantizing(
+    b: Builder, op: ops.Dequantize, runtime: Runtime
+) -> Value | None:
+    """The weights stay small and as they were, for one multiplication of each in every call."""
+    x, grid = op.x, op.x.type.quantization
+    if x.constant is None or grid is None or not _expands_int8(x, runtime):
+        return None
+    if grid.per_tensor or grid.zero_point.any():
+        return None
+    steps = constant(x.constant, name=x.name, quantization=Quantization(1.0))
+    scales = grid.scale.reshape([-1] + [1] * (x.rank - 1 - grid.axis))
+    return b.add(ops.Dequantize(steps)) * scales
+
+
+@quantized_fallback
+def dequantize_hybrid_weights(b: Builder, op: Affine, runtime: Runtime) -> Value | None:
+    if not is_hybrid(op.x, op.weights) or runtime.has_hybrid(type(op)):
+        return None
+    if op.weights.constant is None or not _expands_int8(op.weights, runtime):
+        return None
+    runtime.warn(b, f"lacks this hybrid {op.name}, so it is computed in float")
+    return b.add(op.replaced(weights=b.add(ops.Dequantize(op.weights))), op.output.type)
+
+
+def _expands_int8(weights: Value, runtime: Runtime) -> bool:
+    """Micro could, but would need the arena to hold the floats."""
+    grid = weights.type.quantization
+    plain = weights.dtype is DType.INT8 and grid is not None and not grid.block_size
+    return plain and runtime.has_version("DEQUANTIZE", 2) and not isinstance(runtime, Micro)
+
+
+@quantized_fallback
+def rescale_after_relu6(b: Builder, op: ops.Relu6, runtime: Runtime) -> Value | None:
+    if not (
+        isinstance(runtime, Micro) and is_rescaling_relu6(op) and op.x.dtype is not DType.UINT8
+    ):
+        return None
+    return b.add(ops.Quantize(b.add(ops.Relu6(op.x), op.x.type)), op.output.type)
 
 
 @quantized_fallback
@@ -294,8 +335,11 @@ def move_in_two_halves(
 
 
 WEIGHT_FALLBACKS = [
+    scale_channels_after_dequantizing,
     expand_stored_weights,
     store_weights_plainly,
+    dequantize_hybrid_weights,
+    rescale_after_relu6,
     drop_newer_options,
     quantize_weights_per_tensor,
     dense_layer_as_convolution,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.errors import UsageError
 from tucano.ir import DType, Note, Op
+from tucano.ops.versions import is_hybrid
 from tucano.tflite.releases import (
     FIRST_RELEASE,
     Release,
@@ -89,7 +90,18 @@ class _ReleaseRuntime(Runtime):
         is_uint8_pool = isinstance(op, ops.AveragePool2D) and op.x.dtype is DType.UINT8
         if is_uint8_pool and (2, 3, 0) <= self._release < (2, 7, 0):
             return "AVERAGE_POOL_2D on uint8 fails in some patch releases"
+        if isinstance(op, ops.Conv2D) and is_hybrid(op.x, op.weights):
+            return (
+                None
+                if self.has_hybrid(ops.Conv2D)
+                else "hybrid CONV_2D fails in some patch releases"
+            )
         return None
+
+    def has_hybrid(self, cls: type[Op], per_channel: bool = False) -> bool:
+        # With one scale, the only form before 2.4, it fails to run in late patch releases (2.3.4).
+        broken = cls is ops.Conv2D and (2, 1, 0) <= self._release < (2, 4, 0)
+        return not broken and super().has_hybrid(cls, per_channel)
 
     def has_version(self, builtin: str, version: int) -> bool:
         return (first_release(builtin, version) or RECENT) <= self._release
