@@ -1,0 +1,42 @@
+"""Calls outside a conversion: in TensorFlow if it is given its tensors, else with NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tucano.composite.binding import leaves
+from tucano.composite.calls import Engine
+from tucano.evaluate import Evaluator
+from tucano.ir import Graph
+from tucano.ops import Builder
+from tucano.tf.extend.expansion.expander import standalone_expander
+from tucano.tf.extend.expansion.symbolic import SymbolicEngine, is_of_tensorflow
+from tucano.tf.lower.registry import as_value
+from tucano.tf.options import ImportOptions
+
+
+def call_directly(call: Callable[[Engine], Any], arguments: list[Any]) -> Any:
+    if any(map(is_of_tensorflow, leaves(arguments))):
+        from tucano.tf.extend.expansion.tensorflow import TensorFlowEngine
+
+        return call(TensorFlowEngine({}))
+    graph = Graph()
+    with Builder(graph) as b:
+        engine = SymbolicEngine(b, standalone_expander(ImportOptions()).tracer, {}, {})
+        if (results := call(engine)) is None:
+            return None
+        tensors = [x for x in leaves(results) if x.flowing is not None]
+        graph.set_outputs([as_value(b, engine.unwrap(x)) for x in tensors])
+    graph.remove_dead_ops()
+    arrays = dict(zip(map(id, tensors), Evaluator().run(graph, []), strict=True))
+
+    def filled(x: Any) -> Any:
+        """None stands for a result that the lowering leaves out."""
+        if isinstance(x, list | tuple):
+            return getattr(x, "_make", type(x))(map(filled, x))
+        return np.array(arrays[id(x)]) if id(x) in arrays else None
+
+    return filled(results)

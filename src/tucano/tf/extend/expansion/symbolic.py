@@ -1,0 +1,123 @@
+"""The engine of a conversion. Each op is lowered as it is called, so shapes are known at once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tucano.composite import Composite
+from tucano.composite.binding import Call, leaves
+from tucano.composite.calls import run_body
+from tucano.composite.dtypes import DataType
+from tucano.composite.places import came_through
+from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, UsageError
+from tucano.ir import DType, Tensor, TensorType, Value
+from tucano.ops import Builder
+from tucano.tf.extend.expansion.tensor import SymbolicTensor
+from tucano.tf.extend.keeping import keep_region
+from tucano.tf.graph import Body, Node
+from tucano.tf.importer.tracer import TracedFunction, Tracer
+from tucano.tf.lower.registry import Flowing, as_value
+from tucano.tf.lower.resources import Resource
+
+
+class _NeedsTensorFlow(BaseException):
+    """A body has handed over one of TensorFlow's tensors. No `except` of the user's may see it."""
+
+
+def is_of_tensorflow(x: Any) -> bool:
+    return hasattr(x, "__tf_tensor__")
+
+
+class SymbolicEngine:
+    own_dtype = DataType
+
+    def __init__(
+        self,
+        b: Builder,
+        tracer: Tracer,
+        composites: Mapping[str, Composite],
+        graphs: dict[object, Any],
+    ) -> None:
+        self.b = b
+        self.tracer = tracer
+        self.composites = composites
+        self.graphs = graphs
+
+    def wrap(self, x: Flowing) -> SymbolicTensor:
+        """A v1 variable is read, once. Other handles are for the ops that take them."""
+        try:
+            value = as_value(self.b, x)
+        except UnsupportedError:
+            dtype = DType.RESOURCE if isinstance(x, Resource) else DType.VARIANT
+            return SymbolicTensor(self, x, TensorType(dtype, ()))
+        return SymbolicTensor(self, value, value.type, None if x is value else x)
+
+    def unwrap(self, x: SymbolicTensor) -> Flowing:
+        if x.engine.b is not self.b:
+            raise UsageError("this tensor belongs to another conversion", "Pass it as an input.")
+        if x.flowing is None:
+            raise UnsupportedError(f"{x.label} cannot be converted")
+        return x.flowing
+
+    def dtype_of(self, x: Any) -> DType | None:
+        if is_of_tensorflow(x):
+            raise _NeedsTensorFlow
+        return x.type.dtype if isinstance(x, SymbolicTensor) else None
+
+    def constant(self, tensor: Tensor) -> SymbolicTensor:
+        return self.wrap(self.b.constant(tensor))
+
+    def apply(self, call: Call) -> list[Any]:
+        op_def = call.op_def
+        assert op_def is not None
+        operands = [
+            x.variable if argument.is_ref and x.variable else self.unwrap(x)
+            for argument, given in zip(op_def.inputs, call.inputs, strict=True)
+            for x in leaves(given)
+        ]
+        scope = self.b.origins[-1] + "/" if self.b.origins else ""
+        node = Node(scope + op_def.name, op_def.name, attributes=call.attributes)
+        within = TracedFunction(self.tracer, Body(node.name, {}, [], []))
+        try:
+            lowered = self.tracer.lower(self.b, node, operands, within)
+        except InvalidModelError as error:  # the fault is the body's, and not the model's
+            raise UsageError(f"in {op_def.name}, {error.cause}") from error
+        results = [self.wrap(result) for result in lowered]
+        # A lowering may leave out the last results, which matters only if they are used.
+        dtypes = op_def.dtypes(op_def.outputs, call.attributes)
+        for index, dtype in list(enumerate(dtypes))[len(results) :]:
+            label = f"output {index} of {op_def.name}"
+            results.append(SymbolicTensor(self, None, TensorType(dtype, None), label=label))
+        return results
+
+    def expand(self, composite: Composite, call: Call) -> list[Any]:
+        options = self.tracer.options
+        if not options.keep:
+            return self._inline(composite, call)
+        kept = composite.op_name in options.keep
+        operands = [as_value(self.b, self.unwrap(x)) for x in call.operands] if kept else []
+        inner: list[Any] = []
+
+        def body(b: Builder, parameters: Sequence[Value]) -> list[Value]:
+            inner[:] = self._inline(composite, call.on([self.wrap(x) for x in parameters]))
+            return [as_value(b, self.unwrap(x)) for x in leaves(inner)]
+
+        values = keep_region(self.b, composite.op_name, call.attributes, operands, body, options)
+        if values is None:
+            return self._inline(composite, call)
+        return Call(None, inner, {}).on([self.wrap(value) for value in values]).inputs
+
+    def _inline(self, composite: Composite, call: Call) -> list[Any]:
+        """`tf.raw_ops` refuses our tensors. The body then runs again, on TensorFlow's."""
+        if composite not in self.graphs:
+            try:
+                return run_body(self, composite, call)
+            except _NeedsTensorFlow:
+                pass
+            except TucanoError as error:
+                if not came_through(error.__cause__ or error, "tensorflow") or error.node:
+                    raise
+        from tucano.tf.extend.expansion.readback import trace_and_read
+
+        return trace_and_read(self, composite, call)
