@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import tucano
 from tests.support import assert_close, lite_ops, random_array, run_tflite
 from tests.support.command import DIGITS, ROOT, refusal, succeeds
 from tests.support.lite import interpreter, invoke
-from tucano.cli.upstream import FLAGS
+from tucano.cli.upstream.flags import FLAGS
 from tucano.compat import lite, v1
 
 SAVED_MODEL = str(DIGITS / "saved_model")
@@ -25,9 +26,8 @@ def assert_alike(ours, theirs, x, tolerance):
     """The same types and shapes at both ends, and the same real results."""
     sides = [interpreter(data) for data in (ours, theirs)]
     ends = [[*lite.get_input_details(), *lite.get_output_details()] for lite in sides]
-    assert [(d["dtype"], list(d["shape"])) for d in ends[0]] == [
-        (d["dtype"], list(d["shape"])) for d in ends[1]
-    ]
+    kinds = [[(d["dtype"], *d["shape"], *d["shape_signature"]) for d in side] for side in ends]
+    assert kinds[0] == kinds[1]
     results = []
     for session, (first, last) in zip(sides, ends, strict=True):
         (scale, zero), (out_scale, out_zero) = first["quantization"], last["quantization"]
@@ -177,6 +177,49 @@ def test_attributes_are_never_silently_ignored():
         converter.convert()
 
 
+@pytest.mark.parametrize(
+    ("optimized", "spec", "stored"),
+    [
+        (False, {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]}, np.float32),
+        (True, {"supported_types": [tf.float32]}, np.float32),
+        (True, {"supported_types": [tf.float16]}, np.float16),
+    ],
+)
+def test_what_decides_the_scheme(optimized, spec, stored, recwarn):
+    for api in tf.lite, lite:
+        converter = api.TFLiteConverter.from_saved_model(SAVED_MODEL)
+        converter.optimizations = [api.Optimize.DEFAULT] * optimized
+        converter.representative_dataset = None if optimized else dataset
+        converter.target_spec = tf.lite.TargetSpec(**spec)
+        tensors = interpreter(converter.convert()).get_tensor_details()
+        assert {t["dtype"] for t in tensors} - {np.int32} == {np.float32, stored}
+    assert any("`optimizations` is empty" in str(w.message) for w in recwarn) != optimized
+
+
+def test_permitting_tensorflow_ops_permits_float_ones():
+    function = tf.function(lambda x: tf.sin(x) + x).get_concrete_function(tf.TensorSpec((1, 6)))
+    converter = lite.TFLiteConverter.from_concrete_functions([function])
+    dynamic(lite, converter)
+    converter.representative_dataset = lambda: [[X]]
+    converter.target_spec.supported_ops = [lite.OpsSet.TFLITE_BUILTINS_INT8]
+    with pytest.raises(tucano.UnsupportedError, match="SIN"):
+        converter.convert()
+    converter.target_spec.supported_ops.append(lite.OpsSet.SELECT_TF_OPS)
+    assert_close(run_tflite(converter.convert(), [X]), [np.sin(X) + X], 0.02)
+
+
+def test_integer_inputs_need_their_statistics(session, frozen, tmp_path):
+    graph_def = tf.compat.v1.GraphDef.FromString(Path(frozen).read_bytes())
+    options = {"inference_type": tf.uint8, "default_ranges_stats": (0, 6)}
+    ends = [session[1]], [session[2]]
+    with pytest.raises(tucano.UsageError, match="quantized_input_stats"):
+        v1.lite.toco_convert(graph_def, *ends, **options)
+    data = v1.lite.toco_convert(graph_def, *ends, quantized_input_stats=[(3, 4)], **options)
+    assert interpreter(data).get_input_details()[0]["quantization"] == (0.25, 3)
+    flags = f"--graph_def_file={frozen}", f"--output_file={tmp_path}/a", "--inference_type=UINT8"
+    assert "--mean_values" in refusal("tflite_convert", *flags)
+
+
 def test_converting_from_a_path_imports_no_tensorflow():
     script = (
         "import sys; from tucano.compat import lite;"
@@ -266,10 +309,14 @@ def test_toco_keeps_rnn_states_and_drops_fake_quant(tmp_path):
         ("--input_arays=x", "'input_arrays'"),
         ("--inference_type=HALF", "FLOAT"),
         ("--input_data_types=INT32", "float32"),
+        ("--rnn_states=state_array:a", "not complete"),
+        ("--inference_type=INT8 --post_training_quantize", "float model"),
+        ("--inference_type=INT8 --default_ranges_min=0", "go together"),
     ],
 )
 def test_flags_are_refused_by_name(frozen, tmp_path, flag, words):
-    assert words in refusal("toco", f"--input_file={frozen}", f"--output_file={tmp_path}/a", flag)
+    files = f"--input_file={frozen}", f"--output_file={tmp_path}/a"
+    assert words in refusal("toco", *files, *flag.split())
 
 
 def test_the_migration_guide_has_every_flag_and_attribute():

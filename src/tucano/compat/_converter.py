@@ -10,9 +10,13 @@ from tucano.api.conversion import convert
 from tucano.api.inspection import interface
 from tucano.api.sources import model_file
 from tucano.compat._options import KnownAttributes, TargetSpec, dtype_name, names
-from tucano.errors import UnsupportedError
+from tucano.errors import UnsupportedError, UsageError
 
 _SIXTEEN_BY_EIGHT = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8"
+_INTEGER_OPS = {"TFLITE_BUILTINS_INT8", _SIXTEEN_BY_EIGHT}
+_FLOAT_OPS = {"TFLITE_BUILTINS", "SELECT_TF_OPS"}
+# Nodes of TensorFlow, and the op that Keras layers become.
+_TRAINED_RANGES = "FakeQuant", "QuantizeAndDequantize", "FAKE_QUANT"
 
 _WORKING = {
     "optimizations": set(),
@@ -22,13 +26,13 @@ _WORKING = {
     "allow_custom_ops": False,
     "ir_dump_dir": None,
     "saved_model_dir": None,
+    "experimental_new_converter": True,  # without it, v1 fixes the batch
     "_experimental_disable_per_channel": False,
     "_experimental_default_to_single_batch_in_tensor_list_ops": False,
 }
 # They choose between TensorFlow's implementations, or only affect its logs and metadata.
 _WITHOUT_BEARING = {
     "exclude_conversion_metadata": False,
-    "experimental_new_converter": True,
     "experimental_new_quantizer": True,
     "experimental_new_dynamic_range_quantizer": True,
     "experimental_enable_resource_variables": True,
@@ -94,8 +98,8 @@ class Converter(KnownAttributes):
         asked |= dict.fromkeys(names(spec.supported_ops) & {"EXPERIMENTAL_STABLEHLO_OPS"}, _UNSET)
         others = {dtype_name(t) for t in spec.supported_types} - {"float32", "float16", "int8"}
         asked |= {f"supported_types with {name}": _UNSET for name in others}
-        for name in vars(spec).keys() - {"supported_ops", "supported_types"}:
-            if name in spec._DEFAULTS and getattr(spec, name):
+        for name in TargetSpec._DEFAULTS.keys() - {"supported_ops", "supported_types"}:
+            if getattr(spec, name, None):  # the spec may be TensorFlow's own
                 asked[name] = _UNSET
         for name, remedy in asked.items():
             raise UnsupportedError(f"tucano has no counterpart of {name}", remedy)
@@ -114,11 +118,15 @@ class Converter(KnownAttributes):
             dataset = self.representative_dataset
             arguments["calibration"] = getattr(dataset, "input_gen", dataset)
             arguments["io_type"] = sides
-            asked = ops & {"TFLITE_BUILTINS_INT8", _SIXTEEN_BY_EIGHT}
-            arguments["integer_only"] = bool(asked) and "TFLITE_BUILTINS" not in ops
+            arguments["integer_only"] = bool(ops & _INTEGER_OPS) and not ops & _FLOAT_OPS
         elif sides != ("float32", "float32"):
+            self._check_float_model_ends()
             arguments["io_type"] = sides
         return arguments | {"per_channel": not self._experimental_disable_per_channel}
+
+    def _check_float_model_ends(self) -> None:
+        cause = "inference_input_type and inference_output_type need integer quantization"
+        raise UsageError(cause, "Set optimizations and representative_dataset.")
 
     def _fixes_batch(self) -> bool:
         return bool(self._experimental_default_to_single_batch_in_tensor_list_ops)
@@ -128,14 +136,20 @@ class Converter(KnownAttributes):
 
     def _scheme(self, path: Path, ops: set[str]) -> str | None:
         types = {dtype_name(dtype) for dtype in self.target_spec.supported_types}
-        integer = "int16x8" if _SIXTEEN_BY_EIGHT in ops else "int8"
-        required = "int8" in types or bool(ops & {"TFLITE_BUILTINS_INT8", _SIXTEEN_BY_EIGHT})
-        if not (self.optimizations or (required and "TFLITE_BUILTINS" not in ops)):
+        required = "int8" in types or bool(ops & _INTEGER_OPS)
+        calibrated = self.representative_dataset is not None
+        if not self.optimizations:
+            if required or calibrated or "float16" in types:
+                warnings.warn("nothing is quantized, since `optimizations` is empty", stacklevel=4)
             return None
-        if "float16" in types and not required:
-            return "float16"
-        if self.representative_dataset is not None or required:
-            return integer
+        if types and "int8" not in types and not required:  # the smallest type decides
+            return "float16" if "float16" in types else None
+        if calibrated or self._is_trained(path):
+            return "int16x8" if _SIXTEEN_BY_EIGHT in ops else "int8"
+        if required:
+            raise UsageError("integer quantization needs ranges", "Set representative_dataset.")
+        return "dynamic"
+
+    def _is_trained(self, path: Path) -> bool:
         nodes = interface(path, **self._reading).operators
-        trained = any(name.startswith(("FakeQuant", "QuantizeAndDequantize")) for name in nodes)
-        return integer if trained else "dynamic"
+        return any(name.startswith(_TRAINED_RANGES) for name in nodes)

@@ -156,7 +156,11 @@ class TFLiteConverter(Converter):
         self.target_spec.supported_ops = ops
 
     def _fixes_batch(self) -> bool:
-        return True
+        """TOCO knew no open sizes."""
+        return not self.experimental_new_converter or super()._fixes_batch()
+
+    def _check_float_model_ends(self) -> None:
+        """Here a float model may take encoded inputs."""
 
     def _io_types(self) -> tuple[str, str]:
         return (
@@ -170,7 +174,10 @@ class TFLiteConverter(Converter):
 
     def _arguments(self, path: Path) -> dict[str, Any]:
         arguments = super()._arguments(path)
-        if "io_type" in arguments:
+        if self._io_types()[0] != "float32":
+            if not self.quantized_input_stats and arguments.get("calibration") is None:
+                remedy = "Set quantized_input_stats, or optimizations and representative_dataset."
+                raise UsageError("integer inputs need a scale", remedy)
             arguments["input_stats"] = self.quantized_input_stats
         if "integer_only" in arguments:
             arguments["default_range"] = self.default_ranges_stats
@@ -192,6 +199,9 @@ def toco_convert(
     input_data: Any, input_tensors: Sequence[Any], output_tensors: Sequence[Any], **attributes: Any
 ) -> bytes:
     converter = TFLiteConverter(input_data, input_tensors, output_tensors)
+    if isinstance(stats := attributes.get("quantized_input_stats"), list | tuple):
+        names = converter.get_input_arrays()
+        attributes["quantized_input_stats"] = dict(zip(names, stats, strict=True))
     for name, value in attributes.items():
         setattr(converter, name, value)
     return converter.convert()
