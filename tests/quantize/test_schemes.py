@@ -4,6 +4,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import tucano
 from tests.support import lite_ops, networks, random_array, run_tflite
+from tests.support.command import DIGITS
 from tests.support.lite import interpreter, invoke
 from tests.support.networks import classifier, conv, dense, lstm, tflite_of
 from tucano import ops
@@ -254,6 +255,13 @@ def test_wrongly_scaled_samples_are_a_warning(scale, sign):
 
     _, result = quantized(function, calibration=[x * scale for x in samples()])
     assert [sign in warning for warning in result.warnings] == [True] * bool(sign)
+
+
+@pytest.mark.parametrize(("scale", "count"), [(16, 2), (1 / 16, 1), (1, 0)])
+def test_a_trained_model_notices_a_factor_of_sixteen(scale, count):
+    images = np.load(DIGITS / "samples.npz")["image"][:40] * scale
+    result = tucano.convert(DIGITS / "saved_model", quantize="int8", calibration=images)
+    assert ["check that the samples are scaled" in w for w in result.warnings] == [True] * count
 
 
 def _trained(b, x):

@@ -10,7 +10,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import listing
-from tucano.ir import Model, Note, Op, Value
+from tucano.ir import Model, Note, Value
 from tucano.quantize.ranges import Ranges
 from tucano.quantize.selection import Selection, stored
 from tucano.quantize.statistics import Statistics
@@ -20,8 +20,14 @@ _POOR_DB = 10.0
 _FEWEST_STEPS = 16
 # Folding leaves nothing of a batch norm but its nodes' names.
 _BATCH_NORM = re.compile(r"batch_?norm|(\b|_)bn(\b|_|\d)", re.IGNORECASE)
-# A batch norm gives its channels a deviation near one. These are far from that.
-_NORMAL_DEVIATION = 0.03, 20.0
+# A batch norm gives its channels a deviation near one. After a ReLU, published models show 0.25
+# to 0.7, and inputs that are off by a factor of 16 are outside these bounds.
+_NORMAL_DEVIATION = 0.08, 3.5
+# Without a ReLU, trained gains are larger and the negative half counts too.
+_UNCLAMPED_ALLOWANCE = 3.0
+_LARGEST_NORMAL_SIZE = 20.0
+# The lead of the best logit over the next. A confident classifier's is about ten.
+_SATURATED_LEAD = 50.0
 _ENOUGH_SAMPLES = 20
 _CHECK_SCALING = "check that the samples are scaled as the model's training data was"
 
@@ -111,15 +117,8 @@ def warnings(
     ):
         yield Note("warning", f"{sign}; {_CHECK_SCALING}", layer.label)
     for name, value in zip(selection.model.signatures[0].output_keys, main.outputs, strict=True):
-        if (
-            value in statistics
-            and report.samples >= _ENOUGH_SAMPLES
-            and _is_stuck(value, statistics[value])
-        ):
-            yield Note(
-                "warning",
-                f"the output {name!r} is much the same for every sample; {_CHECK_SCALING}",
-            )
+        if report.samples >= _ENOUGH_SAMPLES and (sign := _odd_scores(value, statistics)):
+            yield Note("warning", f"the output {name!r} {sign}; {_CHECK_SCALING}")
 
 
 def _misfit(layer: ops.Affine, statistics: Statistics) -> str:
@@ -132,17 +131,24 @@ def _misfit(layer: ops.Affine, statistics: Statistics) -> str:
     deviation = float(np.median(live)) if live.size else 0.0
     size = float(np.sqrt(np.square(rows).mean()))
     pinned = layer.activation is ops.Activation.RELU6 and ((rows > 0) & (rows < 6)).mean() < 0.08
-    if pinned or size > _NORMAL_DEVIATION[1]:
+    least, most = _NORMAL_DEVIATION
+    most *= _UNCLAMPED_ALLOWANCE if layer.activation is ops.Activation.NONE else 1
+    if pinned or deviation > most or size > _LARGEST_NORMAL_SIZE:
         return "the inputs are far larger than the first batch norm expects"
-    return "the inputs vary far less than the first batch norm expects" * (
-        deviation < _NORMAL_DEVIATION[0]
+    return "the inputs vary far less than the first batch norm expects" * (deviation < least)
+
+
+def _odd_scores(output: Value, statistics: Mapping[Value, Statistics]) -> str:
+    """What is suspicious in the results of a classifier with one row for each sample."""
+    op = output.producer
+    if not isinstance(op, ops.Softmax) or op.x not in statistics or output.rank != 2:
+        return ""
+    logits = np.concatenate(statistics[op.x].rows) * op.beta
+    if len(logits) < _ENOUGH_SAMPLES or logits.shape[1] < 2:
+        return ""
+    if logits.shape[1] > 2 and len(set(logits.argmax(1))) == 1:
+        return "is much the same for every sample"
+    second, first = np.sort(logits)[:, -2:].T
+    return "is far surer than training makes one" * bool(
+        np.median(first - second) > _SATURATED_LEAD
     )
-
-
-def _is_stuck(output: Value, statistics: Statistics) -> bool:
-    """Whether a classifier of one row for each sample always names the same class."""
-    producer: Op | None = output.producer
-    if not isinstance(producer, ops.Softmax) or len(statistics.low) < 3 or output.rank != 2:
-        return False
-    rows = np.concatenate(statistics.rows)
-    return len(rows) >= _ENOUGH_SAMPLES and len(set(rows.argmax(1))) == 1

@@ -108,6 +108,7 @@ _FEATURES = [
     _Feature("on int64", (ops.Split,), RECENT, _of(DType.INT64)),
     _Feature("on bool", (ops.ScatterNd,), (2, 10, 0), _of(DType.BOOL)),
     _Feature("on bool", (ops.Concatenation,), _V2_7, _of(DType.BOOL)),
+    _Feature("above rank 4", (ops.BatchMatMul,), _V2_7, lambda op: rank_of(op.output) > 4),
     _Feature("on int8", (ops.Elu, ops.SequenceLstm), _V2_7, _of(_INT8)),
     _Feature("on int16", (ops.SequenceLstm,), RECENT, _of(_INT16)),
     _Feature("on float16", (ops.Densify,), _V2_7, _of(DType.FLOAT16)),

@@ -70,6 +70,10 @@ FEATURES = {
     "loop": (indexed_in_a_loop, 1e-5),
     "short bounds": (short_bounds, 0),
     "all indices batched": (lambda b, x: b.gather(x, [2], 2, batch_dims=1), 0),
+    "products of rank 5": (
+        lambda b, x: b.matmul(*[b.reshape(x, [2, 2, 2, 3, 4])] * 2, adj_y=True),
+        1e-5,
+    ),
     "composite": (composite, 1e-5),
     "lstm": (lambda b, x: lstm(b, b.reshape(x, [1, 24, 4])), 1e-5),
     "powers": (lambda b, x: [b.pow(x, 3), b.pow(x * x + 1, -1.5), b.pow(2, x)], 1e-5),

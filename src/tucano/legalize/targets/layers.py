@@ -11,6 +11,8 @@ from tucano.ir import Value
 from tucano.legalize.targets.fallback import fallback, quantized_fallback
 from tucano.legalize.targets.runtime import Runtime
 from tucano.ops import Activation, Builder, Padding
+from tucano.ops.versions import rank_of
+from tucano.rewrite.rule import Outcome
 
 _MOST_UNROLLED = 256
 
@@ -90,6 +92,15 @@ def transpose_left_matrix(b: Builder, op: ops.BatchMatMul, runtime: Runtime) -> 
     return b.add(op.replaced(x=b.move_axis(op.x, -1, -2), adj_x=False), op.output.type)
 
 
+@quantized_fallback
+def merge_batch_axes(b: Builder, op: ops.BatchMatMul, runtime: Runtime) -> Outcome:
+    if not runtime.has(ops.BatchMatMul) or rank_of(op.output) <= 4:
+        return None
+    from tucano.legalize.ranks import Limits, lower_rank
+
+    return lower_rank(b, op, Limits(4, 4))
+
+
 @fallback
 def multiply_each_matrix(b: Builder, op: ops.BatchMatMul, runtime: Runtime) -> Value | None:
     shape = op.output.type.static_shape
@@ -125,5 +136,6 @@ FALLBACKS = [
     convolve_each_group,
     convolve_each_plane,
     transpose_left_matrix,
+    merge_batch_axes,
     multiply_each_matrix,
 ]
