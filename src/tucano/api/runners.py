@@ -167,8 +167,11 @@ class _WithFallback(Runner):
 
 def _why_not_tensorflow(source: Source) -> str:
     options = source.options
-    if any(isinstance(op, DetectionPostProcess) for op in source.model.ops()):
-        return "the source cannot be the reference: its TFLite_Detection_PostProcess is a dummy"
+    if source.program and any(isinstance(op, DetectionPostProcess) for op in source.model.ops()):
+        from tucano.tf.extend.implements import has_dummy_detection
+
+        if has_dummy_detection(source.program.library):
+            return "the source cannot be the reference: its TFLite_Detection_PostProcess is a dummy"
     if find_spec("tensorflow") is None:
         return "TensorFlow is not installed"
     if options.composites:

@@ -65,6 +65,11 @@ class GraphBuilder:
     def graph(self) -> Graph:
         return self._scopes[-1].graph
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether a subgraph, such as a loop's body, is being built."""
+        return len(self._scopes) > 1
+
     def move_before(self, op: Op | None) -> None:
         """Add ops ahead of this one from now on; with None, at the end."""
         self._scopes[-1].before = op

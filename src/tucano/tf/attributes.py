@@ -51,6 +51,10 @@ class Attributes(Mapping[str, Any]):
         self._library = library
         self._bound = bound
 
+    @property
+    def owner(self) -> NodeDef | NameAttrList | graph_pb2.FunctionDef:
+        return self._owner
+
     def __len__(self) -> int:
         return len(self._owner.attr)
 

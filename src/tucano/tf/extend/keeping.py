@@ -37,8 +37,7 @@ def keep_region(
     if form == "composite":
         return _with_body(b, name, attributes, [*operands, *captured], graph, options)
 
-    # The body only told the types, so what was said of its ops does not hold.
-    b.notes[notes:] = [note for note in b.notes[notes:] if note.kind == "keepable"]
+    forget_notes(b, notes)  # the body only told the types
     values = (value for inner in graph.walk() for op in inner for value in op.operands)
     has_state = bool(captured) or any(value.dtype is DType.RESOURCE for value in values)
     stateful = any(op.effect is not Effect.NONE for op in graph)
@@ -49,9 +48,16 @@ def keep_region(
     if any(type.dtype is DType.UNKNOWN for type in types):
         cause = f"the body of {name!r} does not tell the types of its results"
         raise UnsupportedError(cause, "Pass each result through an Identity.")
-    stored = dict(attributes) if options.for_tensorflow else _for_flexbuffer(attributes)
+    stored = _for_flexbuffer(attributes)
+    if options.for_tensorflow:
+        stored = {**attributes, "_output_types": [type.dtype for type in types]}
     op = TfOp([*operands], tuple(types), name, stored, stateful=stateful, encoding="custom")
     return b.add_all(op, types)
+
+
+def forget_notes(b: Builder, start: int) -> None:
+    """What was said of ops that were only tried does not hold."""
+    b.notes[start:] = [note for note in b.notes[start:] if note.kind == "keepable"]
 
 
 def _traced(

@@ -114,7 +114,7 @@ def _cut(
     if any(parse_port(name)[0] not in nodes for name in inner):
         from tucano.tf.importer.flatten import with_calls_inlined
 
-        nodes = with_calls_inlined(nodes, program.library, [*signature.outputs.values()])
+        nodes = with_calls_inlined(nodes, program.library, [*signature.outputs.values()], options)
 
     def find(name: str, ports: Mapping[str, Port]) -> tuple[str, Port] | None:
         if name not in inner:

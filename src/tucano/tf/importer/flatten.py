@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Mapping
 
 from tucano.errors import InvalidModelError, context
+from tucano.tf.extend.implements import stays_whole
 from tucano.tf.graph import Body, Node, Port, prune
 from tucano.tf.importer.tracer import Tracer
 from tucano.tf.library import Library
@@ -13,19 +14,19 @@ from tucano.tf.options import ImportOptions
 
 
 def with_calls_inlined(
-    nodes: Mapping[str, Node], library: Library, outputs: Collection[Port]
+    nodes: Mapping[str, Node], library: Library, outputs: Collection[Port], options: ImportOptions
 ) -> dict[str, Node]:
     """Inline the calls that the outputs need, or all if there are none.
 
     A node keeps its name unless that is taken: it then has the name of its call in front.
     """
-    tracer = Tracer(library, ImportOptions())
+    tracer = Tracer(library, ImportOptions(), outlines_hints=False)
     needed = prune(Body("", nodes, [], list(outputs))).nodes if outputs else nodes
     flat, pending = dict(nodes), deque(needed.values())
     while pending:
         call = pending.popleft()
         with context(node=call.name):
-            if (callee := tracer.callee(call)) is None:
+            if (callee := tracer.callee(call)) is None or stays_whole(callee.body, options):
                 continue
             body = callee.body
             if len(body.inputs) != len(call.inputs):

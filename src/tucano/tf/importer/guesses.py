@@ -78,6 +78,8 @@ def likely_outputs(
     checks = {name for name in aside if nodes[name].op == "Assert" or "AssertGuard" in name}
     used = [n for n in ends if n.op not in _ABOUT_SHAPE and not checks.issuperset(users[n.name])]
     chosen = [n for n in unused if n.op not in _ABOUT_SHAPE or "/" not in n.name] or used or ends
+    # Freezing keeps a hinted cell's final state alive for the hint's sake alone.
+    chosen = [n for n in chosen if "_tflite_function_aggregate" not in n.attributes] or chosen
     return [(node.name, index) for node in chosen for index in range(_result_count(node, library))]
 
 

@@ -33,7 +33,9 @@ class Importer:
 
     def run(self) -> Model:
         cuts = resolve_cuts(self.program, self.options)
-        entries = [(cut, self.input_types(cut), self.tracer.prepare(cut.body)) for cut in cuts]
+        entries = [
+            (cut, self.input_types(cut), self.tracer.prepare(cut.body, cut.nodes)) for cut in cuts
+        ]
         # Variables count as frozen until a write is met. If one was read before that, start again.
         while True:
             self.resources.stale = False
@@ -49,6 +51,7 @@ class Importer:
                 break
             for signature in model.signatures:
                 signature.graph.clear()
+        self.tracer.finish(model)
         for cut, signature in zip(cuts, model.signatures, strict=True):
             self._drop_what_is_unused(model, cut, signature)
         if len(self.resources):

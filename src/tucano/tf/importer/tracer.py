@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, listing
-from tucano.ir import DType, Value
+from tucano.ir import DType, Model, Value
 from tucano.ops import Builder
 from tucano.tf.attributes import FunctionName
 from tucano.tf.graph import Body, Node, Port, prune, schedule
@@ -21,6 +21,7 @@ from tucano.tf.options import ImportOptions
 
 if TYPE_CHECKING:
     from tucano.tf.extend.expansion import Expander
+    from tucano.tf.extend.hints import Hints
 
 DEEPEST_CALLS = 64
 MOST_NODES = 5_000_000
@@ -30,6 +31,9 @@ V1_CONTROL_FLOW = frozenset(
     for prefix in ("", "Ref")
     for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration")
 )
+# What tells that tucano.tf.extend is needed, which most models never load.
+_HINT_MARK, _OUTLINED, _STUB = "_tflite_function_uuid", "_tucano_hint", "_tflite_input_indices"
+_RECURRENT_STUBS = ("UnidirectionalSequenceLstm", "UnidirectionalSequenceRnn")
 _MALFORMED = "The graph is malformed: export it again."
 
 
@@ -105,7 +109,12 @@ class Tracer:
     """Each body passes through `prepare`, each node through `lower`, each call through `call`."""
 
     def __init__(
-        self, library: Library, options: ImportOptions, resources: Resources | None = None
+        self,
+        library: Library,
+        options: ImportOptions,
+        resources: Resources | None = None,
+        *,
+        outlines_hints: bool = True,
     ) -> None:
         self.library = library
         self.options = options
@@ -114,18 +123,37 @@ class Tracer:
         self._functions: dict[object, TracedFunction] = {}
         self._entered: list[str] = []
         self._depths: dict[TracedFunction, int] = {}
+        self._outlines_hints = outlines_hints
+        self._hints: Hints | None = None
         self.composites: Expander | None = None
         if options.composites:
             from tucano.tf.extend import expansion
 
             self.composites = expansion.Expander(self)
 
-    def prepare(self, body: Body) -> TracedFunction:
-        body = prune(body)
+    @property
+    def hints(self) -> Hints:
+        if self._hints is None:
+            from tucano.tf.extend.hints import Hints
+
+            self._hints = Hints(self.options)
+        return self._hints
+
+    def finish(self, model: Model) -> None:
+        if self._hints is not None:
+            self._hints.finish(model)
+
+    def prepare(self, body: Body, whole: Mapping[str, Node] | None = None) -> TracedFunction:
+        """`whole` has the graph's nodes, if the body has already lost some."""
+        whole, body = whole or body.nodes, prune(body)
         if not V1_CONTROL_FLOW.isdisjoint(node.op for node in body.nodes.values()):
             from tucano.tf.structure.control_flow import structure_control_flow
 
             body = prune(structure_control_flow(body))
+        if self._outlines_hints and any(
+            node.op == "Identity" and _HINT_MARK in node.attributes for node in body.nodes.values()
+        ):
+            body = self.hints.outline(body, whole)
         function = TracedFunction(self, body)
         depth = 0
         calling = set(filter(self._may_call, {node.op for node in function.steps}))
@@ -188,6 +216,12 @@ class Tracer:
     def call(
         self, b: Builder, node: Node, callee: TracedFunction, operands: list[Flowing]
     ) -> Sequence[Flowing]:
+        if _OUTLINED in callee.attributes:
+            return self.hints.call(b, callee, operands)
+        if "_implements" in callee.attributes:
+            from tucano.tf.extend.implements import call_marked
+
+            return call_marked(b, callee, operands, self.options)
         return callee(b, operands)
 
     def lower(
@@ -203,10 +237,21 @@ class Tracer:
         except UnsupportedError as refusal:
             return self.leftovers.refused(b, node, operands, within, refusal)
         if results is None:
-            return self.leftovers.unknown(b, node, operands, within)
+            return self._unknown(b, node, operands, within)
         if self.is_better_kept(node, operands, results):
             return self.leftovers.kept(b, node, operands, within, results)
         return results
+
+    def _unknown(
+        self, b: Builder, node: Node, operands: list[Flowing], within: TracedFunction
+    ) -> Sequence[Flowing]:
+        if node.op == "TFLite_Detection_PostProcess":
+            from tucano.tf.extend.implements import detection
+
+            return detection(b, node.attributes, operands, self.options)
+        if node.op in _RECURRENT_STUBS and _STUB in node.attributes:
+            return self.hints.stub(b, node, operands)
+        return self.leftovers.unknown(b, node, operands, within)
 
     def is_better_kept(self, node: Node, operands: list[Flowing], results: list[Any]) -> bool:
         """Whether the target is TensorFlow, and its own op beats the decomposition."""
