@@ -1,3 +1,4 @@
+const KINDS_SHOWN = 10;
 const operators = allNodes.filter((node) => node.family !== "end" && node.op !== "StateTensor");
 const sum = (nodes, field) => nodes.reduce((total, node) => total + node[field], 0);
 const totals = { bytes: sum(operators, "bytes"), multiplyAdds: sum(operators, "multiplyAdds") };
@@ -32,14 +33,14 @@ function plot(layers) {
   const low = Math.min(0, Math.floor(Math.min(...ratios) / 10) * 10), high = Math.ceil(Math.max(...ratios, 1) / 10) * 10;
   const x = (i) => left + 6 + ((width - left - 14) * i) / Math.max(layers.length - 1, 1);
   const y = (ratio) => 8 + ((height - bottom - 8) * (high - ratio)) / (high - low);
-  const step = high - low > 70 ? 20 : 10, worst = new Set([...layers].sort((a, b) => b.loss - a.loss).slice(0, 3));
+  const step = high - low > 70 ? 20 : 10, worst = new Set(layers.filter((layer) => layer.loss >= 1).sort((a, b) => b.loss - a.loss).slice(0, 3));
   const ticks = Array.from({ length: Math.floor((high - low) / step) + 1 }, (_, i) => low + i * step);
   return svg("svg", { id: "plot", viewBox: `0 0 ${width} ${height}` },
     ticks.flatMap((tick) => [
       svg("line", { x1: left, x2: width, y1: y(tick), y2: y(tick) }),
       svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, `${tick} dB`),
     ]),
-    svg("text", { x: width, y: height - 4, "text-anchor": "end" }, "operators in order; red ones lose most"),
+    svg("text", { x: width, y: height - 4, "text-anchor": "end" }, `operators in order${worst.size ? "; red ones lose most" : ""}`),
     svg("polyline", { points: ratios.map((ratio, i) => `${x(i)},${y(ratio)}`).join(" ") }),
     layers.map((layer, i) => svg("circle",
       { class: worst.has(layer) ? "worst" : "", cx: x(i), cy: y(ratios[i]), r: worst.has(layer) ? 4 : 2.5,
@@ -69,10 +70,13 @@ if (facts.quantization) {
 
 const kinds = new Map();
 for (const node of operators) (kinds.get(node.op) || kinds.set(node.op, []).get(node.op)).push(node);
-const heaviest = operators.map((node) => [node]).sort((a, b) => weight(b) - weight(a)).slice(0, 6);
+const heaviest = operators.map((node) => [node]).filter(weight).sort((a, b) => weight(b) - weight(a)).slice(0, 6);
+const kindRows = [...kinds].sort((a, b) => weight(b[1]) - weight(a[1])).map(([op, nodes]) => [op, nodes.length, ...costs(nodes)]);
+const kindTable = (rows) => table(["operator", "count", "constants", "multiply-adds"], rows);
+const lighter = kindRows.slice(KINDS_SHOWN);
 section("Where the bytes and the multiply-adds go",
-  table(["operator", "count", "constants", "multiply-adds"],
-    [...kinds].sort((a, b) => weight(b[1]) - weight(a[1])).map(([op, nodes]) => [op, nodes.length, ...costs(nodes)])),
+  kindTable(kindRows.slice(0, KINDS_SHOWN)),
+  lighter.length ? html("details", {}, html("summary", {}, `${lighter.length} more`), kindTable(lighter)) : [],
   html("p", {}, "An open size counts as one, and a loop's body once."),
   table(["heaviest nodes", "constants", "multiply-adds"], heaviest.map((nodes) => [link(nodes[0].name), ...costs(nodes)])));
 
