@@ -123,6 +123,15 @@ def test_what_is_rounded_to_an_index_is_computed_in_float():
     assert signal_to_noise(source, result.data) > 30
 
 
+def test_an_approximation_is_not_quantized_step_by_step():
+    def function(b, x):
+        b.origins = ("softsign",)
+        return x / (b.abs(x * 500) + 1)
+
+    source, result = quantized(function)
+    assert signal_to_noise(source, result.data) > 60
+
+
 def test_zeros_that_stay_zeros_lose_nothing():
     _, result = quantized(lambda b, x: [conv(b, x, 4), b.relu(b.tanh(x) - 2)])
     assert not result.warnings

@@ -75,6 +75,7 @@ class Selection:
         self.requested = kept
         if not settings.integer_only:
             for graph in model.graphs():
+                self._leave_whole_formulas(graph)
                 self._leave_exact_arithmetic(graph)
                 self._leave_idle_movers(graph)
 
@@ -100,11 +101,18 @@ class Selection:
             return _cell_obstacle(op) or "it is inside a loop" * (op.graph not in self.entries)
         return ""
 
+    def _leave_whole_formulas(self, graph: Graph) -> None:
+        """The steps of an approximation, such as softplus's, are far finer than 8 bits."""
+        started = {op.origins for op in graph if op in self.floats and op.origins}
+        for op in graph:
+            if op in self.integer and op.origins in started and not _holds_parameters(op):
+                self.leave_in_float(op, "another step of its node is in float")
+
     def _leave_exact_arithmetic(self, graph: Graph) -> None:
         """Back to the nearest layer or trained range, and all that is done on single numbers."""
         exact: set[Value] = set()
         for op in reversed(graph):
-            if isinstance(op, ops.FakeQuant) or isinstance(op.quantization, Weighted | Recurrent):
+            if _holds_parameters(op):
                 continue
             truncates = isinstance(op, ops.Cast) and op.out_data_type.is_integer
             if truncates or isinstance(op, _STEPS) or exact.intersection(real_results(op)):
@@ -177,6 +185,10 @@ class Selection:
             and value.graph not in self._initializers
             and not isinstance(value.producer, ops.StateTensor)
         ]
+
+
+def _holds_parameters(op: Op) -> bool:
+    return isinstance(op, ops.FakeQuant) or isinstance(op.quantization, Weighted | Recurrent)
 
 
 def _cell_obstacle(op: Op) -> str:

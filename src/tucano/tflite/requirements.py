@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tucano import ops
-from tucano.ir import DType, Model, Op
+from tucano.ir import DType, Model, Op, Quantization
 from tucano.ops.binary import Binary
 from tucano.ops.versions import rank_of
 from tucano.tflite.releases import (
@@ -67,6 +67,7 @@ def _broadcasts_anew(op: Op) -> bool:
 
 _INT8, _INT16 = DType.INT8, DType.INT16
 _V2_7: Release = (2, 7, 0)
+_LSTM_GATE = Quantization(2.0**-12)
 _FEATURES = [
     _Feature("broadcast at a high rank", (Binary,), RECENT, _broadcasts_anew),
     _Feature("broadcast at a high rank", (ops.SelectV2,), RECENT, _broadcasts_above(4)),
@@ -94,6 +95,9 @@ _FEATURES = [
         RECENT,
         lambda op: op.is_quantized and op.x.type.quantization == op.output.type.quantization,
     ),
+    _Feature(
+        "on 8 bits", (ops.Sum,), (2, 13, 0), lambda op: op.is_quantized and op.x.dtype.bits == 8
+    ),
     _Feature("on int8 or int16", (ops.Div,), RECENT, _of(_INT8, _INT16)),
     _Feature("on int8 or int16", (ops.Neg,), RECENT, _of(_INT8, _INT16)),
     _Feature("on int16", (ops.Gelu, ops.Greater, ops.LessEqual, ops.Tile), RECENT, _of(_INT16)),
@@ -108,7 +112,7 @@ _FEATURES = [
     _Feature("on int64", (ops.Split,), RECENT, _of(DType.INT64)),
     _Feature("on bool", (ops.ScatterNd,), (2, 10, 0), _of(DType.BOOL)),
     _Feature("on bool", (ops.Concatenation,), _V2_7, _of(DType.BOOL)),
-    _Feature("above rank 4", (ops.BatchMatMul,), _V2_7, lambda op: rank_of(op.output) > 4),
+    _Feature("above rank 4", (ops.BatchMatMul,), (2, 10, 0), lambda op: rank_of(op.output) > 4),
     _Feature("on int8", (ops.Elu, ops.SequenceLstm), _V2_7, _of(_INT8)),
     _Feature("on int16", (ops.SequenceLstm,), RECENT, _of(_INT16)),
     _Feature("on float16", (ops.Densify,), _V2_7, _of(DType.FLOAT16)),
@@ -120,6 +124,12 @@ _FEATURES = [
         lambda op: op.is_quantized and getattr(op.weights.constant, "is_sparse", False),
     ),
     _Feature("on int16", (ops.Sum, ops.Add, ops.Sub), _V2_7, _of(_INT16)),
+    _Feature(
+        "on int16 at any scale",
+        (ops.Logistic, ops.Tanh),
+        _V2_7,
+        lambda op: op.x.dtype is _INT16 and op.x.type.quantization != _LSTM_GATE,
+    ),
     _Feature("on int16", (ops.Cast,), _V2_7, lambda op: _INT16 in (op.x.dtype, op.out_data_type)),
     _Feature(
         "on int8 with half-pixel centres",

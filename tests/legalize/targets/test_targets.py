@@ -170,6 +170,24 @@ def test_dynamic_range_for_2_3_runs_there_and_keeps_the_scales_of_convolutions()
         assert_agrees("dynamic", result, run_tflite(source, [x]), 0.01)
 
 
+def test_kernels_that_are_wrong_in_2_3_are_left_in_float():
+    x = random_array((4, 16), low=-1, high=3)
+    source = networks.tflite_of(lambda b, x: [b.sum(x * x, [1]), b.tanh(x), b.sigmoid(x)], x)
+    results = [
+        tucano.convert(source, quantize=scheme, calibration=[x], target_runtime="2.3").data
+        for scheme in ("int8", "int16x8")
+    ]
+    for result in run_in_tensorflow_2_3([(data, [x]) for data in results]):
+        assert_agrees("sum, tanh and sigmoid", result, run_tflite(source, [x]), 0.02)
+
+
+def test_micro_multiplies_no_int16_by_int8_matrices():
+    x, matrices = random_array((2, 4, 8)), random_array((2, 8, 3), seed=1)
+    source = networks.tflite_of(lambda b, x: b.matmul(x, b.constant(matrices)), x)
+    data = tucano.convert(source, quantize="int16x8", calibration=[x], target_runtime="micro").data
+    assert_agrees("product", run_in_micro(data, [x], 1), [x @ matrices], 0.01)
+
+
 def test_dynamic_range_warns_where_the_target_has_one_scale():
     source = networks.tflite_of(lambda b, x: networks.dense(b, x, 32), random_array((1, 32)))
     (warning,) = tucano.convert(source, quantize="dynamic", target_runtime="2.3").warnings

@@ -134,6 +134,8 @@ def _limits(op: Op) -> Iterator[str]:
             yield from _weight_limits(op, op.weights)
         case ops.BatchMatMul():
             yield from _weight_limits(op, op.y)
+            if op.x.dtype is not op.y.dtype:
+                yield "needs one type for both operands"
         case ops.SequenceLstm():
             yield from _lstm_limits(op)
         case ops.EmbeddingLookup() if op.x.dtype is not op.output.dtype:
