@@ -3,12 +3,13 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import tucano
-from tests.support import lite_ops, networks, random_array, run_tflite
+from tests.support import build_model, lite_ops, networks, random_array, run_tflite
 from tests.support.command import DIGITS
 from tests.support.lite import interpreter, invoke
 from tests.support.networks import classifier, conv, dense, lstm, tflite_of
 from tucano import ops
 from tucano.ir import DType, TensorType
+from tucano.tf.write import write_graph_def
 
 IMAGE = 1, 8, 8, 3
 
@@ -25,7 +26,9 @@ def signal_to_noise(source, result, shape=IMAGE):
     for xnnpack in False, True:
         lite = interpreter(result, xnnpack)
         got = np.concatenate([y.ravel() for x in held_out for y in invoke(lite, [x])])
-        ratios.append(10 * np.log10(np.square(wanted).sum() / np.square(wanted - got).sum()))
+        ratios.append(
+            10 * np.log10(np.square(wanted).sum() / (np.square(wanted - got).sum() + 1e-12))
+        )
     return min(ratios)
 
 
@@ -123,13 +126,16 @@ def test_what_is_rounded_to_an_index_is_computed_in_float():
     assert signal_to_noise(source, result.data) > 30
 
 
-def test_an_approximation_is_not_quantized_step_by_step():
-    def function(b, x):
-        b.origins = ("softsign",)
-        return x / (b.abs(x * 500) + 1)
+def graph_def_of(function, folder):
+    model, path = build_model(function, samples()[0]), folder / "model.pb"
+    write_graph_def(model, path, text=False, fake_quant=True, allow_custom_ops=False)
+    return path
 
-    source, result = quantized(function)
-    assert signal_to_noise(source, result.data) > 60
+
+def test_an_approximation_is_not_quantized_step_by_step(tmp_path):
+    path = graph_def_of(lambda b, x: b.add(ops.Softplus(x)), tmp_path)
+    result = tucano.convert(path, quantize="int8", calibration=samples())
+    assert signal_to_noise(tucano.convert(path).data, result.data) > 80
 
 
 def test_zeros_that_stay_zeros_lose_nothing():
@@ -282,18 +288,27 @@ def _trained(b, x):
 
 
 def test_ranges_from_training_need_no_samples(tmp_path):
-    from tests.support import build_model
-    from tucano.tf.write import write_graph_def
-
-    path = tmp_path / "trained.pb"
-    model = build_model(_trained, samples()[0])
-    write_graph_def(model, path, text=False, fake_quant=True, allow_custom_ops=False)
+    path = graph_def_of(_trained, tmp_path)
     result = tucano.convert(path, quantize="int8", io_type="int8", integer_only=True)
     assert lite_ops(result.data) == {"CONV_2D": 1}
     (output,) = result.result.signatures[0].outputs
     assert (output.scale, output.zero_point) == (pytest.approx(0.01), -128)
     exact = tucano.convert(path).data
     assert tucano.verify(exact, result.data, tolerance=0.0101).passed
+
+
+@pytest.mark.parametrize(("scheme", "least"), [("int8", -127), ("int16x8", -128)])
+def test_trained_weights_keep_their_grid_as_far_as_the_kernels_allow(tmp_path, scheme, least):
+    steps = np.linspace(-128, 127, 12).round().reshape(4, 1, 1, 3)
+
+    def function(b, x):
+        kernel = b.add(ops.FakeQuant(b.constant(np.float32(steps / 128)), -1.0, 127 / 128))
+        return b.add(ops.Conv2D(x, kernel))
+
+    source = graph_def_of(function, tmp_path)
+    lite = interpreter(tucano.convert(source, quantize=scheme, calibration=samples()).data)
+    (kernel,) = [t for t in lite.get_tensor_details() if tuple(t["shape"]) == steps.shape]
+    np.testing.assert_array_equal(lite.get_tensor(kernel["index"]), np.maximum(steps, least))
 
 
 def test_the_uint8_scheme_with_input_statistics_and_a_default_range():
@@ -303,6 +318,23 @@ def test_the_uint8_scheme_with_input_statistics_and_a_default_range():
     assert (image.dtype, image.scale, image.zero_point) == ("uint8", pytest.approx(1 / 127), 128)
     assert not float_tensors(result.data)
     assert tucano.verify(source, result.data, tolerance=0.02).passed
+
+
+def test_a_detector_in_uint8_gives_floats_as_it_does_from_toco():
+    def function(b, x):
+        boxes, scores = (b.reshape(conv(b, x, 4, seed=seed), [1, 64, 4]) for seed in (1, 2))
+        anchors = b.constant(random_array((64, 4), low=0.3, high=1))
+        options = 5, 1, 3, 0.25, 0.5, 10.0, 10.0, 5.0, 5.0
+        return b.add_all(ops.DetectionPostProcess(boxes, b.sigmoid(scores), anchors, *options))
+
+    options = {"default_range": (-2, 2), "calibration": None, "integer_only": True}
+    source, result = quantized(function, "uint8", **options)
+    (signature,) = result.result.signatures
+    assert [y.dtype for y in (*signature.inputs, *signature.outputs)] == ["uint8", *["float32"] * 4]
+    assert (
+        run_tflite(result.data, [np.full(IMAGE, 128, np.uint8)])[3]
+        == run_tflite(source, [np.zeros(IMAGE, np.float32)])[3]
+    )
 
 
 def test_int8_without_any_ranges_is_refused():

@@ -113,7 +113,9 @@ class IntegerBuilder(Copier):
         return value.type.with_dtype(self._dtype, self._grid(value)) if quantized else value.type
 
     def _io_encoding(self, value: Value, dtype: DType) -> tuple[DType, Quantization | None]:
-        if not (dtype.is_integer and is_real(value)):
+        # A detector's classes and count must stay exact, and apps read them as floats.
+        detected = isinstance(value.producer, ops.DetectionPostProcess)
+        if detected or not (dtype.is_integer and is_real(value)):
             return value.dtype, value.type.quantization
         return dtype, parameters.recoded(self._grid(value), self._dtype, dtype)
 

@@ -56,7 +56,8 @@ def _trained_grid(weights: Value, dtype: DType, axis: int | None) -> Quantizatio
     if dtype is DType.UINT8:
         return grid
     first, last = (step - grid.zero_point for step in fake.steps)
-    return Quantization(grid.scale, 0, grid.axis) if max(-first.min(), last.max()) <= 127 else None
+    fits = first.min() >= DType.INT8.limits[0] and last.max() <= DType.INT8.limits[1]
+    return Quantization(grid.scale, 0, grid.axis) if fits else None
 
 
 def quantize_weights(weights: Value, axis: int | None, context: Context) -> Value:
@@ -76,6 +77,8 @@ class _Weights:
         array, axis = self.real(), axis if context.per_channel else None
         grid = _trained_grid(weights, self.dtype, axis)
         self.is_trained = grid is not None
+        # The kernels for 8-bit activations assume that no weight is -128.
+        self._narrow = context.activations is not DType.INT16
         if grid is None and self.dtype is DType.UINT8:
             parameters.finite(array, self._source.name)
             grid = parameters.for_range((float(array.min()), float(array.max())), self.dtype)
@@ -94,7 +97,7 @@ class _Weights:
 
     def constant(self) -> Value:
         return parameters.lazy_weights(
-            self._tensor, self.grid, self.dtype, self._value.label, self._prepare
+            self._tensor, self.grid, self.dtype, self._value.label, self._prepare, self._narrow
         )
 
 

@@ -73,15 +73,18 @@ def symmetric_scales(weights: Array, axis: int | None, name: str) -> Array:
     return np.atleast_1d(np.maximum(finite(peaks, name), _NARROWEST / 2) / np.float32(127))
 
 
-def round_weights(weights: Array, quantization: Quantization, dtype: DType) -> Array:
-    """With one float temporary, since weights may be huge. int8 kernels assume no -128."""
+def round_weights(
+    weights: Array, quantization: Quantization, dtype: DType, narrow: bool = True
+) -> Array:
+    """With one float temporary, since weights may be huge. `narrow` leaves -128 out."""
     shape = (
         [-1] + [1] * (weights.ndim - 1 - quantization.axis) if not quantization.per_tensor else []
     )
     steps = np.rint(steps := weights / quantization.scale.reshape(shape), out=steps)
     steps += quantization.zero_point.astype(np.float32).reshape(shape)
     first, last = dtype.limits
-    return np.asarray(np.clip(steps, max(first, -last), last, out=steps).astype(dtype.numpy))
+    first = max(first, -last) if narrow else first
+    return np.asarray(np.clip(steps, first, last, out=steps).astype(dtype.numpy))
 
 
 def lazy_weights(
@@ -90,9 +93,10 @@ def lazy_weights(
     dtype: DType,
     name: str,
     prepare: Callable[[Array], Array] = lambda weights: weights,
+    narrow: bool = True,
 ) -> Value:
     def compute(weights: Array) -> Array:
-        return round_weights(prepare(weights), quantization, dtype)
+        return round_weights(prepare(weights), quantization, dtype, narrow)
 
     tensor = DerivedTensor(dtype, source.shape, compute, [source])
     return constant(tensor, name=name, quantization=quantization)

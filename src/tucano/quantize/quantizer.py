@@ -224,7 +224,7 @@ def _float_notes(selection: Selection) -> list[Note]:
 
 
 def _require_integers(selection: Selection) -> None:
-    floats = {op: why for op, why in selection.floats.items() if op not in selection.requested}
+    floats = {op: why for op, why in selection.floats.items() if op not in selection.excused}
     if selection.settings.integer_only and floats:
         lines = [f"  {line} (node {node!r})" for line, node in _float_kinds(floats)]
         cause = "\n".join(["these ops cannot run on integers:", *lines[:_LISTED_KINDS]])

@@ -72,7 +72,8 @@ class Selection:
                     self.floats[op] = reason
                 else:
                     self.integer.add(op)
-        self.requested = kept
+        # The ops that may be in float although only integers are allowed.
+        self.excused = kept | {op for op in self.floats if isinstance(op, ops.DetectionPostProcess)}
         if not settings.integer_only:
             for graph in model.graphs():
                 self._leave_whole_formulas(graph)
@@ -87,9 +88,11 @@ class Selection:
         dtype, trait = self.settings.activations, op.quantization
         if isinstance(op, ops.FakeQuant):
             return "" if op.axis is None or op.x.constant else "its ranges are per channel"
+        if isinstance(op, ops.DetectionPostProcess):
+            return "its results are always floats, whatever --io-type says"
         if trait is None or op.kernel is None or dtype not in op.kernel.quantized:
             return f"it has no {dtype} kernel"
-        if op.is_quantized or isinstance(op, ops.EmbeddingLookup | ops.DetectionPostProcess):
+        if op.is_quantized or isinstance(op, ops.EmbeddingLookup):
             return "it gives floats"
         if isinstance(op, _RISKY) and not self.settings.integer_only:
             return "rounding its operands is unsafe"
