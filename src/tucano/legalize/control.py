@@ -15,13 +15,15 @@ def repair_control_flow(op: ops.If | ops.While) -> bool:
     return copied | _scalar_condition(op.cond_subgraph) | _mark_growth(op)
 
 
-def _reshape_output(graph: Graph, position: int, *, hidden: bool = False) -> None:
-    """With `hidden`, the runtime cannot know the shape before it has run the graph."""
+def with_hidden_shape(b: Builder, x: Value) -> Value:
+    """A copy whose shape the runtime cannot know before it has run the graph that far."""
+    shape = b.add(ops.Maximum(b.add(ops.ShapeOf(x), folding=False), b.constant(0)), folding=False)
+    return b.add(ops.Reshape(x, shape), x.type, folding=False)
+
+
+def _reshape_output(graph: Graph, position: int) -> None:
     b, x = Builder(graph), graph.outputs[position]
-    shape = b.add(ops.ShapeOf(x), folding=not hidden)
-    if hidden:
-        shape = b.add(ops.Maximum(shape, b.constant(0)), folding=False)
-    graph.end.set_input(position, b.add(ops.Reshape(x, shape), x.type, folding=False))
+    graph.end.set_input(position, b.add(ops.Reshape(x, b.shape_of(x)), x.type, folding=False))
 
 
 def _copy_outputs(graph: Graph, is_loop: bool) -> bool:
@@ -73,7 +75,7 @@ def _mark_growth(op: ops.While) -> bool:
         if change != 0 and (first in (0, 1) or (isinstance(first, Symbol) and evident)):
             if _is_hidden(after.producer):
                 return False
-            _reshape_output(body, position, hidden=True)
+            body.end.set_input(position, with_hidden_shape(Builder(body), after))
             return True
     return False
 

@@ -10,8 +10,10 @@ from tucano.legalize import dtypes, fake_quant, faults, special
 from tucano.legalize.aliases import protect_shared_memory
 from tucano.legalize.blocks import reshape_blocks
 from tucano.legalize.finishing import finish, settle_input_ranks
+from tucano.legalize.guards import defer_shape_checks
 from tucano.legalize.indices import index_rule
 from tucano.legalize.rank_limits import rank_rule
+from tucano.legalize.spare_rows import add_spare_rows
 from tucano.legalize.target import Target
 from tucano.legalize.verdict import Unsupported, find_unsupported, refusal
 from tucano.ops import Builder, FakeQuant
@@ -31,6 +33,8 @@ def legalize(
     changed = run.rewrite(final)
     if found := run.unsupported():
         raise refusal(found)
+    if final and not from_tflite:
+        changed |= defer_shape_checks(model)
     if final:
         changed |= finish(model, fills=not from_tflite and target.runtime != "micro")
     if final and target.runtime != "micro":
@@ -76,6 +80,7 @@ class _Legalization:
         changed = bool(self.targets and self.targets.prepare(self._model, self._target))
         if not self._from_tflite:
             settle_input_ranks(self._model)
+            changed |= final and add_spare_rows(self._model)
         changed |= self._change_number_types()
         # The rules may build ops that lack a type which the op they replace had.
         while self._apply(self._rules(final)):
