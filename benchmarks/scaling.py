@@ -1,6 +1,6 @@
 """How time and memory grow with a graph ten times as large, and a model of 3 GB.
 
-python -m benchmarks.scaling WORK_FOLDER [--part growth|huge]
+python -m benchmarks.scaling WORK_FOLDER [--part growth|huge] [--nodes N] [--layers N]
 """
 
 import argparse
@@ -78,11 +78,13 @@ def unrolled_rnn(graph, add, x, size):
     return h
 
 
-def growth(work):
-    print_header("graph", "seconds at 10,000 / 100,000 nodes", "growth", "peak MB", "growth")
+def growth(work, nodes):
+    print_header(
+        "graph", f"seconds at {nodes:,} / {10 * nodes:,} nodes", "growth", "peak MB", "growth"
+    )
     for build in chain, wide, functions, unrolled_rnn:
         costs = []
-        for size in 10_000, 100_000:
+        for size in nodes, 10 * nodes:
             graph = tf.compat.v1.GraphDef(versions={"producer": tf.version.GRAPH_DEF_VERSION})
             add = Sketch(graph.node)
             x = add("Placeholder", key="dtype")
@@ -102,7 +104,7 @@ def growth(work):
         )
 
 
-def huge(work, layers=48, width=4096):
+def huge(work, layers, width=4096):
     module = tf.Module()
     module.weights = [
         tf.Variable(tf.random.stateless_normal((width, width), (i, 0), stddev=width**-0.5))
@@ -142,11 +144,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="needs 7 GB")
     parser.add_argument("--part", choices=["growth", "huge"])
+    parser.add_argument("--nodes", type=int, default=10_000, help="of the smaller graphs")
+    parser.add_argument("--layers", type=int, default=48, help="of 64 MB each")
     args = parser.parse_args()
     args.work.mkdir(exist_ok=True)
-    for part in growth, huge:
-        if args.part in (None, part.__name__):
-            part(args.work)
+    if args.part != "huge":
+        growth(args.work, args.nodes)
+    if args.part != "growth":
+        huge(args.work, args.layers)
 
 
 if __name__ == "__main__":
