@@ -34,6 +34,10 @@ def test_rearranging(seed, density, open_axes):
             parts(tf.sparse.reorder(backwards)),
             parts(tf.sparse.slice(x, [1, 2], [2, 9])),
             parts(tf.sparse.concat(1, [x, x])),
+            [parts(part) for part in tf.sparse.split(x, 4, -1)],
+            raw.RaggedFillEmptyRows(
+                value_rowids=indices[:, 0], values=values, nrows=shape[0], default_value=9.0
+            ),
             raw.SparseFillEmptyRows(
                 indices=indices[::-1], values=values, dense_shape=shape, default_value=9.0
             ),

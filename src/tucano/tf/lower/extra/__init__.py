@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from tucano.tf.lower.extra import (
     bitwise,
+    chance,
     colour,
     detection,
     eightbit,
     elementary,
     fourier,
+    gradients,
     matrices,
     ragged,
     recoding,
@@ -26,11 +28,13 @@ from tucano.tf.lower.extra import (
 
 __all__ = [
     "bitwise",
+    "chance",
     "colour",
     "detection",
     "eightbit",
     "elementary",
     "fourier",
+    "gradients",
     "matrices",
     "ragged",
     "recoding",

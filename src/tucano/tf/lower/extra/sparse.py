@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
 from tucano import ops
@@ -151,3 +153,34 @@ def softmax(b: Builder, indices: Value, values: Value, shape: Value) -> Value:
     count = b.dim(rows, 0)
     weights = b.exp(values - b.gather(segment_extreme(b, values, ids, count, greatest=True), ids))
     return weights / b.gather(segment_sum(b, weights, ids, count), ids)
+
+
+@decomposes("SparseSplit")
+def split(
+    b: Builder, axis: Value, indices: Value, values: Value, shape: Value, *, num_split: int
+) -> list[Value]:
+    """Where the parts cannot be equal, the first ones are longer."""
+    rank = _rank(shape)
+    along = np.arange(rank) == normalize_axis(constant_ints(axis, "the axis")[0], rank)
+    least, spare = shape // num_split, shape % num_split
+    starts = [least * part + b.minimum(spare, part) for part in range(num_split + 1)]
+    parts = [
+        cut(
+            b,
+            indices,
+            values,
+            shape,
+            start * along,
+            b.select(b.constant(along), end - start, shape),
+        )
+        for start, end in pairwise(starts)
+    ]
+    return [part[kind] for kind in range(3) for part in parts]
+
+
+@decomposes("RaggedFillEmptyRows")
+def fill_empty_ragged_rows(
+    b: Builder, rows: Value, values: Value, count: Value, default: Value
+) -> list[Value]:
+    indices, *others = fill_empty_rows(b, rows[:, None], values, count[None], default)
+    return [flatten(b, indices), *others]
