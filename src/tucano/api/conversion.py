@@ -91,7 +91,7 @@ def convert(
         for_tensorflow=format in ("graphdef", "saved_model"),
         flex=allow_flex_ops,
         for_quantization=quantize in ("int8", "int16x8", "uint8"),
-        bidirectional=target_runtime != "micro" and quantize in (None, "float16", "dynamic"),
+        bidirectional=target_runtime is None and quantize in (None, "float16"),
     )
     dump = None if dump_ir is None else Path(dump_ir)
     attaching = description or labels or input_mean is not None or input_std is not None

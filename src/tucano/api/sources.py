@@ -131,6 +131,10 @@ def _read_tflite(path: Path, options: ImportOptions) -> Source:
     model = read_tflite(path)
     operators = operator_counts(model)
     cut_model(model, options.signatures, options.inputs, options.outputs, options.constants)
+    if options.keep:
+        from tucano.tf.extend.keeping import keep_stored_composites
+
+        keep_stored_composites(model, options)
     if any(
         isinstance(op, TfOp) or (options.composites and isinstance(op, CustomOp))
         for op in model.ops()

@@ -24,6 +24,6 @@ class ImportOptions(NamedTuple):
     flex: bool = False
     # Whether the ranges of training will become the parameters of integer tensors.
     for_quantization: bool = False
-    # Whether a forward and a backward hinted layer may become one op. Micro has none such, and
-    # they have no integer kernel.
+    # Whether a forward and a backward hinted layer may become one op. Micro and the oldest
+    # releases have none such, and they quantize badly or not at all.
     bidirectional: bool = True

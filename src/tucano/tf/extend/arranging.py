@@ -50,6 +50,10 @@ def _is_pair(forward: Fused, backward: Fused) -> bool:
         return False
     if type(forward) is not type(backward) or forward.attributes != backward.attributes:
         return False
+    # The kernel holds the backward weights to the forward layer's sizes.
+    ahead, back = ([x and x.type for x in layer.inputs[1:]] for layer in (forward, backward))
+    if ahead != back:
+        return False
     axis, first, second = int(not forward.time_major), forward.x.producer, backward.x.producer
     if isinstance(first, ops.Pack) and isinstance(second, ops.Pack):
         return first.axis == second.axis == axis and first.xs == second.xs[::-1]

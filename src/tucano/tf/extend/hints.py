@@ -94,7 +94,7 @@ class Hints:
         kept = hint.name in self._options.keep
         operands = _gathered(b, hint.inputs, call.operands) if kept else []
         options = hint.options
-        if self._options.for_tensorflow:
+        if self._options.for_tensorflow and self._options.keep.get(hint.name) == "custom":
             options[INPUT_INDICES] = list(hint.inputs)
         results = keep_region(b, hint.name, options, operands, body, self._options)
         return None if results is None else [*_spread(b, hint.outputs, results)]

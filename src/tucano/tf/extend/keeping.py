@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tucano.errors import UnsupportedError, UsageError, listing
+from tucano.errors import InvalidModelError, UnsupportedError, UsageError, listing
 from tucano.ir import DType, Effect, Graph, Model, Tensor, Value
 from tucano.ops import Builder, StableHloComposite, TfOp
 from tucano.tf.attributes import FunctionName
@@ -103,6 +103,39 @@ def _for_flexbuffer(attributes: Mapping[str, Any]) -> dict[str, Any]:
         return [plain(item) for item in value] if isinstance(value, list | tuple) else value
 
     return {name: plain(value) for name, value in attributes.items()}
+
+
+def keep_stored_composites(model: Model, options: ImportOptions) -> None:
+    """A .tflite's STABLEHLO_COMPOSITE can become a custom op, or a marked function."""
+    for graph in reversed(model.graphs()):
+        with Builder(graph, model.notes) as b:
+            for op in [op for op in graph if isinstance(op, StableHloComposite)]:
+                b.move_before(op)
+                b.origins = op.origins
+                if options.keep.get(op.composite_name) == "custom" or options.for_tensorflow:
+                    _keep_again(b, op, options)
+                else:
+                    b.note("keepable", op.composite_name)
+
+
+def _keep_again(b: Builder, op: StableHloComposite, options: ImportOptions) -> None:
+    from flatbuffers import flexbuffers
+
+    name, graph = op.composite_name, op.decomposition_subgraph
+    if name in options.keep and op.is_quantized and options.for_tensorflow:
+        cause = f"{name!r} is quantized, and TensorFlow has no such tensors"
+        raise UnsupportedError(cause, "Leave --keep out.", node=op.label)
+    try:
+        stored = op.composite_attributes if name in options.keep else b""
+        attributes = dict(flexbuffers.Loads(stored)) if stored else {}
+    except Exception as error:  # the parser has no error of its own
+        raise InvalidModelError(f"the attributes of {name!r} are damaged") from error
+    results = keep_region(b, name, attributes, op.xs, lambda b, xs: b.inline(graph, xs), options)
+    if results is not None:
+        for old, new in zip(op.outputs, results, strict=True):
+            new.name = old.name
+            old.replace_uses(new)
+        b.graph.erase(op)
 
 
 def require_kept(model: Model, options: ImportOptions) -> None:

@@ -73,7 +73,8 @@ def outline_hints(
         elif region.feedback or any(reader != RESULT for _, reader in region.leaks):
             raise error
 
-    nodes, call_of = dict(complete.nodes), {}
+    nodes = dict(complete.nodes)
+    call_of: dict[str, str] = {}
     for region in outermost(closed):
         used = frozenset(
             index

@@ -136,6 +136,10 @@ def layer_of_stub(b: Builder, node: Node, operands: list[Value]) -> tuple[Value,
         x = inputs[0][0] if 0 in inputs else None
         if x is None or len(x.type.shape or ()) != 3 or not isinstance(x.shape[1], int):
             raise MismatchError("its input must be [time, batch, depth], with a fixed batch")
+        # TensorFlow's stubs lose the transposition of a batch-major input.
+        states = (inputs[index][0] for index in _STATES[node.op] if index in inputs)
+        if any((state.type.static_shape or x.shape[1:])[0] != x.shape[1] for state in states):
+            raise MismatchError(f"its state has another batch than its time-major {x.type}")
         output = add_layer(b, layer_of(node.op, inputs, {}, from_zero=True), x, 0)
     except MismatchError as mismatch:
         remedy = "Fix the shapes with --input, or convert the graph from before it had stubs."

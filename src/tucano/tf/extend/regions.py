@@ -41,8 +41,28 @@ def sources(node: Node) -> list[str]:
     return [*(name for name, _ in node.inputs), *node.controls]
 
 
+def without_back_edges(body: Body) -> Body:
+    """Gives a graph with v1 loops an order: each Exit waits for the whole of its loop."""
+    nodes = dict(body.nodes)
+
+    def feeding(node: Node, position: int) -> Node:
+        return body.nodes[node.inputs[position][0]] if position < len(node.inputs) else node
+
+    ends: dict[str, list[str]] = defaultdict(list)
+    for switch in (node for node in body.nodes.values() if node.op.endswith("Switch")):
+        merge = feeding(switch, 0)
+        if merge.op.endswith("Merge") and feeding(merge, 1).op.endswith("NextIteration"):
+            ends[feeding(switch, 1).name].append(feeding(merge, 1).name)
+            nodes[merge.name] = merge._replace(inputs=merge.inputs[:1])
+    for node in body.nodes.values():
+        if node.op.endswith("Exit"):
+            condition = feeding(feeding(node, 0), 1).name
+            nodes[node.name] = node._replace(controls=[*node.controls, *ends[condition]])
+    return body.with_nodes(nodes.values())
+
+
 class Regions:
-    """Finds regions in one body. The `idle` nodes are there only to complete a hint."""
+    """Finds regions in one body. What the `idle` nodes read does not count as a leak."""
 
     def __init__(self, body: Body, idle: Collection[str] = ()) -> None:
         self._body = body

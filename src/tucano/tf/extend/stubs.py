@@ -31,11 +31,13 @@ from tucano.tf.extend.regions import (
     outermost,
     reads_unmarked,
     sources,
+    without_back_edges,
 )
 from tucano.tf.graph import Body, Node, Port, port_name, prune, schedule
 from tucano.tf.library import Library
 
 _STACK, _UNSTACK = "OpHintStack-", "OpHintUnstack-"
+_LOOPS = ("While", "StatelessWhile")
 
 
 def find_all_hinted_output_nodes(session: Any = None, graph_def: Any = None) -> list[str]:
@@ -57,8 +59,7 @@ def convert_op_hints_to_stubs(
     given = _graph_def(session, graph_def)
     library = _library(given)
     stubber = _Stubber(library)
-    for region in outermost(stubber.regions()):
-        stubber.replace(region)
+    stubber.run()
     _chain_stacks(stubber.nodes)
     result = type(given).FromString(_written(library.graph, stubber.nodes).SerializeToString())
     if write_callback is not None:
@@ -82,52 +83,56 @@ class _Stubber:
         self.nodes = library.top_level_nodes()
         # The nodes of loop bodies that have been brought out for the parent at hand.
         self._copies: set[str] = set()
-        # A v1 loop is a cycle, which has no order until its back edges are left out.
-        acyclic = {
-            name: node._replace(inputs=node.inputs[:1]) if self._closes_loop(node) else node
-            for name, node in self.nodes.items()
+        # For each node that is gone, the stub in its place.
+        self._successors: dict[str, str] = {}
+        whole = prune(Body("", self.nodes, [], [], list(self.nodes)))
+        read = {name for node in self.nodes.values() for name in sources(node)}
+        # A loop's builder leaves a node on each of its results, wanted or not.
+        self._spare = {
+            name for name in self.nodes.keys() - read if self._ends_loop(self.nodes[name])
         }
-        self._regions = Regions(prune(Body("", acyclic, [], [], list(acyclic))))
+        self._regions = Regions(without_back_edges(whole), self._spare)
 
-    def _closes_loop(self, node: Node) -> bool:
-        feeding = (self.nodes[name].op for name, _ in node.inputs if name in self.nodes)
-        return any(op.endswith("NextIteration") for op in feeding)
+    def run(self) -> None:
+        for region in outermost(self._find_regions()):
+            self._replace(region)
+        for name in self._spare & self.nodes.keys():
+            if not self._successors.keys().isdisjoint(s for s, _ in self.nodes[name].inputs):
+                del self.nodes[name]
+        for name, node in self.nodes.items():
+            controls = dict.fromkeys(self._successors.get(c, c) for c in node.controls)
+            self.nodes[name] = node._replace(controls=list(controls))
 
-    def regions(self) -> list[Region]:
+    def _find_regions(self) -> list[Region]:
         regions = [self._regions.of(hint) for hint in find_hints(self.nodes) if hint.outputs]
         return [
             r for r in regions if all(INPUT_INDICES not in n.attributes for n in r.nodes.values())
         ]
 
-    def replace(self, region: Region) -> None:
+    def _replace(self, region: Region) -> None:
         hint = region.hint
-        # A loop's builder leaves an Identity on each of its results, wanted or not.
-        spare = self._unread_copies(region) if hint.level > 1 else set()
-        leaks = [leak for leak in region.leaks if leak[1] not in spare]
-        if error := opening(region._replace(leaks=leaks)):
+        if error := opening(region):
             raise error
-        loops = [node for node in region.nodes.values() if node.op in ("While", "StatelessWhile")]
-        stubs = self._children(hint, loops) if hint.level > 1 else [hint]
-        operands = [mark.name for stub in stubs for mark in stub.input_marks]
-        needed = closure(operands, lambda name: sources(self.nodes[name]))
+        stubs, needed = [hint], set[str]()
+        if hint.level > 1:
+            loops = [node for node in region.nodes.values() if node.op in _LOOPS]
+            stubs = self._children(hint, loops)
+            needed = self._ancestors(mark.name for stub in stubs for mark in stub.input_marks)
         for port in region.extras:
-            if port[0] in self._regions.variable and (hint.level == 1 or port[0] not in needed):
+            if port[0] in self._regions.variable and port[0] not in needed:
                 raise reads_unmarked(hint, port)
-        gone = (region.nodes.keys() | spare) - (needed if hint.level > 1 else set())
-        gone -= {mark.name for mark in hint.output_marks}
+        gone = region.nodes.keys() - needed - {mark.name for mark in hint.output_marks}
         for name in gone:
             del self.nodes[name]
-        for stub in stubs:
-            last = self._add_stub(stub)
-        for name, node in self.nodes.items():
-            if not gone.isdisjoint(node.controls):
-                controls = dict.fromkeys(last if c in gone else c for c in node.controls)
-                self.nodes[name] = node._replace(controls=list(controls))
+        names = [self._add_stub(stub) for stub in stubs]
+        self._successors |= dict.fromkeys(gone, names[-1])
 
-    def _unread_copies(self, region: Region) -> set[str]:
-        read = {name for node in self.nodes.values() for name in sources(node)}
-        readers = {reader for _, reader in region.leaks}
-        return {name for name in readers - read if self.nodes[name].op == "Identity"}
+    def _ends_loop(self, node: Node) -> bool:
+        copied = (self.nodes[name].op for name, _ in node.inputs if node.op == "Identity")
+        return node.op == "Exit" or any(op in _LOOPS for op in copied)
+
+    def _ancestors(self, names: Iterable[str]) -> set[str]:
+        return closure(names, lambda name: [source for source, _ in self.nodes[name].inputs])
 
     def _add(self, node: Node) -> Port:
         name = node.name
@@ -142,7 +147,7 @@ class _Stubber:
             if index in hint.inputs:
                 inputs.append(self._operand(hint.inputs[index]))
                 continue
-            value = {"dtype": DType.FLOAT32, "value": ArrayTensor(np.float32([-1]))}
+            value = {"dtype": DType.FLOAT32, "value": ArrayTensor(np.array([-1], np.float32))}
             filler = filler or self._add(Node(f"Const{hint.uuid}", "Const", attributes=value))
             inputs.append(filler)
         types = [
@@ -228,7 +233,7 @@ class _Stubber:
         operands = [mark.name for child in children for mark in child.input_marks]
         for name in results & self._copies:
             self.nodes[name] = self.nodes[name]._replace(inputs=())
-        needed = closure(operands, lambda name: sources(self.nodes[name])) | results
+        needed = self._ancestors(operands) | results
         for name in self._copies - needed:
             del self.nodes[name]
         self._copies.clear()
