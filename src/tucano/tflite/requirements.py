@@ -113,8 +113,9 @@ _FEATURES = [
     _Feature("on bool", (ops.ScatterNd,), (2, 10, 0), _of(DType.BOOL)),
     _Feature("on bool", (ops.Concatenation,), _V2_7, _of(DType.BOOL)),
     _Feature("above rank 4", (ops.BatchMatMul,), (2, 10, 0), lambda op: rank_of(op.output) > 4),
-    _Feature("on int8", (ops.Elu, ops.SequenceLstm), _V2_7, _of(_INT8)),
-    _Feature("on int16", (ops.SequenceLstm,), RECENT, _of(_INT16)),
+    _Feature("on int8", (ops.Elu,), _V2_7, _of(_INT8)),
+    _Feature("on int8", (ops.SequenceLstm,), (2, 13, 0), _of(_INT8)),
+    _Feature("on int16", (ops.SequenceLstm, ops.Sum), RECENT, _of(_INT16)),
     _Feature("on float16", (ops.Densify,), _V2_7, _of(DType.FLOAT16)),
     _Feature("with fewer bounds than axes", (ops.StridedSlice,), _V2_7, has_short_bounds),
     _Feature(
@@ -123,7 +124,7 @@ _FEATURES = [
         RECENT,
         lambda op: op.is_quantized and getattr(op.weights.constant, "is_sparse", False),
     ),
-    _Feature("on int16", (ops.Sum, ops.Add, ops.Sub), _V2_7, _of(_INT16)),
+    _Feature("on int16", (ops.Add, ops.Sub), _V2_7, _of(_INT16)),
     _Feature(
         "on int16 at any scale",
         (ops.Logistic, ops.Tanh),

@@ -181,6 +181,14 @@ def test_kernels_that_are_wrong_in_2_3_are_left_in_float():
         assert_agrees("sum, tanh and sigmoid", result, run_tflite(source, [x]), 0.02)
 
 
+@pytest.mark.parametrize(("release", "integer"), [("2.10", False), ("2.13", True)])
+def test_the_int8_lstm_waits_for_the_release_that_computes_it_rightly(release, integer):
+    x = random_array((1, 3, 8))
+    options = {"quantize": "int8", "calibration": [x], "target_runtime": release}
+    result = tucano.convert(networks.tflite_of(networks.lstm, x), **options)
+    assert any("LSTM on int8 needs 2.13" in notice for notice in result.notices) != integer
+
+
 def test_micro_multiplies_no_int16_by_int8_matrices():
     x, matrices = random_array((2, 4, 8)), random_array((2, 8, 3), seed=1)
     source = networks.tflite_of(lambda b, x: b.matmul(x, b.constant(matrices)), x)
