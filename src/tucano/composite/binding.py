@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from tucano.composite.specs import MisfitError, is_list
-from tucano.composite.values import attribute_value, fits, literal_tensor, natural_dtype
+from tucano.composite.values import attribute_value, choose_dtype, literal_tensor, natural_dtype
 from tucano.errors import UsageError, suggestion
 from tucano.ir import DType, Tensor
 from tucano.tf.op_defs import REQUIRED, Argument, OpDef, find_op_def
@@ -65,15 +63,23 @@ def bind(
             cause = f"{op_def.name} has no attribute {name!r}"
             raise UsageError(cause, suggestion(name, op_def.attributes))
         if value is not None or op_def.attributes[name].kind == "shape":
-            binder.set(name, attribute_value(op_def.attributes[name].kind, value))
+            binder.set(name, value)
     bound = binder.arguments(op_def.inputs, inputs, "input")
     of_results = {n for a in op_def.outputs for n in (a.type_attr, a.number_attr, a.type_list_attr)}
     for name, definition in op_def.attributes.items():
         if name not in binder.attributes and definition.default is not REQUIRED:
-            binder.set(name, attribute_value(definition.kind, definition.default))
+            binder.set(name, definition.default)
         elif name not in binder.attributes and name not in of_results:
             raise missing_attribute(op_def, name)
     return Call(op_def, bound, binder.attributes)
+
+
+def checked_attribute(op_def: OpDef, name: str, given: Any) -> Any:
+    definition = op_def.attributes[name]
+    if not definition.accepts(value := attribute_value(definition.kind, given)):
+        cause = f"the attribute {name!r} of {op_def.name} must be {definition}"
+        raise MisfitError(name, f"{cause}, not {value!r:.60}")
+    return value
 
 
 def missing_attribute(op_def: OpDef, name: str) -> MisfitError:
@@ -125,11 +131,7 @@ class _Binder:
         self.attributes = attributes
 
     def set(self, name: str, value: Any) -> None:
-        definition = self.op_def.attributes[name]
-        if not definition.accepts(value):
-            cause = f"the attribute {name!r} of {self.op_def.name} must be {definition}"
-            raise MisfitError(name, f"{cause}, not {value!r:.60}")
-        self.attributes[name] = value
+        self.attributes[name] = checked_attribute(self.op_def, name, value)
 
     def arguments(
         self, arguments: Sequence[Argument], given: Sequence[Any], side: str
@@ -139,7 +141,8 @@ class _Binder:
         for argument, _ in pairs:
             if (name := argument.type_attr) and name not in self.attributes:
                 sharing = [x for a, items in pairs if a.type_attr == name for x in items]
-                if dtype := _dtype_within(self.tensors, sharing) or self._choose(name, sharing):
+                dtype = _dtype_within(self.tensors, sharing)
+                if dtype := dtype or choose_dtype(self.op_def.attributes[name], sharing):
                     self.set(name, dtype)
         bound = [self._tensors(argument, items, side) for argument, items in pairs]
         return [xs if is_list(a) else xs[0] for a, xs in zip(arguments, bound, strict=True)]
@@ -160,23 +163,6 @@ class _Binder:
             if len(given) != length:
                 raise self._misfit(argument, side, f" must be {length} tensors, not {len(given)}")
         return list(given)
-
-    def _choose(self, name: str, literals: list[Any]) -> DType | None:
-        """The dtype for a type attribute that only literals have."""
-        definition = self.op_def.attributes[name]
-        natural = []
-        for literal in sorted(literals, key=lambda x: not isinstance(x, np.ndarray | np.generic)):
-            try:
-                natural.append(natural_dtype(literal))
-            except (TypeError, ValueError):
-                return None
-        preferred = [] if definition.default is REQUIRED else [definition.default]
-        if any(isinstance(x, np.ndarray | np.generic) for x in literals):
-            preferred = []
-        for dtype in (*preferred, *natural, *definition.choices):
-            if definition.accepts(dtype) and all(fits(x, dtype) for x in literals):
-                return dtype  # type: ignore[no-any-return]
-        return natural[0] if natural else None
 
     def _tensors(self, argument: Argument, items: list[Any], side: str) -> list[Any]:
         shared = argument.dtype or self.attributes.get(argument.type_attr)

@@ -212,6 +212,8 @@ def _call_function(
 
     inputs, attributes = split_arguments(composite, args, kwargs, is_tensor)
     if (op_def := composite.op_def) is None:
+        # Among a node's attributes, a tuple is a shape.
+        attributes = {k: list(x) if isinstance(x, tuple) else x for k, x in attributes.items()}
         call = Call(None, [as_tensor(engine, x) for x in inputs], attributes)
     else:
         call = bind(engine, op_def, inputs, attributes)

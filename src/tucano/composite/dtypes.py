@@ -12,7 +12,7 @@ from tucano.ir import DType
 
 _NARROW = (DType.INT2, DType.INT4, DType.UINT4)
 _IN_SPECS = {DType.FLOAT16: "half", DType.FLOAT32: "float", DType.FLOAT64: "double"}
-DTYPES = {str(dtype): dtype for dtype in DType if dtype is not DType.UNKNOWN}
+DTYPES: dict[str, DType] = {str(dtype): dtype for dtype in DType if dtype is not DType.UNKNOWN}
 DTYPES |= {name: dtype for dtype, name in _IN_SPECS.items()}
 
 _USUAL = [d for d in DType if d not in _NARROW and not (d.is_float and d.bits == 8)]
@@ -61,7 +61,7 @@ class DataType:
 
     @property
     def as_numpy_dtype(self) -> type:
-        return self.dtype.type  # type: ignore[no-any-return]
+        return self.dtype.type
 
     @property
     def base_dtype(self) -> DataType:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from tucano.composite.dtypes import DataType, Shape, as_dtype
 from tucano.ir import Array, ArrayTensor, DType, Tensor
+from tucano.tf.op_defs import REQUIRED, Attribute
 
 # The kinds of literal that a tensor of each kind takes.
 _TAKES = {"b": "b", "i": "iu", "u": "iu", "q": "iu", "f": "iuf", "c": "iufc", "S": "S"}
@@ -99,9 +100,24 @@ def literal_tensor(literal: Any, dtype: DType) -> Tensor:
     return ArrayTensor(converted, dtype)
 
 
-def fits(literal: Any, dtype: DType) -> bool:
+def choose_dtype(definition: Attribute, literals: Sequence[Any]) -> DType | None:
+    """The value of a type attribute that only literals have. None if they are no tensors."""
+    arrays = [x for x in literals if isinstance(x, np.ndarray | np.generic)]
     try:
-        literal_tensor(literal, dtype)
+        natural = [natural_dtype(x) for x in (*arrays, *literals)]
+    except (TypeError, ValueError):
+        return None
+    preferred = [] if arrays or definition.default is REQUIRED else [definition.default]
+    for dtype in (*preferred, *natural, *definition.choices):
+        if isinstance(dtype, DType) and definition.accepts(dtype) and _all_fit(literals, dtype):
+            return dtype
+    return next(iter(natural), None)
+
+
+def _all_fit(literals: Sequence[Any], dtype: DType) -> bool:
+    try:
+        for literal in literals:
+            literal_tensor(literal, dtype)
     except (TypeError, ValueError):
         return False
     return True

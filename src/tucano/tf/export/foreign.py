@@ -47,13 +47,13 @@ def refuse_custom_ops(model: Model) -> None:
 def custom_op(b: Builder, op: ops.CustomOp) -> list[Value]:
     types = [value.type for value in op.outputs]
     name = _tensorflow_name(op)
-    attributes = _flex_attributes(op) if op.code.startswith(FLEX_PREFIX) else _attributes(op)
+    attributes = flex_attributes(op) if op.code.startswith(FLEX_PREFIX) else _attributes(op)
     stateful = (op_def := find_op_def(name)) is None or op_def.stateful
     kept = ops.TfOp([*op.operands], tuple(types), name, attributes, stateful=stateful)
     return b.add_all(kept, types)
 
 
-def _flex_attributes(op: ops.CustomOp) -> dict[str, Any]:
+def flex_attributes(op: ops.CustomOp) -> dict[str, Any]:
     """The options are a flexbuffer vector of the op's name and its NodeDef."""
     try:
         node = NodeDef.FromString(flexbuffers.GetRoot(op.custom_options).AsVector[1].AsStringBytes)

@@ -14,11 +14,18 @@ from tucano.tf.options import ImportOptions
 
 
 def lower_tf_ops(model: Model, options: ImportOptions | None = None) -> bool:
-    """Replace each `TfOp` that has a lowering, and say whether any had."""
+    """Replace each `TfOp` that has a lowering and each custom op that has a Composite.
+
+    Say whether there were any.
+    """
     tracer = Tracer(Library(GraphDef()), options or ImportOptions())
     changed = False
+    if tracer.composites is not None:
+        from tucano.tf.extend.expansion.custom_ops import expand_custom_ops
+
+        changed = expand_custom_ops(model, tracer.composites)
     for graph in model.graphs():
-        leftovers = [op for op in graph if isinstance(op, TfOp)]
+        leftovers = [op for op in graph if isinstance(op, TfOp) and op.encoding != "custom"]
         with Builder(graph, model.notes) as b:
             for op in leftovers:
                 b.move_before(op)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tucano.composite import Composite
 from tucano.composite.binding import Call, leaves
 from tucano.composite.calls import run_body
-from tucano.composite.dtypes import DataType
+from tucano.composite.dtypes import DataType, Shape
 from tucano.composite.places import came_through
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, UsageError
 from tucano.ir import DType, Tensor, TensorType, Value
@@ -26,7 +27,18 @@ class _NeedsTensorFlow(BaseException):
 
 
 def is_of_tensorflow(x: Any) -> bool:
-    return hasattr(x, "__tf_tensor__")
+    """Whether it is a tensor or a variable of TensorFlow's or Keras's. It imports neither."""
+    return hasattr(x, "__tf_tensor__") or hasattr(x, "read_value")
+
+
+def _may_work_in_tensorflow(error: TucanoError) -> bool:
+    """Whether TensorFlow has refused our tensor, or ours lacks a method that its own may have."""
+    cause = error.__cause__ or error
+    if isinstance(cause, AttributeError) and isinstance(
+        cause.obj, SymbolicTensor | Shape | DataType
+    ):
+        return sys.modules.get("tensorflow") is not None
+    return came_through(cause, "tensorflow")
 
 
 class SymbolicEngine:
@@ -116,7 +128,7 @@ class SymbolicEngine:
             except _NeedsTensorFlow:
                 pass
             except TucanoError as error:
-                if not came_through(error.__cause__ or error, "tensorflow") or error.node:
+                if not _may_work_in_tensorflow(error):
                     raise
         from tucano.tf.extend.expansion.readback import trace_and_read
 

@@ -80,7 +80,7 @@ class SymbolicTensor:
         return int(length)
 
     def __iter__(self) -> Iterator[SymbolicTensor]:
-        return iter(call_op("Unpack", (), {"value": self, "num": len(self)}))
+        yield from call_op("Unpack", (), {"value": self, "num": len(self)})
 
     def __getitem__(self, key: Any) -> SymbolicTensor:
         engine = self.engine

@@ -20,6 +20,7 @@ from tucano.errors import UnsupportedError
 from tucano.ir import DType, Tensor
 from tucano.schema.graph_pb2 import AttrValue, NameAttrList
 from tucano.tf.attributes import set_attribute
+from tucano.tf.extend.expansion.symbolic import is_of_tensorflow
 from tucano.tf.tensors import tensor_to_proto
 
 
@@ -31,7 +32,7 @@ class TensorFlowEngine:
         return tf.as_dtype(str(dtype))
 
     def dtype_of(self, x: Any) -> DType | None:
-        if not tf.is_tensor(x):
+        if not is_of_tensorflow(x):
             return None
         if (dtype := as_dtype(x.dtype)) is None:
             raise UnsupportedError(f"tensors of {x.dtype} have no TFLite type")
@@ -65,8 +66,6 @@ def implements(name: str, call: Call) -> str:
     marker = NameAttrList(name=name)
     for key, value in call.attributes.items():
         kind = call.op_def.attributes[key].kind if call.op_def else ""
-        if not kind and isinstance(value, list | tuple):
-            value = list(value)
         # Without specs, an attribute may be any Python value. A graph holds only some.
         if kind or _is_plain(value):
             proto = AttrValue()
