@@ -42,6 +42,25 @@ def test_shared_work_runs_once():
     assert (counts["IF"], counts["SIN"]) == (1, 1)
 
 
+def test_conditionals_in_a_row_that_share_work():
+    def model(x, flag):
+        no, yes = switch(x, flag)
+        shared = tf.sin(yes)
+        no, yes = switch(merge(shared + 1, no)[0] * 3, flag)
+        return merge(no * 2, shared * yes)[0]
+
+    assert check_calls(model, *BOTH, version=1)["IF"] == 2
+
+
+def test_a_shared_random_number_is_not_drawn_twice():
+    def model(x, flag):
+        y = tf.cond(flag, lambda: x * tf.random.uniform([3]), lambda: x)
+        return tf.gradients(y * y, x)
+
+    with pytest.raises(UnsupportedError, match="share this stateful node"):
+        check_calls(model, *BOTH, version=1)
+
+
 def test_branch_without_its_other_half():
     def model(x, flag):
         no = switch(x, flag)[0]

@@ -139,6 +139,9 @@ def _fits(type: TensorType, declared: TensorType) -> bool:
 
 
 def _variable(x: Flowing) -> Variable:
+    if isinstance(x, Value) and x.constant is not None:
+        remedy = "If only training needs this, bind the flag, as in --const is_training=false."
+        raise UnsupportedError("it writes a variable that has been frozen", remedy)
     if not isinstance(x, Variable):
         raise UnsupportedError("which variable this is cannot be told before the model runs")
     return x

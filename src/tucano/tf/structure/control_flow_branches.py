@@ -7,7 +7,7 @@ its one live input. So each port has a guard: the outcomes that it needs in orde
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,9 +15,11 @@ import numpy as np
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import ArrayTensor, DType
 from tucano.tf.graph import Body, Node, Port, schedule
+from tucano.tf.op_defs import find_op_def
 
 _SWITCHES = ("Switch", "_SwitchN")
 _REMEDY = "Export the graph again, with tf.compat.v1.enable_control_flow_v2()."
+_REPEATABLE = ("Assert", "ReadVariableOp")
 _MOST_BRANCHES = 1 << 12
 
 
@@ -177,7 +179,47 @@ def _conditionals(guards: _Guards) -> Iterator[list[Node]]:
     groups: dict[object, list[Node]] = defaultdict(list)
     for merge in merges:
         groups[leader(merge.name), guards.choices[merge.name]].append(merge)
-    yield from groups.values()
+    for group in groups.values():
+        yield from _stages(guards, group)
+
+
+def _stages(guards: _Guards, merges: list[Node]) -> Iterator[list[Node]]:
+    """Merges that share work, and yet wait for each other, go level by level and repeat it.
+
+    Gradients have these, and so do graphs in which an optimizer has merged equal nodes.
+    """
+    by_level: dict[int, list[Node]] = defaultdict(list)
+    for merge in merges:
+        by_level[guards.levels[merge.name]].append(merge)
+    nodes, lowest = guards.body.nodes, min(by_level)
+    earlier = _ancestors(nodes, merges, lambda name: guards.levels.get(name, -1) >= lowest)
+    if earlier.isdisjoint(merge.name for merge in merges):
+        yield merges
+        return
+    done: set[str] = set()
+    for stage in by_level.values():
+        work = _ancestors(nodes, stage, lambda name: not guards.always_runs(name))
+        for name in sorted(work & done):
+            op_def = find_op_def(nodes[name].op)
+            if nodes[name].op not in _REPEATABLE and (op_def is None or op_def.stateful):
+                cause = "two conditionals that follow each other share this stateful node"
+                raise UnsupportedError(cause, _REMEDY, node=name)
+        done |= work
+        yield stage
+
+
+def _ancestors(
+    nodes: Mapping[str, Node], roots: list[Node], is_wanted: Callable[[str], bool]
+) -> set[str]:
+    found: set[str] = set()
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        for name in (*(name for name, _ in node.inputs), *node.controls):
+            if name not in found and name in nodes and is_wanted(name):
+                found.add(name)
+                pending.append(nodes[name])
+    return found
 
 
 class _Conditional:

@@ -136,3 +136,12 @@ def test_truth_and_equality():
         ]
 
     check(function, np.float32([0, 2, 3]), np.array([b"", b"a"], object))
+
+
+def test_infinities_that_the_kernels_clamp_are_still_seen():
+    def function(x):
+        masked = x + np.float32([0, 0, np.finfo("f4").min, 0])
+        tested = 1 / x, x / x, tf.math.log(x) * 10, masked
+        return [test(y) for y in tested for test in (tf.math.is_inf, tf.math.is_finite)]
+
+    check(function, np.float32([0, 1e-30, 2, 3e37]))

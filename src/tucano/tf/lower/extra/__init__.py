@@ -12,6 +12,7 @@ from tucano.tf.lower.extra import (
     fourier,
     gradients,
     matrices,
+    placement,
     ragged,
     recoding,
     resize,
@@ -23,6 +24,7 @@ from tucano.tf.lower.extra import (
     sequences,
     sparse,
     special,
+    text,
     windows,
 )
 
@@ -36,6 +38,7 @@ __all__ = [
     "fourier",
     "gradients",
     "matrices",
+    "placement",
     "ragged",
     "recoding",
     "resize",
@@ -47,5 +50,6 @@ __all__ = [
     "sequences",
     "sparse",
     "special",
+    "text",
     "windows",
 ]

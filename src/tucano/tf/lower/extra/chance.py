@@ -11,7 +11,7 @@ from tucano.errors import UnsupportedError
 from tucano.ir import DType, Value
 from tucano.ops import Builder, Size
 from tucano.tf.lower.core.operands import as_sizes, constant_ints, product
-from tucano.tf.lower.extra.philox import key_and_counter, random_words, unsigned
+from tucano.tf.lower.extra.philox import key_and_counter, random_words, unsigned, unsigned_remainder
 from tucano.tf.lower.registry import Flowing, as_value, decomposes, lowers, tf_op, tf_ops
 
 _PHILOX, _AUTOMATIC = 1, 3
@@ -165,8 +165,5 @@ def stateless_integer(b: Builder, shape: Value, *operands: Value, op: str, dtype
     span = limit - first
     if dtype.bits == 32:
         return b.cast(first + stream.shaped(unsigned(b, stream.words())) % span, dtype)
-    # The 64 bits count as unsigned, so a negative number is short by 2^64.
     bits = stream.shaped(b.add(ops.Bitcast(b.reshape(stream.words(2), [-1, 2]), DType.INT64)))
-    half = (((1 << 63) - 1) % span + 1) % span
-    short = b.select(bits < 0, (half - span + half) % span, 0)
-    return b.cast(first + (bits % span - span + short) % span, dtype)
+    return b.cast(first + unsigned_remainder(b, bits, span), dtype)

@@ -50,3 +50,10 @@ def random_words(b: Builder, key: Value, counter: Value, steps: Value) -> Value:
     start = b.add(ops.Bitcast(counter, DType.INT64))[:2]
     counters = start + b.pad(b.cast(steps, DType.INT64)[:, None], [(0, 0), (0, 1)])
     return _scrambled(b, b.reshape(halves(b, key), [2]), halves(b, counters))
+
+
+def unsigned_remainder(b: Builder, x: Value, divisor: Value) -> Value:
+    """Of an int64 whose 64 bits count as unsigned, so that a negative one is short by 2^64."""
+    half = (((1 << 63) - 1) % divisor + 1) % divisor
+    short = b.select(x < 0, (half - divisor + half) % divisor, 0)
+    return (x % divisor - divisor + short) % divisor
