@@ -42,12 +42,12 @@ class _Session:
         self._probed = probed
         self._lite = LiteSession(probed.path, xnnpack=not probed.logged)
 
-    def run(self, sample: Sample) -> dict[int, Array]:
+    def run(self, sample: Sample, borrow: bool = False) -> dict[int, Array]:
         numbers, logged = self._probed.outputs[sample.signature], self._probed.logged
         key = str(sample.signature) if sample.signature else None
         types = self._probed.input_types[sample.signature]
         feeds = {str(i): fit(x, types[i], str(i)) for i, x in enumerate(sample.inputs)}
-        arrays = self._lite.run(key, feeds, list(map(str, numbers)))
+        arrays = self._lite.run(key, feeds, list(map(str, numbers)), borrow)
         return {n: x[1:] if n in logged else x for n, x in zip(numbers, arrays, strict=True)}
 
 
@@ -61,7 +61,7 @@ class Observer:
 
     def observe(self, index: int) -> None:
         sample = self._samples[index]
-        for number, array in self._session.run(sample).items():
+        for number, array in self._session.run(sample, borrow=True).items():
             watch, statistics = self._watches[number], self._statistics[number]
             statistics.add(array.reshape(-1, watch.channels), self._rng, peaks=watch.feeds_softmax)
             if np.isnan(statistics.high).any():

@@ -8,6 +8,8 @@ from tucano.ir import Array
 from tucano.quantize.parameters import Range
 
 _KEPT_ELEMENTS = 1 << 16
+_FOLDS = 1, 2, 4, 7, 8, 14, 16, 28, 32, 56, 64
+_LONGEST_ROW = 4096
 _TAIL = 6
 _SHRINK = np.linspace(1, 0.3, 15)
 # Large values matter more than their squared error says, and unseen data has larger ones.
@@ -32,8 +34,9 @@ class Statistics:
     def add(self, rows: Array, rng: np.random.Generator, *, peaks: bool = False) -> None:
         if not rows.size:
             return
-        # NumPy reduces a few long rows much faster than many short ones.
-        fold = max(k for k in (1, 2, 4, 7, 8, 14, 16, 28, 32, 56, 64) if len(rows) % k == 0)
+        # NumPy reduces a few long rows much faster than many short ones, while one fits the cache.
+        most = max(_LONGEST_ROW // rows.shape[1], 1)
+        fold = max(k for k in _FOLDS if k <= most and len(rows) % k == 0)
         wide = rows.reshape(len(rows) // fold, -1)
         low, high = wide.min(0).reshape(fold, -1).min(0), wide.max(0).reshape(fold, -1).max(0)
         self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)

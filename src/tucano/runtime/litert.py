@@ -27,8 +27,13 @@ class LiteSession:
         self._inputs = self._interpreter.get_input_details()
         self._allocated = False
 
-    def run(self, key: str | None, inputs: Mapping[str, Array], outputs: list[str]) -> list[Array]:
-        """Call a signature. With no key, call the main graph: then only the order counts."""
+    def run(
+        self, key: str | None, inputs: Mapping[str, Array], outputs: list[str], borrow: bool = False
+    ) -> list[Array]:
+        """Call a signature. With no key, call the main graph: then only the order counts.
+
+        Results that one may `borrow` are not copied, and must be dropped before the next call.
+        """
         lite = self._interpreter
         if key is not None:
             results = lite.get_signature_runner(key)(**inputs)
@@ -44,12 +49,13 @@ class LiteSession:
             if array.size:
                 lite.set_tensor(detail["index"], array)
         lite.invoke()
-        return [self._read(detail) for detail in lite.get_output_details()]
+        return [self._read(detail, borrow) for detail in lite.get_output_details()]
 
-    def _read(self, detail: dict[str, Any]) -> Array:
+    def _read(self, detail: dict[str, Any], borrow: bool = False) -> Array:
         if 0 in detail["shape"]:  # the interpreter refuses to hand these out
             return np.zeros(detail["shape"], detail["dtype"])
-        return np.asarray(self._interpreter.get_tensor(detail["index"]))
+        lite, index = self._interpreter, detail["index"]
+        return np.asarray(lite.tensor(index)() if borrow else lite.get_tensor(index))
 
     def tensors(self, names: set[str]) -> dict[str, Array]:
         """What the main graph's tensors of these names hold, after a run with `keep_tensors`."""
