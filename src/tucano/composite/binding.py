@@ -6,7 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tucano.composite.specs import MisfitError, is_list
-from tucano.composite.values import attribute_value, choose_dtype, literal_tensor, natural_dtype
+from tucano.composite.values import (
+    attribute_value,
+    choose_dtype,
+    for_body,
+    literal_tensor,
+    natural_dtype,
+)
 from tucano.errors import UsageError, suggestion
 from tucano.ir import DType, Tensor
 from tucano.tf.op_defs import REQUIRED, Argument, OpDef, find_op_def
@@ -64,6 +70,9 @@ def bind(
             raise UsageError(cause, suggestion(name, op_def.attributes))
         if value is not None or op_def.attributes[name].kind == "shape":
             binder.set(name, value)
+    if op_def.name == "Const" and {"value", "dtype"} <= binder.attributes.keys():
+        value, dtype = for_body(attributes["value"]), binder.attributes["dtype"]
+        binder.set("value", _literal(value, dtype))
     bound = binder.arguments(op_def.inputs, inputs, "input")
     of_results = {n for a in op_def.outputs for n in (a.type_attr, a.number_attr, a.type_list_attr)}
     for name, definition in op_def.attributes.items():
@@ -112,8 +121,12 @@ def as_tensor(tensors: Tensors, x: Any, dtype: DType | None = None) -> Any:
         assert pack is not None
         parts = [as_tensor(tensors, item, inner) for item in x]
         return tensors.apply(bind(tensors, pack, [parts], {}))[0]
+    return tensors.constant(_literal(x, dtype))
+
+
+def _literal(x: Any, dtype: DType | None) -> Tensor:
     try:
-        return tensors.constant(literal_tensor(x, dtype or natural_dtype(x)))
+        return literal_tensor(x, dtype or natural_dtype(x))
     except (TypeError, ValueError):
         remedy = "For a size that is not known, use raw_ops.Shape."
         cause = f"{x!r:.60} is no tensor" + (f" of {dtype}" if dtype else "")

@@ -22,10 +22,11 @@ from tucano.composite.binding import (
 from tucano.composite.definition import Composite, composite_names, find_composite
 from tucano.composite.places import calling_line, users_code
 from tucano.composite.specs import implied_names, is_list
+from tucano.composite.stock import stock_op
 from tucano.composite.values import for_body
 from tucano.errors import TucanoError, UsageError, listing, suggestion
 from tucano.ir import DType
-from tucano.tf.op_defs import OpDef, find_op_def, op_names
+from tucano.tf.op_defs import OpDef, op_names
 
 # The arguments that `tf.raw_ops` knows by other names than the graph does.
 _REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
@@ -96,7 +97,7 @@ def run_body(engine: Engine, composite: Composite, call: Call) -> list[Any]:
 
 def find_op(name: str, composites: Mapping[str, Composite], near: Composite | None = None) -> Any:
     """The Composite, or else the definition of TensorFlow's op, that `raw_ops.NAME` means."""
-    if found := composites.get(name) or find_op_def(name) or find_composite(name, near):
+    if found := composites.get(name) or stock_op(name) or find_composite(name, near):
         return found
     remedy = suggestion(name, [*op_names(), *composite_names()])
     raise UsageError(f"there is no op or Composite called {name!r}", remedy)

@@ -108,7 +108,7 @@ def choose_dtype(definition: Attribute, literals: Sequence[Any]) -> DType | None
     except (TypeError, ValueError):
         return None
     preferred = [] if arrays or definition.default is REQUIRED else [definition.default]
-    for dtype in (*preferred, *natural, *definition.choices):
+    for dtype in (*preferred, *natural, DType.FLOAT32, *definition.choices):
         if isinstance(dtype, DType) and definition.accepts(dtype) and _all_fit(literals, dtype):
             return dtype
     return next(iter(natural), None)

@@ -18,6 +18,8 @@ T = TypeVar("T")
 # Written by tools/generate_op_defs.py.
 TABLE = Path(__file__).with_name("op_defs.jsonl")
 REQUIRED: Any = object()
+# On a node whose op the table lacks: `argument:index` for each output.
+OUTPUT_NAMES = "_output_names"
 _MOST_RESULTS = 1 << 17
 _PYTHON_TYPES: dict[str, type | tuple[type, ...]] = {
     "string": str,

@@ -11,7 +11,7 @@ from tucano.schema.graph_pb2 import FunctionDef, FunctionDefLibrary, NodeDef, Op
 from tucano.tf.attributes import FunctionName, set_attribute, set_attributes
 from tucano.tf.export.emitter import Function, shape_attribute
 from tucano.tf.graph import Node, Port, port_name
-from tucano.tf.op_defs import find_op_def
+from tucano.tf.op_defs import OUTPUT_NAMES, find_op_def
 from tucano.tf.tensors import dtype_to_proto, shape_to_proto
 
 # The first in which a placeholder can be a scalar. Later ones only forbid older ops.
@@ -114,4 +114,6 @@ def _output_name(node: Node, index: int) -> str:
             if index < (length := op_def.length(argument, node.attributes)):
                 return f"{argument.name}:{index}"
             index -= length
+    elif isinstance(names := node.attributes.get(OUTPUT_NAMES), list) and index < len(names):
+        return str(names[index])
     return f"output:{index}"

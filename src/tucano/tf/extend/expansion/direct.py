@@ -1,7 +1,8 @@
-"""Calls outside a conversion: in TensorFlow if it is given its tensors, else with NumPy."""
+"""Calls outside a conversion: by TensorFlow on its tensors and in its graphs, else by NumPy."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,8 @@ from tucano.tf.options import ImportOptions
 
 
 def call_directly(call: Callable[[Engine], Any], arguments: list[Any]) -> Any:
-    if any(map(is_of_tensorflow, leaves(arguments))):
+    tf = sys.modules.get("tensorflow")
+    if tf and (any(map(is_of_tensorflow, leaves(arguments))) or not tf.executing_eagerly()):
         from tucano.tf.extend.expansion.tensorflow import TensorFlowEngine
 
         return call(TensorFlowEngine({}))

@@ -13,13 +13,17 @@ from tucano.composite.dtypes import DataType, Shape
 from tucano.composite.places import came_through
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, UsageError
 from tucano.ir import DType, Tensor, TensorType, Value
-from tucano.ops import Builder
+from tucano.ops import Builder, TfOp
 from tucano.tf.extend.expansion.tensor import SymbolicTensor
 from tucano.tf.extend.keeping import keep_region
 from tucano.tf.graph import Body, Node
 from tucano.tf.importer.tracer import TracedFunction, Tracer
 from tucano.tf.lower.registry import Flowing, as_value
 from tucano.tf.lower.resources import Resource
+from tucano.tf.op_defs import OUTPUT_NAMES, OpDef
+
+# A loop's length may be an attribute, and so come from the model.
+MOST_CALLS = 200_000
 
 
 class _NeedsTensorFlow(BaseException):
@@ -41,6 +45,14 @@ def _may_work_in_tensorflow(error: TucanoError) -> bool:
     return came_through(cause, "tensorflow")
 
 
+def _name_outputs(result: Value, op_def: OpDef, results: list[Any]) -> None:
+    """In a SavedModel's functions, a node's outputs go by the names in its definition."""
+    if isinstance(op := result.producer, TfOp):
+        pairs = zip(op_def.outputs, results, strict=True)
+        names = [f"{a.name}:{index}" for a, xs in pairs for index, _ in enumerate(leaves(xs))]
+        op.attrs[OUTPUT_NAMES] = names
+
+
 class SymbolicEngine:
     own_dtype = DataType
 
@@ -55,6 +67,7 @@ class SymbolicEngine:
         self.tracer = tracer
         self.composites = composites
         self.graphs = graphs
+        self._calls = 0
 
     def wrap(self, x: Flowing) -> SymbolicTensor:
         """A v1 variable is read, once. Other handles are for the ops that take them."""
@@ -83,6 +96,9 @@ class SymbolicEngine:
     def apply(self, call: Call) -> list[Any]:
         op_def = call.op_def
         assert op_def is not None
+        self._calls += 1
+        if self._calls > MOST_CALLS:
+            raise UnsupportedError(f"its Composite expands to over {MOST_CALLS:,} ops")
         operands = [
             x.variable if argument.is_ref and x.variable else self.unwrap(x)
             for argument, given in zip(op_def.inputs, call.inputs, strict=True)
@@ -118,6 +134,8 @@ class SymbolicEngine:
         values = keep_region(self.b, composite.op_name, call.attributes, operands, body, options)
         if values is None:
             return self._inline(composite, call)
+        if options.for_tensorflow and call.op_def and values:
+            _name_outputs(values[0], call.op_def, inner)
         return Call(None, inner, {}).on([self.wrap(value) for value in values]).inputs
 
     def _inline(self, composite: Composite, call: Call) -> list[Any]:
