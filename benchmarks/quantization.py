@@ -89,7 +89,8 @@ def outputs(path, samples):
 
 
 def signal_to_noise(wanted, got):
-    return 10 * np.log10(np.square(wanted).sum() / max(np.square(wanted - got).sum(), 1e-30))
+    """At most 140 dB, which a model gets whose weights are too few to be quantized."""
+    return -10 * np.log10(max(np.square(wanted - got).sum() / np.square(wanted).sum(), 1e-14))
 
 
 def scheme_flags(scheme, samples):
