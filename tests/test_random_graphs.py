@@ -6,58 +6,53 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support.random_graphs import RandomGraph, random_inputs
-from tests.support.tensorflow import check_against_tensorflow
+from tests.support.arrays import assert_close
+from tests.support.control_flow import control_flow
+from tests.support.lite import interpreter, invoke, to_tflite
+from tests.support.random_graphs import BATCH, RandomGraph, random_inputs
+from tests.support.random_programs import RandomProgram, TensorFlow
+from tests.tf.sources import imported, session, v1
+from tucano.api.pipeline import prepare_tflite
 
 GRAPHS = 10 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
+FLAGS = np.array([[1, 0, 1, 0], [0, 0, 0, 0], [0, 1, 1, 1], [1, 0, 1, 0]], bool)
 
 
-class TensorFlow:
-    """The steps of a random graph, as TensorFlow ops."""
-
-    def __getattr__(self, name):
-        return next(getattr(m, name) for m in (tf, tf.math, tf.nn) if hasattr(m, name))
-
-    def shape(self, x):
-        return x.shape.as_list()
-
-    def dims(self, x):
-        return [dim or tf.shape(x)[axis] for axis, dim in enumerate(self.shape(x))]
-
-    def mean(self, x, axes, keep_dims):
-        return tf.reduce_mean(x, axes, keep_dims)
-
-    def max(self, x, axes, keep_dims):
-        return tf.reduce_max(x, axes, keep_dims)
-
-    def sum(self, x, axes, keep_dims):
-        return tf.reduce_sum(x, axes, keep_dims)
-
-    def unstack(self, x, axis):
-        return tf.unstack(x, axis=axis)
-
-    def round_trip(self, x):
-        return tf.cast(tf.cast(x, tf.float64), tf.float32)
-
-    def conv(self, x, weights, stride, padding, depthwise):
-        function = tf.nn.depthwise_conv2d if depthwise else tf.nn.conv2d
-        return function(x, weights, [1, stride, stride, 1], padding)
-
-    def pool(self, x, size, stride, padding, average):
-        return (tf.nn.avg_pool2d if average else tf.nn.max_pool2d)(x, size, stride, padding)
-
-
-def check_random_graph(seed):
-    def function(*xs):
-        outputs = RandomGraph(TensorFlow(), seed).build(xs, 3 + seed % 10)
-        return [*outputs, xs[0] + xs[1]]
-
-    with np.errstate(all="ignore"):
-        check_against_tensorflow(
-            function, *random_inputs(seed), open_axes=[0] * (seed % 3 == 1), tolerance=1e-4
+def check_random_graph(seed, make):
+    """Four calls on one interpreter, each with other values and, if it is open, another batch."""
+    x, y = random_inputs(seed)
+    is_open = seed % 3 == 1
+    sizes = [BATCH, 1, 3, BATCH] if is_open else [len(x)] * 4
+    calls = [
+        [x[:size] * np.float32(1 - 0.4 * i), y[:size], flags]
+        for i, (size, flags) in enumerate(zip(sizes, FLAGS, strict=True))
+    ]
+    with control_flow(1 + seed % 2), session() as opened:
+        shape = [None if is_open else len(x), *x.shape[1:]]
+        xs = [v1.placeholder(tf.float32, shape, name) for name in "xy"]
+        feeds = [*xs, flags := v1.placeholder(tf.bool, [4], "flags")]
+        results = [*make(flags).build(xs, 3 + seed % 10), xs[0] + xs[1]]
+        results = [tf.identity(result, f"out{i}") for i, result in enumerate(results)]
+        opened.run(v1.global_variables_initializer())
+        expected = [opened.run(results, dict(zip(feeds, call, strict=True))) for call in calls]
+        model = imported(
+            opened,
+            inputs=dict.fromkeys(feed.op.name for feed in feeds),
+            outputs=[result.op.name for result in results],
         )
+    prepare_tflite(model)
+    data = to_tflite(model)
+    for xnnpack in (False, True):
+        lite = interpreter(data, xnnpack)
+        for call, wanted in zip(calls, expected, strict=True):
+            assert_close(invoke(lite, call), wanted, 1e-4)
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
-def test_converted_graph_gives_what_tensorflow_gives(seed):
-    check_random_graph(seed)
+def test_feed_forward_graph(seed):
+    check_random_graph(seed, lambda _: RandomGraph(TensorFlow(), seed))
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS))
+def test_graph_with_control_flow_and_state(seed):
+    check_random_graph(seed, lambda flags: RandomProgram(seed, flags))

@@ -57,11 +57,13 @@ def check_calls(model, calls):
         wanted = [np.asarray(expected[name]) for name in signature.output_keys]
         assert_close(evaluator.run(signature.graph, arrays), wanted)
     prepare_tflite(model)
-    lite = interpreter(to_tflite(model))
-    runners = {key: lite.get_signature_runner(key) for key in signatures}
-    for key, inputs, expected in calls:
-        results = runners[key](**{name: np.asarray(array) for name, array in inputs.items()})
-        assert_close([results[name] for name in expected], [*expected.values()])
+    data = to_tflite(model)
+    for xnnpack in (False, True):
+        lite = interpreter(data, xnnpack)
+        runners = {key: lite.get_signature_runner(key) for key in signatures}
+        for key, inputs, expected in calls:
+            results = runners[key](**{name: np.asarray(array) for name, array in inputs.items()})
+            assert_close([results[name] for name in expected], [*expected.values()])
 
 
 def check_saved_model(path, *calls, **options):

@@ -15,8 +15,9 @@ from tucano.legalize.indices import index_rule
 from tucano.legalize.rank_limits import rank_rule
 from tucano.legalize.spare_rows import add_spare_rows
 from tucano.legalize.target import Target
+from tucano.legalize.variables import store_growing_variables_as_bits
 from tucano.legalize.verdict import Unsupported, find_unsupported, refusal
-from tucano.ops import Builder, FakeQuant
+from tucano.ops import Bitcast, Builder, FakeQuant
 from tucano.rewrite import Rule, Skip, apply_rules
 from tucano.rewrite.rule import Outcome
 
@@ -35,6 +36,8 @@ def legalize(
         raise refusal(found)
     if final and not from_tflite:
         changed |= defer_shape_checks(model)
+        if not run.targets or run.targets.has_op(target, Bitcast):
+            changed |= store_growing_variables_as_bits(model)
     if final:
         changed |= finish(model, fills=not from_tflite and target.runtime != "micro")
     if final and target.runtime != "micro":
