@@ -128,10 +128,12 @@ class _GraphRunner(_RemoteRunner):
 
 class _KerasRunner(_RemoteRunner):
     def __init__(self, source: Source) -> None:
-        from tucano.keras import written_by_keras_2
+        from tucano.keras.reference import as_reference
 
-        arguments = str(source.path), written_by_keras_2(source.path)
-        super().__init__(source, "Keras", tensorflow.KerasSession, *arguments)
+        keras_2, obstacle = as_reference(source.path, source.model.signatures[0].input_keys)
+        if obstacle:
+            raise VerificationError(obstacle)
+        super().__init__(source, "Keras", tensorflow.KerasSession, str(source.path), keras_2)
 
     def run(self, signature: Signature, inputs: Sequence[Array]) -> list[Array]:
         return list(self._remote.call("run", list(inputs)))
@@ -177,8 +179,7 @@ def _why_not_tensorflow(source: Source) -> str:
     if options.composites:
         return "TensorFlow does not know the Composites"
     if source.program is None:
-        is_cut = options.outputs or options.constants or list(options.inputs)[1:]
-        return "Keras cannot run a cut model" if is_cut else ""
+        return "Keras cannot run a cut model" if options.outputs or options.constants else ""
     if source.program.kind == "MetaGraph":
         return "the source is not frozen"
     reaching = _OUTREACHING_OPS.intersection(source.operators)

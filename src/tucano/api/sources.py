@@ -116,10 +116,9 @@ def _read(path: Path, options: ImportOptions) -> Source:
             format = "saved_model" if program.kind == "SavedModel" else "graphdef"
             return Source(path, format, options, model, program.op_counts(), program)
         if kind == "keras":
-            from tucano.keras import read_keras
+            from tucano.keras.model import read_keras
 
-            model = read_keras(path, options)
-            return Source(path, kind, options, model, operator_counts(model))
+            return Source(path, kind, options, *read_keras(path, options))
         return _read_tflite(path, options)
 
 

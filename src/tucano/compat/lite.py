@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Self
 from tucano.compat._converter import Converter
 from tucano.compat._options import OpsSet, Optimize, RepresentativeDataset, TargetSpec
 from tucano.errors import UnsupportedError, UsageError
+from tucano.keras.live import Owned
 
 __all__ = [  # noqa: F822  (`__getattr__` has the rest)
     "Interpreter",
@@ -28,8 +29,7 @@ class TFLiteConverter(Converter):
         if not funcs:
             raise UsageError("no function was given", "Pass a list of concrete functions.")
         keys = [os.fsdecode(f.graph.name) for f in funcs] if len(funcs) > 1 else ["serving_default"]
-        super().__init__(dict(zip(keys, funcs, strict=True)))
-        vars(self)["_owner"] = trackable_obj  # its variables must live until the conversion
+        super().__init__(Owned(dict(zip(keys, funcs, strict=True)), trackable_obj))
 
     @classmethod
     def from_concrete_functions(cls, funcs: Sequence[Any], trackable_obj: object = None) -> Self:

@@ -1,0 +1,1 @@
+"""What each layer computes, by family. `registry` loads them on demand."""

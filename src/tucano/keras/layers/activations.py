@@ -1,0 +1,219 @@
+"""Activations: by name, and as layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tucano import ops
+from tucano.errors import UnsupportedError
+from tucano.ir import DType, Value
+from tucano.ir.dims import normalize_axis
+from tucano.keras.architecture import parse_model
+from tucano.keras.calls import Call, Masked
+from tucano.keras.custom import WAYS_ON, composite_named
+from tucano.keras.registry import find_recipe, layer
+from tucano.ops import Builder
+from tucano.tf.lower.core.operands import product
+from tucano.tf.lower.registry import tf_op
+
+MASKED_LOGIT = -1e9
+
+
+def relu(
+    b: Builder,
+    x: Value,
+    negative_slope: float = 0.0,
+    max_value: float | None = None,
+    threshold: float = 0.0,
+) -> Value:
+    if threshold == 0 and max_value is None:
+        return leaky_relu(b, x, negative_slope) if negative_slope else b.relu(x)
+    if threshold == 0 and max_value == 6:
+        y = b.unary("RELU6", x)
+    else:
+        y = b.select(x > threshold, x, 0) if threshold else x
+        y = y if max_value is None else b.clip(y, 0, max_value)
+    return y - b.relu(threshold - x) * negative_slope if negative_slope else y
+
+
+def leaky_relu(b: Builder, x: Value, negative_slope: float = 0.2) -> Value:
+    return tf_op(b, "LeakyRelu", x, alpha=float(negative_slope))
+
+
+def elu(b: Builder, x: Value, alpha: float = 1.0) -> Value:
+    y = tf_op(b, "Elu", x)
+    return y if alpha == 1 else b.select(x > 0, y, y * alpha)
+
+
+def gelu(b: Builder, x: Value, approximate: bool = False) -> Value:
+    return b.add(ops.Gelu(x, bool(approximate)))
+
+
+def softmax(b: Builder, x: Value, axis: int | Sequence[int] | None = -1, op: str = "") -> Value:
+    given = range(x.rank) if axis is None else [axis] if isinstance(axis, int) else axis
+    axes = sorted(normalize_axis(a, x.rank) for a in given)
+    order = [*(a for a in range(x.rank) if a not in axes), *axes]
+    moved = b.transpose(x, order)
+    if len(axes) == 1:
+        y = tf_op(b, op or "Softmax", moved)
+    else:
+        sizes = b.dims(moved)
+        rows = b.reshape(moved, [*sizes[: -len(axes)], product(sizes[-len(axes) :])])
+        y = b.reshape(tf_op(b, op or "Softmax", rows), sizes)
+    return b.transpose(y, [order.index(a) for a in range(x.rank)])
+
+
+def glu(b: Builder, x: Value, axis: int = -1) -> Value:
+    signal, gate = b.split(x, 2, normalize_axis(axis, x.rank))
+    return signal * b.sigmoid(gate)
+
+
+def sparsemax(b: Builder, x: Value, axis: int = -1) -> Value:
+    """The projection onto the simplex."""
+    rows = b.move_axis(x, axis, -1)
+    count = b.dim(rows, -1)
+    ordered = tf_op(b, "TopKV2", rows, b.scalar(count))
+    totals = tf_op(b, "Cumsum", ordered, b.constant(x.rank - 1))
+    cut = b.max((totals - 1) / b.cast(b.range(count + 1, 1), x.dtype), -1, keep_dims=True)
+    return b.move_axis(b.relu(rows - cut), -1, axis)
+
+
+def _op(name: str) -> Callable[[Builder, Value], Value]:
+    return lambda b, x: tf_op(b, name, x)
+
+
+def _silu(b: Builder, x: Value) -> Value:
+    return x * b.sigmoid(x)
+
+
+def _hard_silu(b: Builder, x: Value) -> Value:
+    return b.unary("HARD_SWISH", x)
+
+
+# With the parameters, and their defaults, of `keras.activations`.
+ACTIVATIONS: dict[str, Callable[..., Value]] = {
+    "linear": lambda b, x: x,
+    "relu": relu,
+    "relu6": _op("Relu6"),
+    "leaky_relu": leaky_relu,
+    "elu": elu,
+    "selu": _op("Selu"),
+    "celu": lambda b, x, alpha=1.0: b.relu(x) + tf_op(b, "Elu", b.minimum(x, 0) / alpha) * alpha,
+    "gelu": gelu,
+    "glu": glu,
+    "sigmoid": _op("Sigmoid"),
+    "tanh": _op("Tanh"),
+    "exponential": _op("Exp"),
+    "softplus": _op("Softplus"),
+    "softsign": _op("Softsign"),
+    "softmax": softmax,
+    "log_softmax": lambda b, x, axis=-1: softmax(b, x, axis, "LogSoftmax"),
+    "sparsemax": sparsemax,
+    "silu": _silu,
+    "swish": _silu,
+    "mish": lambda b, x: x * b.tanh(tf_op(b, "Softplus", x)),
+    "log_sigmoid": lambda b, x: -tf_op(b, "Softplus", -x),
+    "hard_sigmoid": lambda b, x: b.unary("RELU6", x + 3) * (1 / 6),
+    "hard_silu": _hard_silu,
+    "hard_swish": _hard_silu,
+    "hard_tanh": lambda b, x: b.clip(x, -1, 1),
+    "hard_shrink": lambda b, x, threshold=0.5: b.select(b.abs(x) > threshold, x, 0),
+    "soft_shrink": lambda b, x, threshold=0.5: x - b.clip(x, -threshold, threshold),
+    "tanh_shrink": lambda b, x: x - b.tanh(x),
+    "sparse_sigmoid": lambda b, x: (b.clip(x, -1, 1) + 1) * 0.5,
+    "sparse_plus": lambda b, x: b.select(x < 1, b.square(b.relu(x + 1)) * 0.25, x),
+    "squareplus": lambda builder, x, b=4: (x + builder.sqrt(builder.square(x) + b)) * 0.5,
+    "threshold": lambda b, x, threshold, default_value: b.select(x > threshold, x, default_value),
+}
+# TensorFlow's own functions, which a model may name too.
+_ALIASES = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax", "exp": "exponential"}
+
+
+def activate(c: Call, x: Value, activation: Any) -> Value:
+    """`activation` is a name, a serialized function, or a serialized layer."""
+    name, is_foreign = activation or "linear", False
+    if isinstance(activation, dict):
+        if isinstance(activation["config"], dict):
+            return _through_layer(c, x, activation)
+        name = activation["config"]
+        # A function's module is not saved, so only a registered one is known to be the user's.
+        is_foreign = ">" in name
+    name = name.rpartition(">")[2]
+    if is_foreign or _ALIASES.get(name, name) not in ACTIVATIONS:
+        return _through_composite(c, x, name)
+    if name == "hard_sigmoid" and not c.keras_3:
+        return c.b.clip(x * 0.2 + 0.5, 0, 1)
+    return ACTIVATIONS[_ALIASES.get(name, name)](c.b, x)
+
+
+def _through_layer(c: Call, x: Value, entry: dict[str, Any]) -> Value:
+    inner = parse_model(entry, c.version)
+    if (recipe := find_recipe(inner)) and recipe.slots and recipe.slots(inner.config):
+        cause = f"its activation is a {inner.kind}, which has weights"
+        raise UnsupportedError(cause, "Make that a layer of its own.")
+    return c.run(inner, Masked(x))[0].value
+
+
+def _through_composite(c: Call, x: Value, name: str) -> Value:
+    if (composite := composite_named(name, c.tracer.options)) is None:
+        raise UnsupportedError(f"the activation {name!r} is a custom function", WAYS_ON)
+    from tucano.tf.extend.expansion import expand
+
+    return expand(c.b, composite, [x], {}, c.tracer.options, strict=False)[0]
+
+
+@layer("Activation", keeps_mask=True)
+def named_activation(c: Call, inputs: Value, *, activation: Any) -> Value:
+    return c.activate(inputs, activation)
+
+
+@layer("ReLU", keeps_mask=True)
+def relu_layer(
+    c: Call,
+    inputs: Value,
+    *,
+    max_value: float | None,
+    negative_slope: float = 0.0,
+    threshold: float = 0.0,
+) -> Value:
+    limit = None if max_value is None else float(max_value)
+    return relu(c.b, inputs, float(negative_slope), limit, float(threshold))
+
+
+@layer("LeakyReLU", keeps_mask=True)
+def leaky_relu_layer(
+    c: Call, inputs: Value, *, alpha: float = 0.3, negative_slope: float | None = None
+) -> Value:
+    return leaky_relu(c.b, inputs, alpha if negative_slope is None else negative_slope)
+
+
+@layer("ELU", keeps_mask=True)
+def elu_layer(c: Call, inputs: Value, *, alpha: float = 1.0) -> Value:
+    return elu(c.b, inputs, float(alpha))
+
+
+@layer("ThresholdedReLU", keeps_mask=True)
+def thresholded_relu(c: Call, inputs: Value, *, theta: float) -> Value:
+    return c.b.select(inputs > float(theta), inputs, 0)
+
+
+@layer("PReLU", slots=lambda _: ["alpha"], keeps_mask=True, ignores=["shared_axes"])
+def prelu(c: Call, inputs: Value) -> Value:
+    return c.b.binary("PRELU", inputs, c.weight("alpha"))
+
+
+@layer("Softmax", keeps_mask=True, ignores=["robust_masking"])
+def softmax_layer(c: Call, inputs: Value, mask: Value | None = None, *, axis: Any) -> Value:
+    return masked_softmax(c, inputs, mask or c.mask("inputs"), axis, c.version >= (3, 10))
+
+
+def masked_softmax(c: Call, x: Value, mask: Value | None, axis: Any, zeroes: bool) -> Value:
+    """A row that is masked throughout comes out as zeros if `zeroes`, else as equal shares."""
+    b = c.b
+    if mask is None:
+        return softmax(b, x, axis)
+    if mask.dtype is not DType.BOOL:
+        mask = b.cast(mask, x.dtype) > 0.5
+    y = softmax(b, b.select(mask, x, MASKED_LOGIT), axis)
+    return b.select(mask, y, 0) if zeroes else y

@@ -1,0 +1,63 @@
+"""Pools: windowed, global and adaptive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from tucano.errors import UnsupportedError
+from tucano.ir import Value
+from tucano.keras.calls import EXPORT_INSTEAD, Call
+from tucano.keras.layers.windows import padding_of, per_axis, slide, with_channels_last
+from tucano.keras.registry import in_ranks, layer
+from tucano.tf.lower.core.operands import static_size
+from tucano.tf.lower.registry import tf_op
+
+
+@layer(*in_ranks("MaxPooling#D", "AveragePooling#D"))
+def pool(
+    c: Call,
+    inputs: Value,
+    *,
+    pool_size: int | Sequence[int],
+    strides: int | Sequence[int] | None,
+    padding: str,
+    data_format: str | None = None,
+) -> Value:
+    rank = inputs.rank - 2
+    op = ("MaxPool" if "Max" in c.layer.kind else "AvgPool") + "3D" * (rank == 3)
+    build = partial(tf_op, c.b, op, padding=padding_of(c, padding))
+    steps = {"ksize": per_axis(pool_size, rank), "strides": per_axis(strides or pool_size, rank)}
+    return with_channels_last(c.b, inputs, data_format, lambda x: slide(c.b, x, build, **steps))
+
+
+@layer(*in_ranks("GlobalMaxPooling#D", "GlobalAveragePooling#D"))
+def global_pool(
+    c: Call,
+    inputs: Value,
+    mask: Value | None = None,
+    *,
+    data_format: str | None = None,
+    keepdims: bool = False,
+) -> Value:
+    b, first = c.b, data_format == "channels_first"
+    axes = range(1 + first, inputs.rank - 1 + first)
+    if "Max" in c.layer.kind:
+        return b.max(inputs, axes, keepdims)
+    if inputs.rank != 3 or (mask := c.mask("inputs", mask)) is None:
+        return b.mean(inputs, axes, keepdims)
+    counted = b.expand_dims(b.cast(mask, inputs.dtype), 2 - first)
+    return b.sum(inputs * counted, axes, keepdims) / b.sum(counted, axes, keepdims)
+
+
+@layer(*in_ranks("AdaptiveMaxPooling#D", "AdaptiveAveragePooling#D"))
+def adaptive_pool(
+    c: Call, inputs: Value, *, output_size: int | Sequence[int], data_format: str | None = None
+) -> Value:
+    first, window = data_format == "channels_first", []
+    for axis, count in enumerate(per_axis(output_size, inputs.rank - 2), 1 + first):
+        size = static_size(inputs, axis, "the size that is pooled")
+        if size % count:
+            raise UnsupportedError(f"{size} does not divide into {count} windows", EXPORT_INSTEAD)
+        window.append(size // count)
+    return pool(c, inputs, pool_size=window, strides=None, padding="valid", data_format=data_format)

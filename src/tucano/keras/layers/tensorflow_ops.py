@@ -1,0 +1,43 @@
+"""The layers in which Keras 2 keeps TensorFlow's functions and nodes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tucano.errors import UnsupportedError
+from tucano.ir import Value
+from tucano.keras.calls import EXPORT_INSTEAD, Call
+from tucano.keras.functions.tensorflow import call_function
+from tucano.keras.registry import layer
+from tucano.tf.lower.registry import tf_ops
+from tucano.tf.op_defs import find_op_def
+
+
+@layer("TFOpLambda", "SlicingOpLambda")
+def function_call(c: Call, *arguments: Any, function: str, **named: Any) -> Any:
+    named.pop("name", None)
+    return call_function(c, function, arguments, named)
+
+
+@layer("TensorFlowOpLayer")
+def node(c: Call, inputs: Any, *, node_def: dict[str, Any], constants: dict[str, Any]) -> Any:
+    """What TensorFlow 2.0 to 2.3 made of an op: its NodeDef as JSON, and its constant inputs."""
+    from google.protobuf import json_format
+
+    from tucano.schema.graph_pb2 import NodeDef
+    from tucano.tf.attributes import Attributes
+
+    try:
+        proto = json_format.ParseDict(node_def, NodeDef(), ignore_unknown_fields=True)
+    except json_format.ParseError as error:
+        raise ValueError(str(error)) from error
+    if (op_def := find_op_def(proto.op)) is None or op_def.function_attributes:
+        raise UnsupportedError(f"it holds a {proto.op} node", EXPORT_INSTEAD)
+    attributes = {k: v for k, v in Attributes(proto).items() if k in op_def.attributes}
+    operands: list[Value] = list(inputs) if isinstance(inputs, list) else [inputs]
+    dtypes = op_def.dtypes(op_def.inputs, attributes)
+    for index in sorted(map(int, constants or {})):
+        operands.insert(index, c.b.constant(np.array(constants[str(index)]), dtypes[index]))
+    return tf_ops(c.b, proto.op, *op_def.group(operands, attributes), **attributes)

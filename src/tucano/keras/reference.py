@@ -1,0 +1,57 @@
+"""Tells whether Keras itself may load a file, to be the reference for `verify`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tucano.keras.architecture import parse_model
+from tucano.keras.containers import open_saved
+from tucano.keras.custom import is_custom
+from tucano.keras.model import input_keys
+
+_HARMLESS_MODULES = ("layers", "ops", "models", "engine", "initializers", "regularizers")
+_HARMLESS_MODULES += ("constraints", "activations", "dtype_policies", "mixed_precision")
+
+
+class Reference(NamedTuple):
+    keras_2: bool
+    # Why Keras cannot be the reference, if it cannot.
+    obstacle: str
+
+
+def as_reference(path: Path, inputs: Sequence[str]) -> Reference:
+    with open_saved(path) as saved:
+        root = parse_model(saved.config, saved.version)
+        obstacle = ""
+        if any(map(is_custom, root.walk())) or not all(
+            map(_is_harmless, _objects(saved.config["config"]))
+        ):
+            obstacle = "Keras would run code to load the file"
+        elif list(input_keys(root)) != list(inputs):
+            obstacle = "Keras cannot run a cut model"
+        return Reference(saved.version < (3, 0), obstacle)
+
+
+def _objects(config: Any) -> Iterator[dict[str, Any]]:
+    pending = [config]
+    while pending:
+        if isinstance(item := pending.pop(), list):
+            pending += item
+        elif isinstance(item, dict):
+            pending += (inner for key, inner in item.items() if key != "compile_config")
+            if "class_name" in item:
+                yield item
+
+
+def _is_harmless(entry: dict[str, Any]) -> bool:
+    package, *inner = [
+        part for part in str(entry.get("module", "keras")).split(".") if part != "src"
+    ]
+    is_code = entry["class_name"] in ("Lambda", "__lambda__", "function")
+    return (
+        not is_code
+        and package in ("keras", "tf_keras")
+        and set(inner[:1]) <= set(_HARMLESS_MODULES)
+    )
