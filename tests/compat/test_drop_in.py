@@ -277,6 +277,9 @@ def test_toco_goes_both_ways_and_draws(frozen, tmp_path):
         f"--dump_graphviz={tmp_path}",
     )
     assert "FULLY_CONNECTED" in (tmp_path / "0-read.dot").read_text()
+    drawing = "--output_format=GRAPHVIZ_DOT", f"--dump_graphviz={tmp_path}/stages"
+    succeeds("toco", f"--input_file={frozen}", f"--output_file={tmp_path}/drawing", *drawing)
+    assert (tmp_path / "drawing").read_text() == (tmp_path / "stages/0-read.dot").read_text()
     formats = "--input_format=TFLITE", "--output_format=TENSORFLOW_GRAPHDEF"
     succeeds("toco", f"--input_file={lite_file}", f"--output_file={back}", *formats)
     assert_close(

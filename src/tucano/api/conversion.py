@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tucano.api.formats import require_replaceable, target_format
-from tucano.api.pipeline import collector_paused, prepare_tensorflow, prepare_tflite, stage
+from tucano.api.pipeline import Stages, collector_paused, prepare_tensorflow, prepare_tflite, stage
 from tucano.api.sources import as_list, import_options, model_file, operator_counts, read_source
 from tucano.api.summary import ModelInfo, summarize
 from tucano.errors import UsageError, context
@@ -148,6 +148,8 @@ def convert(
             )
         elif options.for_tensorflow:
             prepare_tensorflow(model, optimizing=optimize, dump=dump)
+        elif dump is not None:
+            Stages(model, dump)  # a drawing has only the stage of reading
         if attaching:
             from tucano.tflite.metadata import attach_metadata
 

@@ -27,6 +27,8 @@ from tucano.quantize.selection import (
 )
 from tucano.quantize.statistics import Statistics
 
+_VERSION_WITH_BIAS_TYPE = 8
+
 
 class IntegerBuilder(Copier):
     def __init__(
@@ -201,10 +203,20 @@ class IntegerBuilder(Copier):
         self.emit(b, op, inputs, types, **changes)
 
     def _attribute_changes(self, op: Op) -> dict[str, Any]:
-        wide = {"pot_scale_int16": False, "quantized_bias_type": DType.INT64}
-        return {
-            name: wide[name] for name in wide if name in op.fields and self._dtype is DType.INT16
-        }
+        if self._dtype is not DType.INT16:
+            return {}
+        wide: dict[str, Any] = {"pot_scale_int16": False}
+        if self._knows_bias_types():
+            wide["quantized_bias_type"] = DType.INT64
+        return {name: wide[name] for name in wide if name in op.fields}
+
+    def _knows_bias_types(self) -> bool:
+        """Older releases take an int64 bias without being told."""
+        if self._target.runtime is None:
+            return True
+        from tucano.legalize.targets import has_version
+
+        return has_version(self._target, "CONV_2D", _VERSION_WITH_BIAS_TYPE)
 
     def _layer_operands(self, b: Builder, op: Op) -> dict[str, Value | None]:
         x, gains = op.data, self._ranges.gains

@@ -86,6 +86,18 @@ _FEATURES = [
         lambda op: op.x.dtype is _INT16 and _per_channel(op),
     ),
     _Feature(
+        "on int16 above rank 2",
+        (ops.FullyConnected,),
+        (2, 10, 0),
+        lambda op: op.x.dtype is _INT16 and op.keep_num_dims and rank_of(op.x) != 2,
+    ),
+    _Feature(
+        "of int16 and int8",
+        (ops.BatchMatMul,),
+        (2, 13, 0),
+        lambda op: (op.x.dtype, op.y.dtype) == (_INT16, _INT8),
+    ),
+    _Feature(
         "with blockwise weights", (ops.FullyConnected, ops.EmbeddingLookup), RECENT, _in_blocks
     ),
     _Feature("on several axes", (ops.Reverse,), RECENT, lambda op: op.axes.type.shape != (1,)),

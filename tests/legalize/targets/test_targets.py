@@ -171,14 +171,17 @@ def test_dynamic_range_for_2_3_runs_there_and_keeps_the_scales_of_convolutions()
 
 
 def test_kernels_that_are_wrong_in_2_3_are_left_in_float():
-    x = random_array((4, 16), low=-1, high=3)
-    source = networks.tflite_of(lambda b, x: [b.sum(x * x, [1]), b.tanh(x), b.sigmoid(x)], x)
+    def function(b, x):
+        return [b.sum(x * x, [2]), b.tanh(x), b.sigmoid(x), networks.dense(b, x, 8)]
+
+    x = random_array((2, 2, 16), low=-1, high=3)
+    source = networks.tflite_of(function, x)
     results = [
         tucano.convert(source, quantize=scheme, calibration=[x], target_runtime="2.3").data
         for scheme in ("int8", "int16x8")
     ]
     for result in run_in_tensorflow_2_3([(data, [x]) for data in results]):
-        assert_agrees("sum, tanh and sigmoid", result, run_tflite(source, [x]), 0.02)
+        assert_agrees("in float", result, run_tflite(source, [x]), 0.02)
 
 
 @pytest.mark.parametrize(("release", "integer"), [("2.10", False), ("2.13", True)])
@@ -187,6 +190,15 @@ def test_the_int8_lstm_waits_for_the_release_that_computes_it_rightly(release, i
     options = {"quantize": "int8", "calibration": [x], "target_runtime": release}
     result = tucano.convert(networks.tflite_of(networks.lstm, x), **options)
     assert any("LSTM on int8 needs 2.13" in notice for notice in result.notices) != integer
+
+
+def test_16x8_layers_stay_on_integers_in_a_release_that_does_not_know_their_bias_type():
+    x = random_array((1, 8, 8, 3), low=-1, high=1)
+    source = networks.tflite_of(networks.classifier, x)
+    options = {"calibration": [x], "integer_only": True, "target_runtime": "2.3"}
+    data = tucano.convert(source, quantize="int16x8", **options).data
+    (result,) = run_in_tensorflow_2_3([(data, [x])])
+    assert_agrees("16x8", result, run_tflite(source, [x]), 0.005)
 
 
 def test_micro_multiplies_no_int16_by_int8_matrices():
@@ -236,7 +248,7 @@ def test_the_error_names_every_op_and_the_release_that_it_needs():
     assert "RANDOM_UNIFORM version 1 needs 2.8" in str(caught.value)
 
 
-@pytest.mark.parametrize("runtime", ["", "2", "1.2", "3.0", "latest", "2.x"])
+@pytest.mark.parametrize("runtime", ["", "2", "1.2", "3.0", "latest", "Micro", "2.x"])
 def test_an_unknown_runtime_is_refused(runtime):
     with pytest.raises(UsageError, match="is not a runtime"):
         targets.has_op(Target(runtime), ops.Add)

@@ -46,7 +46,7 @@ _FALLBACKS = [
 def _runtime(target: Target) -> Runtime:
     if target.runtime is None:
         return Runtime()
-    return Micro() if target.runtime.lower() == "micro" else release_runtime(target.runtime)
+    return Micro() if target.runtime == "micro" else release_runtime(target.runtime)
 
 
 def problem(target: Target, op: Op) -> str | None:
