@@ -18,7 +18,7 @@ _FLOAT_OPS = {"TFLITE_BUILTINS", "SELECT_TF_OPS"}
 # Nodes of TensorFlow, and the op that Keras layers become.
 _TRAINED_RANGES = "FakeQuant", "QuantizeAndDequantize", "FAKE_QUANT"
 
-_WORKING = {
+_WORKING: dict[str, Any] = {
     "optimizations": set(),
     "representative_dataset": None,
     "inference_input_type": "float32",

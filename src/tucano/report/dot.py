@@ -50,8 +50,8 @@ def _cluster(graph: Graph, number: int, names: dict[Op, str]) -> Iterator[str]:
     for op, name in names.items():
         colour = describe.COLOURS[describe.family(op)]
         yield f'{name} [fillcolor="{colour}" label={_quoted(_op_lines(op))}]'
-        for value in op.inputs:
-            yield from edge(value, name)
+        for operand in op.inputs:
+            yield from edge(operand, name)
     for i, (value, label) in enumerate(zip(graph.outputs, graph.output_names, strict=True)):
         lines = [label or f"output {i}", *[describe.value_text(value)] * bool(value.constant)]
         yield f"out{number}_{i} [shape=oval fillcolor=white label={_quoted(lines)}]"

@@ -57,9 +57,13 @@ def _plain(value: Any) -> Any:
 def _flex_options(op: TfOp) -> bytes:
     from tucano.schema.graph_pb2 import NodeDef
     from tucano.tf.attributes import set_attributes
+    from tucano.tf.op_defs import REQUIRED, find_op_def
 
     node = NodeDef(name=op.op, op=op.op, input=[""] * len(op.inputs))
-    set_attributes(node.attr, op.attrs, op.op)
+    # A SavedModel leaves defaults out, and TensorFlow's converter puts them back.
+    known = op_def.attributes if (op_def := find_op_def(op.op)) else {}
+    defaults = {name: a.default for name, a in known.items() if a.default is not REQUIRED}
+    set_attributes(node.attr, {**defaults, **op.attrs}, op.op)
     builder = flexbuffers.Builder()
     with builder.Vector():
         builder.String(op.op)
