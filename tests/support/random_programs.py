@@ -1,6 +1,5 @@
 """Random graphs in TensorFlow, with branches, loops, state and sizes that the data decides."""
 
-import numpy as np
 import tensorflow as tf
 
 from tests.support.random_graphs import RandomGraph

@@ -12,6 +12,19 @@ from tucano.transforms import broadcasts as r
 
 X = (2, 3)
 CASES = [
+    case(r.drop_neutral_fill, lambda b, x: b.full_like(x, 1) * x, X, gives="", open_axes=[0]),
+    case(r.drop_neutral_fill, lambda b, x: x + b.unary("ZEROS_LIKE", x), X, gives=""),
+    case(r.drop_neutral_fill, lambda b, x: x + b.full_like(x, 1), X, open_axes=[0]),
+    case(r.drop_neutral_fill, lambda b, x: x[0] * b.full_like(x, 1), X, open_axes=[0]),
+    case(
+        r.count_instead_of_summing,
+        lambda b, x: b.sum(b.full_like(x, 1), [0, 1], True),
+        (2, 3, 4),
+        gives="SHAPE FILL SHAPE STRIDED_SLICE PACK FILL",
+        open_axes=[2],
+    ),
+    case(r.count_instead_of_summing, lambda b, x: b.sum(b.full_like(x, 1), 0), X, open_axes=[0]),
+    case(r.count_instead_of_summing, lambda b, x: b.sum(b.full_like(x, 2), 1), X, open_axes=[0]),
     case(r.drop_broadcast, lambda b, x, y: x + y[None], X, (3,), gives="ADD"),
     case(
         r.drop_broadcast,

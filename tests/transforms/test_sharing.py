@@ -68,3 +68,12 @@ def test_integers_that_may_wrap_around_are_not_taken_for_sizes():
 
 def test_empty_results_are_constants():
     assert not check_optimized(lambda b, x: b.tanh(x[:0]), X)
+
+
+def test_sizes_of_equal_tensors_that_have_symbols_of_their_own():
+    def function(b, x):
+        first, second = (b.add(ops.Where(x > 0)) for _ in range(2))
+        sizes = [b.dim(first, 0), b.dim(second, 0), b.dim(b.concat([second, second], 1), 0)]
+        return [size * factor for factor, size in enumerate(sizes, 2)]
+
+    assert check_optimized(function, X)["STRIDED_SLICE"] == 1

@@ -6,10 +6,14 @@ import itertools
 
 from tucano import ops
 from tucano.ir import Op, Shape, Value
+from tucano.ir.dims import product
 from tucano.ops import Builder
 from tucano.ops.binary import broadcast_shape
 from tucano.rewrite import rule
-from tucano.transforms.matching import View, rebuilt, with_other_keep_dims
+from tucano.transforms.matching import WIDE_FLOATS, View, has_type_of, rebuilt, with_other_keep_dims
+
+# Up to here, float32 adds ones exactly.
+_MOST_COUNTED = 1 << 24
 
 
 def _before_broadcast(value: Value) -> Value | None:
@@ -76,6 +80,36 @@ def drop_broadcast(b: Builder, op: ops.Binary | ops.SelectV2 | ops.Select) -> Va
     return None
 
 
+def _filling(value: Value) -> complex | None:
+    """The one number in a tensor of open shape."""
+    op = value.producer
+    op = op.x.producer if isinstance(op, View) else op
+    if op is None or op.is_quantized:
+        return None
+    return 0 if isinstance(op, ops.ZerosLike) else op.x.uniform if type(op) is ops.Fill else None
+
+
+@rule
+def drop_neutral_fill(b: Builder, op: ops.Add | ops.Mul) -> Value | None:
+    """x * ones_like(x)  ->  x, also at a rank at which no scalar may take its place."""
+    for x, other in (op.x, op.y), (op.y, op.x):
+        if _filling(other) == int(isinstance(op, ops.Mul)) and has_type_of(x, op.output):
+            return b.activate(x, op.activation)
+    return None
+
+
+@rule
+def count_instead_of_summing(b: Builder, op: ops.Sum) -> Value | None:
+    """sum(ones)  ->  fill(count), as in the weighted moments of a layer without a mask."""
+    if op.x.dtype not in WIDE_FLOATS or _filling(op.x) != 1 or (axes := op.reduced) is None:
+        return None
+    count = product(op.x.shape[axis] for axis in axes)
+    if not isinstance(count, int) or count > _MOST_COUNTED:
+        return None
+    kept = (axis for axis in range(op.x.rank) if op.keep_dims or axis not in axes)
+    return b.fill([1 if axis in axes else b.dim(op.x, axis) for axis in kept], count, op.x.dtype)
+
+
 @rule
 def compute_before_filling(b: Builder, op: ops.Unary | ops.Binary) -> Value | None:
     """fill(shape, a) * b  ->  fill(shape, a * b)"""
@@ -95,4 +129,10 @@ def merge_broadcasts(b: Builder, op: ops.BroadcastTo) -> Value | None:
     return None if source is None else rebuilt(b, op, x=source)
 
 
-RULES = [drop_broadcast, compute_before_filling, merge_broadcasts]
+RULES = [
+    drop_neutral_fill,
+    count_instead_of_summing,
+    drop_broadcast,
+    compute_before_filling,
+    merge_broadcasts,
+]

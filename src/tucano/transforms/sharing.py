@@ -27,6 +27,9 @@ def share_results(graph: Graph) -> bool:
             unkeyed.add(op)
         elif same is None and (twin := first.setdefault(_key(op), op)) is not op:
             same = twin.outputs
+            # The twin may have other symbols, and what comes later must not find the op that goes.
+            if op.outputs and (key := _size_key(op.output)) in sizes:
+                sizes[key] = twin.output
         if same is None:
             continue
         for value, earlier in zip(op.outputs, same, strict=True):
@@ -56,8 +59,13 @@ def _known_results(op: Op, sizes: dict[Hashable, Value]) -> list[Value] | None:
         return None
     if Symbol not in map(type, elements):
         return [constant(np.array(value.partial, value.dtype.numpy))]
-    earlier = sizes.setdefault((value.dtype, value.partial.shape, elements), value)
+    earlier = sizes.setdefault(_size_key(value), value)
     return None if earlier is value else [earlier]
+
+
+def _size_key(value: Value) -> Hashable:
+    partial = value.partial
+    return None if partial is None else (value.dtype, partial.shape, tuple(partial.flat))
 
 
 def _is_pure(op: Op) -> bool:
