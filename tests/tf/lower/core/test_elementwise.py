@@ -145,3 +145,9 @@ def test_infinities_that_the_kernels_clamp_are_still_seen():
         return [test(y) for y in tested for test in (tf.math.is_inf, tf.math.is_finite)]
 
     check(function, np.float32([0, 1e-30, 2, 3e37]))
+
+
+@pytest.mark.parametrize("op", ["Sigmoid", "Tanh", "Sqrt", "Rsqrt", "Reciprocal"])
+def test_only_some_gradients_conjugate(op):
+    y, dy = (random_array((5,), "complex64", seed) for seed in (0, 1))
+    check(lambda y, dy: getattr(raw, f"{op}Grad")(y=y, dy=dy), y, dy)

@@ -160,13 +160,12 @@ def selu_grad(b: Builder, dy: Value, y: Value) -> Value:
 
 @decomposes("SigmoidGrad")
 def sigmoid_grad(b: Builder, y: Value, dy: Value) -> Value:
-    y = conjugate(b, y)
     return dy * y * (1 - y)
 
 
 @decomposes("TanhGrad")
 def tanh_grad(b: Builder, y: Value, dy: Value) -> Value:
-    return dy * (1 - b.square(conjugate(b, y)))
+    return dy * (1 - b.square(y))
 
 
 @decomposes("SqrtGrad")

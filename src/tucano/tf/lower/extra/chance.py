@@ -145,7 +145,7 @@ def stateless_truncated(b: Builder, shape: Value, *operands: Value, op: str, dty
     starts = b.range(_blocks(stream.count))[:, None] * _RESERVED_BLOCKS
     words = stream.words_at(b.reshape(starts + b.range(_TRUNCATION_BLOCKS), [-1]))
     candidates = b.reshape(_gaussian(b, words, dtype), [-1, width])
-    merit = b.select(b.abs(candidates) < 2, b.constant(np.arange(width, 0, -1, np.int32)), 0)
+    merit = b.select(b.abs(candidates) < 2, b.constant(np.arange(width, 0, -1, dtype=np.int32)), 0)
     chosen = b.add_all(ops.TopK(merit, b.constant(4)))[1]
     return b.cast(stream.shaped(b.gather(candidates, chosen, 1, batch_dims=1)), dtype)
 
