@@ -161,6 +161,11 @@ class DynamicRange:
         matrices = {
             i: v for i, v in enumerate(op.inputs) if i and v and v.rank == 2 and v not in op.states
         }
+        if isinstance(op, ops.BidirectionalSequenceRnn) and op.time_major:
+            # That kernel runs the sequence once for each step, and never resets the state.
+            message = f"a time-major {op.name} stays in float: its hybrid kernel is wrong"
+            self._model.notes.append(Note("notice", message, op.label))
+            return
         peepholes = isinstance(op, ops.LstmBase) and any(op.cell.peepholes)
         if op.states and not peepholes and self._has_hybrid(op) and large >= matrices.keys():
             for position, value in matrices.items():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tucano import ops
 from tucano.ir import DType, Model, Op, Quantization
 from tucano.ops.binary import Binary
-from tucano.ops.versions import rank_of
+from tucano.ops.versions import is_hybrid, rank_of
 from tucano.tflite.releases import (
     FIRST_RELEASE,
     Release,
@@ -127,6 +127,18 @@ _FEATURES = [
     _Feature("above rank 4", (ops.BatchMatMul,), (2, 10, 0), lambda op: rank_of(op.output) > 4),
     _Feature("on int8", (ops.Elu,), _V2_7, _of(_INT8)),
     _Feature("on int8", (ops.SequenceLstm,), (2, 13, 0), _of(_INT8)),
+    _Feature(
+        "in time-major order with two results",
+        (ops.BidirectionalSequenceRnn,),
+        (2, 13, 0),
+        lambda op: op.time_major and not op.merge_outputs,
+    ),
+    _Feature(
+        "in batch-major order with int8 weights",
+        (ops.BidirectionalSequenceLstm,),
+        (2, 10, 0),
+        lambda op: not op.time_major and is_hybrid(op.x, op.cell.weights[1]),
+    ),
     _Feature("on int16", (ops.SequenceLstm, ops.Sum), RECENT, _of(_INT16)),
     _Feature("on float16", (ops.Densify,), _V2_7, _of(DType.FLOAT16)),
     _Feature("with fewer bounds than axes", (ops.StridedSlice,), _V2_7, has_short_bounds),
