@@ -226,3 +226,12 @@ def test_what_travels_with_a_model_survives(tmp_path):
     for name in "description", "metadata", "associated_files":
         assert getattr(back, name) == getattr(model, name)
     assert to_tflite(back) == data
+
+
+def test_a_composite_may_not_give_one_tensor_twice():
+    def function(b, x):
+        body = b.trace(lambda y: [b.tanh(y)] * 2, [x.type], "twice").graph
+        return b.add_all(ops.StableHloComposite([x], body, "twice", b""), [x.type] * 2)
+
+    with pytest.raises(UnsupportedError, match="one tensor twice"):
+        to_tflite(build_model(function, np.ones(3, np.float32)))

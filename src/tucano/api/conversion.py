@@ -17,7 +17,7 @@ from tucano.api.sources import as_list, import_options, model_file, operator_cou
 from tucano.api.summary import ModelInfo, summarize
 from tucano.errors import UsageError, context
 from tucano.files import staged
-from tucano.ir import DType, Model
+from tucano.ir import DType, Model, Op
 from tucano.legalize import Target
 from tucano.rewrite.interface import encode_inputs, feed_back
 
@@ -92,6 +92,7 @@ def convert(
         flex=allow_flex_ops,
         for_quantization=quantize in ("int8", "int16x8", "uint8"),
         bidirectional=target_runtime is None and quantize in (None, "float16"),
+        target_problem=None if target_runtime is None else partial(_target_problem, runtime),
     )
     dump = None if dump_ir is None else Path(dump_ir)
     attaching = description or labels or input_mean is not None or input_std is not None
@@ -183,6 +184,12 @@ def convert(
             quantization=quantization,
             verification=verification,
         )
+
+
+def _target_problem(target: Target, op: Op) -> str | None:
+    from tucano.legalize.targets import problem
+
+    return problem(target, op)
 
 
 def _input_dtype(io_type: str | tuple[str, str] | None) -> DType:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from tucano.composite import Composite
+    from tucano.ir import Op
 
 
 class ImportOptions(NamedTuple):
@@ -27,3 +28,5 @@ class ImportOptions(NamedTuple):
     # Whether a forward and a backward hinted layer may become one op. Micro and the oldest
     # releases have none such, and they quantize badly or not at all.
     bidirectional: bool = True
+    # Why the target runtime could not run a fused layer, in which case its region stays inline.
+    target_problem: Callable[[Op], str | None] | None = None

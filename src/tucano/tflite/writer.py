@@ -184,6 +184,8 @@ class _Writer:
         return [_Operator(self._code(reset, False, 1), (zeros,), (state,))]
 
     def _operator(self, op: Op, tensors: TensorList, subgraph_index: Any) -> _Operator:
+        if isinstance(op, ops.StableHloComposite):
+            _require_distinct_results(op)
         inputs = op.inputs
         if inputs and inputs[-1] is None:
             if isinstance(op, _NEEDS_BIAS):
@@ -288,6 +290,13 @@ def _custom_operator(op: Op) -> tuple[str, bytes]:
     from tucano.tflite.custom import encode_custom
 
     return encode_custom(op)
+
+
+def _require_distinct_results(op: ops.StableHloComposite) -> None:
+    computed = [y for y in op.decomposition_subgraph.outputs if y.producer]
+    if len(set(computed)) < len(computed):
+        cause = f"{op.composite_name!r} gives one tensor twice, and LiteRT would fill only one"
+        raise UnsupportedError(cause, "Make it one result, or leave --keep out.")
 
 
 def _zero_bias(op: ops.Conv2D | ops.DepthwiseConv2D) -> Value:

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tests.support.hints import Lstm, Rnn, build, check, convert, dynamic_rnn, static_rnn, unrolled
 from tests.support.lite import lite_ops, run_tflite
+from tests.support.runtimes import run_in_micro
 
 LSTM, RNN = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"
 
@@ -107,3 +108,10 @@ def test_pairs_stay_apart_where_no_kernel_takes_them():
 )
 def test_layers_of_another_clip_or_size_are_no_pair(cell):
     assert check(build(lambda x: dynamic_pair(x, cell)))[0][LSTM] == 2
+
+
+def test_a_layer_that_the_target_lacks_stays_inline():
+    built = build(lambda x: unrolled(x, Lstm(coupled=True)), (1, 3, 4))
+    conversion = convert(built, target_runtime="micro")
+    assert "on the target" in conversion.warnings[0]
+    np.testing.assert_allclose(run_in_micro(conversion.data, [built.x], 1)[0], built.y, atol=1e-5)

@@ -180,3 +180,23 @@ def test_a_kept_region_may_hold_what_cannot_be_converted():
         return hint.add_output(tf.linalg.svd(hint.add_input(x), compute_uv=False))
 
     assert lite_ops(convert(build(function), keep=["spectrum"]).data) == {"spectrum": 1}
+
+
+def test_a_mark_that_its_aggregate_passes_over_is_named_as_such():
+    def function(x):
+        hint = tucano.OpHint("sum")
+        first, second = (hint.add_input(v, tag="x", aggregate="last") for v in (x, x * x))
+        return hint.add_output(first + second)
+
+    with pytest.raises(tucano.InvalidModelError, match="its aggregate passes over"):
+        convert(build(function))
+
+
+def test_verify_says_that_a_custom_op_has_no_kernel():
+    def function(x):
+        hint = tucano.OpHint("twice")
+        return hint.add_output(hint.add_input(x) * 2)
+
+    data = convert(build(function), keep=["twice"]).data
+    with pytest.raises(tucano.VerificationError, match="NAME=composite"):
+        tucano.verify(data, data)

@@ -123,7 +123,7 @@ class Hints:
 
         with trial(b, region, steps, hint.name) as graph:
             layer = layer_of(hint.name, inputs, call.outputs(b))
-            check_layers(graph, [layer], stepwise=True)
+            check_layers(graph, [layer], self._options.target_problem, stepwise=True)
         x, axis = sequence_of(b, steps)
         rows = b.unstack(self._add(b, [layer], x, axis), axis)
         # Nothing reads the other outputs.
@@ -153,7 +153,7 @@ class Hints:
                     return None  # no trial covers every length, but the optimizer can prove it
                 _require_constant_extras(call)
                 layers = [layer_of(c.hint.name, c.inputs(b), c.outputs(b)) for c in cells]
-                axis = check_layers(graph, layers, stepwise=False)
+                axis = check_layers(graph, layers, self._options.target_problem, stepwise=False)
         finally:
             self._children = None
         return [self._add(b, layers, x, axis)]

@@ -141,6 +141,9 @@ def outermost(regions: Iterable[Region]) -> list[Region]:
 
 
 def reads_unmarked(hint: Hint, port: Port) -> InvalidModelError:
+    if any(mark.name == port[0] for mark in hint.marks):
+        cause = f"it reads {port_name(port)!r}, which its aggregate passes over"
+        return _not_closed(hint, cause, 'Use aggregate="stack", or a tag of its own.')
     cause = f"it reads {port_name(port)!r}, which has no mark"
     return _not_closed(hint, cause, "Pass that through add_input, and use the tensor it returns.")
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 import numpy as np
 
 from tucano import ops
 from tucano.errors import TucanoError
 from tucano.evaluate import Evaluator
-from tucano.ir import Array, DType, Effect, Graph, TensorType, Value
+from tucano.ir import Array, DType, Effect, Graph, Op, TensorType, Value
 from tucano.ops import Builder
 from tucano.tf.extend.keeping import forget_notes
 from tucano.tf.extend.recurrent import Layer, MismatchError, add_layer
@@ -24,6 +25,8 @@ _SMOOTH = """
 """
 _SCALES = (1 / 16, 1, 16)
 _TOLERANCE = 5e-5
+
+Problem: TypeAlias = Callable[[Op], str | None]
 
 
 @contextmanager
@@ -40,7 +43,9 @@ def trial(
         graph.clear()
 
 
-def check_layers(region: Graph, layers: Sequence[Layer], *, stepwise: bool) -> int:
+def check_layers(
+    region: Graph, layers: Sequence[Layer], problem: Problem | None, *, stepwise: bool
+) -> int:
     """Returns the axis of time. The region takes and gives steps, or else one whole sequence."""
     shape = region.inputs[0].type.static_shape
     assert shape is not None
@@ -57,7 +62,7 @@ def check_layers(region: Graph, layers: Sequence[Layer], *, stepwise: bool) -> i
         raise MismatchError("it cannot be evaluated") from error
     errors = []
     for axis in (0,) if stepwise else (0, 1):
-        errors.append(_difference(layers, axis, samples, wanted))
+        errors.append(_difference(layers, axis, samples, wanted, problem))
         if errors[-1] <= _TOLERANCE:
             return axis
     raise MismatchError(f"its values differ from the fused op's by {min(errors):.2g}")
@@ -83,7 +88,11 @@ def _check_smooth(region: Graph, layers: Sequence[Layer], steps: int) -> None:
 
 
 def _difference(
-    layers: Sequence[Layer], axis: int, samples: list[Array], wanted: list[Array]
+    layers: Sequence[Layer],
+    axis: int,
+    samples: list[Array],
+    wanted: list[Array],
+    problem: Problem | None,
 ) -> float:
     """The largest, as a share of the largest value."""
     graph = Graph()
@@ -93,6 +102,9 @@ def _difference(
             for layer in layers:
                 x = add_layer(b, layer, x, axis)
         graph.set_outputs([x])
+        for op in graph:
+            if problem and isinstance(op, ops.Cell) and (cause := problem(op)):
+                raise MismatchError(f"on the target, {cause}")
         found = [Evaluator().run(graph, [sample])[0] for sample in samples]
     finally:
         graph.clear()
