@@ -96,6 +96,7 @@ class Quantizer:
     ) -> tuple[Ranges, Variant]:
         """Settles which ops can run on integers, and builds the model from minima and maxima."""
         while True:
+            selection.leave_whole_formulas()
             ranges = Ranges(selection, statistics)
             chosen = [op for op in selection.model.ops() if op in selection.integer]
             unfit = {op: reason for op in chosen if (reason := _range_obstacle(op, ranges))}

@@ -14,6 +14,7 @@ from tucano.quantize.settings import Settings
 _RISKY = (ops.Div, ops.Comparison)
 # Their results jump, and often are sizes or indices. The arithmetic that leads to them stays exact.
 _STEPS = (ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.FloorDiv, ops.FloorMod, ops.Range)
+_FEWEST_HORNER_STEPS = 3
 _CARRIERS = (ops.While, ops.If, ops.StableHloComposite, ops.ReadVariable, ops.AssignVariable)
 _BOUNDARIES = (ops.Quantize, ops.Dequantize, ops.StateTensor, ops.ShapeOf, ops.Rank, ops.Cast)
 
@@ -74,9 +75,9 @@ class Selection:
                     self.integer.add(op)
         # The ops that may be in float although only integers are allowed.
         self.excused = kept | {op for op in self.floats if isinstance(op, ops.DetectionPostProcess)}
+        self.leave_whole_formulas()
         if not settings.integer_only:
             for graph in model.graphs():
-                self._leave_whole_formulas(graph)
                 self._leave_exact_arithmetic(graph)
                 self._leave_idle_movers(graph)
 
@@ -96,6 +97,8 @@ class Selection:
             return "it gives floats"
         if isinstance(op, _RISKY) and not self.settings.integer_only:
             return "rounding its operands is unsafe"
+        if _is_horner_step(op):
+            return "the powers of its polynomial fit no integers"
         if isinstance(op, ops.Affine):
             constant_bias = op.bias is None or stored(op.bias)
             if not (weights_of(op) and constant_bias):
@@ -104,11 +107,17 @@ class Selection:
             return _cell_obstacle(op) or "it is inside a loop" * (op.graph not in self.entries)
         return ""
 
-    def _leave_whole_formulas(self, graph: Graph) -> None:
+    def leave_whole_formulas(self) -> None:
         """The steps of an approximation, such as softplus's, are far finer than 8 bits."""
-        started = {op.origins for op in graph if op in self.floats and op.origins}
-        for op in graph:
-            if op in self.integer and op.origins in started and not _holds_parameters(op):
+        if self.settings.integer_only:
+            return
+        started = {(op.graph, op.origins) for op in self.floats if op.origins}
+        for op in self.model.ops():
+            if (
+                op in self.integer
+                and (op.graph, op.origins) in started
+                and not _holds_parameters(op)
+            ):
                 self.leave_in_float(op, "another step of its node is in float")
 
     def _leave_exact_arithmetic(self, graph: Graph) -> None:
@@ -188,6 +197,22 @@ class Selection:
             and value.graph not in self._initializers
             and not isinstance(value.producer, ops.StateTensor)
         ]
+
+
+def _is_horner_step(op: Op) -> bool:
+    """Whether one node, such as an erf, computes (partial + constant) * x again and again."""
+
+    def is_step(user: Op, x: Value) -> bool:
+        if not (isinstance(user, ops.Mul) and user.origins == op.origins):
+            return False
+        partial = (user.x if user.y is x else user.y).producer
+        return isinstance(partial, ops.Add) and any(v.constant for v in partial.operands)
+
+    return any(
+        is_step(op, x) and sum(is_step(user, x) for user in x.users) >= _FEWEST_HORNER_STEPS
+        for x in op.operands
+        if op.origins and x.constant is None
+    )
 
 
 def _holds_parameters(op: Op) -> bool:

@@ -201,6 +201,19 @@ def test_16x8_layers_stay_on_integers_in_a_release_that_does_not_know_their_bias
     assert_agrees("16x8", result, run_tflite(source, [x]), 0.005)
 
 
+def test_the_polynomial_that_stands_for_gelu_is_not_quantized():
+    def function(b, x):
+        return networks.named(b, "gelu", ops.Gelu(networks.dense(b, x, 32)))
+
+    x = random_array((8, 32), low=-4, high=4)
+    source = networks.tflite_of(function, x)
+    options = {"quantize": "int8", "calibration": [x], "target_runtime": "micro"}
+    result = run_in_micro(tucano.convert(source, **options).data, [x], 1)
+    assert_agrees("gelu", result, run_tflite(source, [x]), 0.02)
+    with pytest.raises(UnsupportedError, match="polynomial"):
+        tucano.convert(source, integer_only=True, **options)
+
+
 def test_micro_multiplies_no_int16_by_int8_matrices():
     x, matrices = random_array((2, 4, 8)), random_array((2, 8, 3), seed=1)
     source = networks.tflite_of(lambda b, x: b.matmul(x, b.constant(matrices)), x)
