@@ -1,5 +1,8 @@
+import sys
+
 import numpy as np
 import pytest
+import tqdm
 from ai_edge_litert import schema_py_generated as schema
 
 import tucano
@@ -148,6 +151,15 @@ def test_a_quantized_model_is_not_silently_left_as_it_is():
     assert "quantized already" in tucano.convert(data, quantize="dynamic").warnings[0]
     with pytest.raises(tucano.UsageError, match="quantized already"):
         tucano.convert(data, quantize="int16x8", calibration=samples())
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_calibration_shows_its_progress_only_on_a_terminal(monkeypatch, capsys, terminal):
+    bar = tqdm.tqdm
+    monkeypatch.setattr(tqdm, "tqdm", lambda *a, **options: bar(*a, **options | {"delay": 0}))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    quantized(classifier)
+    assert ("calibrating" in capsys.readouterr().err) == terminal
 
 
 def test_keep_float_by_name():
