@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support.arrays import random_array
+from tests.support.arrays import assert_close, random_array
 from tests.support.control_flow import check_calls
+from tests.support.lite import run_tflite
+from tests.support.tensorflow import check_against_tensorflow
+from tucano import convert
 
 WEIGHTS = random_array((3, 4, 4))
 CALLS = [[random_array((rows, 4), seed=rows)] for rows in (6, 3, 1, 0)]
@@ -48,3 +51,12 @@ def test_recurrence_with_an_open_batch_and_length_stays_as_it_is(version):
 
     counts = check_calls(function, [random_array((2, 3, 4))], version=version, open_axes=[0, 1])
     assert "MAXIMUM" not in counts
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_guards_survive_a_rewrite(optimize):
+    def function(x):
+        return tf.cond(tf.shape(x)[0] > 0, lambda: tf.gather(x, tf.argmax(x)), lambda: -x)
+
+    data = check_against_tensorflow(function, *CALLS[0], open_axes=[0])
+    assert_close(run_tflite(convert(data, optimize=optimize).data, CALLS[-1]), CALLS[-1])

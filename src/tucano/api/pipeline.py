@@ -11,6 +11,7 @@ from pathlib import Path
 from tucano.errors import TucanoError
 from tucano.ir import Model, Op
 from tucano.legalize import Target, legalize
+from tucano.legalize.guards import defers_shape_checks
 from tucano.transforms import optimize
 
 
@@ -74,7 +75,8 @@ def prepare_tflite(
     """Leave only what the target's kernels run."""
     target = target or Target()
     optimizer = partial(optimize, allowed=_allowed_ops(target))
-    legalizer = partial(legalize, target=target, from_tflite=from_tflite)
+    guarded = from_tflite and defers_shape_checks(model)
+    legalizer = partial(legalize, target=target, from_tflite=from_tflite, guarded=guarded)
     stages = Stages(model, dump)
     if target.runtime is not None:
         from tucano.legalize.targets import prepare

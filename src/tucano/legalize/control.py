@@ -73,7 +73,7 @@ def _mark_growth(op: ops.While) -> bool:
         # An open size that is not seen to change is most likely the batch.
         evident = isinstance(change, int) or isinstance(after.shape[0], int) or _resizes(after)
         if change != 0 and (first in (0, 1) or (isinstance(first, Symbol) and evident)):
-            if _is_hidden(after.producer):
+            if hides_shape(after.producer):
                 return False
             body.end.set_input(position, with_hidden_shape(Builder(body), after))
             return True
@@ -86,5 +86,5 @@ def _resizes(y: Value) -> bool:
     return bool(op and cuts_or_joins and (op.data.type.shape or ())[:1] != y.shape[:1])
 
 
-def _is_hidden(op: Op | None) -> bool:
+def hides_shape(op: Op | None) -> bool:
     return isinstance(op, ops.Reshape) and isinstance(op.shape.producer, ops.Maximum)

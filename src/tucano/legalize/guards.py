@@ -10,7 +10,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import Graph, Model, Op, Symbol, Value
 from tucano.ir.dims import product
-from tucano.legalize.control import with_hidden_shape
+from tucano.legalize.control import hides_shape, with_hidden_shape
 from tucano.legalize.open_sizes import OpenSizes
 from tucano.ops import Builder
 
@@ -35,6 +35,11 @@ def defer_shape_checks(model: Model) -> bool:
     return changed
 
 
+def defers_shape_checks(model: Model) -> bool:
+    entries = {signature.graph for signature in model.signatures}
+    return any(hides_shape(op) for graph in model.graphs() if graph not in entries for op in graph)
+
+
 def _is_entered(loop: ops.While) -> bool:
     scratch = Graph()
     arguments = [x if x.constant is not None else scratch.add_input(x.type) for x in loop.xs]
@@ -47,7 +52,7 @@ def _defer(graph: Graph, sizes: OpenSizes, is_loop: bool) -> bool:
     b, changed = Builder(graph), False
     deferred: set[Value] = set()
     for op in graph:
-        waits = not deferred.isdisjoint(op.inputs)
+        waits = hides_shape(op) or not deferred.isdisjoint(op.inputs)
         if not waits and _may_not_fit(op, sizes, is_loop):
             # Any operand will do, and a list is much larger than what is written to it.
             x = op.update if isinstance(op, ops.DynamicUpdateSlice) else _first_open(op)

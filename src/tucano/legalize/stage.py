@@ -23,21 +23,27 @@ from tucano.rewrite.rule import Outcome
 
 
 def legalize(
-    model: Model, target: Target, *, final: bool = True, from_tflite: bool = False
+    model: Model,
+    target: Target,
+    *,
+    final: bool = True,
+    from_tflite: bool = False,
+    guarded: bool = False,
 ) -> bool:
     """Rewrite what the target cannot run, and refuse what is left. Returns whether it changed.
 
     Unless `final`, FakeQuant ops stay for the quantizer, and nothing is done that the optimizer
     would undo. A model `from_tflite` has the kernels' semantics already: what runs in it stays.
+    If it was `guarded` by deferred shape checks, which the optimizer removes, it gets them again.
     """
     run = _Legalization(model, target, from_tflite)
     changed = run.rewrite(final)
     if found := run.unsupported():
         raise refusal(found)
-    if final and not from_tflite:
+    if final and (guarded or not from_tflite):
         changed |= defer_shape_checks(model)
-        if not run.targets or run.targets.has_op(target, Bitcast):
-            changed |= store_growing_variables_as_bits(model)
+    if final and not from_tflite and (not run.targets or run.targets.has_op(target, Bitcast)):
+        changed |= store_growing_variables_as_bits(model)
     if final:
         changed |= finish(model, fills=not from_tflite and target.runtime != "micro")
     if final and target.runtime != "micro":

@@ -2,9 +2,10 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import random_array
+from tests.support import assert_close, random_array
 from tests.support.export import check_export, weights
-from tucano import ops
+from tests.support.tensorflow import trace
+from tucano import convert, ops
 from tucano.ops.enums import Activation, Padding
 
 SMALL = st.integers(1, 3)
@@ -91,3 +92,23 @@ def test_no_pad_is_added_to_a_convolution():
         return b.relu(y + b.pad(x, [[0, 0], [0, 0], [0, 0], [0, 1]]))
 
     assert "Pad" not in {node.op for node in check_export(build, random_array((1, 2, 2, 4))).node}
+
+
+def _check_served(function, x, folder):
+    """As a loaded SavedModel, which Grappler rewrites before it runs."""
+    graph_def, options, expected = trace(function, x)
+    convert(graph_def.SerializeToString(), folder / "model", outputs=options.outputs)
+    loaded = tf.saved_model.load(folder / "model")
+    assert_close([*loaded.signatures["serving_default"](tf.constant(x)).values()], expected)
+
+
+def test_grouped_convolution_with_a_bias(tmp_path):
+    def layer(x):
+        return tf.nn.conv2d(x, random_array((3, 3, 2, 4)), 1, "SAME") + random_array((4,))
+
+    _check_served(layer, random_array((1, 5, 5, 4)), tmp_path)
+
+
+def test_complex_product_with_an_adjoint(tmp_path):
+    x = random_array((2, 3, 4), "complex64")
+    _check_served(lambda x: tf.matmul(x, x, adjoint_b=True), x, tmp_path)

@@ -16,8 +16,18 @@ from tucano.tf.export.nodes import node
 def _finish(b: Builder, op: ops.Affine, y: Value) -> Value:
     if op.bias is not None:
         vectors = op.bias.type.shape == (op.channels,) and len(y.type.shape or ()) > 1
-        y = node(b, "BiasAdd", [y, op.bias], y.type) if vectors else y + op.bias
+        plain = vectors and not _is_grouped(y)
+        y = node(b, "BiasAdd", [y, op.bias], y.type) if plain else y + op.bias
     return clamped(b, y, op.activation)
+
+
+def _is_grouped(y: Value) -> bool:
+    """Grappler would fuse such a convolution with a BiasAdd, into a kernel that has no groups."""
+    if y.producer is None or y.producer.name != "Conv2D":
+        return False
+    x, filters = y.producer.operands
+    channels = x.dims(4)[3]
+    return isinstance(channels, int) and channels != filters.dims(4)[2]
 
 
 def _is_stored(weights: Value) -> bool:
@@ -38,6 +48,16 @@ def fully_connected(b: Builder, op: ops.FullyConnected) -> Value:
     type = x.type.with_shape((x.dims(2)[0], units))
     y = _finish(b, op, node(b, "MatMul", [x, weights], type, transpose_b=not stored))
     return b.reshape(y, [-1]) if op.keep_num_dims and op.x.rank == 1 else y
+
+
+@rule
+def transpose_without_conjugating(b: Builder, op: ops.BatchMatMul) -> Value | None:
+    """TensorFlow's flags would take the adjoint."""
+    if not op.x.dtype.is_complex or not (op.adj_x or op.adj_y):
+        return None
+    x = b.move_axis(op.x, -1, -2) if op.adj_x else op.x
+    y = b.move_axis(op.y, -1, -2) if op.adj_y else op.y
+    return b.add(ops.BatchMatMul(x, y), op.output.type)
 
 
 def _spatial(sizes: Sequence[int]) -> list[int]:
@@ -139,4 +159,11 @@ def transposed_convolution(b: Builder, op: ops.TransposedConvolution) -> Value:
 
 
 TRAINING_RULES = [differentiable_dilation]
-RULES = [fully_connected, conv_2d, depthwise_conv_2d, conv_3d, transposed_convolution]
+RULES = [
+    transpose_without_conjugating,
+    fully_connected,
+    conv_2d,
+    depthwise_conv_2d,
+    conv_3d,
+    transposed_convolution,
+]
