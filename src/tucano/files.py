@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import sys
@@ -24,16 +25,28 @@ def staged(target: Path) -> Iterator[Path]:
     target = target.resolve()
     stage = target.parent / f".tucano-{os.urandom(6).hex()}"
     try:
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise UsageError("a device or a pipe is not replaced", "Name a file.", file=target)
         target.parent.mkdir(parents=True, exist_ok=True)
         stage.mkdir()
         yield stage / target.name
         for made in sorted(stage.iterdir()):
             _move_into_place(made, target.parent / made.name)
     except OSError as error:
-        cause = f"cannot be written: {error.strerror or error}"
-        raise UsageError(cause, "Free some space or choose another path.", file=target) from error
+        raise _explained(error, target, stage) from error
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+
+
+def _explained(error: OSError, target: Path, stage: Path) -> UsageError:
+    """Sources are read while the output is being made, so the fault may be theirs."""
+    reason = error.strerror or error
+    if isinstance(error.filename, str):
+        file = Path(os.path.realpath(error.filename))
+        if not (file.is_relative_to(stage) or target.is_relative_to(file)):
+            return UsageError(f"cannot be used: {reason}", "Check the path.", file=error.filename)
+    remedy = "Free some space." if error.errno == errno.ENOSPC else "Choose another path."
+    return UsageError(f"cannot be written: {reason}", remedy, file=target)
 
 
 def _move_into_place(made: Path, target: Path) -> None:

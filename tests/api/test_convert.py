@@ -167,3 +167,18 @@ def test_an_interpreter_that_aborts_is_a_message():
     x = np.ones(3, np.int8)  # the kernel aborts on int8 without a scale
     with pytest.raises(tucano.VerificationError, match="the LiteRT interpreter crashed"):
         tucano.run(tflite_of(lambda b, x, y: x + y, x, x), [x, x])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"inputs": {"image": "1,8,8,1"}},
+        {"inputs": {"image": [1, 8.5, 8, 1]}},
+        {"inputs": {"image": [-2, 8, 8, 1]}},
+        {"inputs": {"image": 8}},
+        {"target_runtime": 2.10},
+    ],
+)
+def test_arguments_of_the_wrong_form(arguments):
+    with pytest.raises(tucano.UsageError, match=r"is no shape|is not a string"):
+        tucano.convert(DIGITS / "saved_model", **arguments)

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import numpy as np
@@ -112,6 +113,10 @@ def _zip(name):
         (b"\x08\x07\x12\x07pytorch\x1a\x032.1", "ONNX"),
         (_zip("archive/data.pkl"), "PyTorch"),
         (_zip("saved_model/saved_model.pb"), "Extract it"),
+        (_zip("image.npy"), ".npz"),
+        (tarfile.TarInfo("saved_model").tobuf(), "tar archive"),
+        (b'{"format": "graph-model"}', "JSON"),
+        (b'node { name: "x" junk: "%s" }' % (b"long" * 99), 'no field named "junk"'),
         (pickle.dumps([1]), "pickle"),
         (gzip.compress(b"x"), "gzip"),
         (b"<!DOCTYPE html><html>", "web page"),
@@ -145,6 +150,9 @@ def test_what_is_no_model_is_named_and_the_output_stays(tmp_path, content, words
         ("--calibration data.npz", "--quantize"),
         ("--quantize dynamic --io-type int8", "--io-type float32"),
         ("--target-runtime newest", "2.3"),
+        ("--data one.npz", "Add --verify"),
+        ("--tolerance 0.1", "Add --verify"),
+        ("--verify --tolerance=-1", "such as 0.001"),
         ("--quantise int8", "unrecognized"),
     ],
 )
@@ -160,3 +168,16 @@ def test_an_internal_error_names_its_stage_and_node(tmp_path, monkeypatch):
     assert all(part in err for part in ("internal error", "'read'", "Softmax", "--debug"))
     with pytest.raises(AttributeError):
         tucano_command(*words, "--debug")
+
+
+def test_a_tflite_keeps_the_channels_of_its_convolutions(tmp_path, converted):
+    words = "convert", converted, "-o", tmp_path / "a.tflite", "--input", "image=1,8,8,2"
+    assert "takes 1 channels, not 2" in refusal(*words)
+
+
+def test_a_failed_checksum_names_a_keras_variable(tmp_path):
+    shard = next(shutil.copytree(MODEL, tmp_path / "model").glob("variables/*.data-*"))
+    data = bytearray(shard.read_bytes())
+    data[2000] ^= 1
+    shard.write_bytes(data)
+    assert "conv2d_1/kernel" in refusal("convert", tmp_path / "model", "-o", tmp_path / "a.tflite")

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tucano.api.formats import require_replaceable, target_format
+from tucano.api.formats import require_apart, require_replaceable, target_format
 from tucano.api.pipeline import Stages, collector_paused, prepare_tensorflow, prepare_tflite, stage
 from tucano.api.sources import as_list, import_options, model_file, operator_counts, read_source
 from tucano.api.summary import ModelInfo, summarize
@@ -85,6 +85,8 @@ def convert(
     destination = None if target is None else Path(target)
     format = target_format(destination, to)
     lite = format in ("tflite", "c_array")
+    if not isinstance(target_runtime, str | None):  # as numbers, 2.1 and 2.10 are the same
+        raise UsageError(f"the runtime {target_runtime!r} is not a string", 'Write it as "2.3".')
     runtime = Target(target_runtime, allow_custom_ops, allow_flex_ops)
     options = import_options(inputs, outputs, constants, signatures, tags, composites, keep)
     options = options._replace(
@@ -106,6 +108,8 @@ def convert(
     if feedback and options.outputs:
         sources = [name for name in feedback.values() if name not in options.outputs]
         options = options._replace(outputs=[*options.outputs, *sources])
+    if not verify and (data is not None or tolerance is not None):
+        raise UsageError("--data and --tolerance serve only a verification", "Add --verify.")
     if verify and feedback:
         raise UsageError(
             "with feedback the result has other inputs than the source", "Verify without it."
@@ -130,6 +134,8 @@ def convert(
         _output(destination, format) as out,
         context(file=path),
     ):
+        for extra in report, dump:
+            require_apart(extra, path, destination)
         read = read_source(path, options)
         model, before = read.model, summarize(read.model, read.format, path, read.operators)
         if feedback:

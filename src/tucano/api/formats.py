@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from tucano.errors import InvalidModelError, UsageError
+from tucano.errors import InvalidModelError, UsageError, listing
 
 SourceFormat: TypeAlias = Literal["tflite", "keras", "tensorflow"]
 
@@ -21,6 +22,11 @@ _TARGET_SUFFIXES = {
     ".gv": "dot",
 }
 TARGET_FORMATS = tuple(dict.fromkeys([*_TARGET_SUFFIXES.values(), "saved_model"]))
+_SAVED_MODEL_FILES = {"saved_model.pb", "saved_model.pbtxt"}
+_SAVED_MODEL_PARTS = _SAVED_MODEL_FILES | {
+    *("variables", "assets", "assets.extra", "debug"),
+    *("fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb", ".DS_Store"),
+}
 
 _SOURCES = "tucano reads GraphDef, SavedModel, Keras and .tflite models."
 _TO_TFLITE = "Convert it to .tflite with its own framework's exporter first."
@@ -33,11 +39,14 @@ _NOT_MODELS = {
     b"\x80\x04": ("a Python pickle", _SOURCES),
     b"\x80\x05": ("a Python pickle", _SOURCES),
     b"\x1f\x8b": ("a gzip archive", _EXTRACT),
+    b"BZh": ("a bzip2 archive", _EXTRACT),
+    b"\xfd7zXZ": ("an xz archive", _EXTRACT),
     b"\x93NUMPY": ("a NumPy array", _SOURCES),
     b"GGUF": ("a GGUF model", _SOURCES),
     b"<!DOCTYPE": ("a web page", "Download the raw file again."),
     b"<!doctype": ("a web page", "Download the raw file again."),
     b"<html": ("a web page", "Download the raw file again."),
+    b'{"': ("a JSON file", _SOURCES),
 }
 
 
@@ -45,11 +54,13 @@ def source_format(path: Path) -> SourceFormat:
     try:
         if path.is_dir():
             return "keras" if (path / "model.weights.h5").is_file() else "tensorflow"
+        if path.is_fifo():
+            raise UsageError("a model cannot be read from a pipe", "Save it first.", file=path)
         with open(path, "rb") as file:
-            head = file.read(64)
+            head = file.read(512)
     except OSError as error:
         remedy = "Check the path."
-        if path.with_name(f"{path.name}.index").exists():
+        if os.path.exists(f"{path}.index"):
             remedy = "It is a checkpoint's prefix: name its .meta file, or a SavedModel."
         raise UsageError(f"cannot be read: {error.strerror}", remedy, file=path) from error
     if not head:
@@ -67,6 +78,8 @@ def source_format(path: Path) -> SourceFormat:
     if head[0] == 0x08 and head[2:3] in (b"\x12", b"\x3a") and head[1] > 1:
         # Field 1 is an IR version; a SavedModel's schema version, in the same place, is 1.
         raise InvalidModelError("this is an ONNX model", _TO_TFLITE, file=path)
+    if head[257:265] in (b"ustar\x0000", b"ustar  \0"):
+        raise InvalidModelError("this is a tar archive", _EXTRACT, file=path)
     if head[8:10] == b'{"':
         raise InvalidModelError("this is a safetensors file: weights alone", _SOURCES, file=path)
     return "tensorflow"
@@ -83,6 +96,8 @@ def _refuse_other_archives(path: Path) -> None:
         raise InvalidModelError(cause, "Save or download it again.", file=path) from error
     if any(name.endswith("data.pkl") for name in names):
         raise InvalidModelError("this is a PyTorch model", _TO_TFLITE, file=path)
+    if names and all(name.endswith(".npy") for name in names):
+        raise InvalidModelError("this is an .npz file of arrays", _SOURCES, file=path)
     if "config.json" not in names:
         raise InvalidModelError("this is a ZIP archive, not a .keras file", _EXTRACT, file=path)
 
@@ -92,10 +107,13 @@ def target_format(path: Path | None, chosen: str | None) -> str:
         raise UsageError(f"there is no format {chosen!r}", f"Use {', '.join(TARGET_FORMATS)}.")
     if chosen is not None or path is None:
         return chosen or "tflite"
+    if path.name in _SAVED_MODEL_FILES:
+        remedy = "Name its folder to write a SavedModel, or add --to graphdef."
+        raise UsageError("a GraphDef of this name would pass for a SavedModel", remedy, file=path)
     suffix = path.suffix.lower()
     if suffix in _TARGET_SUFFIXES:
         return _TARGET_SUFFIXES[suffix]
-    if suffix[1:2].isalpha() and not path.is_dir():
+    if suffix[1:2].isalpha() and not os.path.isdir(path):
         remedy = "Use .tflite, .cc, .pb, .pbtxt or .dot, no suffix for a SavedModel, or --to."
         raise UsageError(f"the suffix {suffix!r} names no output format", remedy, file=path)
     return "saved_model"
@@ -103,13 +121,25 @@ def target_format(path: Path | None, chosen: str | None) -> str:
 
 def require_replaceable(path: Path, format: str) -> None:
     """Refuse to write over anything but an output of the same kind."""
+    if str(path) == "-":
+        raise UsageError("a model cannot be written to standard output", "Name a file.")
     remedy = "Choose another path, or remove it yourself."
-    if not path.is_dir():
-        if format == "saved_model" and path.exists():
+    if not os.path.isdir(path):
+        if format == "saved_model" and os.path.exists(path):
             raise UsageError("this is a file, and a SavedModel is a folder", remedy, file=path)
     elif format != "saved_model":
         raise UsageError("this is a folder, and the output is a file", remedy, file=path)
-    elif any(path.iterdir()) and not any(path.glob("saved_model.pb*")):
-        raise UsageError(
-            "this folder is not a SavedModel, so it is not replaced", remedy, file=path
-        )
+    elif (names := set(os.listdir(path))) and names.isdisjoint(_SAVED_MODEL_FILES):
+        cause = "this folder is not a SavedModel, so it is not replaced"
+        raise UsageError(cause, remedy, file=path)
+    elif others := sorted(names - _SAVED_MODEL_PARTS):
+        cause = f"replacing this SavedModel would also delete {listing(others)}"
+        raise UsageError(cause, "Move that elsewhere, or choose another path.", file=path)
+
+
+def require_apart(extra: str | os.PathLike[str] | None, source: Path, target: Path | None) -> None:
+    """A report or a dump may not replace the source, nor be replaced by the target."""
+    if extra is not None:
+        path = Path(extra).resolve()
+        if path == source.resolve() or (target and path.is_relative_to(target.resolve())):
+            raise UsageError("the model is at this path", "Choose one beside it.", file=extra)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tucano.api.formats import require_apart
 from tucano.api.pipeline import collector_paused, stage
 from tucano.api.sources import Source, import_options, model_file, read_source
 from tucano.api.summary import ModelInfo, summarize
@@ -30,6 +31,7 @@ def inspect(
     """Describe a model, and write a page about it to `html` if that is given."""
     options = import_options(inputs, outputs, constants, signatures, tags, composites)
     with collector_paused(), model_file(source) as path, context(file=path):
+        require_apart(html, path, None)
         read = read_source(path, options)
         info = summarize(read.model, read.format, path, read.operators)
         if read.format == "tflite":

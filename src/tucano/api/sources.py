@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -46,10 +47,7 @@ def import_options(
     if wrong := set(kept.values()) - {"custom", "composite"}:
         raise UsageError(f"an op cannot be kept as {wrong.pop()!r}", "Use custom or composite.")
     return ImportOptions(
-        inputs={
-            name: None if shape is None else [-1 if d is None else int(d) for d in shape]
-            for name, shape in cuts.items()
-        },
+        inputs={name: _sizes(name, shape) for name, shape in cuts.items()},
         outputs=as_list(outputs),
         constants=constants or {},
         signatures=as_list(signatures),
@@ -57,6 +55,17 @@ def import_options(
         composites=_load_composites(as_list(composites)) if composites else (),
         keep=kept,
     )
+
+
+def _sizes(name: str, shape: Sequence[int | None] | None) -> list[int] | None:
+    if shape is None:
+        return None
+    with suppress(TypeError):
+        sizes = [-1 if size is None else operator.index(size) for size in shape]
+        if min(sizes, default=0) >= -1:
+            return sizes
+    cause = f"{shape!r} is no shape for {name!r}"
+    raise UsageError(cause, "Give a list of integers, with None or -1 for an open size.")
 
 
 def as_list(items: Any) -> list[Any]:

@@ -110,6 +110,8 @@ def _default_tolerance(*models: Model) -> float:
 def _compare(first: Source, second: Source, data: Any, tolerance: float | None) -> Verification:
     if tolerance is None:
         tolerance = _default_tolerance(first.model, second.model)
+    elif not tolerance >= 0:
+        raise UsageError(f"the tolerance cannot be {tolerance}", "Give a share such as 0.001.")
     others = {signature.key: signature for signature in second.model.signatures}
     pairs = [(s, others[s.key]) for s in first.model.signatures if s.key in others]
     pairs = pairs or [(first.model.signatures[0], second.model.signatures[0])]

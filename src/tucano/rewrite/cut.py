@@ -9,7 +9,7 @@ from tucano.errors import UsageError, suggestion
 from tucano.ir import Effect, Graph, Model, Op, Signature, Value
 from tucano.ir.dims import open_dims
 from tucano.ir.literals import constant_tensor
-from tucano.ops import Builder
+from tucano.ops import Builder, Conv2D
 
 
 def cut_model(
@@ -81,6 +81,7 @@ def _cut(
             if op in needed:
                 b.origins = op.origins
                 made = b.copy(op, [value and copies.get(value, value) for value in op.inputs])
+                _require_same_channels(op, made[0].producer if made else None)
                 for value, copy in zip(op.outputs, made, strict=True):
                     copies.setdefault(value, copy)
     values = [copies.get(value, value) for value in results.values() or old.outputs]
@@ -93,6 +94,15 @@ def _cut(
     graph.inputs = [copies[value] for value in kept]
     input_keys = [keys.get(value, entries[value][0]) for value in kept]
     return Signature(signature.key, graph, input_keys, list(results) or signature.output_keys)
+
+
+def _require_same_channels(old: Op, new: Op | None) -> None:
+    """With a multiple of its channels, a convolution would silently become a grouped one."""
+    if isinstance(old, Conv2D) and isinstance(new, Conv2D):
+        before, after = old.x.dims(4)[3], new.x.dims(4)[3]
+        if isinstance(before, int) and isinstance(after, int) and before != after:
+            cause = f"this convolution takes {before} channels, not {after}"
+            raise UsageError(cause, "Check the input shapes.", node=old.label)
 
 
 def _needed(graph: Graph, outputs: list[Value], given: Mapping[Value, Value]) -> set[Op]:

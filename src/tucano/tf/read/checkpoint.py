@@ -67,6 +67,8 @@ class Checkpoint:
         self._prefix = prefix
         self._index = Path(f"{prefix}.index")
         self._shards: dict[int, tuple[Path, int]] = {}
+        # What errors call a variable, by its key, where the key itself says too little.
+        self.names: dict[bytes, str] = {}
 
     @cached_property
     def _entries(self) -> dict[bytes, bytes]:
@@ -99,6 +101,7 @@ class Checkpoint:
     def tensor(self, key: bytes, spec: bytes = b"") -> Tensor:
         """A variable, or the part of it that a `spec` such as `200 2 0,100:-` names."""
         name = key.decode(errors="replace").removesuffix("/.ATTRIBUTES/VARIABLE_VALUE")
+        name = self.names.get(key) or name
         with context(file=self._index):
             entry = self._entry(BundleEntryProto, key, f"the variable {name!r}")
             if not (spec or entry.slices):

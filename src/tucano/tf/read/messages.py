@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # Larger contents stay in the file.
 _SMALLEST_MAPPED = 32 << 10
+_LONGEST_DETAIL = 200
 # The field numbers that lead from each message to the tensors of its nodes.
 _TENSOR: dict[int, Any] = {4: None}
 _NODE = {5: {2: {8: _TENSOR}}}
@@ -89,8 +90,11 @@ def _parse_text(data: bytes, message: ModelMessage) -> ModelMessage:
         text = text.replace("[type.googleapis.com/tensorflow.", "[type.googleapis.com/tucano.")
         return text_format.Parse(text, message)
     except (text_format.ParseError, ValueError, RecursionError) as error:
-        detail = str(error).replace('"tucano.', '"')[:200]
-        raise InvalidModelError(f"the text cannot be parsed: {detail}", "Mend it there.") from error
+        detail = str(error).replace('"tucano.', '"')
+        if len(detail) > _LONGEST_DETAIL:  # it quotes the line, between the place and the cause
+            detail = f"{detail[: _LONGEST_DETAIL // 2]} ... {detail[-_LONGEST_DETAIL // 2 :]}"
+        remedy = "Mend it there. If that is the file's end, copy or download it again."
+        raise InvalidModelError(f"the text cannot be parsed: {detail}", remedy) from error
 
 
 def _refuse_checkpoint(data: Any, path: Path) -> None:

@@ -5,6 +5,8 @@ The restore op cannot always tell: for Keras 3 it restores copies that no signat
 
 from __future__ import annotations
 
+import re
+
 from google.protobuf.message import DecodeError
 
 from tucano.errors import InvalidModelError
@@ -15,6 +17,7 @@ from tucano.tf.read.messages import COPY_AGAIN
 from tucano.tf.read.program import Program
 
 _OBJECT_GRAPH_KEY = b"_CHECKPOINTABLE_OBJECT_GRAPH"
+_LIST_ENTRY = re.compile(r"/\d+/\.ATTRIBUTES/")
 
 
 def checkpoint_keys(program: Program, checkpoint: Checkpoint) -> dict[str, bytes]:
@@ -37,4 +40,6 @@ def checkpoint_keys(program: Program, checkpoint: Checkpoint) -> dict[str, bytes
                 for attribute in objects[number].attributes if 0 <= number < len(objects) else ():
                     if attribute.name == "VARIABLE_VALUE":
                         keys[name] = attribute.checkpoint_key.encode()
+                        if _LIST_ENTRY.search(attribute.checkpoint_key):
+                            checkpoint.names[keys[name]] = attribute.full_name
     return keys
