@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support import random_array
+from tests.support import assert_close, evaluate, random_array
 from tests.support.control_flow import check_calls
+from tests.support.tensorflow import import_graph_def, trace
 
 both_versions = pytest.mark.parametrize("version", [1, 2])
 X = random_array((2, 3))
@@ -107,3 +108,16 @@ def test_for(delta):
         return tf.raw_ops.For(start=0, limit=n * delta, delta=delta, input=[x], body=body)
 
     check_calls(model, *calls(0, 3))
+
+
+def test_a_body_need_not_fit_the_shapes_for_which_it_never_runs():
+    def drain(x):
+        def body(rest, total):
+            return rest[3:], total + tf.reshape(rest[:3], [3])
+
+        shapes = [tf.TensorShape([None]), tf.TensorShape([3])]
+        return tf.while_loop(lambda rest, _: tf.size(rest) >= 3, body, [x, tf.ones(3)], shapes)
+
+    graph_def, options, expected = trace(drain, x := random_array((2,)), open_axes=[0])
+    model = import_graph_def(graph_def, options._replace(inputs={"in0": (2,)}))
+    assert_close(evaluate(model, [x]), expected)

@@ -124,7 +124,16 @@ def _loop(
         first = carrier.pack(b, initial)
         return unpack(b.while_loop(lambda *tensors: test(unpack(tensors)), body, first))
 
-    return _until_settled(b, build)
+    try:
+        return _until_settled(b, build)
+    except InvalidModelError:
+        # A body need not fit the shapes for which it never runs.
+        entry = b.trace(lambda: [test(xs)], []).graph
+        is_skipped = entry.outputs[0].uniform is False and not any(op.effect for op in entry)
+        entry.clear()
+        if not is_skipped:
+            raise
+        return xs
 
 
 @lowers("While", "StatelessWhile", handles=True)
