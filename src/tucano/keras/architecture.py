@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import Value
 
 DEEPEST_NESTING = 32
+MISFITS = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
 MODELS = ("Functional", "Model", "Sequential", "Pipeline")
 _OWN_PACKAGES = ("keras", "tf_keras", "keras_core", "tensorflow")
 # The keys of a configuration that hold layers, and the attributes that Keras keeps those in.
@@ -109,9 +111,16 @@ def sources(structure: Any) -> list[Source]:
 
 
 def parse_model(config: Any, version: tuple[int, int]) -> Layer:
-    try:
+    with trusting_the_configuration():
         return _Parser(version).layer(config, 0)
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError) as error:
+
+
+@contextmanager
+def trusting_the_configuration() -> Iterator[None]:
+    """Any value in it may be of any type."""
+    try:
+        yield
+    except MISFITS as error:
         cause = f"the model's configuration is damaged ({type(error).__name__}: {error})"
         raise InvalidModelError(cause, "Save or download it again.") from error
 
@@ -233,7 +242,7 @@ def _decoded(item: Any) -> Any:
         return [_decoded(inner) for inner in item]
     if not isinstance(item, dict):
         return item
-    config = item.get("config")
+    config: Any = item.get("config")
     match item.get("class_name"), item.get("type"):
         case "__keras_tensor__", _:
             return _source(config["keras_history"], tuple(config["shape"]), config["dtype"])

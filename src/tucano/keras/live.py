@@ -98,6 +98,9 @@ def _input_structure(tf: Any, model: Any) -> Any:
     if inputs := getattr(model, "inputs", None):
         nested = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
         return nested if nested is not None else inputs[0] if len(inputs) == 1 else inputs
+    shapes = list((getattr(model, "_build_shapes_dict", None) or {}).values())
+    if len(shapes) == 1 and all(isinstance(size, int | None) for size in shapes[0]):
+        return tf.TensorSpec([None, *shapes[0][1:]], model.input_dtype)  # Keras 3 keeps no dtype
     if (recorded := getattr(model, "_saved_model_inputs_spec", None)) is None:
         raise UsageError("the model's inputs are not known", _TRACE)
     return tf.nest.map_structure(lambda x: tf.TensorSpec([None, *x.shape[1:]], x.dtype), recorded)
@@ -111,6 +114,11 @@ def _in_order(results: Mapping[str, Any]) -> Sequence[Any]:
 
         def __new__(cls, *items: Any) -> Outputs:
             return super().__new__(cls, items)
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in self._fields:
+                raise AttributeError(name)
+            return self[self._fields.index(name)]
 
         def _asdict(self) -> dict[str, Any]:
             return dict(zip(self._fields, self, strict=True))

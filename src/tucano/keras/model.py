@@ -10,7 +10,15 @@ from typing import Any
 from tucano.errors import InvalidModelError, UnsupportedError, UsageError, context
 from tucano.ir import Graph, Model, Note, Signature, TensorType
 from tucano.ir.dims import open_dims
-from tucano.keras.architecture import Arguments, Layer, Source, leaves, parse_model, sources
+from tucano.keras.architecture import (
+    Arguments,
+    Layer,
+    Source,
+    leaves,
+    parse_model,
+    sources,
+    trusting_the_configuration,
+)
 from tucano.keras.calls import EXPORT_INSTEAD, Masked, dtype_named, policy_of
 from tucano.keras.containers import Saved, open_saved
 from tucano.keras.custom import is_custom, refuse_custom_layers
@@ -27,7 +35,7 @@ _KEY = "serving_default"
 
 def read_keras(path: Path, options: ImportOptions) -> tuple[Model, dict[str, int]]:
     """The model, and how many layers of each class the file has."""
-    with context(file=path), open_saved(path) as saved:
+    with context(file=path), open_saved(path) as saved, trusting_the_configuration():
         root = parse_model(saved.config, saved.version)
         if not root.is_model:
             cause = f"{root.kind} is a subclassed model: the file has its weights, not its code"
@@ -75,6 +83,10 @@ class _Reader:
         steps = schedule(root, wanted, list(self.inputs.values()))
         used = [x for name, _ in steps for x in layers_in_use(self.layers[name], options)]
         refuse_custom_layers(used, options)
+        for layer in used:
+            if "_from_" in policy_of(layer):
+                remedy = "Save the model before quantizing it, and use --quantize."
+                raise UnsupportedError("Keras has quantized this layer", remedy, node=layer.name)
         bind_weights(root, self.saved)
 
         graph = Graph(_KEY)
@@ -101,7 +113,8 @@ class _Reader:
         if (layer := self.layers.get(self.inputs[key])) is None:
             raise InvalidModelError(f"the input {key!r} has no layer", "Save the model again.")
         saved, dtype = declared_input(layer) if layer.kind == "InputLayer" else self._after(layer)
-        if (shape := self.shapes.get(key)) is None and (shape := saved) is None:
+        shape: Sequence[int | None] | None = self.shapes.get(key)
+        if shape is None and (shape := saved) is None:
             remedy = f"Give it, as in --input {key}=1,224,224,3."
             raise UsageError("the model was saved without the shape of its input", remedy)
         if not _is_shape(shape):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tucano.errors import InvalidModelError, UnsupportedError, context, listing
 from tucano.ir import DType, Graph, Symbol, Value
-from tucano.keras.architecture import Arguments, Layer, Source, leaves, mapped, sources
+from tucano.keras.architecture import MISFITS, Arguments, Layer, Source, leaves, mapped, sources
 from tucano.keras.calls import EXPORT_INSTEAD, HALF_FLOATS, Call, Masked, dtype_named, policy_of
 from tucano.keras.custom import call_composite, find_composite
 from tucano.keras.registry import Recipe, find_recipe
@@ -111,7 +111,7 @@ class Tracer:
         try:
             with context(node=layer.name):
                 results = self._dispatch(layer, Arguments(positional, named))
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except MISFITS as error:
             cause = f"the inputs, weights and options of this {layer.kind} do not fit ({error!r})"
             raise InvalidModelError(cause, EXPORT_INSTEAD, node=layer.name) from error
         finally:
@@ -150,9 +150,6 @@ class Tracer:
         if unknown := recipe.unknown_options(layer.config):
             cause = f"this {layer.kind} has options that tucano does not know: {listing(unknown)}"
             raise UnsupportedError(cause, EXPORT_INSTEAD)
-        if "_from_" in policy_of(layer):
-            remedy = "Save the model before quantizing it, and use --quantize."
-            raise UnsupportedError("Keras has quantized this layer", remedy)
         drops = layer.config.get("dropout") or layer.config.get("recurrent_dropout")
         if self._training and (recipe.trains_differently or drops):
             cause = f"this {layer.kind} is called with training=True"

@@ -10,9 +10,12 @@ from tucano.keras.architecture import parse_model
 from tucano.keras.containers import open_saved
 from tucano.keras.custom import is_custom
 from tucano.keras.model import input_keys
+from tucano.keras.registry import words
 
-_HARMLESS_MODULES = ("layers", "ops", "models", "engine", "initializers", "regularizers")
-_HARMLESS_MODULES += ("constraints", "activations", "dtype_policies", "mixed_precision")
+_HARMLESS_MODULES = words(
+    """layers ops models engine initializers regularizers constraints activations dtype_policies
+    mixed_precision"""
+)
 
 
 class Reference(NamedTuple):

@@ -39,11 +39,9 @@ _FAMILIES = (
     "tensorflow_ops",
 )
 # Options that bear only on training, or on nothing that a layer computes.
-_WITHOUT_BEARING = frozenset(
-    words(
-        """name trainable dtype seed batch_input_shape batch_shape input_shape input_dim input_length
+_WITHOUT_BEARING = words(
+    """name trainable dtype seed batch_input_shape batch_shape input_shape input_dim input_length
     autocast dropout recurrent_dropout rng_type lora_rank lora_alpha"""
-    )
 )
 
 

@@ -101,6 +101,7 @@ class _Tree:
     def __init__(self, saved: Saved) -> None:
         self._keras_3 = saved.version >= (3, 0)
         self._seen: set[Layer] = set()
+        self._first: dict[tuple[str, str], str] = {}
         self._groups: dict[str, dict[int, str]] = {}
         for path in saved.weights.datasets:
             # Keras 2 used backslashes on Windows, and other attributes from release to release.
@@ -108,12 +109,17 @@ class _Tree:
             parts = ["layers" if p == "layer_checkpoint_dependencies" else p for p in parts]
             if parts[-2:-1] == ["vars"] and parts[-1].isdecimal():
                 self._groups.setdefault("/".join(parts[:-2]), {})[int(parts[-1])] = path
+        above = (PurePosixPath(group, "vars").parents for group in self._groups)
+        self._filled = {str(group) for groups in above for group in groups}
 
     def walk(self, layer: Layer, group: str) -> Iterator[tuple[Slot, str]]:
         """A shared layer is stored where it is met first."""
         if layer in self._seen:
             return
         self._seen.add(layer)
+        # Keras 3 may fail to mark a layer as shared, and yet store it only once.
+        first = self._first.setdefault((layer.kind, layer.name), group)
+        group = group if group in self._filled else first
         yield from self._own(layer, group)
         for attribute, children in layer.parts.items():
             inner, counts = PurePosixPath(group, attribute), Counter[str]()
@@ -127,6 +133,8 @@ class _Tree:
                     yield from self.walk(child, str(inner / name))
 
     def _own(self, layer: Layer, group: str) -> Iterator[tuple[Slot, str]]:
+        if layer.kind == "SpectralNormalization" and layer.children:
+            return  # a copy of the inner layer's kernel, and a vector for training
         if (names := _slot_names(layer)) is None:
             inside = [g for g in sorted(self._groups) if f"{g}/".startswith(f"{group}/")]
             paths = [path for g in inside for _, path in sorted(self._groups[g].items())]

@@ -212,7 +212,7 @@ _OPS: dict[str, Callable[..., Any]] = {
     "Mean": lambda b, x, **how: maths.reduce(b, "Mean", real(b, x), **how),
     "Any": lambda b, x, **how: maths.reduce(b, "Any", *_truths(b, x), **how),
     "All": lambda b, x, **how: maths.reduce(b, "All", *_truths(b, x), **how),
-    "CountNonzero": lambda b, x, axis: maths.reduce(b, "Sum", _summable(b, *_truths(b, x)), axis),
+    "CountNonzero": lambda b, x, axis: maths.reduce(b, "Sum", _summable(b, _truths(b, x)[0]), axis),
     "Var": maths.variance,
     "Std": maths.deviation,
     "Moments": lambda b, x, synchronized=False, **how: maths.moments(b, x, **how),

@@ -33,6 +33,7 @@ _RENAMED = {
     "divide_no_nan": "DivNoNan",
     "realdiv": "RealDiv",
     "floordiv": "FloorDiv",
+    "floor_div": "FloorDiv",
     "floormod": "FloorMod",
     "mod": "FloorMod",
     "negative": "Neg",
@@ -51,16 +52,14 @@ _RENAMED = {
     "tensor_scatter_nd_update": "TensorScatterUpdate",
 }
 # The functions that do no more than their op, and take its inputs and attributes in its order.
-_PLAIN = frozenset(
-    words(
-        """abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor broadcast_to
+_PLAIN = words(
+    """abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor broadcast_to
     ceil complex conj cos cosh cumprod cumsum depth_to_space digamma elu equal erf erfc exp
     expm1 floor greater greater_equal identity imag is_finite is_inf is_nan left_shift less
     less_equal lgamma log logical_and logical_not logical_or maximum minimum not_equal pow
     real reciprocal relu relu6 right_shift rint round rsqrt selu sigmoid sign sin sinh slice
     softplus softsign space_to_depth sqrt square squared_difference stop_gradient tan tanh
     tile xdivy xlogy bias_add leaky_relu scatter_nd fake_quant_with_min_max_args"""
-    )
 )
 _REDUCTIONS = {
     f"reduce_{op.lower()}": op for op in ["Sum", "Mean", "Prod", "Max", "Min", "Any", "All"]

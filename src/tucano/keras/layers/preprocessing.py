@@ -145,5 +145,5 @@ def discretization(
         raise UnsupportedError("the file does not state the bins' boundaries", EXPORT_INSTEAD)
     bins = tf_op(c.b, "Bucketize", inputs, boundaries=[float(x) for x in bin_boundaries])
     if output_mode == "int":
-        return c.b.cast(bins, DType.INT64)
+        return bins if c.keras_3 and policy_of(c.layer) != "int64" else c.b.cast(bins, DType.INT64)
     return _encoded(c, bins, len(bin_boundaries) + 1, output_mode)

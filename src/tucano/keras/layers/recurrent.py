@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tucano.errors import UnsupportedError
@@ -36,12 +36,25 @@ _CONVOLUTION_OPTIONS = [
 ]
 # From this release on, no mask leaves a recurrent layer or its wrappers.
 _ENDS_MASKS = (3, 16)
+_MERGES: dict[str, Callable[[Builder, Value, Value], Value]] = {
+    "concat": lambda b, x, y: b.concat([x, y], x.rank - 1),
+    "sum": lambda b, x, y: x + y,
+    "mul": lambda b, x, y: x * y,
+    "ave": lambda b, x, y: (x + y) * 0.5,
+}
 
 
 def _separated(sequences: Any, initial_state: Any) -> tuple[Value, list[Value]]:
     """Keras 2 lists the states after the sequence."""
     x, *states = leaves(sequences)
     return x, states or [state for state in leaves(initial_state) if state is not None]
+
+
+def _applied(c: Call, passed: Any, initial_state: Any) -> Value | None:
+    """Keras 3 hands a layer its input's mask only if there is no other tensor in the call."""
+    if c.keras_3 and any(leaves(initial_state)) and not any(leaves(passed)):
+        return None
+    return c.mask("sequences", passed)
 
 
 def _run(
@@ -95,35 +108,36 @@ def _unmerged(b: Builder, x: Value, steps: Sequence[Size]) -> Value:
 def recurrent(
     c: Call, sequences: Any, initial_state: Any = None, mask: Any = None, *, return_sequences: bool
 ) -> list[Any]:
+    y, *states = _run(c, *_separated(sequences, initial_state), _applied(c, mask, initial_state))
     mask = c.mask("sequences", mask)
-    y, *states = _run(c, *_separated(sequences, initial_state), mask)
     return [Masked(y, mask if return_sequences and c.version < _ENDS_MASKS else None), *states]
 
 
 @layer("Bidirectional")
 def bidirectional(
-    c: Call, sequences: Any, initial_state: Any = None, mask: Any = None, *, merge_mode: str | None
+    c: Call,
+    sequences: Any,
+    initial_state: Any = None,
+    mask: Any = None,
+    constants: None = None,
+    *,
+    merge_mode: str | None,
 ) -> list[Any]:
     x, states = _separated(sequences, initial_state)
-    mask, half, runs = c.mask("sequences", mask), len(states) // 2, []
+    applied, half, runs = _applied(c, mask, initial_state), len(states) // 2, []
+    mask = c.mask("sequences", mask)
     directions = c.part("forward_layer"), c.part("backward_layer")
     for inner, own in zip(directions, (states[:half], states[half:]), strict=True):
         if (recipe := find_recipe(inner)) is None or recipe.build is not recurrent:
             raise UnsupportedError(f"it wraps a custom {inner.kind}", EXPORT_INSTEAD)
         c.tracer.check(inner, recipe)
-        runs.append(_run(Call(c.tracer, inner, {}), x, own, mask, paired=True))
+        runs.append(_run(Call(c.tracer, inner, {}), x, own, applied, paired=True))
     (ahead, *ahead_states), (back, *back_states) = runs
     config = directions[0].config
     if config["return_sequences"] and config.get("go_backwards"):
         # Keras turns the second layer's outputs round, whichever way that went.
         ahead, back = (c.b.reverse(y, int(not config.get("time_major"))) for y in (ahead, back))
-    outputs = {
-        "concat": lambda: [c.b.concat([ahead, back], ahead.rank - 1)],
-        "sum": lambda: [ahead + back],
-        "mul": lambda: [ahead * back],
-        "ave": lambda: [(ahead + back) * 0.5],
-        None: lambda: [ahead, back],
-    }[merge_mode]()
+    outputs = [ahead, back] if merge_mode is None else [_MERGES[merge_mode](c.b, ahead, back)]
     passes = config["return_sequences"] and c.version < _ENDS_MASKS
     return [*(Masked(y, mask if passes else None) for y in outputs), *ahead_states, *back_states]
 

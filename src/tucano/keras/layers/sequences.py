@@ -31,33 +31,41 @@ def scan(
     backward, whole = config.get("go_backwards"), config.get("return_sequences")
     variables = _variables(c, cell, x) if config.get("stateful") else []
     states = list(initial) or [b.add(ops.ReadVariable(*variable)) for variable in variables]
+    is_unrolled = isinstance(length, int) and (config.get("unroll") or length == 1)
+    # Unrolled, Keras zeroes the outputs afterwards, by a mask that it has not turned round.
+    zeroes_later = zeroes_masked and is_unrolled and backward and whole
+    zeroes_masked = zeroes_masked and not zeroes_later
     # A masked step repeats the output before it, which is the state unless that began elsewhere.
-    repeats_output = bool(mask and states and not zeroes_masked) or bool(
-        mask and zeroes_masked and not whole
-    )
+    repeats_output = mask is not None and (not whole if zeroes_masked else bool(states))
     blanks = [b.fill([batch, *shape], 0, c.dtype) for shape in cell.shapes]
     states = [c.real(state) for state in states] or blanks
     if len(states) != len(blanks):
         raise ValueError(f"{len(blanks)} states are needed, not {len(states)}")
     carried = [*states, blanks[cell.output]] if repeats_output else states
 
+    def counts(time: Value | int, y: Value) -> Value:
+        assert mask is not None
+        return b.expand_dims(b.gather(mask, time, 1), *[1] * (y.rank - mask.rank + 1))
+
     def advance(time: Value, carried: Sequence[Value]) -> tuple[Value, list[Value]]:
         before = carried[: len(states)]
         y, after = cell.step(b.gather(x, time, 1), before)
         if mask is None:
             return y, after
-        counts = b.expand_dims(b.gather(mask, time, 1), *[1] * (y.rank - mask.rank + 1))
-        after = [b.select(counts, new, old) for new, old in zip(after, before, strict=True)]
+        real = counts(time, y)
+        after = [b.select(real, new, old) for new, old in zip(after, before, strict=True)]
         if zeroes_masked or repeats_output:
-            y = b.select(counts, y, 0 if zeroes_masked else carried[-1])
+            y = b.select(real, y, 0 if zeroes_masked else carried[-1])
             return y, [*after, y] if repeats_output else after
         return after[cell.output], after
 
-    if isinstance(length, int) and (config.get("unroll") or length == 1):
+    if is_unrolled and isinstance(length, int):
         outputs = []
         for time in range(length)[:: -1 if backward else 1]:
             y, carried = advance(b.constant(time), carried)
-            outputs.append(y)
+            outputs.append(
+                b.select(counts(length - 1 - time, y), y, 0) if zeroes_later and mask else y
+            )
         sequence = b.stack(outputs[:: -1 if backward and in_place else 1], 1) if whole else None
     else:
 
