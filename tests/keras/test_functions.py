@@ -43,15 +43,16 @@ def test_indexing():
 
 
 def test_keras_functions_of_each_element():
-    unary = """abs negative square sign sqrt rsqrt exp expm1 exp2 log log1p log2 log10 sin cos tan sinh
-    cosh tanh arcsin arccos arctan arcsinh arctanh erf erfinv floor ceil round isnan isinf isfinite
-    reciprocal logical_not copy stop_gradient relu relu6 sigmoid softplus softsign silu log_sigmoid
-    leaky_relu hard_sigmoid hard_silu elu selu gelu celu glu tanh_shrink hard_tanh hard_shrink
-    soft_shrink sparse_plus sparse_sigmoid squareplus softmax log_softmax sparsemax zeros_like
-    ones_like"""
+    unary = """abs negative square sign sqrt rsqrt exp expm1 exp2 log log1p log2 log10 sin cos
+    tan sinh cosh tanh arcsin arccos arctan arcsinh arctanh erf erfinv floor
+    ceil round isnan isinf isfinite reciprocal logical_not copy stop_gradient
+    relu relu6 sigmoid softplus softsign silu log_sigmoid leaky_relu
+    hard_sigmoid hard_silu elu selu gelu celu glu tanh_shrink hard_tanh
+    hard_shrink soft_shrink sparse_plus sparse_sigmoid squareplus softmax
+    log_softmax sparsemax zeros_like ones_like"""
     binary = """add subtract multiply divide true_divide divide_no_nan power maximum minimum mod
-    floor_divide arctan2 equal not_equal greater greater_equal less less_equal logical_and
-    logical_or logical_xor"""
+    floor_divide arctan2 equal not_equal greater greater_equal less less_equal
+    logical_and logical_or logical_xor"""
 
     def model(x, y):
         results = [getattr(ops, name)(x) for name in unary.split()]
@@ -154,12 +155,14 @@ def test_keras_array_functions():
 
 
 def test_tensorflow_functions_of_each_element():
-    unary = """abs negative square sign sqrt rsqrt exp expm1 log log1p sin cos tan sinh cosh tanh asin
-    acos atan asinh atanh erf erfc floor ceil round rint is_nan is_finite reciprocal sigmoid softplus
-    log_sigmoid lgamma l2_normalize cumsum cumprod argmax argmin"""
+    unary = """abs negative square sign sqrt rsqrt exp expm1 log log1p sin cos tan sinh cosh
+    tanh asin acos atan asinh atanh erf erfc floor ceil round rint is_nan
+    is_finite reciprocal sigmoid softplus log_sigmoid lgamma l2_normalize cumsum
+    cumprod argmax argmin"""
     networks = "relu relu6 elu selu gelu silu leaky_relu softsign softmax log_softmax"
-    binary = """add subtract multiply divide truediv divide_no_nan multiply_no_nan pow maximum minimum
-    floormod floordiv atan2 equal not_equal greater less_equal squared_difference xlogy"""
+    binary = """add subtract multiply divide truediv divide_no_nan multiply_no_nan pow maximum
+    minimum floormod floordiv atan2 equal not_equal greater less_equal
+    squared_difference xlogy"""
 
     def model(x, y):
         results = [getattr(tf.math, name)(x) for name in unary.split()]
@@ -206,7 +209,6 @@ def test_tensorflow_array_functions():
             *(tf.zeros_like(x), tf.ones([batch, 2]), tf.fill([batch], 2.5), tf.range(batch)),
             *(tf.matmul(x, x, transpose_b=True), tf.tensordot(x, MATRIX, 1), *tf.math.top_k(x, 2)),
             *(
-                tf.einsum("abc,adc->abd", x, x),
                 tf.sort(x, direction="DESCENDING"),
                 *tf.nn.moments(x, [1]),
             ),

@@ -11,7 +11,15 @@ from hypothesis import strategies as st
 
 import tucano
 from tests.support import lite_ops, random_array
-from tests.support.keras import both, build, check, check_channels_first, saved
+from tests.support.keras import (
+    both,
+    build,
+    check,
+    check_channels_first,
+    check_model,
+    predict,
+    saved,
+)
 
 flags = st.booleans()
 kinds = pytest.mark.parametrize("kind", ["SimpleRNN", "LSTM", "GRU"])
@@ -65,6 +73,22 @@ def test_options_of_the_cells(K):
         L.RNN([L.LSTMCell(3), L.SimpleRNNCell(2)], return_sequences=True),
     ]
     check(K, lambda x: [layer(x) for layer in layers], (None, 4, 3))
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_cudnn_layers_run_on_any_processor(kind, tmp_path):
+    from tf_keras.src.layers import rnn
+
+    def model(layer):
+        return build(tf_keras, tf_keras.layers.Bidirectional(layer(2)), (None, 4, 3))
+
+    def oracle(cudnn, arrays):
+        plain = model(getattr(tf_keras.layers, kind))
+        plain.load_weights(str(saved(cudnn, tmp_path, ".h5")))
+        return predict(plain, arrays)
+
+    cudnn = getattr(getattr(rnn, f"cudnn_{kind.lower()}"), f"CuDNN{kind}")
+    check_model(model(cudnn), suffixes=[".h5"], oracle=oracle)
 
 
 def test_time_major():

@@ -81,7 +81,7 @@ def check(K, function, *shapes, dtype="float32", **options):
 
 
 def check_channels_first(K, make, shape):
-    """Against the same layer with its channels last, since TensorFlow's CPU kernels have no other."""
+    """Against the same layer with its channels last: the CPU kernels have no other order."""
     last = build(K, make(data_format="channels_last"), shape)
 
     def oracle(model, arrays):

@@ -14,7 +14,7 @@ from tucano.keras.registry import words
 
 _HARMLESS_MODULES = words(
     """layers ops models engine initializers regularizers constraints activations dtype_policies
-    mixed_precision"""
+    mixed_precision applications"""
 )
 
 

@@ -36,6 +36,7 @@ _FAMILIES = (
     "preprocessing",
     "recurrent",
     "attention",
+    "applications",
     "tensorflow_ops",
 )
 # Options that bear only on training, or on nothing that a layer computes.

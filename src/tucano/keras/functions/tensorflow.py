@@ -21,7 +21,7 @@ from tucano.keras.layers.normalization import l2_normalize
 from tucano.keras.registry import words
 from tucano.ops import Builder
 from tucano.tf.lower.core.operands import as_sizes
-from tucano.tf.lower.registry import find_lowering, tf_op, tf_ops
+from tucano.tf.lower.registry import tf_op, tf_ops
 from tucano.tf.op_defs import find_op_def
 
 # Where a function is not named as its op is.
@@ -61,6 +61,7 @@ _PLAIN = words(
     softplus softsign space_to_depth sqrt square squared_difference stop_gradient tan tanh
     tile xdivy xlogy bias_add leaky_relu scatter_nd fake_quant_with_min_max_args"""
 )
+_DTYPE_ARGUMENTS = ("dtype", "out_type", "output_type", "index_type")
 _REDUCTIONS = {
     f"reduce_{op.lower()}": op for op in ["Sum", "Mean", "Prod", "Max", "Min", "Any", "All"]
 }
@@ -69,8 +70,7 @@ _REDUCTIONS = {
 def _as_op(op: str, b: Builder, *positional: Any, **named: Any) -> list[Value]:
     """Arguments that are no attributes are the op's inputs. Literals take the inputs' types."""
     op_def = find_op_def(op)
-    if op_def is None or op_def.function_attributes or find_lowering(op) is None:
-        raise UnsupportedError(f"it calls the op {op}", EXPORT_INSTEAD)
+    assert op_def is not None
     attributes = {k: named.pop(k) for k in list(named) if k in op_def.attributes}
     rest = [argument.name for argument in op_def.inputs[len(positional) :]]
     # Python's name for an input may not be the op's, which is harmless if it is the only one.
@@ -84,9 +84,12 @@ def _as_op(op: str, b: Builder, *positional: Any, **named: Any) -> list[Value]:
     inputs: list[Any] = []
     for argument, x in zip(op_def.inputs, given, strict=True):
         dtype = argument.dtype or common_dtype(*alike[argument.type_attr])
-        is_list = argument.number_attr or argument.type_list_attr
-        inputs.append([tensor(b, y, dtype) for y in x] if is_list else tensor(b, x, dtype))
+        inputs.append(tensor(b, x, dtype))
     return tf_ops(b, op, *inputs, **{k: v for k, v in attributes.items() if v is not None})
+
+
+def _reduce(op: str, b: Builder, x: Any, axis: Any = None, keepdims: Any = False) -> Value:
+    return maths.reduce(b, op, tensor(b, x), axis, keepdims)
 
 
 def _divide(b: Builder, x: Any, y: Any) -> Value:
@@ -190,19 +193,12 @@ def _softmax(op: str, b: Builder, x: Value, axis: int | None = None) -> Value:
     return activations.softmax(b, x, -1 if axis is None else axis, op)
 
 
-def _einsum(b: Builder, equation: str, *inputs: Any, optimize: str = "") -> Value:
-    return maths.einsum(b, equation, inputs)
-
-
 def _silu(b: Builder, x: Value, beta: float = 1.0) -> Value:
     return x * b.sigmoid(x if beta == 1 else x * beta)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{
-        name: partial(lambda op, b, *xs, **how: maths.reduce(b, op, *xs, **how), op)
-        for name, op in _REDUCTIONS.items()
-    },
+    **{name: partial(_reduce, op) for name, op in _REDUCTIONS.items()},
     "reduce_variance": maths.variance,
     "reduce_std": maths.deviation,
     "reduce_logsumexp": maths.logsumexp,
@@ -214,7 +210,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add_n": lambda b, xs: tf_op(b, "AddN", promoted(b, *xs)),
     "matmul": lambda builder, x, b, **flags: _matmul(builder, x, b, **flags),
     "tensordot": lambda builder, x, b, axes: maths.tensordot(builder, x, b, axes),
-    "einsum": _einsum,
     "clip_by_value": lambda b, x, clip_value_min, clip_value_max: b.clip(
         *promoted(b, x, clip_value_min, clip_value_max)
     ),
@@ -283,10 +278,8 @@ def call_function(c: Call, path: str, positional: Sequence[Any], named: Mapping[
         key: c.tracer.computed_as(value) if value and key in _DTYPE_ARGUMENTS else value
         for key, value in named.items()
     }
-    if "keep_dims" in options and "raw_ops" not in path:
+    if "keep_dims" in options:
         options["keepdims"] = options.pop("keep_dims") or options.get("keepdims")
-    if "raw_ops." in path:
-        return _as_op(name, c.b, *positional, **options)
     if not _OTHER_MEANINGS.search(path):
         if name in _FUNCTIONS:
             return _FUNCTIONS[name](c.b, *positional, **options)
@@ -294,6 +287,3 @@ def call_function(c: Call, path: str, positional: Sequence[Any], named: Mapping[
             op = _RENAMED.get(name) or name.title().replace("_", "")
             return _as_op(op, c.b, *positional, **options)
     raise UnsupportedError(f"it calls tf.{path}, which tucano cannot read here", EXPORT_INSTEAD)
-
-
-_DTYPE_ARGUMENTS = ("dtype", "out_type", "output_type", "index_type", "Tout")

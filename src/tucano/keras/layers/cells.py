@@ -42,6 +42,26 @@ def make_cell(c: Call, prefix: str = "") -> Cell:
     return Cell(step, [[c.b.dim(recurrent, 0)]] * (1 + (kind == "LSTM")))
 
 
+def make_cudnn_cell(c: Call) -> Cell:
+    """cuDNN keeps each gate's matrices by rows of outputs, and has two biases."""
+    b, is_lstm = c.b, c.layer.kind == "CuDNNLSTM"
+    gates = 4 if is_lstm else 3
+
+    def relaid(name: str) -> Value:
+        parts = b.split(c.weight(f"{name}"), gates, 1)
+        return b.concat([b.transpose(b.reshape(p, b.dims(p)[::-1]), [1, 0]) for p in parts], 1)
+
+    kernel, recurrent = relaid("kernel"), relaid("recurrent_kernel")
+    biases = b.reshape(c.weight("bias"), [2, -1])
+    c.layer.config |= {"activation": "tanh", "recurrent_activation": "sigmoid", "reset_after": True}
+    step = (
+        _lstm(c, kernel, recurrent, b.sum(biases, 0))
+        if is_lstm
+        else _gru(c, kernel, recurrent, biases)
+    )
+    return Cell(step, [[b.dim(recurrent, 0)]] * (1 + is_lstm))
+
+
 def cell_of_layer(c: Call) -> Cell:
     """The cell that was passed to an RNN, which may be a stack of them."""
     inner = Call(c.tracer, c.part("cell"), {})

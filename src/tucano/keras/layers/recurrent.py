@@ -11,10 +11,12 @@ from tucano.keras.architecture import leaves, mapped
 from tucano.keras.calls import EXPORT_INSTEAD, Call, Masked
 from tucano.keras.layers.cells import (
     CELL_OPTIONS,
+    CELL_SLOTS,
     Cell,
     cell_of_layer,
     lstm_update,
     make_cell,
+    make_cudnn_cell,
     slots_of_inner_cell,
 )
 from tucano.keras.layers.convolution import convolve
@@ -69,6 +71,8 @@ def _run(
     if c.layer.kind.startswith("Conv"):
         x, cell = _convolutional(c, b.move_axis(x, 2, -1) if is_first else x)
         states = [b.move_axis(state, 1, -1) if is_first else state for state in states]
+    elif c.layer.kind.startswith("CuDNN"):
+        cell = make_cudnn_cell(c)
     else:
         cell = cell_of_layer(c) if c.layer.kind == "RNN" else make_cell(c, "cell/")
     zeroes = whole if paired else bool(config.get("zero_output_for_mask"))
@@ -104,6 +108,7 @@ def _unmerged(b: Builder, x: Value, steps: Sequence[Size]) -> Value:
 
 @layer("SimpleRNN", "LSTM", "GRU", slots=slots_of_inner_cell, ignores=_OPTIONS)
 @layer(*in_ranks("ConvLSTM#D"), slots=slots_of_inner_cell, ignores=_OPTIONS + _CONVOLUTION_OPTIONS)
+@layer("CuDNNLSTM", "CuDNNGRU", slots=CELL_SLOTS, ignores=_OPTIONS)
 @layer("RNN", ignores=_OPTIONS)
 def recurrent(
     c: Call, sequences: Any, initial_state: Any = None, mask: Any = None, *, return_sequences: bool
