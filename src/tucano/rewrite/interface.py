@@ -72,7 +72,7 @@ def input_encodings(
     model: Model, stats: Mapping[str, tuple[float, float]], dtype: DType
 ) -> dict[Value, Quantization]:
     """For each input named: real = (q - mean) / std, with the mean rounded."""
-    encodings = {}
+    encodings: dict[Value, Quantization] = {}
     keys = [key for signature in model.signatures for key in signature.input_keys]
     values = [value for signature in model.signatures for value in signature.graph.inputs]
     for name, (mean, std) in stats.items():
