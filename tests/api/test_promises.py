@@ -58,7 +58,8 @@ def test_the_arguments(function, positional, keywords):
         (tucano.Conversion, "source result warnings notices data quantization verification"),
         (
             tucano.ModelInfo,
-            "format bytes signatures operators runtime runtime_needed_by metadata unsupported command",
+            "format bytes signatures operators runtime runtime_needed_by metadata unsupported"
+            " command",
         ),
         (SignatureInfo, "key inputs outputs"),
         (TensorInfo, "name dtype shape scale zero_point"),

@@ -17,7 +17,8 @@ SIDE = 2**21  # squared, that is 16 TB of float32
 def constant(name, dtype, shape, values):
     dims = " ".join(f"dim {{ size: {size} }}" for size in shape)
     return f"""node {{ name: "{name}" op: "Const" attr {{ key: "dtype" value {{ type: {dtype} }} }}
-        attr {{ key: "value" value {{ tensor {{ dtype: {dtype} tensor_shape {{ {dims} }} {values} }} }} }} }}"""
+        attr {{ key: "value" value {{
+        tensor {{ dtype: {dtype} tensor_shape {{ {dims} }} {values} }} }} }} }}"""
 
 
 def ints(name, *values):
@@ -38,9 +39,10 @@ HUGE = {
     "tile": PAIR + ints("s", SIDE, SIDE) + node("big", "Tile", "c", "s"),
     "product": ONE + ints("s", SIDE, SIDE) + node("f", "Fill", "s", "c")
     + node("big", "MatMul", "f", "f"),
-    "results": """node { name: "v" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
-        node { name: "big" op: "Unpack" input: "v" attr { key: "num" value { i: 2000000000 } } %s }"""
-    % FLOAT,
+    "results": """node { name: "v" op: "Placeholder"
+        attr { key: "dtype" value { type: DT_FLOAT } } }
+        node { name: "big" op: "Unpack" input: "v" attr { key: "num" value { i: 2000000000 } } """
+    + FLOAT + "}",
 }  # fmt: skip
 
 

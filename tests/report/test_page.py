@@ -1,4 +1,4 @@
-"""The page in headless Chromium. A script is appended that acts as a user and reports what it sees."""
+"""The page in headless Chromium. An appended script acts as a user and reports what it sees."""
 
 import html
 import json
@@ -21,7 +21,10 @@ HOSTILE = """</script><script>a()</script><img src="'" onerror=b()>{{c}}"""
 PRELUDE = """
 const $ = (selector) => document.querySelector(selector);
 const count = (selector) => document.querySelectorAll(selector).length;
-const type = (text) => { $("#search").value = text; $("#search").dispatchEvent(new Event("input")); };
+const type = (text) => {
+  $("#search").value = text;
+  $("#search").dispatchEvent(new Event("input"));
+};
 const transform = () => $("#scene").getAttribute("transform");
 """
 
@@ -93,6 +96,7 @@ def test_two_thousand_ops_are_laid_out_and_found(tmp_path):
     page = tmp_path / "page.html"
     tucano.inspect(networks.tflite_of(function, random_array((2,))), html=page)
     seen = observe(page, """type("block650/");
-        const box = $(".selected").getBoundingClientRect(), frame = $("#canvas").getBoundingClientRect();
+        const box = $(".selected").getBoundingClientRect();
+        const frame = $("#canvas").getBoundingClientRect();
         return [count(".node"), box.top > frame.top && box.bottom < frame.bottom];""")  # fmt: skip
     assert seen == [2102, True]

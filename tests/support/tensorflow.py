@@ -13,7 +13,7 @@ from tucano.tf.read import load_graph_def
 
 
 def trace(function, *inputs, open_axes=()):
-    """Build `function` in a graph. Returns the GraphDef, its ImportOptions and TensorFlow's results.
+    """Build `function` in a graph. Returns the GraphDef, ImportOptions and TensorFlow's results.
 
     `open_axes` lists the axes left open in every input, or maps an input's position to its own.
     """
@@ -50,7 +50,7 @@ def check_lowering(function, *inputs, open_axes=(), tolerance=1e-5, relative=Fal
 
 
 def check_against_tensorflow(function, *inputs, open_axes=(), tolerance=1e-5, relative=False):
-    """Hold the converted model to TensorFlow, twice, with and without XNNPACK. Returns its bytes."""
+    """Hold the conversion to TensorFlow, twice, with and without XNNPACK. Returns its bytes."""
     graph_def, options, expected = trace(function, *inputs, open_axes=open_axes)
     model = import_graph_def(graph_def, options)
     prepare_tflite(model)
