@@ -74,7 +74,9 @@ def prepare_tflite(
 ) -> None:
     """Leave only what the target's kernels run."""
     target = target or Target()
-    optimizer = partial(optimize, allowed=_allowed_ops(target))
+    optimizer = partial(
+        optimize, allowed=_allowed_ops(target), lstm_variants=target.runtime != "micro"
+    )
     guarded = from_tflite and defers_shape_checks(model)
     legalizer = partial(legalize, target=target, from_tflite=from_tflite, guarded=guarded)
     stages = Stages(model, dump)

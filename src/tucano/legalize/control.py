@@ -7,8 +7,10 @@ from tucano.ir import DType, Graph, Op, Symbol, Value
 from tucano.ops import Builder
 
 
-def repair_control_flow(op: ops.If | ops.While) -> bool:
+def repair_control_flow(op: ops.If | ops.While | ops.StableHloComposite) -> bool:
     """The copies that this adds would not survive the optimizer."""
+    if isinstance(op, ops.StableHloComposite):
+        return _copy_outputs(op.decomposition_subgraph, False)
     if isinstance(op, ops.If):
         return _copy_outputs(op.then_subgraph, False) | _copy_outputs(op.else_subgraph, False)
     copied = _copy_outputs(op.body_subgraph, is_loop=True)

@@ -17,7 +17,7 @@ def finish(model: Model, *, fills: bool) -> bool:
     for graph in model.graphs():
         filled: dict[Value, Value] = {}
         for op in (*graph, graph.end):
-            if isinstance(op, ops.If | ops.While):
+            if isinstance(op, ops.If | ops.While | ops.StableHloComposite):
                 changed |= repair_control_flow(op)
             for position, x in enumerate(op.inputs if fills else ()):
                 if x and type(x.constant) is SplatTensor and _is_worth_filling(x, op):

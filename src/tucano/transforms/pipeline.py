@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tucano.ir import Effect, Graph, Model, Op
-from tucano.ops import StateTensor
+from tucano.ops import SequenceLstm, SequenceRnn, StateTensor
 from tucano.rewrite import Rule, apply_rules
 from tucano.transforms import (
     activations,
@@ -23,6 +23,7 @@ from tucano.transforms import (
 )
 from tucano.transforms.goal import Goal
 from tucano.transforms.loops import optimize_loops
+from tucano.transforms.loops.cells import Kernels
 from tucano.transforms.regions import move_regions
 from tucano.transforms.shapes import read_shapes_early
 from tucano.transforms.sharing import share_results
@@ -55,6 +56,7 @@ def optimize(
     *,
     for_tensorflow: bool = False,
     allowed: Callable[[type[Op]], bool] = lambda kind: True,
+    lstm_variants: bool = True,
 ) -> None:
     """Make the model leaner in place. `allowed` says which op classes may be created."""
     goal = Goal(model, for_tensorflow, allowed)
@@ -63,7 +65,8 @@ def optimize(
         exact, rounding = exact + reshapes.LITE_RULES, rounding + dense.LITE_RULES
     rules = [goal.guard(rule, exact=rule in exact) for rule in exact + rounding]
     _simplify(model, goal, rules)
-    if optimize_loops(model, for_tensorflow):
+    kernels = Kernels(allowed(SequenceRnn), allowed(SequenceLstm), lstm_variants)
+    if optimize_loops(model, for_tensorflow, kernels):
         _simplify(model, goal, rules)
 
 

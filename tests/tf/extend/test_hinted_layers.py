@@ -110,8 +110,10 @@ def test_layers_of_another_clip_or_size_are_no_pair(cell):
     assert check(build(lambda x: dynamic_pair(x, cell)))[0][LSTM] == 2
 
 
-def test_a_layer_that_the_target_lacks_stays_inline():
-    built = build(lambda x: unrolled(x, Lstm(coupled=True)), (1, 3, 4))
+@pytest.mark.parametrize("layer", [unrolled, dynamic_rnn])
+@pytest.mark.parametrize("cell", [Rnn, lambda: Lstm(peepholes=True), lambda: Lstm(coupled=True)])
+def test_a_layer_that_the_target_lacks_stays_inline(cell, layer):
+    built = build(lambda x: layer(x, cell()), (3, 3, 4))
     conversion = convert(built, target_runtime="micro")
     assert "on the target" in conversion.warnings[0]
     np.testing.assert_allclose(run_in_micro(conversion.data, [built.x], 1)[0], built.y, atol=1e-5)

@@ -200,3 +200,12 @@ def test_verify_says_that_a_custom_op_has_no_kernel():
     data = convert(build(function), keep=["twice"]).data
     with pytest.raises(tucano.VerificationError, match="NAME=composite"):
         tucano.verify(data, data)
+
+
+def test_a_composite_gives_one_tensor_as_two_results():
+    def function(x):
+        hint = tucano.OpHint("twice")
+        first, second = hint.add_outputs(*[tf.tanh(hint.add_input(x))] * 2)
+        return first * second + x
+
+    assert check(build(function), keep={"twice": "composite"})[0]["STABLEHLO_COMPOSITE"] == 1

@@ -45,6 +45,24 @@ class Step(NamedTuple):
         return "RNN" if self.c is None else "LSTM"
 
 
+class Kernels(NamedTuple):
+    """The fused layers that the target runs."""
+
+    rnn: bool = True
+    lstm: bool = True
+    # With peepholes, a projection, or another activation than tanh.
+    lstm_variants: bool = True
+
+    def objection(self, step: Step) -> str | None:
+        peepholes = any(gate and gate.scaled for gate in step.gates)
+        plain = not (peepholes or step.projection) and step.activation is Activation.TANH
+        runs = self.rnn if step.c is None else self.lstm and (plain or self.lstm_variants)
+        return None if runs else f"the target runtime lacks such an {step.layer}"
+
+
+ALL_KERNELS = Kernels()
+
+
 def _activated(value: Value) -> tuple[Activation, Value] | None:
     """A cell's nonlinearity and its operand, which for a fused one is the value itself."""
     op = value.producer

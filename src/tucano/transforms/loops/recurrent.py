@@ -5,8 +5,8 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import Effect, Op, Value
 from tucano.ops import Builder
-from tucano.rewrite import Skip, rule
-from tucano.transforms.loops.cells import OPEN_BATCH, Step, fuse, match_step
+from tucano.rewrite import Rule, Skip, rule
+from tucano.transforms.loops.cells import OPEN_BATCH, Kernels, Step, fuse, match_step
 from tucano.transforms.loops.forms import Block, is_dense, pieces, width
 from tucano.transforms.loops.loop import Loop
 from tucano.transforms.loops.rows import Steps, is_zero, row_of, unshaped
@@ -83,16 +83,7 @@ def _result(sequences: _Sequences, variable: int) -> Value | None:
     return b.reshape(steps.last(b), after.type.static_shape)
 
 
-@rule
-def fuse_recurrent_loop(b: Builder, op: ops.While) -> list[Value] | None:
-    """It notes a Skip itself, since the driver forgets that when the next rule changes the loop."""
-    if isinstance(outcome := _fused_results(b, op), Skip):
-        b.note("skipped", f"fuse recurrent loop: {outcome.reason}")
-        return None
-    return outcome
-
-
-def _fused_results(b: Builder, op: ops.While) -> list[Value] | Skip | None:
+def _fused_results(b: Builder, op: ops.While, kernels: Kernels) -> list[Value] | Skip | None:
     loop = Loop(op)
     layers: dict[Value, tuple[Step, list[int]]] = {}
     for i in loop.varying:
@@ -101,6 +92,9 @@ def _fused_results(b: Builder, op: ops.While) -> list[Value] | Skip | None:
     if not layers:
         operands = (x for dense in loop.body if is_dense(dense) for x, _ in pieces(dense.data))
         return Skip(_OTHER_CELL) if any(map(row_of, operands)) else None
+    for step, _ in layers.values():
+        if cause := kernels.objection(step):
+            return Skip(cause)
     if op.effect is not Effect.NONE:
         return Skip("the loop uses variables or random numbers")
     sequences = _Sequences(b, loop)
@@ -175,4 +169,13 @@ def project_inputs_before_loop(b: Builder, op: ops.While) -> list[Value] | None:
     return b.add_all(op.replaced(xs=[*op.xs, *projected]))[: len(op.outputs)]
 
 
-RULES = [fuse_recurrent_loop, project_inputs_before_loop]
+def rules_for(kernels: Kernels) -> list[Rule]:
+    @rule
+    def fuse_recurrent_loop(b: Builder, op: ops.While) -> list[Value] | None:
+        """It notes a Skip itself: the driver forgets that when the next rule changes the loop."""
+        if isinstance(outcome := _fused_results(b, op, kernels), Skip):
+            b.note("skipped", f"fuse recurrent loop: {outcome.reason}")
+            return None
+        return outcome
+
+    return [fuse_recurrent_loop, project_inputs_before_loop]

@@ -6,20 +6,21 @@ from tucano import ops
 from tucano.ir import Graph, Model
 from tucano.rewrite import apply_rules
 from tucano.transforms.loops import branches, cleanup, recurrent
+from tucano.transforms.loops.cells import Kernels
 
 _CLEANUP = [*branches.RULES, *cleanup.RULES]
 # Dropping a result in an outer graph can leave an inner one unused.
 _MOST_ROUNDS = 8
 
 
-def rewrite_control_flow(model: Model, for_tensorflow: bool) -> bool:
+def rewrite_control_flow(model: Model, for_tensorflow: bool, kernels: Kernels) -> bool:
     changed = False
     for _ in range(_MOST_ROUNDS):
         if not apply_rules(model, _CLEANUP, _hosts(model)):
             break
         changed = True
     if not for_tensorflow:
-        changed |= apply_rules(model, [*_CLEANUP, *recurrent.RULES], _hosts(model))
+        changed |= apply_rules(model, [*_CLEANUP, *recurrent.rules_for(kernels)], _hosts(model))
     return changed
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import Effect, Graph, Note, Op, Value
 from tucano.ops import Builder
-from tucano.transforms.loops.cells import OPEN_BATCH, Step, fuse, match_step, same_cell
+from tucano.transforms.loops.cells import OPEN_BATCH, Kernels, Step, fuse, match_step, same_cell
 from tucano.transforms.loops.replay import needs
 from tucano.transforms.loops.rows import Row, Steps, row_of
 
@@ -51,7 +51,7 @@ def _chains(graph: Graph) -> list[_Chain]:
     return [chain for chain in chains if len(chain.steps) > 1]
 
 
-def fuse_unrolled_layers(graph: Graph, notes: list[Note]) -> bool:
+def fuse_unrolled_layers(graph: Graph, notes: list[Note], kernels: Kernels) -> bool:
     if not any(type(op) is ops.FullyConnected for op in graph):
         return False
     replaced: dict[Value, Value] = {}
@@ -59,7 +59,7 @@ def fuse_unrolled_layers(graph: Graph, notes: list[Note]) -> bool:
         last = chain.steps[-1]
         title = f"fuse unrolled {last.layer}"
         with Builder(graph, notes) as b:
-            reason = _fuse_chain(b, chain, replaced)
+            reason = kernels.objection(last) or _fuse_chain(b, chain, replaced)
         message = f"{title}: {reason}" if reason else title
         notes.append(Note("skipped" if reason else "rewritten", message, last.h.label))
     if replaced:
