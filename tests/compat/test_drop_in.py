@@ -150,6 +150,15 @@ def test_live_functions_and_keras_models():
     assert_close(run_tflite(converter.convert(), [X]), [expected * 2])
 
 
+def test_a_list_of_samples_follows_the_order_of_a_keras_models_inputs():
+    wide, narrow = tf.keras.Input((6,), name="wide"), tf.keras.Input((6,), name="narrow")
+    converter = lite.TFLiteConverter.from_keras_model(tf.keras.Model([wide, narrow], wide * narrow))
+    dynamic(lite, converter)
+    converter.representative_dataset = lambda: [[X * 100, X]]
+    runner = interpreter(converter.convert()).get_signature_runner()
+    assert_close(list(runner(wide=X * 100, narrow=X).values()), [X * X * 100], 0.02)
+
+
 def test_only_what_is_left_becomes_a_flex_op_encoded_as_tensorflow_does():
     from ai_edge_litert import schema_py_generated as schema
     from flatbuffers import flexbuffers
