@@ -1,4 +1,4 @@
-"""Outputs that are written whole or not at all, and progress bars for long work."""
+"""Paths that stay inside a model, outputs that are written whole, and progress bars."""
 
 from __future__ import annotations
 
@@ -11,9 +11,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from tucano.errors import UsageError
+from tucano.errors import InvalidModelError, UsageError
 
 T = TypeVar("T")
+
+
+def require_inside(file: Path, graph_file: Path) -> None:
+    """A model's file may be a link, but only to the folder of its graph, or of what that links to.
+
+    A download cache keeps all of a model's files as links into one folder.
+    """
+    homes = graph_file.parent.resolve(), graph_file.resolve().parent
+    if not any(map(Path(os.path.realpath(file)).is_relative_to, homes)):
+        remedy = "Put the file itself in the model's folder."
+        raise InvalidModelError("this path leads outside the model", remedy, file=file)
 
 
 @contextmanager

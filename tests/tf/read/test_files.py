@@ -135,3 +135,20 @@ def test_keras_3_keeps_its_weights(tmp_path):
     model.set_weights([WEIGHTS, np.zeros(2)])
     tf.saved_model.save(model, str(tmp_path))
     check(tmp_path)
+
+
+def test_links_into_a_download_cache_are_followed(saved, tmp_path):
+    (tmp_path / "blobs").mkdir()
+    shutil.copytree(saved / "model", tmp_path / "model")
+    for number, file in enumerate(sorted((tmp_path / "model").rglob("*.*"))):
+        file.symlink_to(file.rename(tmp_path / "blobs" / str(number)))
+    check(tmp_path / "model")
+
+
+@pytest.mark.parametrize("pattern", ["variables", "variables/*.index", "variables/*.data-*"])
+def test_no_other_link_leads_outside_the_model(saved, tmp_path, pattern):
+    shutil.copytree(saved / "model", tmp_path / "model")
+    file = next((tmp_path / "model").glob(pattern))
+    file.symlink_to(file.rename(tmp_path / "elsewhere"))
+    with pytest.raises(InvalidModelError, match="leads outside the model"):
+        check(tmp_path / "model")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from tucano.errors import InvalidModelError
+from tucano.files import require_inside
 from tucano.ir import Graph, Model
 from tucano.ops import Builder, CallOnce, Hashtable, VarHandle
 from tucano.tf.graph import Body
@@ -102,7 +104,7 @@ class Resources:
         if self.program.checkpoint is None:
             remedy = "Convert the .meta file or the SavedModel, or freeze the graph."
             raise InvalidModelError("the graph reads a checkpoint, but has none", remedy)
-        return Checkpoint(self.program.checkpoint)
+        return Checkpoint(self.program.checkpoint, self.program.library.file)
 
     @cached_property
     def checkpoint_keys(self) -> dict[str, bytes]:
@@ -119,10 +121,11 @@ class Resources:
         declared = path in self.program.assets.values()
         name = PurePosixPath(path) if declared else PureWindowsPath(path).name
         if folder is not None and "\0" not in path:
-            file = (folder / name).resolve()
-            if not file.is_relative_to(folder.parent.resolve() / folder.name):
+            file = Path(os.path.normpath(folder / name))
+            if not file.is_relative_to(os.path.normpath(folder)):
                 cause = f"the asset {path!r} leads outside the model"
                 raise InvalidModelError(cause, "Put the file itself in the model's assets folder.")
+            require_inside(file, self.program.library.file or folder)
             if file.is_file():
                 return file
         remedy = f"Put it at assets/{name}, beside the graph's file."

@@ -13,6 +13,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from tucano.errors import InvalidModelError, UnsupportedError, context
+from tucano.files import require_inside
 from tucano.ir import Array, ArrayTensor, DerivedTensor, DType, MappedTensor, Tensor
 from tucano.schema.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 from tucano.tf import tensors
@@ -63,9 +64,10 @@ def _check_crc(crc: int, stored: int, key: str, path: Path) -> None:
 class Checkpoint:
     """The files `<prefix>.index` and `<prefix>.data-*`. Nothing is opened before it is needed."""
 
-    def __init__(self, prefix: Path) -> None:
+    def __init__(self, prefix: Path, graph_file: Path | None = None) -> None:
         self._prefix = prefix
         self._index = Path(f"{prefix}.index")
+        self._graph_file = graph_file or self._index
         self._shards: dict[int, tuple[Path, int]] = {}
         # What errors call a variable, by its key, where the key itself says too little.
         self.names: dict[bytes, str] = {}
@@ -75,6 +77,7 @@ class Checkpoint:
         if not self._index.exists() and self._prefix.is_file():
             cause = "this checkpoint is in the single-file format of TensorFlow before 0.12"
             raise UnsupportedError(cause, "Restore it and save it again.", file=self._prefix)
+        require_inside(self._index, self._graph_file)
         _file_size(self._index, "the checkpoint's index")
         return read_table(self._index.read_bytes())
 
@@ -118,6 +121,7 @@ class Checkpoint:
     def _stored(self, entry: BundleEntryProto, name: str) -> Tensor:
         if entry.shard_id not in self._shards:
             path = Path(f"{self._prefix}.data-{entry.shard_id:05}-of-{self._header.num_shards:05}")
+            require_inside(path, self._graph_file)
             self._shards[entry.shard_id] = path, _file_size(path, "this shard of the checkpoint")
         path, size = self._shards[entry.shard_id]
         if not 0 <= entry.offset <= entry.offset + entry.size <= size:
