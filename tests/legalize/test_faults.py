@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.support import build_model, op_counts, random_array, to_tflite
+from tests.support import assert_close, build_model, op_counts, random_array, to_tflite
 from tests.support.kernels import check_built, check_legalized
+from tests.support.lite import interpreter, invoke
 from tests.support.op_samples import draw
 from tucano import ops
 from tucano.ir import DType, Symbol, TensorType
@@ -181,3 +182,13 @@ def test_ranks_that_only_the_run_knows():
 
     model = build_model(build, random_array((2, 2)), TensorType(DType.INT32, (Symbol(),)))
     check_legalized(model, [random_array((2, 2)), np.int32([2, 1, 2])])
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1), (2, 3)])
+def test_a_selection_of_unknown_rank_has_its_operands_shape(shape):
+    types = [TensorType(DType.FLOAT32, None)]
+    model = build_model(lambda b, x: b.select(x > 1, x * 2, 0), *types)
+    legalize(model, Target())
+    lite, x = interpreter(to_tflite(model)), random_array(shape, low=2)
+    lite.resize_tensor_input(0, shape)
+    assert_close(invoke(lite, [x]), [x * 2])

@@ -47,7 +47,7 @@ def users_code(otherwise: str) -> Iterator[None]:
             error.at(file=place)
             raise
         if isinstance(error, SyntaxError):
-            place = f"{error.filename}:{error.lineno}"
+            place = f"{error.filename}:{error.lineno}" if error.lineno else place
             raise UsageError(f"SyntaxError: {error.msg}", file=place) from error
         text = str(error).strip().partition("\n")[0]
         raise UsageError(f"{type(error).__name__}: {text}", file=place) from error

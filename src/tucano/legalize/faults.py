@@ -8,7 +8,7 @@ from tucano import ops
 from tucano.ir import DType, Op, SplatTensor, Symbol, Value
 from tucano.ir.dims import normalize_axis
 from tucano.legalize.axes import runs
-from tucano.legalize.operands import broadcast_all, lacking_dtype, with_operands
+from tucano.legalize.operands import broadcast_all, broadcast_shape, lacking_dtype, with_operands
 from tucano.ops import Builder
 from tucano.rewrite import rule
 
@@ -68,6 +68,17 @@ def broadcast_operands(b: Builder, op: ops.Atan2) -> Value | None:
     if op.x.type.shape == op.y.type.shape and (op.x.type.shape is not None or both):
         return None
     return b.atan2(*broadcast_all(b, op.operands, op.output))
+
+
+@rule
+def restate_selected_shape(b: Builder, op: ops.SelectV2) -> Value | None:
+    """Given single elements, the kernel keeps the shape in the file, which for any rank is []."""
+    if op.output.type.shape is not None:
+        return None
+    if all(isinstance(user, ops.Reshape) and user.x is op.output for user in op.output.users):
+        return None
+    shape = broadcast_shape(b, [x for x in op.operands if x.type.shape != ()])
+    return b.add(ops.Reshape(b.add(op.replaced()), shape))
 
 
 @rule
@@ -243,5 +254,5 @@ ALWAYS = [
 LIKE_TENSORFLOW = [
     skip_empty_tensors, split_instead_of_unpacking, spell_out_prelu, floor_the_quotient,
     allow_empty_segments, reverse_by_slicing, merge_outputs_apart, extreme_of_nothing,
-    see_clamped_infinity,
+    see_clamped_infinity, restate_selected_shape,
 ]  # fmt: skip
