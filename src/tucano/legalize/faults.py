@@ -77,7 +77,7 @@ def restate_selected_shape(b: Builder, op: ops.SelectV2) -> Value | None:
         return None
     if all(isinstance(user, ops.Reshape) and user.x is op.output for user in op.output.users):
         return None
-    shape = broadcast_shape(b, [x for x in op.operands if x.type.shape != ()])
+    shape = broadcast_shape(b, op.operands)
     return b.add(ops.Reshape(b.add(op.replaced()), shape))
 
 
