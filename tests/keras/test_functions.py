@@ -258,6 +258,7 @@ def test_the_tables_name_real_functions():
         tf.image,
         tf.bitwise,
         tf.quantization,
+        tf_keras.backend,
         tf.__operators__,
         tf.compat.v1,
     ]
@@ -271,3 +272,39 @@ def test_a_function_without_a_definition_is_named(tmp_path):
         tucano.convert(saved(model, tmp_path))
     with pytest.raises(tucano.UnsupportedError, match=r"keras\.ops Median"):
         tucano.convert(saved(build(keras, ops.median, (1, 4)), tmp_path))
+
+
+def test_windows():
+    kernel = random_array((2, 2, 3, 2))
+
+    def keras_model(x):
+        results = [ops.max_pool(x, 2), ops.average_pool(x, 3, 1, "same"), ops.hstack([x, x])]
+        results += [ops.conv(x, kernel, 2, "same"), ops.depthwise_conv(x, kernel, dilation_rate=2)]
+        results += [ops.image.extract_patches(x, 2), ops.image.rgb_to_grayscale(x)]
+        return [*results, ops.layer_normalization(x, kernel[0, 0, :, 0], kernel[0, 0, :, 1])]
+
+    def tf_model(x):
+        results = [tf.nn.max_pool2d(x, 2, [1, 2, 1, 1], "SAME"), tf.nn.avg_pool(x, 3, 1, "SAME")]
+        results += [
+            tf.nn.conv2d(x, kernel, 2, "SAME"),
+            tf.nn.conv1d(x[:, 0], kernel[0], 2, "VALID"),
+        ]
+        results += [tf.nn.depthwise_conv2d(x, kernel, [1] * 4, "VALID", dilations=[2, 2])]
+        results += [tf.image.extract_patches(x, [1, 2, 2, 1], [1, 2, 1, 1], [1] * 4, "SAME")]
+        results += [tf.image.flip_left_right(x), tf.image.flip_up_down(x)]
+        return [*results, tf.image.rgb_to_grayscale(x), tf.sequence_mask(tf.argmax(x, -1), 3)]
+
+    in_keras_3(keras_model, (None, 4, 6, 3))
+    in_keras_2(tf_model, (None, 4, 6, 3), suffixes=[".h5"])
+
+
+def test_frames_and_spectra():
+    def model(x):
+        results = [tf.signal.frame(x, 8, 3), tf.signal.frame(x, 7, 4, pad_end=True, pad_value=2)]
+        return [
+            *results,
+            abs(tf.signal.stft(x, 12, 5)),
+            abs(tf.signal.stft(x, 7, 4, 16, pad_end=True)),
+        ]
+
+    in_keras_2(model, (None, 30), suffixes=[".h5"])

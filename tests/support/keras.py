@@ -24,7 +24,7 @@ for _name in ("absl", "tensorflow"):
 def seed_weights(model, seed=0):
     """Every weight gets values of its own, so that none can stand in for another unnoticed."""
     rng = np.random.default_rng(seed)
-    for weight in model.weights:
+    for weight in (w for w in model.weights if hasattr(w, "numpy")):  # not a vocabulary
         old = weight.numpy()
         if old.dtype.kind == "f":
             low, high = (0.5, 1.5) if "variance" in weight.name else (-0.7, 0.7)

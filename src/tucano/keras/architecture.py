@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -110,9 +110,10 @@ def sources(structure: Any) -> list[Source]:
     return [leaf for leaf in leaves(parts) if isinstance(leaf, Source)]
 
 
-def parse_model(config: Any, version: tuple[int, int]) -> Layer:
+def parse_model(config: Any, version: tuple[int, int], layer_names: Collection[str] = ()) -> Layer:
+    """`layer_names` are known not to be nodes of `keras.ops`."""
     with trusting_the_configuration():
-        return _Parser(version).layer(config, 0)
+        return _Parser(version, layer_names).layer(config, 0)
 
 
 @contextmanager
@@ -126,7 +127,8 @@ def trusting_the_configuration() -> Iterator[None]:
 
 
 class _Parser:
-    def __init__(self, version: tuple[int, int]) -> None:
+    def __init__(self, version: tuple[int, int], layer_names: Collection[str]) -> None:
+        self._layer_names = set(layer_names)
         self._keras_3 = version >= (3, 0)
         self._shared: dict[int, Layer] = {}
 
@@ -140,6 +142,8 @@ class _Parser:
             config = {"layers": config}
         # Keras 3 writes no module for a class of the user's main script that it has registered.
         module = str(entry.get("module", "") or ("custom" if "module" in entry else ""))
+        if self._is_unmarked_op(entry):
+            module = "keras.ops"
         layer = Layer(kind, str(entry.get("name") or config.get("name") or kind), module, {})
         wrapped = {} if layer.is_foreign else _WRAPPED.get(kind, {})
         if kind == "Bidirectional" and wrapped and not config.get("backward_layer"):
@@ -155,6 +159,16 @@ class _Parser:
         if identity is not None:
             self._shared[identity] = layer
         return layer
+
+    def _is_unmarked_op(self, entry: dict[str, Any]) -> bool:
+        """In an `.h5` of Keras 3, the node `Add` differs from the layer by what it lacks."""
+        if not self._keras_3 or "module" in entry or not entry.get("inbound_nodes"):
+            return False
+        if "trainable" in entry["config"] or entry.get("name") in self._layer_names:
+            return False
+        from tucano.keras.functions.keras_ops import is_known_op
+
+        return is_known_op(entry["class_name"])
 
     def _connect(self, model: Layer, config: dict[str, Any]) -> None:
         read = _keras_3_call if self._keras_3 else _keras_2_call

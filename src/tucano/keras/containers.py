@@ -7,7 +7,7 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.keras.hdf5 import MOST_COMPRESSED, SAVE_AGAIN, Hdf5, reading
 
 _WEIGHTS = "model.weights.h5"
+_VOCABULARY = "vocabulary.txt"
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
@@ -28,6 +29,16 @@ class Saved(NamedTuple):
     weights: Hdf5
     # Whether the weights are in a list for each layer, as in an `.h5`.
     legacy: bool
+    # Whether a Keras 2 wrote it that was not yet, or only just, a part of TensorFlow.
+    standalone: bool = False
+    # The path and the text of each that is among the assets.
+    vocabularies: Sequence[tuple[str, str]] = ()
+
+    @property
+    def layer_names(self) -> list[str]:
+        """Of the outermost layers of an `.h5`, without the nodes of `keras.ops`."""
+        with reading():
+            return self.weights.names("model_weights", "layer_names")
 
 
 @contextmanager
@@ -61,7 +72,9 @@ def _legacy(file: Hdf5) -> Saved:
         file.text("", name) or file.text("model_weights", name) or ""
         for name in ("keras_version", "backend")
     )
-    return Saved(_json(config), _version(version), backend, file, legacy=True)
+    release = _version(version)
+    standalone = release < ((2, 2) if version.endswith("-tf") else (2, 4))
+    return Saved(_json(config), release, backend, file, legacy=True, standalone=standalone)
 
 
 def _folder(path: Path, stack: ExitStack) -> Saved:
@@ -72,7 +85,12 @@ def _folder(path: Path, stack: ExitStack) -> Saved:
         if not file.is_file():
             raise InvalidModelError(f"{file.name} is missing", SAVE_AGAIN)
     store = stack.enter_context(closing(Hdf5(weights, (weights, 0))))
-    return _modern(config.read_bytes(), metadata.read_bytes(), store)
+    assets = {
+        file.relative_to(path).as_posix(): file.read_bytes()
+        for file in path.glob(f"assets/**/{_VOCABULARY}")
+        if file.resolve().is_relative_to(path.resolve())
+    }
+    return _modern(config.read_bytes(), metadata.read_bytes(), store, assets)
 
 
 def _archive(path: Path, stack: ExitStack) -> Saved:
@@ -86,13 +104,14 @@ def _archive(path: Path, stack: ExitStack) -> Saved:
         )
     try:
         config, metadata = archive.read("config.json"), archive.read("metadata.json")
+        assets = {n: archive.read(n) for n in archive.namelist() if n.endswith(_VOCABULARY)}
         if (member := archive.getinfo(_WEIGHTS)).compress_type == zipfile.ZIP_STORED:
             store = _stored_weights(path, archive, member, stack)
         else:
             store = Hdf5(archive.read(member))
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise InvalidModelError(f"the archive is damaged ({error})", SAVE_AGAIN) from error
-    return _modern(config, metadata, stack.enter_context(closing(store)))
+    return _modern(config, metadata, stack.enter_context(closing(store)), assets)
 
 
 def _stored_weights(
@@ -123,9 +142,10 @@ class _Window:
         return int(self._file.tell()) - self._start
 
 
-def _modern(config: bytes, metadata: bytes, weights: Hdf5) -> Saved:
+def _modern(config: bytes, metadata: bytes, weights: Hdf5, assets: dict[str, bytes]) -> Saved:
     version = _version(str(dict(_json(metadata)).get("keras_version")))
-    return Saved(_json(config), version, "", weights, legacy=False)
+    texts = [(name, data.decode().replace("\r\n", "\n")) for name, data in assets.items()]
+    return Saved(_json(config), version, "", weights, legacy=False, vocabularies=texts)
 
 
 def _json(text: str | bytes) -> Any:

@@ -85,10 +85,16 @@ def _traced_model(tf: Any, model: Any) -> Any:
     specs = [tf.TensorSpec(x.shape, x.dtype, key.partition(":")[0]) for key, x in inputs.items()]
     outputs = [y._keras_history[0].name for y in getattr(model, "outputs", None) or ()]
 
-    def serve(*tensors: Any) -> Any:
-        results = model(tf.nest.pack_sequence_as(structure, list(tensors)), training=False)
+    def named(results: Any) -> Any:
         names = iter(outputs)
         return _in_order(keyed(results, lambda _: next(names, "output")))
+
+    # AutoGraph is for the model's code, and would print warnings about ours.
+    unconverted = tf.autograph.experimental.do_not_convert(named)
+
+    def serve(*tensors: Any) -> Any:
+        given = tf.nest.pack_sequence_as(structure, list(tensors))
+        return unconverted(model(given, training=False))
 
     return tf.function(serve, input_signature=specs).get_concrete_function()
 

@@ -36,7 +36,7 @@ _KEY = "serving_default"
 def read_keras(path: Path, options: ImportOptions) -> tuple[Model, dict[str, int]]:
     """The model, and how many layers of each class the file has."""
     with context(file=path), open_saved(path) as saved, trusting_the_configuration():
-        root = parse_model(saved.config, saved.version)
+        root = parse_model(saved.config, saved.version, saved.layer_names)
         if not root.is_model:
             cause = f"{root.kind} is a subclassed model: the file has its weights, not its code"
             raise UnsupportedError(cause, EXPORT_INSTEAD)
@@ -91,7 +91,7 @@ class _Reader:
 
         graph = Graph(_KEY)
         with Builder(graph, model.notes) as b:
-            tracer = Tracer(b, options, self.saved.version, self.saved.backend)
+            tracer = Tracer(b, options, self.saved)
             if any("float16" in policy_of(layer) for layer in used if layer.kind != "InputLayer"):
                 tracer.mixed_precision = True
                 model.notes.append(Note("notice", "layers of half precision compute in float32"))
@@ -103,7 +103,7 @@ class _Reader:
             graph.set_outputs([tracer.fetch(results, s).value for s in wanted], list(self.outputs))
         for inner in reversed(list(graph.walk())):
             inner.remove_dead_ops()
-        if tracer.states:
+        if tracer.states or tracer.tables:
             graph.insert(CallOnce(tracer.initializer), [], before=next(iter(graph)))
         model.signatures.append(Signature(_KEY, graph, list(self.inputs), list(self.outputs)))
         self._cut()

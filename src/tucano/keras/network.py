@@ -9,6 +9,7 @@ from tucano.errors import InvalidModelError, UnsupportedError, context, listing
 from tucano.ir import DType, Graph, Symbol, Value
 from tucano.keras.architecture import MISFITS, Arguments, Layer, Source, leaves, mapped, sources
 from tucano.keras.calls import EXPORT_INSTEAD, HALF_FLOATS, Call, Masked, dtype_named, policy_of
+from tucano.keras.containers import Saved
 from tucano.keras.custom import call_composite, find_composite
 from tucano.keras.registry import Recipe, find_recipe
 from tucano.ops import Builder
@@ -54,19 +55,19 @@ def schedule(model: Layer, wanted: Sequence[Source], given: Sequence[str]) -> li
 
 
 class Tracer:
-    def __init__(
-        self, b: Builder, options: ImportOptions, version: tuple[int, int], backend: str
-    ) -> None:
+    def __init__(self, b: Builder, options: ImportOptions, saved: Saved) -> None:
         self.b = b
         self.options = options
-        self.version = version
-        self.backend = backend
+        self.version = saved.version
+        self.backend = saved.backend
+        self.standalone = saved.standalone
         # Whether the inputs have the shapes that they were saved with, or narrower ones.
         self.sizes_hold = True
         self.mixed_precision = False
-        # Gives the states of stateful layers their first values.
+        # Gives the states of stateful layers their first values, and fills the tables.
         self.initializer = Graph("initialize")
         self.states: dict[tuple[Layer, int], str] = {}
+        self.tables: list[Layer] = []
         self._training = False
         self._calls = 0
 
@@ -151,7 +152,9 @@ class Tracer:
             cause = f"this {layer.kind} has options that tucano does not know: {listing(unknown)}"
             raise UnsupportedError(cause, EXPORT_INSTEAD)
         drops = layer.config.get("dropout") or layer.config.get("recurrent_dropout")
-        if self._training and (recipe.trains_differently or drops):
+        # These record an augmentation's default of training=True, and predict without it.
+        augments = recipe.augments and not (3, 0) <= self.version < (3, 16)
+        if self._training and (recipe.trains_differently or drops or augments):
             cause = f"this {layer.kind} is called with training=True"
             raise UnsupportedError(cause, "Build the model without that, and load the weights.")
 

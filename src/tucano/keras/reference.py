@@ -26,12 +26,14 @@ class Reference(NamedTuple):
 
 def as_reference(path: Path, inputs: Sequence[str]) -> Reference:
     with open_saved(path) as saved:
-        root = parse_model(saved.config, saved.version)
+        root = parse_model(saved.config, saved.version, saved.layer_names)
         obstacle = ""
         if any(map(is_custom, root.walk())) or not all(
             map(_is_harmless, _objects(saved.config["config"]))
         ):
             obstacle = "Keras would run code to load the file"
+        elif saved.legacy and any(layer.is_op for layer in root.walk()):
+            obstacle = "Keras cannot load the nodes of keras.ops from an .h5"
         elif list(input_keys(root)) != list(inputs):
             obstacle = "Keras cannot run a cut model"
         return Reference(saved.version < (3, 0), obstacle)

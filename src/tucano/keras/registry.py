@@ -38,6 +38,8 @@ _FAMILIES = (
     "attention",
     "applications",
     "tensorflow_ops",
+    "lookup",
+    "legacy",
 )
 # Options that bear only on training, or on nothing that a layer computes.
 _WITHOUT_BEARING = words(
@@ -54,6 +56,7 @@ class Recipe:
         keeps_mask: bool = False,
         ignores: Sequence[str] | None = (),
         trains_differently: bool = False,
+        augments: bool = False,
     ) -> None:
         self.build = build
         # None if the weights, whatever they are, go unused.
@@ -62,6 +65,7 @@ class Recipe:
         # Options that make no difference, or that the weights' shapes tell. None for all.
         self.ignores = ignores
         self.trains_differently = trains_differently
+        self.augments = augments
 
     @cached_property
     def signature(self) -> inspect.Signature:

@@ -65,11 +65,29 @@ def _listed(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
         if len(slots) != len(names):
             cause = f"the file has {len(names)} weights for a {layer.kind} that takes {len(slots)}"
             raise InvalidModelError(cause, _if_custom(layer), node=layer.name)
-        for slot, name in zip(slots, names, strict=True):
+        for slot, name in _by_owner(layer, names) or zip(slots, names, strict=True):
             if slot.role != _role(name) and {slot.role, _role(name)} <= _TELLING:
                 cause = f"{name!r} stands where the {slot.role} of {slot.layer.name!r} belongs"
                 raise InvalidModelError(cause, "Save the model as .keras.", node=layer.name)
             yield slot, f"{group}/{name}"
+
+
+def _by_owner(model: Layer, names: list[str]) -> list[tuple[Slot, str]] | None:
+    """Old files do not say which nested model was frozen, but the names may tell every owner."""
+    inner = [x for m in model.walk() if m.is_model for x in m.children if not x.is_model]
+    owners = {x.name: [*(both := _split(x, False))[0], *both[1]] for x in inner}
+    if not model.is_model or len(owners) < len(inner):
+        return None
+    # A layer that is built again in one TensorFlow graph gets a number after its name.
+    for suffix in ("$", r"_\d+$"):
+        found: dict[str, list[str]] = {owner: [] for owner in owners}
+        for name in names:
+            scopes = {re.sub(suffix, "", part) for part in name.split("/")[:-1]} & owners.keys()
+            if len(scopes) == 1:
+                found[scopes.pop()].append(name)
+        if all(len(found[owner]) == len(slots) for owner, slots in owners.items()):
+            return [pair for x in owners for pair in zip(owners[x], found[x], strict=True)]
+    return None
 
 
 def _if_custom(layer: Layer) -> str:
@@ -100,15 +118,21 @@ class _Tree:
 
     def __init__(self, saved: Saved) -> None:
         self._keras_3 = saved.version >= (3, 0)
+        # Keras 2.12 and 2.13 meet a layer that has weights twice, and count it both times.
+        self._counts_twice = saved.version < (2, 14) and any(
+            path.startswith("_layer_checkpoint") for path in saved.weights.datasets
+        )
+        self._counts_seen = not (2, 14) <= saved.version < (3, 0)
         self._seen: set[Layer] = set()
         self._first: dict[tuple[str, str], str] = {}
         self._groups: dict[str, dict[int, str]] = {}
         for path in saved.weights.datasets:
-            # Keras 2 used backslashes on Windows, and other attributes from release to release.
-            parts = [part.lstrip("_") for part in re.split(r"[/\\]", path)]
-            parts = ["layers" if p == "layer_checkpoint_dependencies" else p for p in parts]
+            parts = _parts(path)
             if parts[-2:-1] == ["vars"] and parts[-1].isdecimal():
                 self._groups.setdefault("/".join(parts[:-2]), {})[int(parts[-1])] = path
+        self._vocabularies = {
+            "/".join(_parts(path)[1:-1]): text for path, text in saved.vocabularies
+        }
         above = (PurePosixPath(group, "vars").parents for group in self._groups)
         self._filled = {str(group) for groups in above for group in groups}
 
@@ -119,6 +143,8 @@ class _Tree:
         self._seen.add(layer)
         # Keras 3 may fail to mark a layer as shared, and yet store it only once.
         first = self._first.setdefault((layer.kind, layer.name), group)
+        if group in self._vocabularies:  # one that was adapted, or read from a file
+            layer.config["vocabulary"] = self._vocabularies[group].split("\n")
         group = group if group in self._filled else first
         yield from self._own(layer, group)
         for attribute, children in layer.parts.items():
@@ -126,11 +152,13 @@ class _Tree:
             for child in children:
                 if not attribute.endswith("s"):
                     yield from self.walk(child, str(inner))
-                elif not child.is_op and (self._keras_3 or child not in self._seen):
+                elif not child.is_op and (self._counts_seen or child not in self._seen):
                     key = _snake_case(child.kind)
                     name = f"{key}_{counts[key]}" if counts[key] else key
                     counts[key] += 1
                     yield from self.walk(child, str(inner / name))
+                    if self._counts_twice and attribute == "layers":
+                        counts[key] += any(x.weights for x in child.walk())
 
     def _own(self, layer: Layer, group: str) -> Iterator[tuple[Slot, str]]:
         if layer.kind == "SpectralNormalization" and layer.children:
@@ -149,6 +177,12 @@ class _Tree:
                 cause = f"the file has {len(stored)} weights at {owner!r}, and not {len(owned)}"
                 raise InvalidModelError(cause, SAVE_AGAIN, node=layer.name)
             yield from ((Slot(layer, name), stored[i]) for i, name in enumerate(owned))
+
+
+def _parts(path: str) -> list[str]:
+    """Keras 2 used backslashes on Windows, and other attributes from release to release."""
+    parts = [part.lstrip("_") for part in re.split(r"[/\\]", path)]
+    return ["layers" if part == "layer_checkpoint_dependencies" else part for part in parts]
 
 
 def _snake_case(kind: str) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tucano.errors import UnsupportedError
 from tucano.ir import DType, Value
+from tucano.keras.calls import EXPORT_INSTEAD
 from tucano.keras.layers.windows import with_channels_last
 from tucano.ops import Builder, Size
 from tucano.tf.lower.core.operands import as_size, larger, smaller
@@ -61,6 +63,12 @@ def resize_image(
         return resize(b, x, size, interpolation, antialias)
 
     return with_channels_last(b, images, data_format, build)
+
+
+def grayscale(b: Builder, images: Value, data_format: str | None = None) -> Value:
+    if not images.dtype.is_float or data_format == "channels_first":
+        raise UnsupportedError("these are not floats with their channels last", EXPORT_INSTEAD)
+    return b.matmul(images, b.constant([[0.2989], [0.587], [0.114]], images.dtype))
 
 
 def _scaled(b: Builder, size: Size, times: int, over: int) -> Size:

@@ -17,10 +17,11 @@ from tucano.ir import DType, Value
 from tucano.keras.architecture import Layer
 from tucano.keras.calls import EXPORT_INSTEAD, Call
 from tucano.keras.functions import arrays, maths
-from tucano.keras.functions.images import resize_image
+from tucano.keras.functions.images import grayscale, resize_image
 from tucano.keras.functions.promotion import common_dtype, integers, promoted, real, tensor
+from tucano.keras.functions.windows import KERAS_OPS
 from tucano.keras.layers.activations import ACTIVATIONS
-from tucano.keras.layers.normalization import axes_of, inverse_rms, l2_normalize
+from tucano.keras.layers.normalization import along, axes_of, inverse_rms, l2_normalize, standardize
 from tucano.keras.registry import Recipe
 from tucano.ops import Builder
 from tucano.tf.lower.registry import tf_op, tf_ops
@@ -153,6 +154,23 @@ def _rms_norm(
     return y if scale is None else y * tensor(b, scale, x.dtype)
 
 
+def _layer_norm(
+    b: Builder,
+    x: Value,
+    gamma: Any = None,
+    beta: Any = None,
+    axis: Any = -1,
+    epsilon: Any = None,
+    rms_scaling: bool = False,
+) -> Value:
+    if rms_scaling:
+        raise UnsupportedError("it has rms_scaling", "Use keras.ops.rms_normalization.")
+    axes = axes_of(x, axis)
+    y = standardize(b, x, axes, 1e-7 if epsilon is None else epsilon)
+    y = y if gamma is None else y * along(b, tensor(b, gamma, x.dtype), x, axes)
+    return y if beta is None else y + along(b, tensor(b, beta, x.dtype), x, axes)
+
+
 def _one_hot(
     b: Builder, x: Value, num_classes: int, axis: int = -1, dtype: Any = None, sparse: bool = False
 ) -> Value:
@@ -220,6 +238,9 @@ _OPS: dict[str, Callable[..., Any]] = {
     "Norm": lambda b, x, ord=None, **how: maths.norm(b, x, ord, **how),
     "Normalize": _normalize,
     "RMSNorm": _rms_norm,
+    "LayerNorm": _layer_norm,
+    "RGBToGrayscale": grayscale,
+    "Hstack": lambda b, xs: arrays.concatenate(b, xs, min(tensor(b, xs[0]).rank - 1, 1)),
     "Argmax": partial(_place, "ArgMax"),
     "Argmin": partial(_place, "ArgMin"),
     "Cumsum": partial(_running, "Cumsum"),
@@ -281,8 +302,12 @@ def _blocks(b: Builder, op: str, x: Value, block_size: int, data_format: str) ->
     return tf_op(b, op, x, block_size=block_size)
 
 
+def is_known_op(kind: str) -> bool:
+    return kind in _OPS or kind in KERAS_OPS
+
+
 def find_op(node: Layer) -> Recipe | None:
-    if (function := _OPS.get(node.kind)) is None:
+    if not is_known_op(node.kind):
         return None
 
     def build(c: Call, *positional: Any, **named: Any) -> Any:
@@ -295,6 +320,8 @@ def find_op(node: Layer) -> Recipe | None:
             options["dtype"] = c.tracer.computed_as(dtype["config"]["name"])
         if any(isinstance(item, dict) for item in [*positional, *options.values()]):
             raise UnsupportedError("an argument is an object of the user's", EXPORT_INSTEAD)
-        return function(c.b, *positional, **options)
+        if node.kind in KERAS_OPS:
+            return KERAS_OPS[node.kind](c, *positional, **options)
+        return _OPS[node.kind](c.b, *positional, **options)
 
     return Recipe(build, ignores=None)

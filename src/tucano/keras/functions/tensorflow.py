@@ -14,13 +14,14 @@ from tucano.errors import UnsupportedError
 from tucano.ir import DType, Value
 from tucano.keras.calls import EXPORT_INSTEAD, Call
 from tucano.keras.functions import arrays, maths
-from tucano.keras.functions.images import resize
+from tucano.keras.functions.images import grayscale, resize
 from tucano.keras.functions.promotion import common_dtype, integers, promoted, tensor
+from tucano.keras.functions.windows import TF_FUNCTIONS
 from tucano.keras.layers import activations
 from tucano.keras.layers.normalization import l2_normalize
 from tucano.keras.registry import words
 from tucano.ops import Builder
-from tucano.tf.lower.core.operands import as_sizes
+from tucano.tf.lower.core.operands import as_size, as_sizes, product
 from tucano.tf.lower.registry import tf_op, tf_ops
 from tucano.tf.op_defs import find_op_def
 
@@ -53,7 +54,7 @@ _RENAMED = {
 }
 # The functions that do no more than their op, and take its inputs and attributes in its order.
 _PLAIN = words(
-    """abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor broadcast_to
+    """acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor broadcast_to
     ceil complex conj cos cosh cumprod cumsum depth_to_space digamma elu equal erf erfc exp
     expm1 floor greater greater_equal identity imag is_finite is_inf is_nan left_shift less
     less_equal lgamma log logical_and logical_not logical_or maximum minimum not_equal pow
@@ -90,6 +91,13 @@ def _as_op(op: str, b: Builder, *positional: Any, **named: Any) -> list[Value]:
 
 def _reduce(op: str, b: Builder, x: Any, axis: Any = None, keepdims: Any = False) -> Value:
     return maths.reduce(b, op, tensor(b, x), axis, keepdims)
+
+
+def _abs(b: Builder, x: Value) -> Value:
+    if not x.dtype.is_complex:
+        return tf_op(b, "Abs", x)
+    part = DType.FLOAT32 if x.dtype is DType.COMPLEX64 else DType.FLOAT64
+    return tf_op(b, "ComplexAbs", x, Tout=part)
 
 
 def _divide(b: Builder, x: Any, y: Any) -> Value:
@@ -193,6 +201,14 @@ def _softmax(op: str, b: Builder, x: Value, axis: int | None = None) -> Value:
     return activations.softmax(b, x, -1 if axis is None else axis, op)
 
 
+def _sequence_mask(b: Builder, lengths: Value, maxlen: Any = None, dtype: Any = None) -> Value:
+    lengths = integers(b, lengths)
+    longest = (
+        b.maximum(maths.reduce(b, "Max", lengths), 0) if maxlen is None else integers(b, maxlen)
+    )
+    return b.cast(b.range(as_size(b, longest)) < lengths[..., None], dtype or DType.BOOL)
+
+
 def _silu(b: Builder, x: Value, beta: float = 1.0) -> Value:
     return x * b.sigmoid(x if beta == 1 else x * beta)
 
@@ -203,6 +219,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "reduce_std": maths.deviation,
     "reduce_logsumexp": maths.logsumexp,
     "moments": lambda b, x, axes, shift=None, keepdims=False: maths.moments(b, x, axes, keepdims),
+    "abs": _abs,
     "norm": _norm,
     "l2_normalize": _l2_normalize,
     "truediv": _divide,
@@ -265,6 +282,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "zeros_like": partial(_like, 0),
     "ones_like": partial(_like, 1),
     "resize": _resize,
+    "rgb_to_grayscale": grayscale,
+    "flip_left_right": lambda b, x: b.reverse(x, x.rank - 2),
+    "flip_up_down": lambda b, x: b.reverse(x, x.rank - 3),
+    "batch_flatten": lambda b, x: b.reshape(x, [b.dim(x, 0), product(b.dims(x)[1:])]),
+    "sequence_mask": _sequence_mask,
 }
 # These compute something else in `tf.compat.v1`, or in a module with a function of the same name.
 _OTHER_MEANINGS = re.compile(
@@ -283,6 +305,8 @@ def call_function(c: Call, path: str, positional: Sequence[Any], named: Mapping[
     if not _OTHER_MEANINGS.search(path):
         if name in _FUNCTIONS:
             return _FUNCTIONS[name](c.b, *positional, **options)
+        if name in TF_FUNCTIONS and ".backend." not in path:
+            return TF_FUNCTIONS[name](c, *positional, **options)
         if name in _RENAMED or name in _PLAIN:
             op = _RENAMED.get(name) or name.title().replace("_", "")
             return _as_op(op, c.b, *positional, **options)

@@ -168,7 +168,7 @@ def named_activation(c: Call, inputs: Value, *, activation: Any) -> Value:
     return c.activate(inputs, activation)
 
 
-@layer("ReLU", keeps_mask=True)
+@layer("ReLU")
 def relu_layer(
     c: Call,
     inputs: Value,
@@ -176,9 +176,12 @@ def relu_layer(
     max_value: float | None,
     negative_slope: float = 0.0,
     threshold: float = 0.0,
-) -> Value:
+) -> Masked:
+    mask = c.mask("inputs") if c.version >= (2, 4) or c.tracer.standalone else None
+    if mask and c.version == (2, 4):
+        c.b.note("warning", "the mask passes through this ReLU; TensorFlow 2.3 dropped it here")
     limit = None if max_value is None else float(max_value)
-    return relu(c.b, inputs, float(negative_slope), limit, float(threshold))
+    return Masked(relu(c.b, inputs, float(negative_slope), limit, float(threshold)), mask)
 
 
 @layer("LeakyReLU", keeps_mask=True)
@@ -205,7 +208,9 @@ def prelu(c: Call, inputs: Value) -> Value:
 
 @layer("Softmax", keeps_mask=True, ignores=["robust_masking"])
 def softmax_layer(c: Call, inputs: Value, mask: Value | None = None, *, axis: Any) -> Value:
-    return masked_softmax(c, inputs, mask or c.mask("inputs"), axis, c.version >= (3, 10))
+    if c.version >= (2, 5):  # before, it only passed a mask on
+        mask = mask or c.mask("inputs")
+    return masked_softmax(c, inputs, mask, axis, c.version >= (3, 10))
 
 
 def masked_softmax(c: Call, x: Value, mask: Value | None, axis: Any, zeroes: bool) -> Value:

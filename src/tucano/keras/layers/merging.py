@@ -27,8 +27,14 @@ def _aligned(c: Call, inputs: Sequence[Value]) -> list[Value]:
     return [c.b.expand_dims(x, *[1] * (rank - x.rank)) if x.rank else x for x in values]
 
 
-def _merged(c: Call, y: Value) -> Masked:
+def _arriving(c: Call) -> list[Value | None]:
+    """The first releases of Keras 3 lose the masks of tensors in a list."""
     masks = c.masks("inputs")
+    return [None] * len(masks) if c.keras_3 and c.version < _UNITES_MASKS else masks
+
+
+def _merged(c: Call, y: Value) -> Masked:
+    masks = _arriving(c)
     present = [mask for mask in masks if mask]
     if not present or (c.version >= _UNITES_MASKS and len(present) < len(masks)):
         return Masked(y)
@@ -77,12 +83,13 @@ def multiply(c: Call, inputs: list[Value]) -> Masked:
 
 @layer("Maximum", "Minimum")
 def extreme(c: Call, inputs: list[Value]) -> Masked:
-    return _merged(c, _skipping(c, inputs, lambda x, y: c.b.binary(c.layer.kind.upper(), x, y))[0])
+    combine = c.b.minimum if c.layer.kind == "Minimum" else c.b.maximum
+    return _merged(c, _skipping(c, inputs, combine)[0])
 
 
 @layer("Concatenate")
 def concatenate(c: Call, inputs: list[Value] | Value, *, axis: int) -> Masked:
-    b, masks = c.b, c.masks("inputs")
+    b, masks = c.b, _arriving(c)
     values = promoted(b, *inputs) if isinstance(inputs, list) else [inputs]
     axis = normalize_axis(axis, values[0].rank)
     y = b.concat(values, axis)

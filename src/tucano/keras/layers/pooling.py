@@ -24,9 +24,21 @@ def pool(
     padding: str,
     data_format: str | None = None,
 ) -> Value:
+    op = "MaxPool" if "Max" in c.layer.kind else "AvgPool"
+    return pooled(c, op, inputs, pool_size, strides, padding, data_format)
+
+
+def pooled(
+    c: Call,
+    op: str,
+    inputs: Value,
+    pool_size: int | Sequence[int],
+    strides: int | Sequence[int] | None,
+    padding: str,
+    data_format: str | None,
+) -> Value:
     rank = inputs.rank - 2
-    op = ("MaxPool" if "Max" in c.layer.kind else "AvgPool") + "3D" * (rank == 3)
-    build = partial(tf_op, c.b, op, padding=padding_of(c, padding))
+    build = partial(tf_op, c.b, op + "3D" * (rank == 3), padding=padding_of(c, padding))
     steps = {"ksize": per_axis(pool_size, rank), "strides": per_axis(strides or pool_size, rank)}
     return with_channels_last(c.b, inputs, data_format, lambda x: slide(c.b, x, build, **steps))
 

@@ -102,11 +102,11 @@ def center_crop(
     return with_channels_last(c.b, c.real(inputs), data_format, build)
 
 
-@layer("RandomCrop", slots=None, ignores=None, trains_differently=True)
+@layer("RandomCrop", slots=None, ignores=None, augments=True)
 def random_crop(
     c: Call, inputs: Value, *, height: int, width: int, data_format: str | None = None
 ) -> Value:
-    if c.version < (2, 7) or c.keras_3:
+    if c.version < (2, 7) or c.version >= (3, 4):
         sizes = inputs.shape[-2:] if data_format == "channels_first" else inputs.shape[-3:-1]
         if sizes != (height, width):
             cause = "what a RandomCrop of this Keras does at inference differs among releases"
@@ -118,13 +118,13 @@ def random_crop(
     )
 
 
-@layer(*_AUGMENTATIONS, slots=None, ignores=None, trains_differently=True)
+@layer(*_AUGMENTATIONS, slots=None, ignores=None, augments=True)
 def augmentation(c: Call, inputs: Value) -> Value:
     return c.real(inputs)
 
 
-def _encoded(c: Call, ids: Value, count: int, output_mode: str) -> Value:
-    b, dtype = c.b, dtype_named(policy_of(c.layer).removeprefix("mixed_"))
+def encoded(c: Call, ids: Value, count: int, output_mode: str, dtype: DType | None = None) -> Value:
+    b, dtype = c.b, dtype or dtype_named(policy_of(c.layer).removeprefix("mixed_"))
     if output_mode == "one_hot" and ids.rank > 1 and ids.shape[-1] == 1:
         ids = b.squeeze(ids, -1)
     dtype = DType.FLOAT32 if dtype.is_float or not c.keras_3 else dtype
@@ -134,7 +134,7 @@ def _encoded(c: Call, ids: Value, count: int, output_mode: str) -> Value:
 
 @layer("CategoryEncoding")
 def category_encoding(c: Call, inputs: Value, *, num_tokens: int, output_mode: str) -> Value:
-    return _encoded(c, c.b.cast(inputs, DType.INT32), num_tokens, output_mode)
+    return encoded(c, c.b.cast(inputs, DType.INT32), num_tokens, output_mode)
 
 
 @layer("Discretization", slots=None, ignores=["num_bins", "epsilon", "output_dtype"])
@@ -146,4 +146,4 @@ def discretization(
     bins = tf_op(c.b, "Bucketize", inputs, boundaries=[float(x) for x in bin_boundaries])
     if output_mode == "int":
         return bins if c.keras_3 and policy_of(c.layer) != "int64" else c.b.cast(bins, DType.INT64)
-    return _encoded(c, bins, len(bin_boundaries) + 1, output_mode)
+    return encoded(c, bins, len(bin_boundaries) + 1, output_mode)

@@ -75,7 +75,9 @@ def _run(
         cell = make_cudnn_cell(c)
     else:
         cell = cell_of_layer(c) if c.layer.kind == "RNN" else make_cell(c, "cell/")
-    zeroes = whole if paired else bool(config.get("zero_output_for_mask"))
+    zeroes = (
+        whole and not c.tracer.standalone if paired else bool(config.get("zero_output_for_mask"))
+    )
     y, *last = scan(c, cell, x, states, mask, zeroes_masked=zeroes, in_place=paired)
     if is_first:
         y, last = b.move_axis(y, -1, 1 + whole), [b.move_axis(state, -1, 1) for state in last]
@@ -163,7 +165,7 @@ def time_distributed(c: Call, inputs: Any, mask: Any = None) -> list[Masked]:
             Masked(_unmerged(b, y.value, steps), y.mask and _unmerged(b, y.mask, steps))
             for y in made
         ]
-    if c.keras_3:
+    if c.keras_3 or c.version < (2, 2):
         return [Masked(y.value, mask if c.version < _ENDS_MASKS else None) for y in results]
     of_steps = mask and (b.any(mask, range(2, mask.rank)) if mask.rank > 2 else mask)
     return [Masked(y.value, y.mask or of_steps) for y in results]

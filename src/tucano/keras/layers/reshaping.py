@@ -14,6 +14,7 @@ from tucano.keras.functions.images import resize
 from tucano.keras.layers.windows import per_axis, with_channels_last
 from tucano.keras.registry import in_ranks, layer
 from tucano.tf.lower.core.operands import product
+from tucano.tf.lower.registry import tf_op
 
 
 @layer("Flatten")
@@ -70,13 +71,16 @@ def upsample(
     interpolation: str = "nearest",
 ) -> Value:
     b, factors = c.b, per_axis(size, inputs.rank - 2)
-    if interpolation != "nearest" and c.version < (2, 4):
-        message = "pixel centres are at halves; on TensorFlow before 2.1 they were at the corners"
+    from_corners = interpolation == "bilinear" and c.tracer.standalone
+    if interpolation != "nearest" and c.version < (2, 3) and not from_corners:
+        message = "pixel centres are at halves; on TensorFlow 1 they may have been at the corners"
         b.note("warning", message)
 
     def build(x: Value) -> Value:
         if x.rank == 4:
             sizes = [b.dim(x, axis) * factor for axis, factor in enumerate(factors, 1)]
+            if from_corners:
+                return tf_op(b, "ResizeBilinear", x, b.vector(sizes))
             return resize(b, x, sizes, interpolation)
         for axis, factor in enumerate(factors, 1):
             x = repeat(b, x, factor, axis)

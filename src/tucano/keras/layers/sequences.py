@@ -37,6 +37,8 @@ def scan(
     zeroes_masked = zeroes_masked and not zeroes_later
     # A masked step repeats the output before it, which is the state unless that began elsewhere.
     repeats_output = mask is not None and (not whole if zeroes_masked else bool(states))
+    if c.tracer.standalone and c.version < (2, 3) and not config.get("unroll"):
+        repeats_output = False  # it gives the state, wherever that began
     blanks = [b.fill([batch, *shape], 0, c.dtype) for shape in cell.shapes]
     states = [c.real(state) for state in states] or blanks
     if len(states) != len(blanks):
