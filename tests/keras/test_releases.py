@@ -136,3 +136,10 @@ def test_the_merge_layer_of_keras_2_0(mode, kind, tmp_path):
 
     data = with_config(written_by("2.0.8", model, tmp_path), as_then)
     assert_close(outputs(data, *arrays), predict(model, arrays))
+
+
+def test_the_states_of_an_old_stack_of_cells_are_refused(tmp_path):
+    L = tf_keras.layers
+    model = build(tf_keras, L.RNN([L.GRUCell(2), L.GRUCell(2)], return_state=True), (1, 3, 2))
+    with pytest.raises(tucano.UnsupportedError, match="states of stacked cells"):
+        tucano.convert(written_by("2.2.2", model, tmp_path))

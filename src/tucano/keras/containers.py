@@ -31,6 +31,8 @@ class Saved(NamedTuple):
     legacy: bool
     # Whether a Keras 2 wrote it that was not yet, or only just, a part of TensorFlow.
     standalone: bool = False
+    # Whether the states of stacked cells may come in the opposite order, as before 2.2.3.
+    reverses_stacks: bool = False
     # The path and the text of each that is among the assets.
     vocabularies: Sequence[tuple[str, str]] = ()
 
@@ -74,7 +76,10 @@ def _legacy(file: Hdf5) -> Saved:
     )
     release = _version(version)
     standalone = release < ((2, 2) if version.endswith("-tf") else (2, 4))
-    return Saved(_json(config), release, backend, file, legacy=True, standalone=standalone)
+    saved = Saved(_json(config), release, backend, file, legacy=True, standalone=standalone)
+    return saved._replace(
+        reverses_stacks=release < (2, 2) or version in ("2.2.0", "2.2.1", "2.2.2")
+    )
 
 
 def _folder(path: Path, stack: ExitStack) -> Saved:

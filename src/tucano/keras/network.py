@@ -61,6 +61,7 @@ class Tracer:
         self.version = saved.version
         self.backend = saved.backend
         self.standalone = saved.standalone
+        self.reverses_stacks = saved.reverses_stacks
         # Whether the inputs have the shapes that they were saved with, or narrower ones.
         self.sizes_hold = True
         self.mixed_precision = False

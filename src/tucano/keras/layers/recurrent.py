@@ -75,6 +75,9 @@ def _run(
         cell = make_cudnn_cell(c)
     else:
         cell = cell_of_layer(c) if c.layer.kind == "RNN" else make_cell(c, "cell/")
+    if c.tracer.reverses_stacks and cell.output and (states or config.get("return_state")):
+        cause = "Keras before 2.2.3 ordered the states of stacked cells differently"
+        raise UnsupportedError(cause, EXPORT_INSTEAD)
     zeroes = (
         whole and not c.tracer.standalone if paired else bool(config.get("zero_output_for_mask"))
     )
