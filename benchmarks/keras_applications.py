@@ -36,7 +36,7 @@ MODELS = {
 }
 
 
-def seeded(name, images):
+def seeded(name):
     """With the statistics of real activations in its batch norms, so that no signal dies."""
     K = MODELS[name]
     K.utils.set_random_seed(0)
@@ -53,7 +53,8 @@ def seeded(name, images):
 
 
 def images(model):
-    return np.random.default_rng(1).uniform(0, 255, (4, *model.input_shape[1:])).astype("float32")
+    shape = [size or 224 for size in model.input_shape[1:]]
+    return np.random.default_rng(1).uniform(0, 255, (4, *shape)).astype("float32")
 
 
 def main(script, work, *names):
@@ -61,7 +62,7 @@ def main(script, work, *names):
     Path(work).mkdir(exist_ok=True)
     holds = True
     for name in names or MODELS:
-        model, suffix = seeded(name, images), ".keras" if MODELS[name] is keras else ".h5"
+        model, suffix = seeded(name), ".keras" if MODELS[name] is keras else ".h5"
         source, ours, theirs = (Path(work, name + s) for s in (suffix, ".tflite", "-tf.tflite"))
         model.save(str(source))
         x = images(model)[:1]

@@ -58,14 +58,18 @@ class While(Op, builtin="WHILE", options="WhileOptions"):
         body = self.body_subgraph
         if not len(self.inputs) == len(body.inputs) == len(body.outputs):
             raise InvalidModelError("a loop and its body differ in their number of values")
-        return [
-            x.type if _same_shape(before, after) else x.type.widened(before.type.refreshed())
-            for x, before, after in zip(self.xs, body.inputs, body.outputs, strict=True)
-        ]
+        return list(map(_after_loop, self.xs, body.inputs, body.outputs))
 
 
-def _same_shape(before: Value, after: Value) -> bool:
-    return before is after or (before.type.shape is not None and before.type == after.type)
+def _after_loop(x: Value, before: Value, after: Value) -> TensorType:
+    """A size that no iteration changes is still that of the first value."""
+    if before is after or (before.type.shape is not None and before.type == after.type):
+        return x.type
+    wide = x.type.widened(before.type.refreshed())
+    if wide.shape is None or after.type.shape is None or after.rank != x.rank:
+        return wide
+    sizes = zip(x.shape, before.shape, after.shape, wide.shape, strict=True)
+    return wide.with_shape(first if old == new else other for first, old, new, other in sizes)
 
 
 class CallOnce(Op, builtin="CALL_ONCE", options="CallOnceOptions"):
