@@ -17,7 +17,7 @@ from tests.support.keras import (
     saved,
     seed_weights,
 )
-from tests.support.lite import interpreter
+from tests.support.lite import interpreter, invoke
 from tucano import raw_ops
 
 X = random_array((2, 4))
@@ -245,3 +245,11 @@ def test_keras_is_the_reference_unless_it_would_run_code(chain, tmp_path):
     assert "Keras" in str(tucano.convert(saved(model, tmp_path), verify=True).verification)
     cut = tucano.convert(chain[1], inputs={"double": [2, 4]}, outputs=["hidden"], verify=True)
     assert "evaluator" in str(cut.verification)
+
+
+def test_state_survives_a_graph_def(tmp_path):
+    model = build(keras, keras.layers.GRU(3, stateful=True), (2, 5, 4))
+    tucano.convert(saved(model, tmp_path), tmp_path / "graph.pb")
+    lite, x = interpreter(tucano.convert(tmp_path / "graph.pb").data), random_array((2, 5, 4))
+    for _ in range(2):
+        assert_close(invoke(lite, [x]), predict(model, [x]))

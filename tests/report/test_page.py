@@ -29,7 +29,7 @@ const transform = () => $("#scene").getAttribute("transform");
 """
 
 
-def observe(page, script):
+def observe(page, script, *more_flags):
     probe = f"""<script>{{ {PRELUDE} let seen;
         try {{ seen = (() => {{ {script} }})(); }} catch (error) {{ seen = error.stack; }}
         document.body.replaceChildren("SEEN" + JSON.stringify(seen) + "SEEN"); }}</script>"""
@@ -42,7 +42,7 @@ def observe(page, script):
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")
     dom = subprocess.run(
-        [CHROMIUM, *flags, page.as_uri()], capture_output=True, text=True, timeout=200
+        [CHROMIUM, *flags, *more_flags, page.as_uri()], capture_output=True, text=True, timeout=200
     ).stdout
     return json.loads(html.unescape(re.search("SEEN(.*)SEEN", dom)[1]))
 
@@ -98,5 +98,8 @@ def test_two_thousand_ops_are_laid_out_and_found(tmp_path):
     seen = observe(page, """type("block650/");
         const box = $(".selected").getBoundingClientRect();
         const frame = $("#canvas").getBoundingClientRect();
-        return [count(".node"), box.top > frame.top && box.bottom < frame.bottom];""")  # fmt: skip
-    assert seen == [2102, True]
+        const shown = [...$("#part").options].map((_, i) => (showPart(parts[i]), count(".node")));
+        return [shown, box.top > frame.top && box.bottom < frame.bottom];""",
+        "--js-flags=--jitless")  # fmt: skip
+    # Code that is not compiled yet takes the most stack.
+    assert seen == [[1000, 1000, 102], True]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.files import require_inside
 from tucano.keras.hdf5 import MOST_COMPRESSED, SAVE_AGAIN, Hdf5, reading
 
 _WEIGHTS = "model.weights.h5"
@@ -87,6 +88,7 @@ def _folder(path: Path, stack: ExitStack) -> Saved:
         path / name for name in ("config.json", "metadata.json", _WEIGHTS)
     ]
     for file in files:
+        require_inside(file, config)
         if not file.is_file():
             raise InvalidModelError(f"{file.name} is missing", SAVE_AGAIN)
     store = stack.enter_context(closing(Hdf5(weights, (weights, 0))))

@@ -1,5 +1,5 @@
-// Layout time grows faster than the graph, so a longer one is shown in parts.
-const PART_SIZE = 2500;
+// The layout recurses along chains, and would overflow the stack, so a longer graph is shown in parts.
+const PART_SIZE = 1000;
 const NODE_HEIGHT = 36;
 // An edge that spans more nodes than this is drawn as a curve, without room being made for it.
 const LONGEST_ROUTED = 60;

@@ -85,7 +85,9 @@ def _initialize(top: Emitter, resources: Resources) -> Iterator[str]:
         if tensors:
             handle = top.shared(resource)
             contents = [top.constant(f"{handle.port[0]}/initial", tensor) for tensor in tensors]
-            name = top.names.fresh(f"{handle.port[0]}/init")
+            # Readers know a variable's initializer by the name that TensorFlow gives it.
+            role = "init" if isinstance(resource, Table) else "Assign"
+            name = top.names.fresh(f"{handle.port[0]}/{role}")
             top.add(name, op, [handle, *contents], [])
             yield name
 
