@@ -2,6 +2,6 @@
 
 import sys
 
-from tucano.cli import main
+from tucano.cli import run_program
 
-sys.exit(main())
+sys.exit(run_program())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -10,6 +11,14 @@ from tucano.errors import TucanoError, printable
 
 _UPSTREAM_COMMANDS = ("tflite_convert", "toco")
 _INTERRUPTED = 130
+
+
+def run_program() -> int:
+    """`main` as a process of its own, which need not collect a graph just before it ends."""
+    gc.disable()
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
