@@ -91,11 +91,12 @@ def prepare_tflite(
         stages.run("expand", expand_weights)
     if optimizing:
         stages.run("optimize", optimizer)
-    if stages.run("legalize", partial(legalizer, final=False)) and optimizing:
+    changed = stages.run("legalize", partial(legalizer, final=False))
+    if changed and optimizing:
         stages.run("optimize", optimizer)
     if quantizer is not None:
         stages.run("quantize", quantizer)
-    stages.run("legalize", legalizer)
+    stages.run("legalize", partial(legalizer, settled=not changed and quantizer is None))
 
 
 def _allowed_ops(target: Target) -> Callable[[type[Op]], bool]:

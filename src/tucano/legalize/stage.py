@@ -29,17 +29,21 @@ def legalize(
     final: bool = True,
     from_tflite: bool = False,
     guarded: bool = False,
+    settled: bool = False,
 ) -> bool:
     """Rewrite what the target cannot run, and refuse what is left. Returns whether it changed.
 
     Unless `final`, FakeQuant ops stay for the quantizer, and nothing is done that the optimizer
     would undo. A model `from_tflite` has the kernels' semantics already: what runs in it stays.
     If it was `guarded` by deferred shape checks, which the optimizer removes, it gets them again.
+    It is `settled` if it is as a run that was not final has found and left it.
     """
     run = _Legalization(model, target, from_tflite)
-    changed = run.rewrite(final)
-    if found := run.unsupported():
-        raise refusal(found)
+    changed = run.try_last_steps() if settled else False
+    if changed or not settled:
+        changed |= run.rewrite(final)
+        if found := run.unsupported():
+            raise refusal(found)
     if final and (guarded or not from_tflite):
         changed |= defer_shape_checks(model)
     if final and not from_tflite and (not run.targets or run.targets.has_op(target, Bitcast)):
@@ -83,13 +87,20 @@ class _Legalization:
     def __init__(self, model: Model, target: Target, from_tflite: bool) -> None:
         self._model, self._target, self._from_tflite = model, target, from_tflite
         self._refused: dict[Op, str] = {}
+        self._spared = False
         self.targets = import_module("tucano.legalize.targets") if target.runtime else None
+
+    def try_last_steps(self) -> bool:
+        """Whether what only a final run does finds anything to change, or to refuse."""
+        self._spared = True
+        changed = not self._from_tflite and add_spare_rows(self._model)
+        return self._apply(self._last_rules()) or changed or bool(self._refused)
 
     def rewrite(self, final: bool) -> bool:
         changed = bool(self.targets and self.targets.prepare(self._model, self._target))
         if not self._from_tflite:
             settle_input_ranks(self._model)
-            changed |= final and add_spare_rows(self._model)
+            changed |= final and not self._spared and add_spare_rows(self._model)
         changed |= self._change_number_types()
         # The rules may build ops that lack a type which the op they replace had.
         while self._apply(self._rules(final)):
@@ -130,14 +141,16 @@ class _Legalization:
         rules += [*faults.ALWAYS, *special.RULES, reshape_blocks]
         rules += [dtypes.replace_cast, dtypes.replace_lacking_type]
         rules.append(rank_rule(self._target, self._from_tflite))
-        if final and from_tensorflow:
+        return rules + self._last_rules() if final else rules
+
+    def _last_rules(self) -> list[Rule]:
+        rules = []
+        if not self._from_tflite:
             rules += [fake_quant.fold_fake_quant, faults.propagate_nan]
             if self._target.runtime != "micro":
                 rules.append(faults.keep_infinity_at_zero)
-        if final:
-            lacks = self.targets and not self.targets.has_op(self._target, FakeQuant)
-            rules.append(fake_quant.spell_out_fake_quant if lacks else fake_quant.spell_out_ranges)
-        return rules
+        lacks = self.targets and not self.targets.has_op(self._target, FakeQuant)
+        return [*rules, fake_quant.spell_out_fake_quant if lacks else fake_quant.spell_out_ranges]
 
     def _apply(self, rules: list[Rule]) -> bool:
         return apply_rules(self._model, [self._collecting(rule) for rule in rules])

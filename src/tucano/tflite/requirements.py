@@ -170,11 +170,15 @@ def _features_of(cls: type) -> list[_Feature]:
     return [feature for feature in _FEATURES if issubclass(cls, feature.classes)]
 
 
+@cache
+def _of_version(name: str, version: int) -> Requirement:
+    return Requirement(first_release(name, version) or RECENT, f"{name} version {version}")
+
+
 def requirements(op: Op) -> Iterator[Requirement]:
     if (name := builtin_name(op)) is None:
         return
-    version = op.version()
-    yield Requirement(first_release(name, version) or RECENT, f"{name} version {version}")
+    yield _of_version(name, op.version())
     cls: type = type(op)
     for feature in _features_of(cls):
         if feature.in_use(op):

@@ -6,6 +6,7 @@ from tucano import ops
 from tucano.ir import Effect, Graph, Note, Op, Value
 from tucano.ops import Builder
 from tucano.transforms.loops.cells import OPEN_BATCH, Kernels, Step, fuse, match_step, same_cell
+from tucano.transforms.loops.forms import pieces
 from tucano.transforms.loops.replay import needs
 from tucano.transforms.loops.rows import Row, Steps, row_of
 
@@ -51,8 +52,14 @@ def _chains(graph: Graph) -> list[_Chain]:
     return [chain for chain in chains if len(chain.steps) > 1]
 
 
+def _may_mix_sources(dense: ops.FullyConnected) -> bool:
+    """A cell adds the products of its input and its state, or multiplies the two side by side."""
+    is_alone = all(isinstance(user, ops.Tanh | ops.Logistic) for user, _ in dense.output.uses)
+    return not is_alone or len(pieces(dense.x)) > 1
+
+
 def fuse_unrolled_layers(graph: Graph, notes: list[Note], kernels: Kernels) -> bool:
-    if not any(type(op) is ops.FullyConnected for op in graph):
+    if not any(type(op) is ops.FullyConnected and _may_mix_sources(op) for op in graph):
         return False
     replaced: dict[Value, Value] = {}
     for chain in _chains(graph):
