@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -14,6 +15,11 @@ MODEL = DIGITS / "saved_model"
 
 def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def command(*arguments, **options):
+    line = [sys.executable, "-B", "-m", "tucano", *arguments]
+    return subprocess.run(line, stderr=subprocess.PIPE, text=True, **options)
 
 
 @pytest.fixture
@@ -67,11 +73,34 @@ def test_a_source_that_cannot_be_read_is_not_blamed_on_the_output(tmp_path, monk
 def test_a_write_that_really_runs_out_of_room(folder, target):
     resource = pytest.importorskip("resource")
     before = contents(folder)
-    done = subprocess.run(
-        [sys.executable, "-B", "-m", "tucano", "convert", MODEL, "-o", target],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000)),
-        capture_output=True,
-        text=True,
-    )
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (9000, 9000))
+    done = command("convert", MODEL, "-o", target, preexec_fn=limit)
     assert (done.returncode, f"{target}: cannot be written" in done.stderr) == (1, True)
     assert contents(folder) == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="a child's files are not closed this way")
+def test_a_conversion_needs_no_standard_output(tmp_path):
+    done = command("convert", MODEL, "-o", tmp_path / "a.tflite", preexec_fn=lambda: os.close(1))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (tmp_path / "a.tflite").exists()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no device that is full")
+def test_a_full_standard_output_is_not_called_a_bug():
+    with open("/dev/full", "w") as full:
+        done = command("inspect", MODEL, stdout=full)
+    assert done.returncode
+    assert "No space left" in done.stderr
+    assert "bug" not in done.stderr
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (source := tmp_path / "a.pbtxt").write_text(
+        'node { name: "é" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }'
+        'node { name: "y" op: "Relu" input: "é" attr { key: "T" value { type: DT_FLOAT } } }',
+        encoding="utf-8",
+    )
+    ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    done = command("inspect", source, stdout=subprocess.PIPE, env=ascii_only)
+    assert (done.returncode, "\\xe9" in done.stdout) == (0, True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import sys
 from collections.abc import Sequence
 
@@ -16,6 +17,8 @@ _INTERRUPTED = 130
 def run_program() -> int:
     """`main` as a process of its own, which need not collect a graph just before it ends."""
     gc.disable()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model's names may be in any script
     status = main()
     gc.freeze()
     return status
@@ -40,6 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"tucano: {error}", file=sys.stderr)
     except BrokenPipeError:
         return 1
+    except OSError as error:
+        if "--debug" in arguments:
+            raise
+        print(f"tucano: {printable(str(error))}", file=sys.stderr)
     except Exception as error:
         if "--debug" in arguments:
             raise

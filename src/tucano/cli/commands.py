@@ -17,9 +17,7 @@ _MOST_TENSORS = 12
 
 
 def _print(lines: Iterable[object]) -> None:
-    text = "\n".join(printable(str(line)) for line in lines)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print("\n".join(printable(str(line)) for line in lines))
 
 
 def _interface(info: ModelInfo, most: int | None = None) -> list[str]:
