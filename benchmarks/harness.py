@@ -40,6 +40,10 @@ class Case:
             self.inputs = [data[f"in{i}"] for i in range(len(self.spec["inputs"]))]
 
     @property
+    def named_inputs(self):
+        return dict(zip((x["name"] for x in self.spec["inputs"]), self.inputs, strict=True))
+
+    @property
     def flags(self):
         if self.spec["kind"] == "saved_model":
             return ["--signature", self.spec["signature"]]
@@ -97,7 +101,7 @@ def ordered(lite, named):
     if len(named) == 1:
         return list(named.values())
     names = [detail["name"] for detail in lite.get_input_details()]
-    return [next(x for key, x in named.items() if key in name) for name in names]
+    return [named[max((key for key in named if key in name), key=len)] for name in names]
 
 
 def _timed(function):

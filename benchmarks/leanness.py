@@ -1,6 +1,6 @@
-"""Operators and bytes of the cases that TensorFlow's converter gets right, beside its results.
+"""Operators, bytes and latency beside TensorFlow's converter, on the cases that it gets right.
 
-python -m benchmarks.leanness CASES
+python -m benchmarks.leanness INCUMBENT.py CASES
 """
 
 import sys
@@ -11,19 +11,28 @@ from benchmarks import harness
 from benchmarks.harness import TUCANO, geometric_mean, print_header, print_row
 
 
-def main(folder):
-    print_header("model", "operators", "TensorFlow's", "size ratio")
-    ratios = []
+def compare(case, rival, work):
+    """Prints a row, and returns the ratios of operators, bytes and latency."""
+    paths = work / "ours.tflite", work / "theirs.tflite"
+    for converter, path in zip((TUCANO, rival), paths, strict=True):
+        assert harness.convert(converter, case.model, path, case.flags), case.name
+    ours, theirs = map(harness.operators, paths)
+    size = paths[0].stat().st_size / paths[1].stat().st_size
+    latency = harness.latencies(paths, case.named_inputs)
+    slowdown = latency[0] / latency[1]
+    print_row(
+        case.name, f"{ours} / {theirs}", f"{size:.3f}", f"{latency[0]:.3f}", f"{slowdown:.2f}"
+    )
+    return ours / theirs, size, slowdown
+
+
+def main(incumbent, folder):
+    chosen = [case for case in harness.cases(folder) if case.spec["baseline"].get("matches")]
+    print_header("model", "operators", "size ratio", "latency, ms", "latency ratio")
     with tempfile.TemporaryDirectory() as work:
-        target = Path(work, "model.tflite")
-        for case in harness.cases(folder):
-            if (baseline := case.spec["baseline"]).get("matches"):
-                harness.convert(TUCANO, case.model, target, case.flags)
-                count, size = harness.operators(target), target.stat().st_size / baseline["bytes"]
-                ratios.append((count / baseline["operators"], size))
-                print_row(case.name, count, baseline["operators"], f"{size:.3f}")
-    operators, size = map(geometric_mean, zip(*ratios, strict=True))
-    print_row("geometric mean of the ratios", f"{operators:.2f}", 1, f"{size:.3f}")
+        rows = [compare(case, harness.incumbent(incumbent), Path(work)) for case in chosen]
+    operators, size, latency = map(geometric_mean, zip(*rows, strict=True))
+    print_row("geometric mean", f"{operators:.2f}", f"{size:.3f}", "", f"{latency:.2f}")
 
 
 if __name__ == "__main__":

@@ -21,8 +21,7 @@ def compare(case, rival, work):
             case.name, f"{ours.seconds:.2f} / over 300", "", f"{ours.megabytes:.0f}", *[""] * 4
         )
         return None
-    named = dict(zip((x["name"] for x in case.spec["inputs"]), case.inputs, strict=True))
-    latency = harness.latencies(paths, named)
+    latency = harness.latencies(paths, case.named_inputs)
     ratios = theirs.seconds / ours.seconds, theirs.megabytes / ours.megabytes
     print_row(
         case.name,
