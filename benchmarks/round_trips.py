@@ -66,8 +66,7 @@ def to_graph_def(case, scratch):
         options = {"signatures": [spec["signature"]]}
     tucano.convert(case.model, target, **options)
 
-    pairs = zip(spec["inputs"], case.inputs, strict=True)
-    feeds = {f"{valid_name(x['name'])}:0": array for x, array in pairs}
+    feeds = {f"{valid_name(name)}:0": array for name, array in case.named_inputs.items()}
     fetches = [f"{valid_name(name)}:{port}" for name, port in map(parse_port, outputs)]
     with session(tf.compat.v1.GraphDef.FromString(target.read_bytes())) as runner:
         actual = runner.run(fetches, feeds)

@@ -1,10 +1,10 @@
 """Tiny files that declare huge things, converted under a cap on memory and on processor time."""
 
 import os
-import subprocess
-import sys
 
 import pytest
+
+from tests.support.command import tucano_process
 
 resource = pytest.importorskip("resource")
 
@@ -57,10 +57,9 @@ def capped():
 def test_a_huge_declaration_is_refused_before_it_is_allocated(tmp_path, kind, target):
     graph = X + HUGE[kind] + node("y", "Pow", "x", "big") + " versions { producer: 100 }"
     (tmp_path / "tiny.pbtxt").write_text(graph)
-    done = subprocess.run(
-        [sys.executable, "-m", "tucano", "convert", "tiny.pbtxt", "-o", target, "--output", "y"],
+    done = tucano_process(
+        "convert", "tiny.pbtxt", "-o", target, "--output", "y",
         cwd=tmp_path, preexec_fn=capped, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-        capture_output=True, text=True,
     )  # fmt: skip
     assert done.returncode == 1
     assert done.stderr.startswith("tucano: tiny.pbtxt: node ")

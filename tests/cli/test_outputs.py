@@ -3,23 +3,17 @@
 import os
 import shutil
 import subprocess
-import sys
 from functools import partial
 
 import pytest
 
-from tests.support.command import DIGITS, refusal, succeeds
+from tests.support.command import DIGITS, refusal, succeeds, tucano_process
 
 MODEL = DIGITS / "saved_model"
 
 
 def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-def command(*arguments, **options):
-    line = [sys.executable, "-B", "-m", "tucano", *arguments]
-    return subprocess.run(line, stderr=subprocess.PIPE, text=True, **options)
 
 
 @pytest.fixture
@@ -74,14 +68,16 @@ def test_a_write_that_really_runs_out_of_room(folder, target):
     resource = pytest.importorskip("resource")
     before = contents(folder)
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (9000, 9000))
-    done = command("convert", MODEL, "-o", target, preexec_fn=limit)
+    done = tucano_process("convert", MODEL, "-o", target, preexec_fn=limit)
     assert (done.returncode, f"{target}: cannot be written" in done.stderr) == (1, True)
     assert contents(folder) == before
 
 
 @pytest.mark.skipif(os.name != "posix", reason="a child's files are not closed this way")
 def test_a_conversion_needs_no_standard_output(tmp_path):
-    done = command("convert", MODEL, "-o", tmp_path / "a.tflite", preexec_fn=lambda: os.close(1))
+    done = tucano_process(
+        "convert", MODEL, "-o", tmp_path / "a.tflite", preexec_fn=lambda: os.close(1)
+    )
     assert (done.returncode, done.stderr) == (0, "")
     assert (tmp_path / "a.tflite").exists()
 
@@ -89,7 +85,7 @@ def test_a_conversion_needs_no_standard_output(tmp_path):
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no device that is full")
 def test_a_full_standard_output_is_not_called_a_bug():
     with open("/dev/full", "w") as full:
-        done = command("inspect", MODEL, stdout=full)
+        done = tucano_process("inspect", MODEL, stdout=full)
     assert done.returncode
     assert "No space left" in done.stderr
     assert "bug" not in done.stderr
@@ -102,5 +98,5 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
         encoding="utf-8",
     )
     ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
-    done = command("inspect", source, stdout=subprocess.PIPE, env=ascii_only)
+    done = tucano_process("inspect", source, stdout=subprocess.PIPE, env=ascii_only)
     assert (done.returncode, "\\xe9" in done.stdout) == (0, True)

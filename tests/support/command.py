@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from collections import namedtuple
 from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
@@ -19,6 +21,12 @@ def tucano_command(*words):
         except SystemExit as stop:
             code = stop.code
     return Outcome(code, out.getvalue(), err.getvalue())
+
+
+def tucano_process(*words, **options):
+    """Run the command line as a process of its own, with the options of `subprocess.run`."""
+    line = [sys.executable, "-B", "-m", "tucano", *words]
+    return subprocess.run(line, stderr=subprocess.PIPE, text=True, **options)
 
 
 def succeeds(*words):

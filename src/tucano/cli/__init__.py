@@ -43,18 +43,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"tucano: {error}", file=sys.stderr)
     except BrokenPipeError:
         return 1
-    except OSError as error:
-        if "--debug" in arguments:
-            raise
-        print(f"tucano: {printable(str(error))}", file=sys.stderr)
     except Exception as error:
         if "--debug" in arguments:
             raise
-        print(_internal_error(error), file=sys.stderr)
+        print(_unexpected_error(error), file=sys.stderr)
     return 1
 
 
-def _internal_error(error: Exception) -> str:
+def _unexpected_error(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"tucano: {printable(str(error))}"
     notes = getattr(error, "__notes__", [])  # from the innermost node out to the stage
     place = "".join(f" {note}" for note in dict.fromkeys(notes[-1:] + notes[:1]))
     if isinstance(error, MemoryError):
