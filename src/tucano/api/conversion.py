@@ -56,6 +56,7 @@ def convert(
     keep: Mapping[str, str] | Sequence[str] | None = None,
     optimize: bool = True,
     target_runtime: str | None = None,
+    fuse_recurrent: bool = False,
     allow_custom_ops: bool = False,
     allow_flex_ops: bool = False,
     quantize: str | None = None,
@@ -150,6 +151,7 @@ def convert(
                 runtime,
                 optimizing=optimize,
                 from_tflite=read.format == "tflite",
+                fuse_recurrent=fuse_recurrent or integer_only,  # an integer loop loses accuracy
                 quantizer=quantizer,
                 dump=dump,
             )

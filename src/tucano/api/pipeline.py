@@ -69,13 +69,19 @@ def prepare_tflite(
     *,
     optimizing: bool = True,
     from_tflite: bool = False,
+    fuse_recurrent: bool = False,
     quantizer: Callable[[Model], None] | None = None,
     dump: Path | None = None,
 ) -> None:
     """Leave only what the target's kernels run."""
     target = target or Target()
+    # Only today's LiteRT has CompiledModel, which cannot load a fused layer.
+    fuse_recurrent = fuse_recurrent or target.runtime is not None
     optimizer = partial(
-        optimize, allowed=_allowed_ops(target), lstm_variants=target.runtime != "micro"
+        optimize,
+        allowed=_allowed_ops(target),
+        fuse_recurrent=fuse_recurrent,
+        lstm_variants=target.runtime != "micro",
     )
     guarded = from_tflite and defers_shape_checks(model)
     legalizer = partial(legalize, target=target, from_tflite=from_tflite, guarded=guarded)

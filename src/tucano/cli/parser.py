@@ -91,6 +91,8 @@ def _add_convert(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("the runtime").add_argument
     add("--target-runtime", metavar="RELEASE|micro", help="use only what it has, as in 2.3")
+    add("--fuse-recurrent", action="store_true",
+        help="write an LSTM or RNN as one op, which CompiledModel cannot load; default: a loop")
     add("--keep", action=_Collect, type=values.kept_op, metavar="NAME[=custom|composite]",
         help="keep this OpHint or Composite as one op")
     add("--feedback", action=_Collect, type=values.assignment, metavar="INPUT=OUTPUT",

@@ -56,6 +56,7 @@ def optimize(
     *,
     for_tensorflow: bool = False,
     allowed: Callable[[type[Op]], bool] = lambda kind: True,
+    fuse_recurrent: bool = False,
     lstm_variants: bool = True,
 ) -> None:
     """Make the model leaner in place. `allowed` says which op classes may be created."""
@@ -65,7 +66,7 @@ def optimize(
         exact, rounding = exact + reshapes.LITE_RULES, rounding + dense.LITE_RULES
     rules = [goal.guard(rule, exact=rule in exact) for rule in exact + rounding]
     _simplify(model, goal, rules)
-    kernels = Kernels(allowed(SequenceRnn), allowed(SequenceLstm), lstm_variants)
+    kernels = Kernels(allowed(SequenceRnn), allowed(SequenceLstm), lstm_variants, fuse_recurrent)
     if optimize_loops(model, for_tensorflow, kernels):
         _simplify(model, goal, rules)
 

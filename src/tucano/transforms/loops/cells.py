@@ -52,8 +52,11 @@ class Kernels(NamedTuple):
     lstm: bool = True
     # With peepholes, a projection, or another activation than tanh.
     lstm_variants: bool = True
+    wanted: bool = True
 
     def objection(self, step: Step) -> str | None:
+        if not self.wanted:
+            return "CompiledModel cannot load the fused op; --fuse-recurrent asks for it"
         peepholes = any(gate and gate.scaled for gate in step.gates)
         plain = not (peepholes or step.projection) and step.activation is Activation.TANH
         runs = self.rnn if step.c is None else self.lstm and (plain or self.lstm_variants)
