@@ -6,7 +6,7 @@ import errno
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +14,8 @@ from typing import TypeVar
 from tucano.errors import InvalidModelError, UsageError
 
 T = TypeVar("T")
+
+_RECOGNIZED_BYTES = 1 << 14
 
 
 def require_inside(file: Path, graph_file: Path) -> None:
@@ -25,6 +27,18 @@ def require_inside(file: Path, graph_file: Path) -> None:
     if not any(map(Path(os.path.realpath(file)).is_relative_to, homes)):
         remedy = "Put the file itself in the model's folder."
         raise InvalidModelError("this path leads outside the model", remedy, file=file)
+
+
+def require_generated(path: Path, recognizes: Callable[[str], bool]) -> None:
+    """A file that the user did not name is replaced only if its start shows that we wrote it."""
+    if not os.path.lexists(path):
+        return
+    if path.is_file() and not path.is_symlink():
+        with open(path, encoding="utf-8", errors="replace") as file:
+            if recognizes(file.read(_RECOGNIZED_BYTES)):
+                return
+    cause = "an output would replace this file, which is not as tucano wrote it"
+    raise UsageError(cause, "Choose another name for the output, or remove this file.", file=path)
 
 
 @contextmanager

@@ -10,6 +10,17 @@ import pytest
 from tests.support.command import DIGITS, refusal, succeeds, tucano_process
 
 MODEL = DIGITS / "saved_model"
+MINE = (
+    *("mine.h", "labels.txt", "report.html", "samples/0-read.txt", "model/assets.extra/notes"),
+    *("stray/variables/notes", "keras/keras_metadata.pb"),
+)
+COMPOSITE = """
+import tucano
+
+@tucano.Composite("Twice", inputs=["x: float"], outputs=["y: float"])
+def twice(x):
+    return x + x
+"""
 
 
 def contents(folder):
@@ -24,6 +35,19 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "backup").mkdir()
     (tmp_path / "backup" / "saved_model.pb.zip").write_text("mine")
     succeeds("convert", MODEL, "-o", "a.tflite")
+    shutil.copy(DIGITS / "one.npz", "one.npz")
+    os.mkdir("samples")
+    shutil.copy("one.npz", "samples/first.npz")
+    os.mkdir("model/assets.extra")
+    shutil.copytree(MODEL, "stray")
+    shutil.copytree(MODEL, "keras")
+    for name in MINE:
+        (tmp_path / name).write_text("mine")
+    (tmp_path / "ops.py").write_text(COMPOSITE)
+    os.symlink("a.tflite", "link.tflite")
+    os.symlink("model", "alias")
+    os.symlink("mine.cc", "link.cc")
+    os.link("a.tflite", "hard.html")
     return tmp_path
 
 
@@ -37,6 +61,36 @@ def folder(tmp_path, monkeypatch):
         ("convert a.tflite -o model --dump-ir model/ir", "beside it"),
         ("convert a.tflite -o b.tflite --report a.tflite", "beside it"),
         ("inspect a.tflite --html a.tflite", "beside it"),
+        ("convert a.tflite -o stray", "would also delete 'variables/notes'"),
+        ("convert keras -o keras", "Keras could not load"),
+        ("convert a.tflite -o mine.cc", "mine.h: an output would replace"),
+        ("convert a.tflite -o link.cc", "mine.h: an output would replace"),
+        ("convert a.tflite -o mine --to c_array", "mine.h: an output would replace"),
+        ("convert a.tflite -o b.cc --report b.h", "result is written to this path"),
+        ("convert a.tflite -o ir/0-read.dot --dump-ir ir", "dumped to this path"),
+        ("convert a.tflite -o b.tflite --dump-ir samples", "0-read.txt: an output would replace"),
+        ("convert a.tflite -o a.tflite --to dot", "this is the model"),
+        ("convert a.tflite -o link.tflite", "this is the model"),
+        ("convert a.tflite -o a.tflite --report link.tflite", "beside it"),
+        ("convert a.tflite -o b.tflite --report hard.html", "this is the model"),
+        ("convert model -o b.tflite --report model/saved_model.pb", "part of the model"),
+        ("convert model -o model/saved_model.pb --to graphdef", "part of the model"),
+        ("convert model -o b.tflite --report alias/assets.extra/notes", "part of the model"),
+        ("inspect model/saved_model.pb --html model/variables/variables.index", "part of the"),
+        ("convert model -o b.tflite --labels labels.txt --report labels.txt", "an input"),
+        ("convert model -o b.tflite --verify --data one.npz --report one.npz", "an input"),
+        (
+            "convert model -o samples/first.npz --to tflite --quantize int8 --calibration samples",
+            "an input",
+        ),
+        ("inspect model --composites ops.py --html ops.py", "an input"),
+        ("run a.tflite --data one.npz -o samples/../a.tflite", "this is the model"),
+        ("run a.tflite --data one.npz -o one.npz", "an input"),
+        ("toco --input_file a.tflite --output_file a.tflite --output_format GRAPHVIZ_DOT", "model"),
+        (
+            "tflite_convert --saved_model_dir model --output_file b --conversion_summary_dir .",
+            "report.html: an output would replace",
+        ),
         ("convert a.tflite -o -", "standard output"),
         ("convert a.tflite -o a.tflite/b.tflite", "cannot be written"),
         (f"convert a.tflite -o {'long' * 99}.tflite", "cannot be written"),
@@ -48,6 +102,42 @@ def test_nothing_is_lost(folder, command, words):
     before = contents(folder)
     assert words in refusal(*command.split())
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "convert a.tflite -o a.tflite",
+        "convert a.tflite -o b.cc --report b.html --dump-ir ir",
+        "convert model -o model/assets.extra/a.tflite --report model/page.html",
+        "tflite_convert --saved_model_dir model --output_file b --conversion_summary_dir pages",
+        "run a.tflite --data one.npz -o out.npz",
+    ],
+)
+def test_a_command_may_replace_its_own_outputs(folder, command):
+    succeeds(*command.split())
+    first = contents(folder)
+    succeeds(*command.split())
+    assert contents(folder).keys() == first.keys()
+
+
+def test_a_header_is_replaced_only_while_it_is_as_it_was_written(folder):
+    succeeds("convert", "a.tflite", "-o", "b.cc")
+    text = (header := folder / "b.h").read_bytes()
+    header.write_bytes(text.replace(b"\n", b"\r\n"))
+    succeeds("convert", "a.tflite", "-o", "b.c")
+    header.write_bytes(text + b"#define ARENA 2048\n")
+    assert "b.h: an output would replace" in refusal("convert", "a.tflite", "-o", "b.cc")
+
+
+@pytest.mark.parametrize("source", ["model", "a.tflite"])
+def test_a_replaced_saved_model_keeps_its_assets(folder, source):
+    (folder / "model/assets").mkdir(exist_ok=True)
+    (folder / "model/assets/words.txt").write_text("mine")
+    succeeds("convert", source, "-o", "model")
+    assert (folder / "model/saved_model.pb").read_bytes() != (MODEL / "saved_model.pb").read_bytes()
+    for name in "assets/words.txt", "assets.extra/notes":
+        assert (folder / "model" / name).read_text() == "mine"
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tucano.api.formats import require_apart, require_replaceable, target_format
+from tucano.api.formats import target_format
+from tucano.api.outputs import carry_assets, require_apart, require_replaceable
 from tucano.api.pipeline import Stages, collector_paused, prepare_tensorflow, prepare_tflite, stage
 from tucano.api.sources import as_list, import_options, model_file, operator_counts, read_source
 from tucano.api.summary import ModelInfo, summarize
@@ -135,9 +136,9 @@ def convert(
         _output(destination, format) as out,
         context(file=path),
     ):
-        for extra in report, dump:
-            require_apart(extra, path, destination)
         read = read_source(path, options)
+        others = [calibration, labels, data, *as_list(composites)]
+        require_apart(read, others, target=destination, format=format, extra=report, dump=dump)
         model, before = read.model, summarize(read.model, read.format, path, read.operators)
         if feedback:
             feed_back(model, feedback, visible=as_list(outputs))
@@ -214,6 +215,8 @@ def _output(destination: Path | None, format: str) -> Iterator[Path]:
         require_replaceable(destination, format)
         with staged(destination) as path:
             yield path
+            if format == "saved_model":
+                carry_assets(destination, path)
         return
     if format in ("saved_model", "c_array"):
         raise UsageError(f"a {format} is several files", "Name a target path.")

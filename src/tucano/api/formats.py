@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from tucano.errors import InvalidModelError, UsageError, listing
+from tucano.errors import InvalidModelError, UsageError
 
 SourceFormat: TypeAlias = Literal["tflite", "keras", "tensorflow"]
 
@@ -22,11 +22,7 @@ _TARGET_SUFFIXES = {
     ".gv": "dot",
 }
 TARGET_FORMATS = tuple(dict.fromkeys([*_TARGET_SUFFIXES.values(), "saved_model"]))
-_SAVED_MODEL_FILES = {"saved_model.pb", "saved_model.pbtxt"}
-_SAVED_MODEL_PARTS = _SAVED_MODEL_FILES | {
-    *("variables", "assets", "assets.extra", "debug"),
-    *("fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb", ".DS_Store"),
-}
+SAVED_MODEL_FILES = {"saved_model.pb", "saved_model.pbtxt"}
 
 _SOURCES = "tucano reads GraphDef, SavedModel, Keras and .tflite models."
 _TO_TFLITE = "Convert it to .tflite with its own framework's exporter first."
@@ -107,7 +103,7 @@ def target_format(path: Path | None, chosen: str | None) -> str:
         raise UsageError(f"there is no format {chosen!r}", f"Use {', '.join(TARGET_FORMATS)}.")
     if chosen is not None or path is None:
         return chosen or "tflite"
-    if path.name in _SAVED_MODEL_FILES:
+    if path.name in SAVED_MODEL_FILES:
         remedy = "Name its folder to write a SavedModel, or add --to graphdef."
         raise UsageError("a GraphDef of this name would pass for a SavedModel", remedy, file=path)
     suffix = path.suffix.lower()
@@ -117,29 +113,3 @@ def target_format(path: Path | None, chosen: str | None) -> str:
         remedy = "Use .tflite, .cc, .pb, .pbtxt or .dot, no suffix for a SavedModel, or --to."
         raise UsageError(f"the suffix {suffix!r} names no output format", remedy, file=path)
     return "saved_model"
-
-
-def require_replaceable(path: Path, format: str) -> None:
-    """Refuse to write over anything but an output of the same kind."""
-    if str(path) == "-":
-        raise UsageError("a model cannot be written to standard output", "Name a file.")
-    remedy = "Choose another path, or remove it yourself."
-    if not os.path.isdir(path):
-        if format == "saved_model" and os.path.exists(path):
-            raise UsageError("this is a file, and a SavedModel is a folder", remedy, file=path)
-    elif format != "saved_model":
-        raise UsageError("this is a folder, and the output is a file", remedy, file=path)
-    elif (names := set(os.listdir(path))) and names.isdisjoint(_SAVED_MODEL_FILES):
-        cause = "this folder is not a SavedModel, so it is not replaced"
-        raise UsageError(cause, remedy, file=path)
-    elif others := sorted(names - _SAVED_MODEL_PARTS):
-        cause = f"replacing this SavedModel would also delete {listing(others)}"
-        raise UsageError(cause, "Move that elsewhere, or choose another path.", file=path)
-
-
-def require_apart(extra: str | os.PathLike[str] | None, source: Path, target: Path | None) -> None:
-    """A report or a dump may not replace the source, nor be replaced by the target."""
-    if extra is not None:
-        path = Path(extra).resolve()
-        if path == source.resolve() or (target and path.is_relative_to(target.resolve())):
-            raise UsageError("the model is at this path", "Choose one beside it.", file=extra)

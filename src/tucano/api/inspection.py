@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tucano.api.formats import require_apart
+from tucano.api.outputs import require_apart
 from tucano.api.pipeline import collector_paused, stage
-from tucano.api.sources import Source, import_options, model_file, read_source
+from tucano.api.sources import Source, as_list, import_options, model_file, read_source
 from tucano.api.summary import ModelInfo, summarize
 from tucano.errors import context
 from tucano.files import staged
@@ -31,8 +31,8 @@ def inspect(
     """Describe a model, and write a page about it to `html` if that is given."""
     options = import_options(inputs, outputs, constants, signatures, tags, composites)
     with collector_paused(), model_file(source) as path, context(file=path):
-        require_apart(html, path, None)
         read = read_source(path, options)
+        require_apart(read, as_list(composites), extra=html)
         info = summarize(read.model, read.format, path, read.operators)
         if read.format == "tflite":
             from tucano.tflite.metadata import describe_metadata

@@ -52,13 +52,9 @@ class Stages:
         with stage(name):
             result = function(self._model)
         if self._dump is not None:
-            from tucano.files import staged
-            from tucano.ir.printer import format_model
-            from tucano.report.dot import format_dot
+            from tucano.report.dump import write_dump
 
-            with staged(self._dump / f"{self._count}-{name}.txt") as path:
-                path.write_text(format_model(self._model), encoding="utf-8")
-                path.with_suffix(".dot").write_text(format_dot(self._model), encoding="utf-8")
+            write_dump(self._model, self._dump, f"{self._count}-{name}")
         self._count += 1
         return result
 

@@ -79,8 +79,7 @@ def inspect(as_json: bool, **flags: Any) -> int:
 def run(target: str, **flags: Any) -> int:
     from tucano.api import running
 
-    results = running.run(**flags)
-    running.save_arrays(results, Path(target))
+    results = running.run_to_file(target=Path(target), **flags)
     _print(f"output     {name}: {a.dtype}{list(a.shape)}" for name, a in results.items())
     return 0
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 from tucano.ir.graph import Graph
@@ -43,6 +44,8 @@ class Model:
         self.metadata: dict[str, bytes] = {}
         self.associated_files: dict[str, bytes] = {}
         self.notes: list[Note] = []
+        # The files beside a .tflite that hold its weights.
+        self.weight_files: set[Path] = set()
 
     @property
     def main(self) -> Graph:

@@ -30,3 +30,8 @@ def write_report(
 
     template = (_PARTS / "report.html").read_text(encoding="utf-8")
     path.write_text(re.sub(r"\{\{(.+?)\}\}", part, template), encoding="utf-8")
+
+
+def is_report(text: str) -> bool:
+    """Whether a file that starts with this text is a page of ours."""
+    return text.startswith("<!DOCTYPE html>") and "<title>tucano</title>" in text

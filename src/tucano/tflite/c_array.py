@@ -41,6 +41,16 @@ alignas({alignment}) const unsigned char {name}[] = {{
 """
 
 
+def _header_text(name: str) -> str:
+    return _HEADER.format(guard=f"{name.upper()}_H_", name=name)
+
+
+def is_generated_header(text: str) -> bool:
+    """Whether it is what `write_c_array` writes, with nothing added but white space."""
+    name = re.search(r"\b(g_\w+_data)\[\]", text)
+    return name is not None and text.split() == _header_text(name[1]).split()
+
+
 def write_c_array(tflite: Path, target: Path) -> None:
     """`model.cc` defines `g_model_data` and `g_model_data_size`; `model.h` declares them."""
     header = target.with_suffix(".h")
@@ -48,8 +58,7 @@ def write_c_array(tflite: Path, target: Path) -> None:
         cause = f"{target.name!r} cannot be the name of a C source file"
         raise UsageError(cause, "Choose a name such as model.cc; the header is written beside it.")
     name = f"g_{re.sub('[^A-Za-z0-9]+', '_', target.stem).strip('_') or 'model'}_data"
-    text = _HEADER.format(guard=f"{name.upper()}_H_", name=name)
-    header.write_text(text, encoding="utf-8", newline="\n")
+    header.write_text(_header_text(name), encoding="utf-8", newline="\n")
     size = tflite.stat().st_size
     with open(tflite, "rb") as data, open(target, "w", encoding="utf-8", newline="\n") as source:
         source.write(

@@ -68,6 +68,7 @@ def _read_flatbuffer(file: Unpacker, path: Path) -> Model:
         )
         for graph in file.tables(schema.SUBGRAPH, root.get("subgraphs"))
     ]
+    model.weight_files = tensors.weight_files
     reader = GraphReader(stored, model.description)
     tables = file.tables(schema.SIGNATURE, root.get("signature_defs"))
     indices = dict.fromkeys([0, *(table.get("subgraph_index", 0) for table in tables)])

@@ -75,6 +75,7 @@ class TensorReader:
         external = file.tables(schema.EXTERNAL_BUFFER, model.get("external_buffers"))
         self._external = {buffer.get("id", 0): buffer for buffer in external}
         self._data: dict[Any, Tensor] = {}
+        self.weight_files: set[Path] = set()
 
     def _region(self, buffer: Fields) -> _Region:
         if buffer.get("offset", 0) > 1:
@@ -99,6 +100,7 @@ class TensorReader:
         if not whole:
             cause = f"its weights file {name!r} is missing or truncated"
             raise InvalidModelError(cause, "Copy that file next to the model.")
+        self.weight_files.add(path)
         return _Region(path, start, length)
 
     def buffer(self, index: int) -> bytes:

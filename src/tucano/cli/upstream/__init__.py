@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tucano.api.outputs import summary_page
 from tucano.cli.upstream.cut import read_cut
 from tucano.cli.upstream.flags import SOURCES, Flags, usage
 from tucano.cli.upstream.quantization import quantization_arguments
@@ -43,7 +44,7 @@ def _arguments(flags: Flags, *, toco: bool) -> dict[str, Any]:
         "allow_flex_ops": flags.is_on("enable_select_tf_ops") or "SELECT_TF_OPS" in flags.op_sets,
         "fake_quant": not flags.is_on("drop_fake_quant"),
         "dump_ir": flags.get("dump_graphviz_dir"),
-        "report": Path(summary, "report.html") if summary else None,
+        "report": summary_page(summary) if summary else None,
     }
     cut, inputs = read_cut(flags, Path(sources[0]), toco=toco)
     return arguments | cut | quantization_arguments(flags, inputs, toco=toco)

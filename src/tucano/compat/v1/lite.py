@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import Any, ClassVar, Self, TypeAlias
 
 from tucano.api.inspection import interface
+from tucano.api.outputs import summary_page
 from tucano.api.sources import model_file
 from tucano.compat import lite
 from tucano.compat._converter import Converter
@@ -188,7 +189,7 @@ class TFLiteConverter(Converter):
             )
         arguments["to"] = "dot" if self.output_format == constants.GRAPHVIZ_DOT else "tflite"
         if self.conversion_summary_dir:
-            arguments["report"] = Path(self.conversion_summary_dir, "report.html")
+            arguments["report"] = summary_page(self.conversion_summary_dir)
         return arguments | {"dump_ir": self.dump_graphviz_dir or arguments["dump_ir"]}
 
 

@@ -127,6 +127,7 @@ class Resources:
                 raise InvalidModelError(cause, "Put the file itself in the model's assets folder.")
             require_inside(file, self.program.library.file or folder)
             if file.is_file():
+                self.program.asset_files.add(file)
                 return file
         remedy = f"Put it at assets/{name}, beside the graph's file."
         raise InvalidModelError(f"the asset {path!r} is missing", remedy)

@@ -49,6 +49,8 @@ class Program:
         # The nodes that are fed the path of a file in `assets_folder`.
         self.assets: dict[str, str] = {}
         self.assets_folder: Path | None = None
+        # Those of its files that have been read.
+        self.asset_files: set[Path] = set()
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
