@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from tucano.errors import TucanoError
+from tucano.ir import DType
 from tucano.tf.graph import Node, Port
 from tucano.tf.importer.leftovers import PIPELINE_ENDS
+from tucano.tf.importer.training import ABOUT_SHAPE, TrainingGraph, closure, trained_variables
 from tucano.tf.library import Library
 from tucano.tf.lower.basics import PLACEHOLDERS
 
-_LOSSES = ("SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "CTCLoss")
 _HOUSEKEEPING = re.compile(
     r"(Resource)?(Sparse)?Apply|Save|Restore|MergeV2Checkpoints|ShardedFile|Assert$|PrintV2$"
     r"|\w*Summary|IsVariableInitialized|VarIsInitializedOp"
@@ -23,7 +24,6 @@ _NO_RESULT = re.compile(
     r"(Ref)?(Switch|Exit|Enter)$|Assign|Scatter(Nd)?(Update|Add|Sub)$|Placeholder|Const$|Var"
     r"|TensorArray(Size)?V\d|ReadVariableOp"
 )
-_ABOUT_SHAPE = ("Shape", "ShapeN", "Rank", "Size")
 
 
 def likely_outputs(
@@ -36,9 +36,6 @@ def likely_outputs(
             users[name].append(node.name)
     awaited = {name for node in nodes.values() for name in node.controls}
 
-    def sources(name: str) -> list[str]:
-        return [source for source, _ in nodes[name].inputs] if name in nodes else []
-
     def is_input(node: Node) -> bool:
         return node.op in PLACEHOLDERS or node.op.startswith(PIPELINE_ENDS)
 
@@ -49,16 +46,12 @@ def likely_outputs(
         if node.op in housekeeping
         or (("gradient" in name or "Guard" in name) and _SCOPES_ASIDE.search(name))
     ]
-    # A loss counts as training only where something is trained: else it may be what is wanted.
-    losses = [n for n in nodes.values() if n.op in _LOSSES and len(n.inputs) > 1]
-    if any("Apply" in op for op in housekeeping):
-        features = _closure([loss.inputs[0][0] for loss in losses], sources)
-        labels = _closure([loss.inputs[1][0] for loss in losses], sources) - features
-        seeds += [n.name for n in losses] + [n for n in labels if n in nodes and is_input(nodes[n])]
-    aside = _closure(seeds, users.__getitem__)
-    inputs = list(fed) or [name for name, node in nodes.items() if is_input(node)]
-    inputs = [name for name in inputs if name not in aside]
-    live = (_closure(inputs, users.__getitem__) if inputs else nodes.keys()) - aside - set(fed)
+
+    def spoiled(name: str) -> list[str]:
+        # A loop takes from its gradient the lists in which it records its steps.
+        return [user for user in users[name] if not nodes[user].op.endswith("While")]
+
+    aside = closure(seeds, spoiled)
 
     def is_result(node: Node) -> bool:
         pivot = node.op == "Identity" and any(
@@ -66,8 +59,23 @@ def likely_outputs(
             and node.name.rpartition("/")[0] == name.rpartition("/")[0] != ""
             for name, _ in node.inputs
         )  # fmt: skip
-        return not (pivot or _NO_RESULT.match(node.op))
+        is_spare = node.name.endswith("/pred_id") or node.attributes.get("T") is DType.VARIANT
+        return not (pivot or is_spare or _NO_RESULT.match(node.op))
 
+    def leaves_control_flow(node: Node) -> bool:
+        sources = [nodes[name].op for name, _ in node.inputs if name in nodes]
+        return node.op == "Identity" and any(op.endswith(("If", "While")) for op in sources)
+
+    # A loss counts as training only where something is trained: else it may be what is wanted.
+    if variables := trained_variables(nodes, users, [n for n in seeds if _trains(nodes[n])]):
+        loose = [n for n in nodes if not users.get(n) and n not in awaited and is_result(nodes[n])]
+        loose = [name for name in loose if not leaves_control_flow(nodes[name])]
+        found = TrainingGraph(nodes, users, aside, fed).predictions(variables, loose)
+        return _ports([nodes[name] for name in found], library)
+
+    inputs = list(fed) or [name for name, node in nodes.items() if is_input(node)]
+    inputs = [name for name in inputs if name not in aside]
+    live = (closure(inputs, users.__getitem__) if inputs else nodes.keys()) - aside - set(fed)
     ends = [
         node
         for name, node in nodes.items()
@@ -76,22 +84,26 @@ def likely_outputs(
     unused = [node for node in ends if not users.get(node.name) and node.name not in awaited]
     # With nothing left over, what the loss or a summary takes is the prediction.
     checks = {name for name in aside if nodes[name].op == "Assert" or "AssertGuard" in name}
-    used = [n for n in ends if n.op not in _ABOUT_SHAPE and not checks.issuperset(users[n.name])]
-    chosen = [n for n in unused if n.op not in _ABOUT_SHAPE or "/" not in n.name] or used or ends
+    used = [n for n in ends if n.op not in ABOUT_SHAPE and not checks.issuperset(users[n.name])]
+    # Layers leave sizes behind that they turned out not to need.
+    valued = closure(
+        inputs, lambda name: [u for u in users[name] if nodes[u].op not in ABOUT_SHAPE]
+    )
+    if not any(n.name in valued or "/" not in n.name for n in unused):
+        used = [n for n in used if n.name in valued] or used
+        unused = [] if any(n.name in valued for n in used) else unused
+    chosen = [n for n in unused if n.op not in ABOUT_SHAPE or "/" not in n.name] or used or ends
     # Freezing keeps a hinted cell's final state alive for the hint's sake alone.
     chosen = [n for n in chosen if "_tflite_function_aggregate" not in n.attributes] or chosen
-    return [(node.name, index) for node in chosen for index in range(_result_count(node, library))]
+    return _ports(chosen, library)
 
 
-def _closure(names: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(names)
-    pending = list(found)
-    while pending:
-        for name in neighbours(pending.pop()):
-            if name not in found:
-                found.add(name)
-                pending.append(name)
-    return found
+def _trains(node: Node) -> bool:
+    return "Apply" in node.op or "gradient" in node.name
+
+
+def _ports(nodes: Iterable[Node], library: Library) -> list[Port]:
+    return [(node.name, index) for node in nodes for index in range(_result_count(node, library))]
 
 
 def _result_count(node: Node, library: Library) -> int:
