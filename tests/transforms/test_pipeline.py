@@ -34,8 +34,8 @@ def test_random_graphs_keep_their_values_and_never_grow(first):
 def test_layer_norm_ends_in_the_next_layer():
     def block(b, x):
         mean = b.mean(x, -1, True)
-        scale = b.rsqrt(b.mean(b.square(x - mean), -1, True) + 1e-3) * weights(6)
-        return dense(b, x * scale + (-mean * scale + weights(6, seed=1)))
+        scale = b.rsqrt(b.mean(b.square(x - mean), -1, True) + 1e-3) * (1 + weights(6) / 5)
+        return dense(b, x * scale + (-mean * scale + weights(6, seed=1) / 5))
 
     counts = check_optimized(block, (2, 3, 6), open_axes=[0, 1])
     assert (counts["MUL"], counts["ADD"], counts.total()) == (1, 1, 8)

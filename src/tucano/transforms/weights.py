@@ -1,15 +1,19 @@
-"""Constant scales and shifts, folded into the weights and bias of the layer before or after."""
+"""Constant scales and shifts, folded into the weights and bias of the layer before or after.
+
+Any result may be quantized later, so a fold that would cost accuracy then is never made.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, Op, Value
+from tucano.ir import Array, Op, Return, Value
 from tucano.ops import Activation, Builder, Padding
 from tucano.rewrite import Skip, rule
+from tucano.transforms import noise
 from tucano.transforms.matching import (
     View,
     along_rows,
@@ -21,7 +25,6 @@ from tucano.transforms.matching import (
     magnitude,
     rebuilt,
     sole_producer,
-    split_constant,
     with_number,
 )
 
@@ -32,16 +35,38 @@ _MOST_WEIGHTS_READ = 1 << 24
 # A second copy of this many weights costs less than an operator.
 _FEW_WEIGHTS = 32
 _LONGEST_WAY = 4
+_LONGEST_CHAIN = 12
+# A larger shift, such as a mask, would take most of a summand's integer range.
+_LARGEST_SHIFT_OF_SUMMAND = 16
 _PASSES_FACTORS = View | ops.Transpose | ops.BlockShuffle | ops.BatchMatMul
 
 
-def _obstacle_to_scaling(layer: ops.Affine, scale: Array) -> Skip | None:
+def _obstacle_to_scaling(layer: ops.Affine, scale: Array, is_last: bool = False) -> Skip | None:
     tensor = layer.weights.constant
     if tensor is None or not is_plain_constant(layer.weights):
         return Skip("the weights are computed, quantized or compressed")
     if len(layer.weights.uses) > 1 and tensor.size > _FEW_WEIGHTS:
         return Skip("other layers share the weights")
-    return None if is_moderate(scale) else Skip("the scale is so extreme that weights would suffer")
+    if not is_moderate(scale):
+        return Skip("the scale is so extreme that weights would suffer")
+    # Inside a network a tiny factor marks a dead channel. At its end, it is a result's unit.
+    if noise.leaves_float16(tensor, scale, each_channel=is_last):
+        return Skip("the weights would leave the range of float16")
+    return None
+
+
+def _is_result(value: Value) -> bool:
+    """Whether the graph returns it, after no more than some arithmetic and reshaping."""
+    for _ in range(_LONGEST_WAY):
+        users = value.users
+        if any(isinstance(user, Return) for user in users):
+            return True
+        if len(users) != 1 or not is_unclamped(users[0]):
+            break
+        if not isinstance(users[0], View) and as_linear(users[0]) is None:
+            break
+        value = users[0].output
+    return False
 
 
 def _has_plain_bias(layer: ops.Affine) -> bool:
@@ -65,17 +90,18 @@ def _per_channel(array: Array, layer: ops.Affine) -> Array | None:
 
 
 def _output_changes(
-    b: Builder, layer: ops.Affine, scale: Array | None, shift: Array | None
+    b: Builder, layer: ops.Affine, scale: Array | None, shift: Array | None, is_last: bool = False
 ) -> dict[str, Any] | Skip:
     """The weights and bias with which the layer gives its result times `scale` plus `shift`."""
     if not _has_plain_bias(layer):
         return Skip("the bias is computed or compressed")
     bias, changes = _bias(layer), {}
     if scale is not None:
-        if obstacle := _obstacle_to_scaling(layer, scale):
-            return obstacle
         trailing = len(layer.layout.tflite) - 1 - layer.layout.output_axis
-        changes["weights"] = _times(b, layer.weights, scale.reshape(-1, *[1] * trailing))
+        factors = scale.reshape(-1, *[1] * trailing)
+        if obstacle := _obstacle_to_scaling(layer, factors, is_last):
+            return obstacle
+        changes["weights"] = _times(b, layer.weights, factors)
         bias = None if bias is None else bias * scale
     if shift is not None:
         total = shift if bias is None else bias + shift
@@ -107,7 +133,8 @@ def fold_into_layer_before(b: Builder, op: ops.Arithmetic | ops.Neg) -> Value | 
         after = Activation.RELU
     elif after is not Activation.NONE and isinstance(layer, ops.Conv3DTranspose):
         return None
-    if isinstance(changes := _output_changes(b, layer, scale, shift), Skip):
+    is_last = is_unclamped(op) and _is_result(op.output)
+    if isinstance(changes := _output_changes(b, layer, scale, shift, is_last), Skip):
         return changes
     return rebuilt(b, layer, activation=after, **changes)
 
@@ -124,6 +151,8 @@ def fold_shift_into_summand(b: Builder, op: ops.Add) -> Value | Skip | None:
         return None
     if (linear := as_linear(op)) is None or linear.shift is None or total.x is total.y:
         return None
+    if magnitude(linear.shift) > _LARGEST_SHIFT_OF_SUMMAND:
+        return Skip("the shift would use up the range of a quantized summand")
     for name, term in ("x", total.x), ("y", total.y):
         layer = sole_producer(term)
         if not isinstance(layer, ops.Affine) or not is_unclamped(layer):
@@ -238,37 +267,109 @@ def _feeds_only_layers(value: Value) -> bool:
     )
 
 
+class _Step(NamedTuple):
+    """One op on the way to a layer: x * scale + shift, with both spread over the weights."""
+
+    x: Value
+    scale: Array
+    shift: Array
+    # The ops between this one and the layer that only reshape, the last first.
+    views: tuple[View, ...]
+
+
+def _steps_before(layer: ops.Affine) -> list[_Step]:
+    """The arithmetic with constants that leads to the layer and to nothing else, the last first."""
+    steps: list[_Step] = []
+    views: tuple[View, ...] = ()
+    value = layer.x
+    for _ in range(_LONGEST_CHAIN):
+        op = value.producer
+        if op is None or op.is_quantized or not (value is layer.x or value.has_one_use):
+            break
+        if isinstance(op, View):
+            value, views = op.x, (*views, op)
+            continue
+        linear = as_linear(op) if is_unclamped(op) else None
+        if linear is None or not has_type_of(linear.x, value):
+            break
+        scale, shift = (
+            np.array(neutral) if part is None else _spread_over_weights(layer, part, value)
+            for part, neutral in ((linear.scale, 1.0), (linear.shift, 0.0))
+        )
+        if scale is None or shift is None:
+            break
+        steps.append(_Step(value := linear.x, scale, shift, views))
+    return steps
+
+
+def _joined(steps: list[_Step]) -> _Step:
+    """The one step that does what these do."""
+    scale, shift = np.array(1.0), np.array(0.0)
+    for step in steps:
+        scale, shift = np.asarray(scale * step.scale), np.asarray(shift + scale * step.shift)
+    return steps[-1]._replace(scale=scale, shift=shift)
+
+
+def _is_extreme(steps: list[_Step]) -> bool:
+    """Whether a value on the way may overflow or lose digits, which may be its purpose."""
+    tails = (_joined(steps[:count]) for count in range(1, len(steps) + 1))
+    return any(not is_moderate(t.scale) or magnitude(t.shift) > _LARGEST_CANCELLING for t in tails)
+
+
+def _is_noisy(layer: ops.Affine, step: _Step, folded: Array | float = 1.0) -> bool:
+    """Whether the step would cost accuracy, in a layer that has taken the scale `folded` before."""
+    tensor, deviation = layer.weights.constant, 1.0
+    if step.shift.any() and tensor is not None and tensor.size <= _MOST_WEIGHTS_READ:
+        weights = tensor.numpy() * np.asarray(folded, tensor.dtype.numpy)
+        deviation = noise.input_deviation(weights, tensor.shape[layer.layout.output_axis])
+    return not noise.layer_noise_gain(step.scale, step.shift, deviation) <= noise.MOST_NOISE_GAIN
+
+
+def _input_changes(b: Builder, layer: ops.Affine, step: _Step) -> dict[str, Any] | Skip:
+    """The weights and bias with which the layer does the step too."""
+    changes = {}
+    if step.shift.any():
+        if isinstance(bias := _shifted_bias(layer, step.shift), Skip):
+            return bias
+        changes["bias"] = b.constant(bias, step.x.dtype)
+    if (step.scale != 1).any():
+        if obstacle := _obstacle_to_scaling(layer, step.scale):
+            return obstacle
+        changes["weights"] = _times(b, layer.weights, step.scale)
+    return changes
+
+
 @rule
 def fold_into_layer_after(b: Builder, layer: ops.Affine) -> Value | Skip | None:
-    """conv(x * s + t, w, bias)  ->  conv(x, w * s, bias + conv(t, w))"""
-    value, view = layer.x, layer.x.producer
-    if isinstance(view, View) and view.x.has_one_use:
-        value = view.x
-    op = value.producer
-    if not isinstance(op, ops.Arithmetic | ops.Neg) or not is_unclamped(op) or op.is_quantized:
-        return None
-    if isinstance(op, ops.Arithmetic) and split_constant(op) is None:
+    """conv(x * s + t, w, bias)  ->  conv(x, w * s, bias + conv(t, w))
+
+    A chain of such ops is judged as a whole, since folds that are each harmless can add up.
+    """
+    if not (steps := _steps_before(layer)):
         return None
     if not _feeds_only_layers(layer.x):
-        return Skip(f"other ops need the result of {op.name} too")
-    linear = as_linear(op)
-    if linear is None or not has_type_of(linear.x, value):
-        return None
-    changes = {}
-    if linear.shift is not None:
-        if (shift := _spread_over_weights(layer, linear.shift, value)) is None:
-            return None
-        if isinstance(bias := _shifted_bias(layer, shift), Skip):
-            return bias
-        changes["bias"] = b.constant(bias, value.dtype)
-    if linear.scale is not None:
-        if (scale := _spread_over_weights(layer, linear.scale, value)) is None:
-            return None
-        if obstacle := _obstacle_to_scaling(layer, scale):
-            return obstacle
-        changes["weights"] = _times(b, layer.weights, scale)
-    x = linear.x if view is None or view is op else rebuilt(b, view, x=linear.x)
-    return rebuilt(b, layer, x=x, **changes)
+        return Skip("other ops need the layer's input too")
+    outcome, noisy = None, []
+    for count in range(len(steps), 0, -1):
+        step = _joined(steps[:count])
+        if _is_noisy(layer, step):
+            outcome = Skip("uneven scales or a large shift would cost accuracy if it is quantized")
+            noisy.append(count)
+            continue
+        if _is_extreme(steps[:count]):
+            outcome = Skip("a scale or a shift is so extreme that precision would be lost")
+            continue
+        # What is left of a harmful chain must not look harmless to the new layer.
+        if not all(_is_noisy(layer, _joined(steps[count:end]), step.scale) for end in noisy):
+            continue
+        if isinstance(changes := _input_changes(b, layer, step), Skip):
+            outcome = changes
+            continue
+        x = step.x
+        for view in reversed(step.views):
+            x = rebuilt(b, view, x=x)
+        return rebuilt(b, layer, x=x, **changes)
+    return outcome
 
 
 RULES = [
