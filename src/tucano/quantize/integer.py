@@ -225,7 +225,11 @@ class IntegerBuilder(Copier):
         if not isinstance(op, ops.Affine):
             assert isinstance(op, ops.BatchMatMul)
             return {"y": layers.quantize_weights(op.y, None, context)}
-        context = context._replace(input_gains=gains.get(x), output_gains=gains.get(op.output))
+        context = context._replace(
+            input_gains=gains.get(x),
+            output_gains=gains.get(op.output),
+            output_range=parameters.range_of(self._grid(op.output), self._dtype),
+        )
         uniform = not isinstance(op, ops.TransposeConv) and not getattr(op, "is_grouped", False)
         if x in self._corrections and uniform and input_channels(op):
             context = context._replace(input_mean=self._corrections[x].mean * gains.get(x, 1.0))

@@ -28,6 +28,8 @@ class Context(NamedTuple):
     output_gains: Array | None = None
     # Of each input channel, for correcting the bias.
     input_mean: Array | None = None
+    # Beyond this, the result saturates.
+    output_range: parameters.Range = (-math.inf, math.inf)
 
 
 def real_array(value: Value) -> Array:
@@ -101,6 +103,17 @@ class _Weights:
         )
 
 
+def _saturated(bias: Array, op: ops.Affine, grid: Quantization, context: Context) -> Array:
+    """The bias, no larger than it takes to saturate the result for any input, as a mask does."""
+    terms = math.prod(op.weights.type.static_shape or ()) // max(len(bias), 1)
+    largest_weight = 255 if context.activations is DType.UINT8 else 128
+    largest_input = 2**15 if context.activations is DType.INT16 else 255
+    step = grid.scale.astype(np.float64) * context.input_scale
+    reach = terms * largest_weight * largest_input * step
+    low, high = context.output_range
+    return np.asarray(np.clip(bias, low - reach, high + reach))
+
+
 def quantize_layer(op: ops.Affine, context: Context) -> tuple[Value, Value | None]:
     """The weights and the bias."""
     axis, rank = op.layout.output_axis, op.weights.rank
@@ -113,10 +126,11 @@ def quantize_layer(op: ops.Affine, context: Context) -> tuple[Value, Value | Non
         bias = bias * context.output_gains
     weights = _Weights(op.weights, axis, context, factors)
 
+    bias = _saturated(parameters.finite(bias, op.label), op, weights.grid, context)
     # Coarser weights are the lesser evil where the bias would overflow its accumulator.
     dtype = DType.INT64 if context.activations is DType.INT16 else DType.INT32
     room = 2.0**38 if dtype is DType.INT64 else 2.0**30
-    least = np.abs(parameters.finite(bias, op.label)) / (context.input_scale * room)
+    least = np.abs(bias) / (context.input_scale * room)
     grid = weights.grid
     scales = np.maximum(grid.scale, least.max(initial=0) if grid.per_tensor else least)
     grid = weights.grid = Quantization(scales, grid.zero_point, grid.axis)

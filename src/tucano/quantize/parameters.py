@@ -14,7 +14,7 @@ from tucano.ops import FakeQuant
 
 Range: TypeAlias = tuple[float, float]
 
-_NARROWEST = 1e-6
+NARROWEST = 1e-6
 
 
 def for_range(span: Range, dtype: DType) -> Quantization:
@@ -22,8 +22,8 @@ def for_range(span: Range, dtype: DType) -> Quantization:
     low, high = min(span[0], 0.0), max(span[1], 0.0)
     if high == low:
         high = 1.0  # any scale holds zeros, and kernels refuse extreme ratios of scales
-    elif high - low <= _NARROWEST:
-        low, high = -_NARROWEST, _NARROWEST
+    elif high - low <= NARROWEST:
+        low, high = -NARROWEST, NARROWEST
     first, last = dtype.limits
     if dtype is DType.INT16:
         return Quantization(max(-low, high) / last)
@@ -67,10 +67,12 @@ def finite(array: Array, name: str) -> Array:
     return array
 
 
-def symmetric_scales(weights: Array, axis: int | None, name: str) -> Array:
+def symmetric_scales(
+    weights: Array, axis: int | None, name: str, least_peak: float = NARROWEST / 2
+) -> Array:
     others = None if axis is None else tuple(a for a in range(weights.ndim) if a != axis)
     peaks = np.maximum(weights.max(others, initial=0), -weights.min(others, initial=0))
-    return np.atleast_1d(np.maximum(finite(peaks, name), _NARROWEST / 2) / np.float32(127))
+    return np.atleast_1d(np.maximum(finite(peaks, name), least_peak) / np.float32(127))
 
 
 def round_weights(
@@ -102,9 +104,9 @@ def lazy_weights(
     return constant(tensor, name=name, quantization=quantization)
 
 
-def symmetric_weights(weights: Value, axis: int | None) -> Value:
+def symmetric_weights(weights: Value, axis: int | None, least_peak: float = NARROWEST / 2) -> Value:
     assert weights.constant is not None
-    scales = symmetric_scales(weights.constant.numpy(), axis, weights.name)
+    scales = symmetric_scales(weights.constant.numpy(), axis, weights.name, least_peak)
     return lazy_weights(
         weights.constant, Quantization(scales, 0, axis or 0), DType.INT8, weights.name
     )

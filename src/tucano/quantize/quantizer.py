@@ -15,16 +15,19 @@ from tucano.ir import Array, DType, Model, Note, Op, Value
 from tucano.legalize import Target
 from tucano.quantize import quality
 from tucano.quantize.calibration import Calibration, Variant
+from tucano.quantize.channel_scales import ChannelScales
 from tucano.quantize.equalization import channel_gains
+from tucano.quantize.float16 import store_as_float16
 from tucano.quantize.integer import IntegerBuilder
 from tucano.quantize.layers import LARGEST_CELL_STATE
 from tucano.quantize.prepare import prepare
+from tucano.quantize.preprocessing import leave_normalization_in_float
 from tucano.quantize.ranges import Ranges
 from tucano.quantize.samples import SampleFile
 from tucano.quantize.selection import Selection, real_operands, real_results
 from tucano.quantize.settings import Settings
 from tucano.quantize.statistics import Statistics
-from tucano.quantize.weights_only import DynamicRange, store_as_float16
+from tucano.quantize.weights_only import DynamicRange
 
 # Variants are compared on as many samples as this many activations allow, within these bounds.
 _COMPARED_ACTIVATIONS = 100_000_000
@@ -55,6 +58,8 @@ class Quantizer:
         elif _is_on_integers(model):
             raise UsageError("the layers are quantized already", "Leave --quantize out.")
         else:
+            if settings.activations is DType.INT16 and self._data is not None:
+                self._separate_channel_scales(model)
             selection = Selection(model, settings)
             variant = (
                 self._uncalibrated(selection) if self._data is None else self._calibrated(selection)
@@ -63,6 +68,16 @@ class Quantizer:
             old, model.signatures = model.signatures, variant.model.signatures
             for signature in old:
                 signature.graph.clear()
+
+    def _separate_channel_scales(self, model: Model) -> None:
+        """In 8 bits this gains nothing: the factors would be as coarse as the weights were."""
+        scales, kept = ChannelScales(), self._settings.kept_in_float(model)
+        for op in list(model.ops()):
+            if not isinstance(op, ops.Affine) or op in kept or op.is_quantized:
+                continue
+            has_kernel = op.kernel is not None and DType.INT16 in op.kernel.quantized
+            if has_kernel and not self._settings.has_per_channel(self._target, op, hybrid=False):
+                scales.separate(op)
 
     def _build(
         self,
@@ -133,6 +148,7 @@ class Quantizer:
         for op, peak in peaks.items():
             if peak > LARGEST_CELL_STATE and not self._settings.integer_only:
                 selection.leave_in_float(op, "its cell state outgrows the integer kernel's")
+        leave_normalization_in_float(selection, statistics)
         plain, first = self._plain(selection, statistics, peaks)
         variants = {"minimum and maximum": first}
         for method, ranges in self._refinements(selection, statistics, plain).items():

@@ -1,30 +1,29 @@
-"""The schemes that leave activations in float: float16, and dynamic range."""
+"""Dynamic range, and the steps that it shares with float16: both leave activations in float."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
-
-import numpy as np
+from functools import cache, partial
 
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.files import progress
-from tucano.ir import Array, DerivedTensor, DType, Graph, Model, Note, Op, Value, constant
+from tucano.ir import DerivedTensor, DType, Graph, Model, Note, Op, Value, constant
 from tucano.ir.traits import Weighted
 from tucano.legalize import Target
+from tucano.quantize.channel_scales import ChannelScales
 from tucano.quantize.parameters import symmetric_weights
 from tucano.quantize.settings import Settings
 
 # Smaller weights save less than their scales, or the op that expands them, would cost.
 _FEWEST_FOR_INT8 = 1024
-_FEWEST_FOR_FLOAT16 = 64
-_LARGEST_FLOAT16 = 65504
+# Their scales are applied in float, so all that they must not be is zero.
+_LEAST_PEAK = 1e-24
 # Depthwise weights stay float while that adds no more than this share to the weights.
 _DEPTHWISE_ALLOWANCE = 0.06
 
 
-def _float_constants(op: Op, fewest: int) -> Iterator[tuple[int, Value]]:
+def float_constants(op: Op, fewest: int) -> Iterator[tuple[int, Value]]:
     for position, value in enumerate(op.inputs):
         if (
             value
@@ -35,50 +34,20 @@ def _float_constants(op: Op, fewest: int) -> Iterator[tuple[int, Value]]:
             yield position, value
 
 
-def _dequantized(graph: Graph, stored: Value, before: Op) -> Value:
+def dequantized(graph: Graph, stored: Value, before: Op) -> Value:
     op = ops.Dequantize(stored)
     op.origins = before.origins
     graph.insert(op, [op.infer()], before)
     return op.output
 
 
-def _fold_fake_quant(model: Model) -> None:
+def fold_fake_quant(model: Model) -> None:
     """Weights that were trained on a grid are stored as they were used."""
     for op in model.ops():
         if isinstance(op, ops.FakeQuant) and op.x.constant and op.graph:
             tensor = DerivedTensor(op.x.dtype, op.x.constant.shape, op.evaluate, [op.x.constant])
             op.output.replace_uses(constant(tensor, name=op.x.name))
             op.graph.erase(op)
-
-
-def store_as_float16(model: Model, settings: Settings) -> None:
-    _fold_fake_quant(model)
-    kept = settings.kept_in_float(model)
-
-    @cache
-    def halved(value: Value) -> Value | None:
-        assert value.constant is not None
-        if not all(map(_fits_float16, value.constant.chunks())):
-            message = "weights outside the range of float16 stay in float32"
-            model.notes.append(Note("notice", message, value.name))
-            return None
-        tensor = DerivedTensor(DType.FLOAT16, value.constant.shape, np.asarray, [value.constant])
-        return constant(tensor, name=value.name)
-
-    for graph in model.graphs():
-        expanded: dict[Value, Value] = {}
-        for op in graph:
-            if op in kept or isinstance(op, ops.Foreign):
-                continue
-            for position, value in _float_constants(op, _FEWEST_FOR_FLOAT16):
-                if stored := halved(value):
-                    if value not in expanded:
-                        expanded[value] = _dequantized(graph, stored, op)
-                    op.set_input(position, expanded[value])
-
-
-def _fits_float16(chunk: Array) -> bool:
-    return not (np.isfinite(chunk) & (np.abs(chunk) > _LARGEST_FLOAT16)).any()
 
 
 class DynamicRange:
@@ -88,10 +57,11 @@ class DynamicRange:
         if target.runtime == "micro":
             raise UnsupportedError("Micro has no hybrid kernels", "Use --quantize int8.")
         self._model, self._settings, self._target = model, settings, target
-        self._int8 = cache(symmetric_weights)
+        self._int8 = cache(partial(symmetric_weights, least_peak=_LEAST_PEAK))
+        self._channel_scales = ChannelScales()
 
     def apply(self) -> None:
-        _fold_fake_quant(self._model)
+        fold_fake_quant(self._model)
         kept = self._settings.kept_in_float(self._model)
         todo = [op for op in self._model.ops() if op not in kept and not op.is_quantized]
         sizes = {op: sum(v.constant.size for v in op.operands if v.constant) for op in todo}
@@ -103,7 +73,7 @@ class DynamicRange:
     def _quantize(self, op: Op) -> None:
         trait, graph = op.quantization, op.graph
         assert graph is not None
-        large = dict(_float_constants(op, _FEWEST_FOR_INT8))
+        large = dict(float_constants(op, _FEWEST_FOR_INT8))
         if isinstance(op, ops.Gather | ops.GatherNd) and 0 in large:
             self._quantize_table(op, graph)
         elif isinstance(op, ops.LstmBase | ops.RnnBase) and large:
@@ -113,7 +83,7 @@ class DynamicRange:
             if position in large:
                 self._quantize_weights(op, graph, position, trait.axis)
         elif isinstance(op, ops.Conv3D | ops.Conv3DTranspose) and 1 in large:
-            op.set_input(1, _dequantized(graph, self._int8(op.weights, op.layout.output_axis), op))
+            op.set_input(1, dequantized(graph, self._int8(op.weights, op.layout.output_axis), op))
 
     def _has_hybrid(self, op: Op) -> bool:
         if self._target.runtime is None:
@@ -123,8 +93,6 @@ class DynamicRange:
         return has_hybrid(self._target, type(op))
 
     def _quantize_weights(self, op: Op, graph: Graph, position: int, axis: int | None) -> None:
-        weights = op.inputs[position]
-        assert weights is not None
         # XNNPACK takes no hybrid depthwise op, and the fallback is several times slower than float.
         slow = isinstance(op, ops.DepthwiseConv2D)
         if slow and not self._store_depthwise:
@@ -140,8 +108,12 @@ class DynamicRange:
             per_channel = False
             message = f"the target has one scale for all the weights of a hybrid {op.name}"
             self._model.notes.append(Note("warning", f"{message}; accuracy may drop", op.label))
+        if not per_channel and isinstance(op, ops.Affine):
+            op = self._channel_scales.separate(op)
+        weights = op.inputs[position]
+        assert weights is not None
         stored = self._int8(weights, axis if per_channel else None)
-        op.set_input(position, stored if hybrid else _dequantized(graph, stored, op))
+        op.set_input(position, stored if hybrid else dequantized(graph, stored, op))
         if hybrid and isinstance(op, ops.FullyConnected | ops.BatchMatMul):
             op.asymmetric_quantize_inputs = True
 
@@ -151,7 +123,7 @@ class DynamicRange:
         lookup = op.replaced(x=table)
         lookup.origins = op.origins
         graph.insert(lookup, [table.type.with_shape(op.output.type.shape)], op)
-        rows = _dequantized(graph, lookup.output, op)
+        rows = dequantized(graph, lookup.output, op)
         rows.name = op.output.name
         op.output.replace_uses(rows)
         graph.erase(op)
