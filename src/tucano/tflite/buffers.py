@@ -21,7 +21,9 @@ class Buffers:
     def __init__(self, packer: Packer) -> None:
         self._packer = packer
         self._tables = [packer.table(BUFFER)]
-        self._inline = {b"": 0}
+        # An empty constant gets a buffer too. Without one it counts as computed, which makes the
+        # result of a RESHAPE to a scalar dynamic, and CompiledModel loses or refuses that.
+        self._inline: dict[bytes, int] = {}
         # Each large tensor, and the tables of the tensors that hold it.
         self._streamed: dict[Tensor, list[int]] = {}
         self._streamed_tables: list[int] = []
