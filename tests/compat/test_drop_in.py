@@ -337,3 +337,28 @@ def test_the_migration_guide_has_every_flag_and_attribute():
     assert not (FLAGS | ours) - documented
     theirs = vars(tf.lite.TFLiteConverter.from_saved_model(SAVED_MODEL))
     assert not {name for name in theirs if name[0] != "_"} - {*ours, "target_spec"}
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+@pytest.mark.parametrize("through_compat", [False, True])
+def test_a_shape_set_on_a_concrete_function_holds(loaded, through_compat, tmp_path):
+    module = tf.Module()
+    module.w = tf.Variable(weights := random_array((6, 2)))
+    specs = {"b": tf.TensorSpec([None, 6], name="b"), "a": tf.TensorSpec(None, name="a")}
+    traced = tf.function(lambda xs: {"y": xs["b"] @ module.w, "z": -xs["a"]})
+    function = traced.get_concrete_function(specs)
+    if loaded:
+        tf.saved_model.save(module, str(tmp_path), function)
+        module = tf.saved_model.load(str(tmp_path))
+        function = module.signatures["serving_default"]
+    function.inputs[0].set_shape([3, None])
+    function.inputs[1].set_shape([1, 6])
+    if through_compat:
+        data = lite.TFLiteConverter.from_concrete_functions([function]).convert()
+    else:
+        data = tucano.convert(module if loaded else function).data
+    (signature,) = tucano.inspect(data).signatures
+    shapes = {x.name: x.shape for x in (*signature.inputs, *signature.outputs)}
+    assert shapes == {"a": [3, -1], "b": [1, 6], "y": [1, 2], "z": [3, -1]}
+    results = tucano.run(data, {"a": X.reshape(3, 2), "b": X})
+    assert_close([results["y"], results["z"]], [X @ weights, -X.reshape(3, 2)])

@@ -31,6 +31,7 @@ def save_live_object(source: Any, path: Path) -> None:
         raise UsageError(f"a {type(source).__name__} is no model", _SOURCES)
     source, owner = source if isinstance(source, Owned) else (source, source)
     functions = {key: _concrete(tf, f) for key, f in _entry_points(tf, source).items()}
+    functions = {key: _with_set_shapes(tf, f) for key, f in functions.items()}
     holder = tf.Module()
     # TensorFlow does not find those of Keras 3, nor any that a bare function uses.
     holder.used = [variable for f in functions.values() for variable in f.variables]
@@ -77,6 +78,24 @@ def _concrete(tf: Any, function: Any) -> Any:
     if len(traces := _traces(function)) != 1:
         raise UsageError(f"the tf.function has {len(traces)} input signatures, not one", _TRACE)
     return traces[0]
+
+
+def _with_set_shapes(tf: Any, function: Any) -> Any:
+    """`inputs[0].set_shape` changes a function's placeholders, which saving does not look at."""
+    declared = tf.nest.flatten(function.structured_input_signature, expand_composites=True)
+    shapes = [spec.shape for spec in declared if isinstance(spec, tf.TensorSpec)]
+    if all(x.shape == shape for x, shape in zip(function.inputs, shapes, strict=False)):
+        return function
+    names = [tf.compat.as_str(name) for name in function._arg_keywords]
+    specs = [
+        tf.TensorSpec(x.shape, x.dtype, name)
+        for name, x in zip(names, function.inputs, strict=False)
+    ]
+
+    def call(*tensors: Any) -> Any:
+        return function(**dict(zip(names, tensors, strict=True)))
+
+    return tf.function(call, input_signature=specs, autograph=False).get_concrete_function()
 
 
 def _traced_model(tf: Any, model: Any) -> Any:
