@@ -23,8 +23,9 @@ from tucano.legalize import Target
 from tucano.rewrite.interface import encode_inputs, feed_back
 
 if TYPE_CHECKING:
+    from tucano.api.pixels import Pixels
     from tucano.api.verification import Verification
-    from tucano.quantize import QuantizationReport
+    from tucano.quantize import QuantizationReport, Quantizer, Settings
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -120,15 +121,15 @@ def convert(
         raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
     if verify and format == "dot":
         raise UsageError("a drawing cannot be verified", "Leave --verify out.")
-    quantizer = None
+    settings = None
     if quantize is not None:
-        from tucano.quantize import Quantizer, Settings
+        from tucano.quantize import Settings
 
         settings = Settings(
             quantize, io_type, integer_only, as_list(keep_float), per_channel,
             input_stats or {}, default_range,
         )  # fmt: skip
-        quantizer = Quantizer(settings, calibration, runtime)
+        settings.check(calibrated=calibration is not None)
 
     with (
         collector_paused(),
@@ -142,6 +143,8 @@ def convert(
         model, before = read.model, summarize(read.model, read.format, path, read.operators)
         if feedback:
             feed_back(model, feedback, visible=as_list(outputs))
+        pixels = _pixels(model, input_mean, input_std) if lite else None
+        quantizer = None if settings is None else _quantizer(settings, calibration, runtime, pixels)
         if encoded_inputs:
             encoded_inputs(model)
         if not fake_quant and not options.for_tensorflow:
@@ -160,6 +163,8 @@ def convert(
             prepare_tensorflow(model, optimizing=optimize, dump=dump)
         elif dump is not None:
             Stages(model, dump)  # a drawing has only the stage of reading
+        if pixels is not None:
+            pixels.check(quantizer.first_sample if quantizer else None)
         if attaching:
             from tucano.tflite.metadata import attach_metadata
 
@@ -199,6 +204,27 @@ def _target_problem(target: Target, op: Op) -> str | None:
     from tucano.legalize.targets import problem
 
     return problem(target, op)
+
+
+def _pixels(
+    model: Model, mean: Sequence[float] | None, std: Sequence[float] | None
+) -> Pixels | None:
+    if mean is None and std is None and not model.metadata:
+        return None
+    from tucano.api.pixels import Pixels
+
+    return Pixels(model, mean, std)
+
+
+def _quantizer(
+    settings: Settings, calibration: Any, target: Target, pixels: Pixels | None
+) -> Quantizer:
+    from tucano.quantize import Quantizer
+
+    if pixels is not None:
+        stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
+        settings = settings._replace(input_stats=stats)
+    return Quantizer(settings, calibration, target)
 
 
 def _input_dtype(io_type: str | tuple[str, str] | None) -> DType:

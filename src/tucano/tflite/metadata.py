@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,13 @@ _COLOR_SPACE_BY_CHANNELS: dict[Any, int] = {3: 1, 1: 2}
 _BOUNDARIES = 1
 # The object detectors of the task libraries find their outputs by these names.
 _DETECTOR_OUTPUTS = "location", "category", "score", "number of detections"
+
+
+class Normalization(NamedTuple):
+    """A model is to be fed `(x - mean) / std`. Each list has one number, or one for a channel."""
+
+    means: list[float]
+    stds: list[float]
 
 
 def describe_metadata(model: Model) -> dict[str, Any]:
@@ -107,7 +114,8 @@ def attach_metadata(
     if description is not None:
         editor.root["description"] = editor.packer.text(description)
     if mean is not None or std is not None:
-        editor.normalize(0.0 if mean is None else mean, 1.0 if std is None else std)
+        for position, normalization in _asked_normalizations(model, mean, std).items():
+            editor.normalize(position, normalization)
     elif ENTRY not in model.metadata and any(
         _color_space(value) and value.dtype.is_float for value in model.main.inputs
     ):
@@ -116,6 +124,48 @@ def attach_metadata(
     if labels is not None:
         editor.label(labels)
     model.metadata[ENTRY] = editor.finish()
+
+
+def normalizations(
+    model: Model, mean: float | Sequence[float] | None, std: float | Sequence[float] | None
+) -> dict[int, Normalization]:
+    """By the input's position, what the metadata says once this mean and std are attached."""
+    inputs = describe_metadata(model).get("inputs", [])
+    found = {
+        position: Normalization(tensor["mean"], tensor["std"])
+        for position, tensor in enumerate(inputs if len(inputs) == len(model.main.inputs) else ())
+        if len(tensor.get("mean", ())) == len(tensor.get("std", ())) > 0
+    }
+    if mean is None and std is None:
+        return found
+    return found | _asked_normalizations(model, mean, std)
+
+
+def _asked_normalizations(
+    model: Model, mean: float | Sequence[float] | None, std: float | Sequence[float] | None
+) -> dict[int, Normalization]:
+    means = np.ravel(0.0 if mean is None else mean).tolist()
+    stds = np.ravel(1.0 if std is None else std).tolist()
+    # The libraries want as many of the one as of the other.
+    count = max(len(means), len(stds))
+    means, stds = (values * count if len(values) == 1 else values for values in (means, stds))
+    if not all(math.isfinite(v) and abs(v) < 1e38 for v in means + stds) or 0 in stds:
+        raise UsageError("the input's mean and std must be finite, and the std not zero")
+    inputs = model.main.inputs
+    chosen = [i for i, value in enumerate(inputs) if is_image(value) or len(inputs) == 1]
+    if not chosen:
+        names = listing(value.name for value in inputs)
+        raise UsageError(f"none of the inputs {names} is an image that could be normalized")
+    for i in chosen:
+        if len(means) != len(stds) or count not in (1, *(inputs[i].type.shape or ())[-1:]):
+            cause = f"{len(means)} means and {len(stds)} stds do not fit {inputs[i].type}"
+            raise UsageError(cause, "Give one number, or one for each channel.")
+    return dict.fromkeys(chosen, Normalization(means, stds))
+
+
+def is_image(value: Value) -> bool:
+    """Whether it has rank 4, and one or three channels."""
+    return _color_space(value) is not None
 
 
 def _color_space(value: Value) -> int | None:
@@ -197,27 +247,13 @@ class _Editor:
         tensor[field] = self.packer.tables([new, *kept])
         return [table for table in tables.values() if table.get("kind") in kinds]
 
-    def normalize(self, mean: float | Sequence[float], std: float | Sequence[float]) -> None:
-        packer, inputs = self.packer, self._model.main.inputs
-        # The libraries want as many of the one as of the other.
-        means, stds = np.ravel(mean).tolist(), np.ravel(std).tolist()
-        count = max(len(means), len(stds))
-        means, stds = (values * count if len(values) == 1 else values for values in (means, stds))
-        if not all(math.isfinite(v) and abs(v) < 1e38 for v in means + stds) or 0 in stds:
-            raise UsageError("the input's mean and std must be finite, and the std not zero")
-        chosen = [i for i, value in enumerate(inputs) if _color_space(value) or len(inputs) == 1]
-        if not chosen:
-            names = listing(value.name for value in inputs)
-            raise UsageError(f"none of the inputs {names} is an image that could be normalized")
+    def normalize(self, position: int, normalization: Normalization) -> None:
+        packer, (means, stds) = self.packer, normalization
         options = packer.table(
             _NORMALIZATION, mean=packer.numbers(means, "f"), std=packer.numbers(stds, "f")
         )
         unit = packer.table(_UNIT, kind=_NORMALIZES, options=options)
-        for i in chosen:
-            if len(means) != len(stds) or count not in (1, *(inputs[i].type.shape or ())[-1:]):
-                cause = f"{len(means)} means and {len(stds)} stds do not fit {inputs[i].type}"
-                raise UsageError(cause, "Give one number, or one for each channel.")
-            self._replace(self._inputs[i], "units", _UNIT, [_NORMALIZES], unit)
+        self._replace(self._inputs[position], "units", _UNIT, [_NORMALIZES], unit)
 
     def label(self, path: Path) -> None:
         try:
