@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
@@ -55,9 +54,3 @@ def builtin_name(op: Op) -> str | None:
     if isinstance(op, StateTensor):
         return resetting_builtin(op)
     return op.code if isinstance(op, OpaqueBuiltin) else op.builtin
-
-
-def minimum_runtime(versions: Mapping[str, int]) -> str:
-    """The first release that has all these versions of builtins."""
-    releases = (first_release(name, version) for name, version in versions.items())
-    return format_release(max(filter(None, releases), default=FIRST_RELEASE))

@@ -31,7 +31,8 @@ from tucano.tflite.options import (
     refers_to_subgraphs,
 )
 from tucano.tflite.packer import Packer
-from tucano.tflite.releases import minimum_runtime, resetting_builtin
+from tucano.tflite.releases import resetting_builtin
+from tucano.tflite.requirements import required_runtime
 from tucano.tflite.tensor_writer import Entry, TensorList
 
 _NEEDS_BIAS = (ops.Conv2D, ops.DepthwiseConv2D)
@@ -81,10 +82,8 @@ class _Writer:
     def write(self, file: BinaryIO) -> None:
         packer, model = self._packer, self._model
         signatures = self._pack_entries()
-        names = {name: self._versions[i] for (name, custom), i in self._codes.items() if not custom}
-        metadata = model.metadata | {
-            "min_runtime_version": minimum_runtime(names).encode().ljust(16, b"\0")
-        }
+        release, _ = required_runtime(model)
+        metadata = model.metadata | {"min_runtime_version": release.encode().ljust(16, b"\0")}
         if outside := self._buffers.exceeds_flatbuffer:
             metadata["buffer_location"] = b"outside flatbuffers"
         entries = {name: self._buffers.add_bytes(data) for name, data in metadata.items()}
