@@ -141,6 +141,19 @@ def convert(
         others = [calibration, labels, data, *as_list(composites)]
         require_apart(read, others, target=destination, format=format, extra=report, dump=dump)
         model, before = read.model, summarize(read.model, read.format, path, read.operators)
+        if model.bound_by or model.has_memory_plan or model.is_compressed:
+            from tucano.api.copying import model_to_copy
+
+            changed = bool(feedback or quantize or encoded_inputs or attaching or not fake_quant)
+            if stored := model_to_copy(read, format, runtime, changed):
+                notices = _copy(stored, path, out, format, target_runtime, report, dump)
+                return Conversion(
+                    source=before,
+                    result=summarize(stored, format, out, read.operators),
+                    warnings=[],
+                    notices=notices,
+                    data=out.read_bytes() if destination is None else None,
+                )
         if feedback:
             feed_back(model, feedback, visible=as_list(outputs))
         pixels = _pixels(model, input_mean, input_std) if lite else None
@@ -185,10 +198,7 @@ def convert(
         notices = _messages(model, "notice") + _micro_notices(model, target_runtime)
         quantization = quantizer.report if quantizer else None
         if report is not None:
-            from tucano.report import write_report
-
-            with staged(Path(report)) as page:
-                write_report(model, page, title=path.name, quantization=quantization)
+            _write_report(model, Path(report), path.name, quantization)
         return Conversion(
             source=before,
             result=after,
@@ -198,6 +208,34 @@ def convert(
             quantization=quantization,
             verification=verification,
         )
+
+
+def _copy(
+    model: Model,
+    source: Path,
+    out: Path,
+    format: str,
+    target_runtime: str | None,
+    report: PathLike | None,
+    dump: Path | None,
+) -> list[str]:
+    """Returns the notices. The arena's size is left to the tool that planned it."""
+    from tucano.api.copying import write_copy
+
+    write_copy(source, out, format)
+    Stages(model, dump)
+    if report is not None:
+        _write_report(model, Path(report), source.name, None)
+    return _messages(model, "notice") + _micro_notices(model, target_runtime)[:1]
+
+
+def _write_report(
+    model: Model, path: Path, title: str, quantization: QuantizationReport | None
+) -> None:
+    from tucano.report import write_report
+
+    with staged(path) as page:
+        write_report(model, page, title=title, quantization=quantization)
 
 
 def _target_problem(target: Target, op: Op) -> str | None:

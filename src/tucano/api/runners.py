@@ -189,6 +189,8 @@ def _why_not_tensorflow(source: Source) -> str:
 def _open(source: Source) -> Runner:
     options = source.options
     if source.format == "tflite":
+        if source.model.is_compressed:
+            return Runner(source, "LiteRT does not read weights that are compressed for Micro")
         if options.outputs or options.constants or options.composites or options.inputs:
             return Runner(source, "the model is cut or expanded")
         return _LiteRunner(source)

@@ -138,6 +138,10 @@ def _read_tflite(path: Path, options: ImportOptions) -> Source:
 
     model = read_tflite(path)
     operators = operator_counts(model)
+    if model.is_compressed:
+        from tucano.tflite.compression import decode_weights
+
+        decode_weights(model)
     cut_model(model, options.signatures, options.inputs, options.outputs, options.constants)
     if options.keep:
         from tucano.tf.extend.keeping import keep_stored_composites

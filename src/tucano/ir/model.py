@@ -46,6 +46,11 @@ class Model:
         self.notes: list[Note] = []
         # The files beside a .tflite that hold its weights.
         self.weight_files: set[Path] = set()
+        # What Micro's tools have done to a .tflite, and writing it anew would undo.
+        self.has_memory_plan = False
+        self.is_compressed = False
+        # Why a .tflite would break if it were written anew, as one compiled for an NPU would.
+        self.bound_by = ""
 
     @property
     def main(self) -> Graph:

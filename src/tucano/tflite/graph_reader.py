@@ -26,7 +26,14 @@ from tucano.ops.foreign import Foreign
 from tucano.tflite.opaque import opaque_class
 from tucano.tflite.operator_reader import StoredOperator, attributes_of, class_of
 from tucano.tflite.options import bindings, decode_attribute, map_subgraphs, refers_to_subgraphs
-from tucano.tflite.stored_shapes import believed_shape, input_shape, widened_loop_shapes
+from tucano.tflite.schema import DECODE
+from tucano.tflite.stored_shapes import (
+    SETS_RESULT_TYPE,
+    believed_shape,
+    input_shape,
+    retyped,
+    widened_loop_shapes,
+)
 from tucano.tflite.tensor_reader import StoredTensor
 from tucano.tflite.unpacker import damaged, pick
 
@@ -34,6 +41,7 @@ from tucano.tflite.unpacker import damaged, pick
 _COPIES = 64
 _FREE_OPS = 50_000
 _MOST_OPS = 2_000_000
+_STATEFUL = ops.Cell, ops.Svdf, Foreign
 
 
 class StoredGraph(NamedTuple):
@@ -53,6 +61,8 @@ class GraphReader:
             self.marks_ranks or description.startswith("MLIR") or any(t.signature for t in tensors)
         )
         self.reached: set[int] = set()
+        # A custom operator that has scratch memory or writes to state. The IR holds neither.
+        self.scratch_user = ""
         self._active: list[int] = []
         self._initializers: dict[int, Graph] = {}
         self._allowance = min(_FREE_OPS + _COPIES * len(tensors), _MOST_OPS)
@@ -111,8 +121,6 @@ class _GraphBuilder:
         if len(shapes) != len(tensors):
             raise damaged(f"a subgraph takes {len(tensors)} of {len(shapes)} operands")
         for index, tensor, shape in zip(stored.inputs, tensors, shapes, strict=True):
-            if tensor.is_variable:
-                raise UnsupportedError("a variable tensor is an input", node=tensor.name)
             self._values[index] = graph.add_input(tensor.typed(shape), tensor.name)
         for operator in stored.operators:
             results = [self._tensor(index) for index in operator.outputs]
@@ -122,6 +130,10 @@ class _GraphBuilder:
                 self._add(operator, results)
             except TucanoError as error:
                 raise error.at(node=label) from None
+        for tensor, value in zip(tensors, graph.inputs, strict=True):
+            # The mark means nothing unless a kernel keeps its state there.
+            if tensor.is_variable and any(isinstance(op, _STATEFUL) for op in value.users):
+                raise UnsupportedError("a variable tensor is an input", node=tensor.name)
         names = [self._tensor(index).name for index in stored.outputs]
         graph.set_outputs([self._value(index) for index in stored.outputs], names)
         return graph
@@ -167,16 +179,34 @@ class _GraphBuilder:
     def _mentions(self) -> Counter[int]:
         return Counter(i for op in self._stored.operators for i in (*op.inputs, *op.outputs))
 
+    def _is_scratch(self, index: int) -> bool:
+        """Whether it is only room in the arena: nothing gives it a value."""
+        tensor = self._tensor(index)
+        has_value = index in self._values or tensor.data is not None or tensor.is_variable
+        return not has_value and 0 not in tensor.sizes and index not in self._computed
+
+    @cached_property
+    def _computed(self) -> set[int]:
+        return {index for operator in self._stored.operators for index in operator.outputs}
+
     def _add(self, operator: StoredOperator, results: list[StoredTensor]) -> None:
-        if any(result.is_variable for result in results):
+        is_custom = isinstance(operator.options, bytes) and class_of(operator) is None
+        if is_custom and any(result.is_variable for result in results):
+            self._reader.scratch_user = operator.name
+        elif any(result.is_variable for result in results):
             if operator.outputs[0] in self._values or not self._resets_state(operator):
                 raise UnsupportedError(f"{operator.name} writes to a variable tensor")
             self._state(operator.outputs[0], persistent=False)
             return
-        inputs = [None if index == -1 else self._value(index) for index in operator.inputs]
+        scratch = {i for i in operator.inputs if is_custom and i != -1 and self._is_scratch(i)}
+        if scratch:
+            self._reader.scratch_user = operator.name
+        inputs = [None if i == -1 or i in scratch else self._value(i) for i in operator.inputs]
         cls = class_of(operator)
         op = self._known(cls, operator, inputs, results) if cls else self._foreign(operator, inputs)
         claims = [t.typed(believed_shape(t, op, self._reader.marks_open_sizes)) for t in results]
+        if operator.name == DECODE:  # Micro allocates what the file says
+            claims = [t.typed(t.shape) for t in results]
         if isinstance(op, Foreign):
             op.types = tuple(claims)
         elif isinstance(op, ops.ReadVariable):
@@ -184,16 +214,18 @@ class _GraphBuilder:
         elif isinstance(op, ops.StableHloRngBitGenerator):
             bits = pick(results, 1, "result")
             op.type = bits.typed(bits.shape)
-        values = self._insert(op, claims)
+        values = self._insert(op, claims, results)
         if cls and "fused_activation_function" not in bindings(cls):
             values = self._unfused(operator, values)
         for index, tensor, value in zip(operator.outputs, results, values, strict=True):
             value.name = tensor.name
             self._values[index] = value
 
-    def _insert(self, op: Op, claims: list[TensorType]) -> list[Value]:
+    def _insert(self, op: Op, claims: list[TensorType], results: list[StoredTensor]) -> list[Value]:
         try:
             inferred = op.result_types()
+            if op.builtin in SETS_RESULT_TYPE:
+                claims[0] = retyped(claims[0], inferred[0].dtype, results[0])
             types = [
                 claim.with_shape(type.refined(claim).shape)
                 for type, claim in zip(inferred, claims, strict=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mmap
 from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError, context
@@ -15,13 +16,20 @@ from tucano.tflite.operator_reader import OperatorReader
 from tucano.tflite.tensor_reader import TensorReader
 from tucano.tflite.unpacker import Fields, Unpacker, damaged, pick
 
+if TYPE_CHECKING:
+    from tucano.tflite.compression import Lookup
+
 # The writer makes these anew, or has no need of them.
 _REGENERATED = ("min_runtime_version", "buffer_location", "model_control_dependencies")
 # This plans Micro's arena by tensor numbers, which do not survive.
 _MEMORY_PLAN = "OfflineMemoryAllocation"
+_COMPRESSION = "COMPRESSION_METADATA"
+# These run code that addresses the memory, or the file, by offsets.
+_COMPILED = {"ethos-u": "an Ethos-U", "DISPATCH_OP": "an NPU"}
 _ARCHIVE_ENTRY = b"PK\x03\x04"
 _ARCHIVE_END = b"PK\x05\x06"
-_LONGEST_ARCHIVE_END = 22 + 0xFFFF
+_SHORTEST_ARCHIVE_END = 22
+_LONGEST_ARCHIVE_END = _SHORTEST_ARCHIVE_END + 0xFFFF
 _LONGEST_SEARCH = 8 << 20
 _LARGEST_ARCHIVE = 1 << 30
 
@@ -35,7 +43,7 @@ def read(path: Path) -> Model:
                     raise InvalidModelError("this is not a .tflite: it lacks the mark TFL3")
                 with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                     model = _read_flatbuffer(Unpacker(data), path)
-                    if _ARCHIVE_END in data[-_LONGEST_ARCHIVE_END:]:
+                    if _has_archive(model, data[-_LONGEST_ARCHIVE_END:]):
                         model.associated_files = _read_archive(path)
                     elif "TFLITE_METADATA" in model.metadata:
                         _refuse_cut_archive(model, data)
@@ -50,24 +58,33 @@ def _read_flatbuffer(file: Unpacker, path: Path) -> Model:
         raise UnsupportedError(f"it has schema version {version}, and not {schema.VERSION}")
     model.description = file.text(root.get("description"))
     tensors, operators = TensorReader(file, path, root), OperatorReader(file, root)
+    lookups: dict[int, dict[int, Lookup]] = {}
     for entry in file.tables(schema.NAMED_INDEX, root.get("metadata")):
-        if (name := file.text(entry.get("name"))) == "COMPRESSION_METADATA":
-            raise UnsupportedError("its weights are compressed for Micro", "Convert the original.")
-        if name == _MEMORY_PLAN:
-            model.notes.append(Note("warning", "the offline memory plan is dropped; plan it again"))
+        if (name := file.text(entry.get("name"))) == _COMPRESSION:
+            from tucano.tflite.compression import read_lookups
+
+            lookups = dict(enumerate(read_lookups(tensors.buffer(entry.get("index", 0)))))
+        elif name == _MEMORY_PLAN:
+            model.has_memory_plan = True
         elif name not in _REGENERATED:
             model.metadata[name] = tensors.buffer(entry.get("index", 0))
 
-    stored = [
-        StoredGraph(
-            file.text(graph.get("name")),
-            tensors.read_all(graph.get("tensors")),
-            operators.read_all(graph.get("operators")),
-            file.numbers(graph.get("inputs")),
-            file.numbers(graph.get("outputs")),
+    stored = []
+    for index, graph in enumerate(file.tables(schema.SUBGRAPH, root.get("subgraphs"))):
+        listed = operators.read_all(graph.get("operators"))
+        encoded = {
+            i for operator in listed if operator.name == schema.DECODE for i in operator.inputs
+        }
+        model.is_compressed |= bool(encoded or lookups.get(index))
+        stored.append(
+            StoredGraph(
+                file.text(graph.get("name")),
+                tensors.read_all(graph.get("tensors"), encoded, lookups.get(index, {})),
+                listed,
+                file.numbers(graph.get("inputs")),
+                file.numbers(graph.get("outputs")),
+            )
         )
-        for graph in file.tables(schema.SUBGRAPH, root.get("subgraphs"))
-    ]
     model.weight_files = tensors.weight_files
     reader = GraphReader(stored, model.description)
     tables = file.tables(schema.SIGNATURE, root.get("signature_defs"))
@@ -80,7 +97,8 @@ def _read_flatbuffer(file: Unpacker, path: Path) -> Model:
         names = [value.name for value in graphs[0].inputs]
         model.signatures.insert(0, Signature(None, graphs[0], names, list(graphs[0].output_names)))
     if unreached := len(stored) - len(reader.reached):
-        _note_unreached(model, unreached)
+        model.notes.append(Note("notice", f"dropped {unreached} subgraph(s) that nothing runs"))
+    model.bound_by = _binding(model, reader, unreached)
     return model
 
 
@@ -108,12 +126,25 @@ def _signature(file: Unpacker, table: Fields, stored: StoredGraph, graph: Graph)
     return Signature(key, graph, keys("inputs", stored.inputs), keys("outputs", stored.outputs))
 
 
-def _note_unreached(model: Model, count: int) -> None:
-    for op in model.ops():
-        if isinstance(op, ops.CustomOp) and not op.code.startswith("Flex"):
-            cause = f"the custom operator {op.code!r} may run subgraphs by their numbers"
-            raise UnsupportedError(f"{cause}, which would change", node=op.label)
-    model.notes.append(Note("notice", f"dropped {count} subgraph(s) that nothing runs"))
+def _binding(model: Model, reader: GraphReader, unreached: int) -> str:
+    """Why the model cannot be written anew, if it cannot."""
+    codes = [op.code for op in model.ops() if isinstance(op, ops.CustomOp)]
+    if compiled := next((_COMPILED[code] for code in codes if code in _COMPILED), None):
+        return f"it is compiled for {compiled}"
+    if reader.scratch_user:
+        return f"the custom operator {reader.scratch_user!r} works in tensors of its own"
+    if unreached and (own := [code for code in codes if not code.startswith("Flex")]):
+        return f"the custom operator {own[0]!r} may run subgraphs by their numbers"
+    return ""
+
+
+def _has_archive(model: Model, tail: bytes) -> bool:
+    """Weights may hold the mark by chance, but hardly followed by the length of all the rest."""
+    if (start := tail.rfind(_ARCHIVE_END)) < 0:
+        return False
+    end = start + _SHORTEST_ARCHIVE_END
+    comment = int.from_bytes(tail[end - 2 : end], "little")
+    return end + comment == len(tail) or "TFLITE_METADATA" in model.metadata
 
 
 def _refuse_cut_archive(model: Model, data: mmap.mmap) -> None:

@@ -63,3 +63,7 @@ class Field(NamedTuple):
 
 def option_fields(table: str) -> list[Field]:
     return [Field(*field) for field in _GENERATED[table]]
+
+
+# The custom operator with which Micro decodes compressed weights.
+DECODE = "TFLM_DECODE"

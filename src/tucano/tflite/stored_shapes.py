@@ -1,4 +1,4 @@
-"""How far to believe the shapes in a file.
+"""How far to believe the shapes and types in a file.
 
 The runtime computes shapes for itself, so a stored one may be wrong without anyone noticing.
 Old converters had no way to mark a size as open, and wrote 1 or whatever they last saw.
@@ -7,12 +7,30 @@ Old converters had no way to mark a size as open, and wrote 1 or whatever they l
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import Op, Shape, Symbol
+from tucano.ir import DType, Op, Shape, Symbol, TensorType
 from tucano.ir.dims import fresh_dims
 from tucano.ops.foreign import Foreign
 from tucano.tflite.tensor_reader import StoredTensor
 
 _DATA_DEPENDENT = (ops.Where, ops.Unique, ops.While, ops.If)
+# These kernels set their first result's type themselves, whatever the file says.
+SETS_RESULT_TYPE = frozenset(
+    """
+    ADD ADD_N BITWISE_XOR BUCKETIZE CEIL DIV DYNAMIC_UPDATE_SLICE EQUAL EXP EXPAND_DIMS FAKE_QUANT
+    FILL FLOOR FLOOR_DIV FLOOR_MOD GATHER GATHER_ND GREATER GREATER_EQUAL LESS LESS_EQUAL
+    LOGICAL_AND LOGICAL_OR MATRIX_DIAG MATRIX_SET_DIAG MAXIMUM MINIMUM NEG NOT_EQUAL ONE_HOT POW
+    PRELU RANGE RANK RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR RIGHT_SHIFT ROUND SCATTER_ND SELECT
+    SELECT_V2 SPARSE_TO_DENSE SQUARED_DIFFERENCE SUB TOPK_V2 WHERE ZEROS_LIKE
+    """.split()  # noqa: SIM905
+)
+
+
+def retyped(claim: TensorType, dtype: DType, tensor: StoredTensor) -> TensorType:
+    """A result of one of those kernels, with its stored scale if it has 8 or 16 bits."""
+    if claim.dtype is dtype:
+        return claim
+    takes_scale = dtype.is_integer and dtype.bits <= 16
+    return claim.with_dtype(dtype, (claim.quantization or tensor.dormant) if takes_scale else None)
 
 
 def input_shape(tensor: StoredTensor, marks_ranks: bool) -> Shape | None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,9 @@ from tucano.tflite.storage import (
 )
 from tucano.tflite.unpacker import Fields, Unpacker, damaged, pick
 
+if TYPE_CHECKING:
+    from tucano.tflite.compression import Lookup
+
 _LARGEST_COPIED = 1 << 12
 _LARGEST_RANK = 32
 _LARGEST_DENSE = 1 << 31
@@ -49,6 +53,8 @@ class StoredTensor(NamedTuple):
     quantization: Quantization | None
     data: Tensor | None
     is_variable: bool
+    # The scale on a tensor that is said to be float, for when its kernel makes it an integer.
+    dormant: Quantization | None = None
 
     @property
     def shape(self) -> Shape:
@@ -106,27 +112,49 @@ class TensorReader:
     def buffer(self, index: int) -> bytes:
         return self._file.take(*pick(self._buffers, index, "buffer")[1:])
 
-    def read_all(self, position: int | None) -> list[StoredTensor]:
+    def read_all(
+        self, position: int | None, encoded: Collection[int], lookups: Mapping[int, Lookup]
+    ) -> list[StoredTensor]:
+        """The `encoded` tensors are bytes, which may still bear the scales of what they encode."""
         tables = self._file.tables(schema.TENSOR, position)
-        return [self._read(table, tables) for table in tables]
+        for index in encoded:
+            pick(tables, index, "tensor").pop("quantization", None)
+        return [self._read(table, tables, lookups.get(i)) for i, table in enumerate(tables)]
 
-    def _read(self, table: Fields, others: list[Fields]) -> StoredTensor:
+    def _read(self, table: Fields, others: list[Fields], lookup: Lookup | None) -> StoredTensor:
         file, name = self._file, self._file.text(table.get("name"))
         try:
             dtype, sizes = dtype_of(table.get("type", 0)), file.numbers(table.get("shape"))
             signature = file.numbers(table["shape_signature"]) if "shape_signature" in table else ()
             if len(sizes) > _LARGEST_RANK or len(signature) not in (0, len(sizes)):
                 raise damaged("a tensor's shape makes no sense")
-            quantization = None
+            quantization = dormant = None
             if "quantization" in table and dtype.is_integer:
                 quantization = self._quantization(table["quantization"], sizes, others)
-            data = self._constant(table, dtype, sizes)
+            elif "quantization" in table:
+                with suppress(InvalidModelError, UnsupportedError):
+                    dormant = self._quantization(table["quantization"], sizes, others)
+            if lookup is None:
+                data = self._constant(table, dtype, sizes)
+            else:
+                data = self._looked_up(table, lookup, TensorType(dtype, sizes, quantization))
         except (InvalidModelError, UnsupportedError) as error:
             raise error.at(node=name) from None
         has_rank, is_variable = table.get("has_rank"), table.get("is_variable", False)
         return StoredTensor(
-            name, dtype, sizes, signature, has_rank, quantization, data, is_variable
+            name, dtype, sizes, signature, has_rank, quantization, data, is_variable, dormant
         )
+
+    def _looked_up(self, table: Fields, lookup: Lookup, type: TensorType) -> Tensor:
+        from tucano.tflite.compression import looked_up
+
+        if min(type.static_shape or (), default=0) < 0:
+            raise damaged(f"a constant cannot be {type}")
+        region = pick(self._buffers, table.get("buffer", 0), "buffer")
+        packed = self._dense(region, DType.UINT8, [region.length])
+        scales = type.quantization
+        count, axis = (1, 0) if scales is None else (scales.scale.size, scales.axis)
+        return looked_up(packed, lookup.bits, self.buffer(lookup.values), type, count, axis)
 
     def _constant(self, table: Fields, dtype: DType, sizes: tuple[int, ...]) -> Tensor | None:
         if table.get("external_buffer"):

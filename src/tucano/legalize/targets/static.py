@@ -30,7 +30,9 @@ class _Specializer(ops.Builder):
         if isinstance(op, ops.CallOnce):
             # A plain copy shares the initializer, which is cleared along with the old graph.
             old = op.init_subgraph
-            return self.add_all(ops.CallOnce(self.trace(lambda: self.inline(old, []), [], old.name).graph))
+            return self.add_all(
+                ops.CallOnce(self.trace(lambda: self.inline(old, []), [], old.name).graph)
+            )
         return super().copy(op, inputs)
 
 
