@@ -60,6 +60,10 @@ def test_a_compiled_model_is_inspected_and_copied_whole(data, runtime, tmp_path)
     assert tucano.convert(data, target_runtime=runtime).data == data
 
 
+def test_the_resolver_of_a_compiled_model_has_the_npu():
+    assert "AddEthosU()" in tucano.convert(compiled(), target_runtime="micro").notices[-1]
+
+
 @pytest.mark.parametrize(
     "options",
     [{"quantize": "float16"}, {"description": "x"}, {"target_runtime": "2.3"}, {"to": "graphdef"}],

@@ -76,7 +76,9 @@ _GREATEST_BROADCAST_OR_REDUCED_RANK = 5
 _METHODS = {
     "BATCH_MATMUL": "BatchMatMul",
     "CUMSUM": "CumSum",
+    "ethos-u": "EthosU",
     "PADV2": "PadV2",
+    "TFLM_DECODE": "Decode",
     "TFLite_Detection_PostProcess": "DetectionPostprocess",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
 }
@@ -209,6 +211,8 @@ def resolver_lines(model: Model) -> list[str]:
     for op in model.ops():
         if name := op.custom or builtin_name(op):
             calls.add(f"resolver.Add{_METHODS.get(name) or name.title().replace('_', '')}();")
+        elif op.name in _METHODS:
+            calls.add(f"resolver.Add{_METHODS[op.name]}();")
         elif not isinstance(op, ops.StateTensor):
             calls.add(f"resolver.AddCustom({json.dumps(op.name)}, /* your registration */);")
     return [f"tflite::MicroMutableOpResolver<{max(len(calls), 1)}> resolver;", *sorted(calls)]
