@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+import tucano
 from tests.support import assert_close, build_model, evaluate, random_array, run_tflite, to_tflite
 from tests.support.files import packed, read_bytes, unpacked
 from tests.support.samples import lstm, sample_model
 from tucano import ops
-from tucano.errors import InvalidModelError, TucanoError, UnsupportedError
+from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, UsageError
 from tucano.ir import DType, MappedTensor, Symbol, TensorType
 from tucano.tflite import read_tflite, required_runtime
 from tucano.tflite.metadata import attach_metadata, describe_metadata
@@ -164,6 +165,8 @@ def test_external_weights_must_be_inside_the_models_folder(tmp_path):
     stored.externalBufferGroups, stored.externalBuffers = [group], [buffer]
     group.name = "weights.bin"
     assert_close(run_tflite(to_tflite(read_bytes(packed(stored), folder)), [X]), [4 * X])
+    with pytest.raises(UsageError, match="a part of the model"):
+        tucano.inspect(folder / "model1.tflite", html=folder / "weights.bin")
     for group.name, message in ("../weights.bin", "outside its folder"), ("absent", "missing"):
         with pytest.raises(InvalidModelError, match=message):
             read_bytes(packed(stored), folder)

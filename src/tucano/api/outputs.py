@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -163,7 +164,8 @@ def _input_files(source: Source, inputs: Iterable[object]) -> Iterator[tuple[str
     yield "the model", source.path
     yield from (("a part of the model", file) for file in _model_parts(source))
     composites = [composite.file for composite in source.options.composites]
-    for given in *inputs, *composites:
+    lists = [given if isinstance(given, list | tuple) else [given] for given in inputs]
+    for given in chain(*lists, composites):
         if isinstance(given, str | os.PathLike):
             path = Path(given)
             files = path.glob("*.[nN][pP][yzYZ]") if os.path.isdir(path) else [path]

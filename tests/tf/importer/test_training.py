@@ -102,7 +102,8 @@ def test_a_switch_behind_the_last_layer_is_no_label(functional, tmp_path, monkey
         loss, scores = summarized(y, scaled)
         path = save(opened, loss, tmp_path)
         expected = opened.run(scores, {x: X, training: False})
-    data = tucano.convert(path, constants={"is_training": False}).data
+    cut = {x.op.name: [4, 3]} if functional else None
+    data = tucano.convert(path, inputs=cut, constants={"is_training": False}).data
     assert_close(list(tucano.run(data, [X]).values()), [expected])
 
 
@@ -129,3 +130,12 @@ def test_what_a_layer_left_dangling_does_not_displace_the_network(monkeypatch):
         y = tf.multiply(x, v1.cond(training, lambda: 0.9, lambda: 1.0), "y")
         v1.summary.histogram("y_values", y)
     assert [y.name for y in tucano.inspect(opened.graph_def).signatures[0].outputs] == ["y"]
+
+
+@pytest.mark.parametrize("name", ["model.index", "model.data-00000-of-00001", "checkpoint"])
+def test_no_output_replaces_a_file_of_the_checkpoint(name, tmp_path):
+    with session() as opened:
+        x, y = placeholders()
+        path = save(opened, cross_entropy(y, network(x))[0], tmp_path)
+    with pytest.raises(UsageError, match="a part of the model"):
+        tucano.convert(path, tmp_path / name, to="tflite")

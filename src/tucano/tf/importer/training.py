@@ -101,10 +101,11 @@ class TrainingGraph:
     def _using_labels(self, layers: Collection[str]) -> set[str]:
         """The nodes that depend on data that no layer takes."""
 
-        def feeding(names: Iterable[str]) -> set[Port]:
-            return {p for name in names for p in self._nodes[name].inputs if p[0] in self._feeds}
+        def feeding(names: set[str]) -> set[Port]:
+            ports = (port for name in names - self._feeds for port in self._nodes[name].inputs)
+            return {port for port in ports if port[0] in self._feeds}
 
-        labels = feeding(self._nodes) - feeding(closure(layers, self._sources) - self._feeds)
+        labels = feeding(set(self._nodes)) - feeding(closure(layers, self._sources))
         labels = {p for p in labels if p[0] not in self._fed and not self._is_setting(p[0])}
         return self._downstream(
             name
