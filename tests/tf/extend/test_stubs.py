@@ -88,39 +88,62 @@ def stubbed(built, function=tucano.convert_op_hints_to_stubs):
     return built._replace(graph_def=function(graph_def=built.graph_def))
 
 
-@pytest.mark.parametrize("maker", [tucano, upstream])
 @pytest.mark.parametrize("name", ["stacked", "loop"])
-def test_recurrent_stubs_convert(name, maker):
-    built = build(lambda x: GRAPHS[name](x, tucano.OpHint))
-    operators, _ = check(stubbed(built, maker.convert_op_hints_to_stubs))
+def test_recurrent_stubs_convert(name):
+    built = stubbed(stubbed(build(lambda x: GRAPHS[name](x, tucano.OpHint))))
+    operators, _ = check(built)
     assert (
         operators["UNIDIRECTIONAL_SEQUENCE_LSTM"] == operators["UNIDIRECTIONAL_SEQUENCE_RNN"] == 1
     )
 
 
-def test_old_stubs_have_no_fillers():
-    built = stubbed(build(lambda x: unrolled(x, Lstm())))
-    (stub,) = (node for node in built.graph_def.node if node.op == "UnidirectionalSequenceLstm")
-    stub.input[:] = [stub.input[i] for i in stub.attr["_tflite_input_indices"].list.i]
-    check(built)
+def reversed_second_layer(x):
+    steps = static_rnn(Rnn(), tf.unstack(x, axis=1))[0]
+    return tf.stack(static_rnn(Rnn(), steps[::-1])[0], 1)
 
 
-def test_stubs_keep_the_axis_and_the_order_of_steps():
-    def function(x):
-        steps = static_rnn(Rnn(), tf.unstack(x, axis=1))[0]
-        return tf.stack(static_rnn(Rnn(), steps[::-1])[0], 1)
+# What a stub does not show, or the fused op does not do.
+UNUSUAL = {
+    "relu": lambda x: unrolled(x, Rnn(activation=tf.nn.relu), axis=0),
+    "clips": lambda x: unrolled(x, Lstm(cell_clip=0.2, projection=2, proj_clip=0.1), axis=0),
+    "forget bias": lambda x: dynamic_rnn(x, Lstm(forget_bias=1.0)),
+    "batch-major": lambda x: unrolled(x, Rnn()),
+    "reversed": reversed_second_layer,
+    "last state": lambda x: static_rnn(Lstm(), tf.unstack(x))[1][1],
+    "initial state": lambda x: static_rnn(Rnn(), tf.unstack(x), 1.0)[0][-1],
+}
 
-    check(stubbed(build(function)))
-    broken = stubbed(build(lambda x: unrolled(x, Rnn())), upstream.convert_op_hints_to_stubs)
-    with pytest.raises(tucano.UnsupportedError, match="another batch"):
-        convert(broken)
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_a_recurrent_stub_is_exact_or_refused(name):
+    built = build(UNUSUAL[name], (3, 3, 4))
+    ours = stubbed(built)
+    check(ours)
+    check(ours._replace(graph_def=tf.compat.v1.graph_util.extract_sub_graph(ours.graph_def, ["y"])))
+    with pytest.raises(tucano.UnsupportedError, match="lost its region"):
+        convert(stubbed(built, upstream.convert_op_hints_to_stubs))
 
 
-def test_what_a_recurrent_stub_cannot_do():
-    with pytest.raises(tucano.UnsupportedError, match="no state"):
-        convert(stubbed(build(lambda x: static_rnn(Lstm(), tf.unstack(x))[1][1])))
-    with pytest.raises(tucano.UnsupportedError, match="initial state"):
-        convert(stubbed(build(lambda x: static_rnn(Rnn(), tf.unstack(x), 1.0)[0][-1])))
+def test_weights_may_change_after_stubbing_but_not_the_wiring():
+    built = stubbed(build(lambda x: unrolled(x, Rnn(), axis=0)))
+    other = build(lambda x: unrolled(x, Rnn(seed=2), axis=0))
+    constants = {node.name: node for node in other.graph_def.node if node.op == "Const"}
+    for node in built.graph_def.node:
+        node.CopyFrom(constants.get(node.name, node))
+    check(built._replace(y=other.y))
+    (stub,) = (node for node in built.graph_def.node if node.op == "UnidirectionalSequenceRnn")
+    stub.input[2] = stub.input[1]
+    with pytest.raises(tucano.UnsupportedError, match="lost its region"):
+        convert(built)
+
+
+def test_other_stubs_stay_beside_a_recurrent_one():
+    built = stubbed(build(lambda x: plain(unrolled(x, Rnn(4), axis=0), tucano.OpHint)))
+    operators = convert(built, allow_custom_ops=True).result.operators
+    assert operators["plain"] == operators["UNIDIRECTIONAL_SEQUENCE_RNN"] == 1
+
+
+def test_stubs_would_lose_what_lies_between_children():
     with pytest.raises(tucano.UnsupportedError, match="between two of its children"):
         stubbed(build(lambda x: dynamic_rnn(x, Rnn(), Rnn(), between=tf.exp)))
 

@@ -17,7 +17,6 @@ from tucano.tf.extend.recurrent import (
     MismatchError,
     add_layer,
     layer_of,
-    layer_of_stub,
     sequence_of,
 )
 from tucano.tf.extend.regions import reads_unmarked
@@ -50,12 +49,6 @@ class Hints:
         arrange_layers(layers, bidirectional=self._options.bidirectional)
         for graph in model.graphs() if layers else ():
             graph.remove_dead_ops()
-
-    def stub(self, b: Builder, node: Node, operands: list[Flowing]) -> Sequence[Flowing]:
-        """A recurrent stub has lost its region, so there is nothing to check it against."""
-        output, results = layer_of_stub(b, node, [as_value(b, x) for x in operands])
-        self._fused.append(output)
-        return results
 
     def call(self, b: Builder, callee: TracedFunction, operands: list[Flowing]) -> list[Flowing]:
         call = _Call(callee, operands)

@@ -6,12 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tucano import ops
-from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import DType, TensorType, Value
 from tucano.ops import Builder
-from tucano.tf.extend.marks import INPUT_INDICES, LSTM, RNN
-from tucano.tf.graph import Node
-from tucano.tf.lower.registry import Flowing, Handle
+from tucano.tf.extend.marks import LSTM, RNN
 
 # Each operand's shape in units (n), input depth (d) and output depth (p).
 _SHAPES = {
@@ -113,35 +110,3 @@ def sequence_of(b: Builder, steps: Sequence[Value]) -> tuple[Value, int]:
             return b.reverse(op.x, axis), axis
     axis = int(is_small_batch(steps[0].shape[0]))
     return b.stack(steps, axis), axis
-
-
-class _Missing(Handle):
-    noun = "result that the fused op does not give"
-
-    def read(self, b: Builder) -> Value:
-        cause = "the fused recurrent op gives its sequence alone, and no state"
-        raise UnsupportedError(cause, "Convert the graph from before its hints became stubs.")
-
-
-def layer_of_stub(b: Builder, node: Node, operands: list[Value]) -> tuple[Value, list[Flowing]]:
-    """The builtin's output, and the stub's results. Old stubs have no fillers in their gaps."""
-    indices = node.attributes[INPUT_INDICES]
-    if not (isinstance(indices, list) and all(type(i) is int for i in indices) and 0 in indices):
-        raise InvalidModelError(f"the stub has no valid {INPUT_INDICES}")
-    if len(indices) == len(operands):
-        inputs = {index: [x] for index, x in zip(indices, operands, strict=True)}
-    else:
-        inputs = {index: [x] for index, x in enumerate(operands) if index in indices}
-    try:
-        x = inputs[0][0] if 0 in inputs else None
-        if x is None or len(x.type.shape or ()) != 3 or not isinstance(x.shape[1], int):
-            raise MismatchError("its input must be [time, batch, depth], with a fixed batch")
-        # TensorFlow's stubs lose the transposition of a batch-major input.
-        states = (inputs[index][0] for index in _STATES[node.op] if index in inputs)
-        if any((state.type.static_shape or x.shape[1:])[0] != x.shape[1] for state in states):
-            raise MismatchError(f"its state has another batch than its time-major {x.type}")
-        output = add_layer(b, layer_of(node.op, inputs, {}, from_zero=True), x, 0)
-    except MismatchError as mismatch:
-        remedy = "Fix the shapes with --input, or convert the graph from before it had stubs."
-        raise UnsupportedError(f"this {node.op} cannot be fused: {mismatch}", remedy) from None
-    return output, [*[_Missing()] * (2 if node.op == LSTM else 1), output]

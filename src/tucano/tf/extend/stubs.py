@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,14 @@ from tucano.tf.extend.marks import (
     CHILDREN,
     INPUT_INDICES,
     LINKS,
+    LSTM,
+    RNN,
     Hint,
     Operand,
     find_hints,
     is_mapping_of_children,
 )
+from tucano.tf.extend.originals import record_originals, restore_originals
 from tucano.tf.extend.regions import (
     Region,
     Regions,
@@ -42,7 +45,7 @@ _LOOPS = ("While", "StatelessWhile")
 
 def find_all_hinted_output_nodes(session: Any = None, graph_def: Any = None) -> list[str]:
     """The nodes that freezing must keep, for the hints to stay whole."""
-    library = _library(_graph_def(session, graph_def))
+    library = Library(GraphDef.FromString(_graph_def(session, graph_def).SerializeToString()))
     hints = find_hints(library.top_level_nodes())
     return [mark.name for hint in hints for mark in hint.output_marks]
 
@@ -54,14 +57,21 @@ def convert_op_hints_to_stubs(
 ) -> Any:
     """A new GraphDef in which each hinted region is one node, whose op is the hint's name.
 
+    The regions of recurrent stubs are kept in its library, since converting needs them.
     `write_callback` is called with that GraphDef and a comment.
     """
     given = _graph_def(session, graph_def)
-    library = _library(given)
-    stubber = _Stubber(library)
-    stubber.run()
+    graph = GraphDef.FromString(given.SerializeToString())
+    restore_originals(graph)
+    stubber = _Stubber(Library(graph))
+    recurrent = stubber.run()
     _chain_stacks(stubber.nodes)
-    result = type(given).FromString(_written(library.graph, stubber.nodes).SerializeToString())
+    stubbed = _written(graph, stubber.nodes)
+    if recurrent:
+        others = _Stubber(Library(graph))
+        others.run(spared=recurrent)
+        record_originals(_written(graph, others.nodes), stubbed)
+    result = type(given).FromString(stubbed.SerializeToString())
     if write_callback is not None:
         write_callback(result, "stubs")
     return result
@@ -71,10 +81,6 @@ def _graph_def(session: Any, graph_def: Any) -> Any:
     if (session is None) == (graph_def is None):
         raise HintUsageError("give either a session or a graph_def")
     return graph_def if session is None else session.graph_def
-
-
-def _library(graph_def: Any) -> Library:
-    return Library(GraphDef.FromString(graph_def.SerializeToString()))
 
 
 class _Stubber:
@@ -93,15 +99,19 @@ class _Stubber:
         }
         self._regions = Regions(without_back_edges(whole), self._spare)
 
-    def run(self) -> None:
+    def run(self, spared: Collection[str] = ()) -> set[str]:
+        """Replace all hints but those of these uuids. Returns those that gave recurrent stubs."""
+        recurrent = set()
         for region in outermost(self._find_regions()):
-            self._replace(region)
+            if region.hint.uuid not in spared and self._replace(region) & {LSTM, RNN}:
+                recurrent.add(region.hint.uuid)
         for name in self._spare & self.nodes.keys():
             if not self._successors.keys().isdisjoint(s for s, _ in self.nodes[name].inputs):
                 del self.nodes[name]
         for name, node in self.nodes.items():
             controls = dict.fromkeys(self._successors.get(c, c) for c in node.controls)
             self.nodes[name] = node._replace(controls=list(controls))
+        return recurrent
 
     def _find_regions(self) -> list[Region]:
         regions = [self._regions.of(hint) for hint in find_hints(self.nodes) if hint.outputs]
@@ -109,7 +119,8 @@ class _Stubber:
             r for r in regions if all(INPUT_INDICES not in n.attributes for n in r.nodes.values())
         ]
 
-    def _replace(self, region: Region) -> None:
+    def _replace(self, region: Region) -> set[str]:
+        """Returns the ops of the stubs."""
         hint = region.hint
         if error := opening(region):
             raise error
@@ -126,6 +137,7 @@ class _Stubber:
             del self.nodes[name]
         names = [self._add_stub(stub) for stub in stubs]
         self._successors |= dict.fromkeys(gone, names[-1])
+        return {stub.name for stub in stubs}
 
     def _ends_loop(self, node: Node) -> bool:
         copied = (self.nodes[name].op for name, _ in node.inputs if node.op == "Identity")

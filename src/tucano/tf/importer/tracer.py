@@ -250,7 +250,12 @@ class Tracer:
 
             return detection(b, node.attributes, operands, self.options)
         if node.op in _RECURRENT_STUBS and _STUB in node.attributes:
-            return self.hints.stub(b, node, operands)
+            cause = "this stub has lost its region, and with it the cell's activation and clips"
+            remedy = (
+                "Convert the hinted graph, or make its stubs with "
+                "tucano.convert_op_hints_to_stubs and leave their wiring alone."
+            )
+            raise UnsupportedError(cause, remedy)
         return self.leftovers.unknown(b, node, operands, within)
 
     def is_better_kept(self, node: Node, operands: list[Flowing], results: list[Any]) -> bool:

@@ -15,6 +15,9 @@ from tucano.tf.read.program import Program, SignatureDef
 
 __all__ = ["Program", "SignatureDef", "load", "load_graph_def"]
 
+# The function in which recurrent stubs keep their regions.
+_HINTED_REGIONS = "TucanoHintedRegions"
+
 
 def load(path: str | Path, tags: Sequence[str] | None = None) -> Program:
     """Read a file, whose format is told from its content, or a SavedModel's folder."""
@@ -48,6 +51,11 @@ def load_graph_def(data: bytes) -> Program:
 def _checked(program: Program) -> Program:
     if not program.library.graph.node:
         raise InvalidModelError("the graph has no nodes", "Export the model again.")
+    if program.library.functions.pop(_HINTED_REGIONS, None):
+        from tucano.tf.extend.originals import restore_originals
+
+        with context(file=program.path):
+            restore_originals(program.library.graph)
     return program
 
 
