@@ -228,6 +228,14 @@ def test_what_travels_with_a_model_survives(tmp_path):
     assert to_tflite(back) == data
 
 
+def test_the_stamp_is_the_release_that_reading_the_file_finds(tmp_path):
+    """No operator version shows this feature."""
+    x = np.ones((2, 3), np.int32)
+    data = to_tflite(build_model(lambda b, x: x + 1, x))
+    assert required_runtime(read_bytes(data, tmp_path))[0] == "2.7.0"
+    assert b"2.7.0".ljust(16, b"\0") in stored_data(data)
+
+
 def test_a_composite_may_not_give_one_tensor_twice():
     def function(b, x):
         body = b.trace(lambda y: [b.tanh(y)] * 2, [x.type], "twice").graph

@@ -154,6 +154,10 @@ def convert(
                     notices=notices,
                     data=out.read_bytes() if destination is None else None,
                 )
+        if feedback and target_runtime == "micro":
+            from tucano.legalize.targets import fix_batch
+
+            fix_batch(model)  # a variable needs a fixed shape
         if feedback:
             feed_back(model, feedback, visible=as_list(outputs))
         pixels = _pixels(model, input_mean, input_std) if lite else None

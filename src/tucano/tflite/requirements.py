@@ -22,6 +22,7 @@ from tucano.tflite.releases import (
 # Older ones refuse it, abort or give wrong numbers.
 RECENT: Release = (2, 22, 0)
 PER_CHANNEL_DENSE: Release = (2, 10, 0)
+EXACT_INT32: Release = (2, 7, 0)
 
 
 class Requirement(NamedTuple):
@@ -59,6 +60,15 @@ def has_short_bounds(op: ops.StridedSlice) -> bool:
     return op.x.type.shape is not None and op.begin.type.shape != (op.x.rank,)
 
 
+def clamps_int32(op: Op) -> bool:
+    """Whether it is int32 arithmetic that old kernels clamp, and so round, as a float32."""
+    if not isinstance(op, ops.Arithmetic) or op.x.dtype is not DType.INT32:
+        return False
+    # A file does not say which open sizes are equal, so any of them may broadcast.
+    shape = op.x.type.static_shape
+    return not (isinstance(op, ops.Add) and shape is not None and shape == op.y.type.static_shape)
+
+
 def _broadcasts_anew(op: Op) -> bool:
     """Whether it goes beyond the fifth axis that a few kernels gained with a version."""
     five = isinstance(op, ops.Sub | ops.Div | ops.Maximum | ops.Minimum) and not op.is_quantized
@@ -71,6 +81,13 @@ _LSTM_GATE = Quantization(2.0**-12)
 _FEATURES = [
     _Feature("broadcast at a high rank", (Binary,), RECENT, _broadcasts_anew),
     _Feature("broadcast at a high rank", (ops.SelectV2,), RECENT, _broadcasts_above(4)),
+    _Feature("on int32 without rounding", (ops.Arithmetic,), EXACT_INT32, clamps_int32),
+    _Feature(
+        "with a scalar condition",
+        (ops.Select,),
+        _V2_7,
+        lambda op: op.condition.type.shape == () != op.x.type.shape,
+    ),
     _Feature("above rank 4", (ops.L2Normalization,), RECENT, lambda op: rank_of(op.x) > 4),
     _Feature(
         "on int16 above rank 4",

@@ -9,18 +9,19 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import Model, Op
 from tucano.legalize.target import Target
-from tucano.legalize.targets import arithmetic, layers, movement, precision
+from tucano.legalize.targets import arithmetic, integers, layers, movement, precision
 from tucano.legalize.targets.arena import arena_estimate
 from tucano.legalize.targets.fallback import Fallback
 from tucano.legalize.targets.micro import Micro, is_rescaling_relu6, resolver_lines
 from tucano.legalize.targets.runtime import Runtime, release_runtime
-from tucano.legalize.targets.static import make_static, open_shape_problem
+from tucano.legalize.targets.static import fix_batch, make_static, open_shape_problem
 from tucano.rewrite import Rule
 from tucano.rewrite.rule import Outcome
 
 __all__ = [
     "arena_estimate",
     "check",
+    "fix_batch",
     "has_hybrid",
     "has_op",
     "has_per_channel",
@@ -39,6 +40,7 @@ _FALLBACKS = [
     *layers.FALLBACKS,
     *movement.FALLBACKS,
     *arithmetic.FALLBACKS,
+    *integers.FALLBACKS,
     *precision.TYPE_FALLBACKS,
 ]
 

@@ -67,6 +67,8 @@ def floor_by_truncating(
     if op.x.dtype not in (DType.INT8, DType.INT16, DType.INT32):
         return None
     x, y = (b.cast(value, DType.INT32) for value in op.operands)
+    if not isinstance(runtime, Micro):  # a release floors int32, and its DIV may round
+        return None if x is op.x else b.cast(b.add(op.replaced(x=x, y=y)), op.x.dtype)
     quotient = x / y
     rest = x - quotient * y
     too_high = b.cast(((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0)), DType.INT32)

@@ -6,9 +6,12 @@ import itertools
 from functools import reduce
 from operator import add
 
+import numpy as np
+
 from tucano import ops
-from tucano.ir import Value
+from tucano.ir import Quantization, Value
 from tucano.legalize.targets.fallback import fallback, quantized_fallback
+from tucano.legalize.targets.micro import Micro
 from tucano.legalize.targets.runtime import Runtime
 from tucano.ops import Activation, Builder, Padding
 from tucano.ops.versions import rank_of
@@ -27,6 +30,16 @@ def complete_lstm_operands(b: Builder, op: ops.SequenceLstm, runtime: Runtime) -
     if len(op.parameters) == len(op.cell.flat()) or runtime.has_hybrid(type(op)):
         return None
     return b.add(op.replaced(parameters=op.cell.flat()), op.output.type)
+
+
+@quantized_fallback
+def add_zero_bias(b: Builder, op: ops.Svdf, runtime: Runtime) -> Value | None:
+    if op.bias is not None or not isinstance(runtime, Micro):
+        return None
+    memory, time = op.memory.type.quantization, op.time_weights.type.quantization
+    grid = Quantization(memory.scale * time.scale) if memory and time else None
+    zeros = np.zeros((op.output.type.static_shape or ())[1:], np.int32 if grid else np.float32)
+    return b.add(op.replaced(bias=b.constant(zeros, quantization=grid)), op.output.type)
 
 
 @quantized_fallback
@@ -131,6 +144,7 @@ def multiply_each_matrix(b: Builder, op: ops.BatchMatMul, runtime: Runtime) -> V
 FALLBACKS = [
     inline_composite,
     complete_lstm_operands,
+    add_zero_bias,
     flatten_dense_input,
     unfuse_transposed_convolution,
     convolve_each_group,

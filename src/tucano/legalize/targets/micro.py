@@ -6,8 +6,9 @@ import json
 from collections.abc import Iterator
 
 from tucano import ops
-from tucano.ir import DType, Model, Op, Value
-from tucano.ir.traits import Kernel
+from tucano.ir import DType, Model, Op, Quantization, Value
+from tucano.ir.traits import FixedOutput, Kernel
+from tucano.legalize.operands import index_positions
 from tucano.legalize.targets.runtime import Runtime
 from tucano.ops.affine import Affine
 from tucano.ops.binary import Binary
@@ -19,6 +20,8 @@ from tucano.tflite.requirements import has_short_bounds
 MOST_CONCATENATED = 10
 # The kernel's scratch array has room for no more.
 MOST_REDUCED_AXES = 2
+# Kernels copy a shape into an array of this size, unchecked.
+GREATEST_RANK = 6
 
 # The operators, by the types of their main operand.
 _OPERATORS = {
@@ -70,6 +73,14 @@ _GREATEST_RANKS: dict[type[Op], int] = {
     **dict.fromkeys([ops.StridedSlice, ops.L2Normalization, ops.Prelu], 4),
     **dict.fromkeys([ops.BroadcastTo, ops.Pad, ops.PadV2, ops.Slice, ops.Transpose], 5),
 }
+_ANY_RANK = (
+    ops.Gather, ops.GatherNd, ops.MirrorPad, ops.Pack, ops.Reshape, ops.ShapeOf, ops.Split,
+    ops.SplitV, ops.Squeeze, ops.Unpack,
+)  # fmt: skip
+# Any other kernel takes the bytes of its sizes, axes and indices for int32.
+_ANY_INDEX_TYPE = (
+    ops.BroadcastTo, ops.DynamicUpdateSlice, ops.Fill, ops.MirrorPad, ops.Reshape, ops.Slice,
+)  # fmt: skip
 _GREATEST_BROADCAST_OR_REDUCED_RANK = 5
 
 # Where the resolver's method is not the operator's name in camel case.
@@ -125,13 +136,38 @@ def _limits(op: Op) -> Iterator[str]:
     for name in _CONSTANT_OPERANDS.get(type(op), ()):
         if getattr(op, name).constant is None:
             yield f"needs a constant for its {name}"
+        elif getattr(op, name).constant.size == 0:
+            yield f"takes no empty {name}"
+    for position in wide_indices(op):
+        yield f"needs int32 for its {op.operand_names[position]}"
+    # The shape [0] passes for a scalar of the oldest files.
+    if any(0 in (y.type.shape or ()) and y.rank > 1 for y in op.outputs):
+        yield "cannot give an empty tensor"
+    if op.is_quantized and op.kernel:
+        yield from _quantization_limits(op)
     rank = _GREATEST_RANKS.get(type(op))
     if rank is None and isinstance(op, Binary | ops.SelectV2 | Reduction):
         alike = len({value.type.shape for value in op.operands}) == 1
         rank = None if alike else _GREATEST_BROADCAST_OR_REDUCED_RANK
+    if rank is None and op.kernel and not isinstance(op, _ANY_RANK):
+        rank = GREATEST_RANK
     if rank is not None and max(map(rank_of, (*op.operands, op.output))) > rank:
         yield f"is limited to rank {rank}"
     match op:
+        case ops.Add() if op.x.dtype is DType.INT32 and op.activation.bounds != (None, None):
+            yield "ignores a fused activation on int32"
+        case ops.DepthwiseConv2D() | ops.TransposeConv() if has_narrow_bias(op):
+            yield "on int16 needs an int64 bias"
+        case ops.Svdf() if op.bias is None:
+            yield "needs a bias"
+        case ops.Transpose() if min(op.permutation.ints or [0]) < 0:
+            yield "takes no negative axes"
+        case ops.DetectionPostProcess() if op.is_quantized:
+            yield "takes only floats"
+        case ops.DetectionPostProcess() if (
+            op.max_classes_per_detection > 1 and not op.use_regular_nms
+        ):
+            yield "misplaces its results with several classes for each detection"
         case Affine() | ops.Svdf():
             yield from _weight_limits(op, op.weights)
         case ops.BatchMatMul():
@@ -150,8 +186,6 @@ def _limits(op: Op) -> Iterator[str]:
             yield "needs bounds for every axis"
         case Reduction() if len(op.axes.elements or ()) > MOST_REDUCED_AXES:
             yield f"takes at most {MOST_REDUCED_AXES} axes"
-        case ops.Gather() | ops.GatherNd() if op.indices.dtype is not DType.INT32:
-            yield "needs int32 indices"
         case ops.ArgMax() | ops.ArgMin() | ops.ShapeOf() if op.output.dtype is not DType.INT32:
             yield "gives only int32"
         case ops.Cast() if not runs_type(op, op.out_data_type):
@@ -162,6 +196,31 @@ def _limits(op: Op) -> Iterator[str]:
             yield "ignores its result's scale"
         case ops.Quantize() | ops.Dequantize():
             yield from _conversion_limits(op)
+
+
+def wide_indices(op: Op) -> list[int]:
+    """The positions of the operands that must become int32."""
+    positions = () if isinstance(op, _ANY_INDEX_TYPE) else index_positions(op)
+    return [i for i in positions if (x := op.inputs[i]) and x.dtype is not DType.INT32]
+
+
+def has_narrow_bias(op: Affine) -> bool:
+    return op.x.dtype is DType.INT16 and op.bias is not None and op.bias.dtype is DType.INT32
+
+
+def _quantization_limits(op: Op) -> Iterator[str]:
+    """The kernels take these for granted, and most of them do not check."""
+    x, y, fixed = op.data, op.output, op.quantization
+    computes = isinstance(op, ops.Arithmetic | ops.BatchMatMul | ops.Prelu | ops.Cell)
+    if (computes or isinstance(op, Affine)) and x.type.quantization and y.dtype is not x.dtype:
+        yield f"cannot go from {x.dtype} to {y.dtype}"
+    grids = [value.type.quantization for value in op.operands]
+    if computes and any(grid and not grid.per_tensor for grid in grids):
+        yield "has no scales per channel"
+    if isinstance(fixed, FixedOutput) and y.dtype is DType.INT8:
+        assumed = Quantization(fixed.scale, fixed.zero_point)
+        if y.type.quantization != assumed:
+            yield "ignores its result's scale"
 
 
 def is_rescaling_relu6(op: Op) -> bool:
@@ -200,7 +259,9 @@ def _conversion_limits(op: ops.Quantize | ops.Dequantize) -> Iterator[str]:
         yield "has no scales per channel"
     dtypes = {value.dtype for value in sides}
     if isinstance(op, ops.Quantize) and (
-        op.output.dtype.bits < 8 or (DType.UINT8 in dtypes and DType.INT8 not in dtypes)
+        op.output.dtype.bits < 8
+        or (DType.UINT8 in dtypes and DType.INT8 not in dtypes)
+        or dtypes == {DType.FLOAT32, DType.INT32}
     ):
         yield f"cannot go from {op.x.dtype} to {op.output.dtype}"
 

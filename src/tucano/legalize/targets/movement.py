@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DType, Value
+from tucano.ir import DType, Op, Value
 from tucano.ir.dims import normalize_axis
 from tucano.legalize.targets.fallback import fallback, quantized_fallback
-from tucano.legalize.targets.micro import MOST_CONCATENATED, Micro
+from tucano.legalize.targets.micro import GREATEST_RANK, MOST_CONCATENATED, Micro
 from tucano.legalize.targets.runtime import Runtime
 from tucano.ops import Builder
+from tucano.rewrite.rule import Outcome
 from tucano.tflite.requirements import has_short_bounds
 
 
@@ -54,6 +55,35 @@ def tile_by_broadcasting(b: Builder, op: ops.Tile, runtime: Runtime) -> Value | 
 def expand_by_reshaping(b: Builder, op: ops.ExpandDims, runtime: Runtime) -> Value | None:
     shape = op.output.type.static_shape
     return None if shape is None else b.reshape(op.x, shape)
+
+
+@quantized_fallback
+def merge_axes_above_the_greatest_rank(b: Builder, op: Op, runtime: Runtime) -> Outcome:
+    if not (isinstance(runtime, Micro) and op.kernel and runtime.has(type(op))):
+        return None
+    if (shape := op.output.type.static_shape) is None or len(shape) <= GREATEST_RANK:
+        return None
+    if op.elementwise and all(x.type.shape == shape for x in op.operands):
+        flat = op.create([b.reshape(x, [-1]) for x in op.operands], op.attributes)
+        return b.reshape(b.add(flat, op.output.type.with_shape([math.prod(shape)])), shape)
+    from tucano.legalize.ranks import Limits, lower_rank
+
+    return lower_rank(b, op, Limits(4, 4))
+
+
+@quantized_fallback
+def leave_a_scalar_alone(
+    b: Builder, op: ops.Fill | ops.BroadcastTo | ops.Transpose | ops.Padder, runtime: Runtime
+) -> Value | None:
+    return op.x if op.output.type.shape == () else None
+
+
+@quantized_fallback
+def transpose_by_positive_axes(b: Builder, op: ops.Transpose, runtime: Runtime) -> Value | None:
+    if min(axes := op.permutation.ints or [0]) >= 0:
+        return None
+    permutation = b.vector([normalize_axis(axis, len(axes)) for axis in axes])
+    return b.add(op.replaced(permutation=permutation), op.output.type)
 
 
 @quantized_fallback
@@ -180,9 +210,9 @@ def update_by_concatenation(
 
 @quantized_fallback
 def select_with_broadcasting(b: Builder, op: ops.Select, runtime: Runtime) -> Value | None:
-    if runtime.has(ops.Select) or not runtime.has(ops.SelectV2):
-        return None
     condition = op.condition
+    if (runtime.has(ops.Select) and condition.type.shape != ()) or not runtime.has(ops.SelectV2):
+        return None
     if condition.rank == 1:
         condition = b.expand_dims(condition, *[-1] * (op.x.rank - 1))
     return b.add(ops.SelectV2(condition, op.x, op.y), op.output.type)
@@ -206,6 +236,8 @@ FALLBACKS = [
     broadcast_shapes,
     tile_by_broadcasting,
     expand_by_reshaping,
+    leave_a_scalar_alone,
+    transpose_by_positive_axes,
     concatenate_in_stages,
     reverse_each_axis,
     pad_before_batching,
@@ -216,4 +248,5 @@ FALLBACKS = [
     update_by_concatenation,
     select_with_broadcasting,
     select_among_equal_shapes,
+    merge_axes_above_the_greatest_rank,
 ]

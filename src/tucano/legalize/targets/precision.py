@@ -7,8 +7,16 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DerivedTensor, DType, Op, Quantization, TensorType, Value, constant
 from tucano.ir.traits import SameScale
+from tucano.legalize.operands import with_operands
 from tucano.legalize.targets.fallback import fallback, quantized_fallback
-from tucano.legalize.targets.micro import Micro, is_rescaling_relu6, runs_type, type_name
+from tucano.legalize.targets.micro import (
+    Micro,
+    has_narrow_bias,
+    is_rescaling_relu6,
+    runs_type,
+    type_name,
+    wide_indices,
+)
 from tucano.legalize.targets.runtime import Runtime
 from tucano.ops import Builder
 from tucano.ops.affine import Affine
@@ -279,10 +287,23 @@ def cast_by_dequantizing(b: Builder, op: ops.Cast, runtime: Runtime) -> Value | 
 
 
 @quantized_fallback
-def use_int32_indices(b: Builder, op: ops.Gather | ops.GatherNd, runtime: Runtime) -> Value | None:
-    if op.indices.dtype is DType.INT32:
+def use_int32_indices(b: Builder, op: Op, runtime: Runtime) -> list[Value] | None:
+    if not (isinstance(runtime, Micro) or isinstance(op, ops.Gather | ops.GatherNd)):
         return None
-    return b.add(op.replaced(indices=b.cast(op.indices, DType.INT32)), op.output.type)
+    narrow = {i: b.cast(op.operands[i], DType.INT32) for i in wide_indices(op)}
+    return b.add_all(with_operands(op, narrow), [y.type for y in op.outputs]) if narrow else None
+
+
+@quantized_fallback
+def widen_bias(
+    b: Builder, op: ops.DepthwiseConv2D | ops.TransposeConv, runtime: Runtime
+) -> Value | None:
+    if not (isinstance(runtime, Micro) and has_narrow_bias(op) and op.bias and op.bias.constant):
+        return None
+    wide = op.bias.constant.numpy().astype(np.int64)
+    bias = constant(wide, name=op.bias.name, quantization=op.bias.type.quantization)
+    changes = {"quantized_bias_type": DType.INT64} if isinstance(op, ops.TransposeConv) else {}
+    return b.add(op.replaced(bias=bias, **changes), op.output.type)
 
 
 def _fits_float32(value: Value) -> bool:
@@ -345,5 +366,6 @@ WEIGHT_FALLBACKS = [
     dense_layer_as_convolution,
     compute_uint8_as_int8,
     use_int32_indices,
+    widen_bias,
 ]
 TYPE_FALLBACKS = [compute_in_float, cast_by_dequantizing, move_in_a_wider_type, move_in_two_halves]

@@ -13,7 +13,13 @@ from tucano.tflite.releases import (
     format_release,
     parse_release,
 )
-from tucano.tflite.requirements import PER_CHANNEL_DENSE, RECENT, requirements
+from tucano.tflite.requirements import (
+    EXACT_INT32,
+    PER_CHANNEL_DENSE,
+    RECENT,
+    clamps_int32,
+    requirements,
+)
 
 # The operator versions that brought int8 weights with float activations: per tensor, per channel.
 _HYBRID_VERSIONS: dict[type[Op], tuple[int, int | None]] = {
@@ -67,6 +73,10 @@ class Runtime:
         version = _PER_CHANNEL_VERSIONS.get(cls)
         return version is not None and self.has_version(cls.builtin or "", version)
 
+    def rounds_integers(self, op: Op) -> bool:
+        """Whether the op's int32 result would pass through float32."""
+        return False
+
     def warn(self, b: ops.Builder, message: str) -> None:
         """Say something once, however many ops it is true of."""
         if message not in self._warned:
@@ -102,6 +112,9 @@ class _ReleaseRuntime(Runtime):
         # With one scale, the only form before 2.4, it fails to run in late patch releases (2.3.4).
         broken = cls is ops.Conv2D and (2, 1, 0) <= self._release < (2, 4, 0)
         return not broken and super().has_hybrid(cls, per_channel)
+
+    def rounds_integers(self, op: Op) -> bool:
+        return self._release < EXACT_INT32 and clamps_int32(op)
 
     def has_version(self, builtin: str, version: int) -> bool:
         return (first_release(builtin, version) or RECENT) <= self._release

@@ -30,14 +30,18 @@ class _Specializer(ops.Builder):
         if isinstance(op, ops.CallOnce):
             # A plain copy shares the initializer, which is cleared along with the old graph.
             old = op.init_subgraph
-            return self.add_all(
-                ops.CallOnce(self.trace(lambda: self.inline(old, []), [], old.name).graph)
-            )
+            new = self.trace(lambda: self.inline(old, []), [], old.name).graph
+            return self.add_all(ops.CallOnce(new))
         return super().copy(op, inputs)
 
 
 def make_static(model: Model) -> bool:
     """Returns whether anything changed."""
+    return fix_batch(model) | _narrow_index_outputs(model)
+
+
+def fix_batch(model: Model) -> bool:
+    """Make an open batch 1. Returns whether there was one."""
     changed = False
     if len({signature.graph for signature in model.signatures}) > 1:
         keys = listing(str(signature.key) for signature in model.signatures)
@@ -49,7 +53,7 @@ def make_static(model: Model) -> bool:
         )
         model.main.clear()
         model.signatures = [signature._replace(graph=graph) for signature in model.signatures]
-    return _narrow_index_outputs(model) or changed
+    return changed
 
 
 def _with_batch_of_one(model: Model) -> Graph:
