@@ -197,8 +197,8 @@ def convert(
         if verify:
             from tucano.api.verification import verify_conversion
 
-            data = quantizer.first_sample if quantizer and data is None else data
-            verification = verify_conversion(read, model, out, format, data, tolerance)
+            samples = quantizer.kept_samples if quantizer else []
+            verification = verify_conversion(read, model, out, format, data, tolerance, samples)
         notices = _messages(model, "notice") + _micro_notices(model, target_runtime)
         quantization = quantizer.report if quantizer else None
         if report is not None:

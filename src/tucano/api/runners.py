@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,7 +13,7 @@ from tucano.errors import VerificationError, context
 from tucano.evaluate import Evaluator
 from tucano.ir import Array, Signature, Value
 from tucano.ops import DetectionPostProcess
-from tucano.runtime import Remote, litert, tensorflow
+from tucano.runtime import Remote, compiled, litert, tensorflow
 
 # A model is data: TensorFlow is not given one that could reach outside itself.
 _OUTREACHING_OPS = frozenset(
@@ -44,6 +45,10 @@ class Runner:
         Evaluator(keep).run(signature.graph, inputs)
         return found
 
+    def restart(self) -> None:
+        """Go back to the model's initial state, after a crash too."""
+        self._evaluator = Evaluator()
+
     def close(self) -> None:
         pass
 
@@ -52,15 +57,24 @@ class _RemoteRunner(Runner):
     def __init__(self, source: Source, engine: str, kind: type, *arguments: object) -> None:
         self.source = source
         self.engine = engine
-        self._remote = Remote(engine, kind, *arguments)
+        self._start = partial(Remote, engine, kind, *arguments)
+        self._remote = self._start()
+
+    def restart(self) -> None:
+        self._remote.close()
+        self._remote = self._start()
 
     def close(self) -> None:
         self._remote.close()
 
 
-class _LiteRunner(_RemoteRunner):
-    def __init__(self, source: Source, *settings: bool) -> None:
-        super().__init__(source, litert.NAME, litert.LiteSession, str(source.path), *settings)
+class LiteRunner(_RemoteRunner):
+    """The LiteRT interpreter."""
+
+    def __init__(self, source: Source, xnnpack: bool = True, keep_tensors: bool = False) -> None:
+        engine = litert.NAME if xnnpack else f"{litert.NAME} without XNNPACK"
+        path = str(source.path)
+        super().__init__(source, engine, litert.LiteSession, path, xnnpack, keep_tensors)
 
     def run(self, signature: Signature, inputs: Sequence[Array]) -> list[Array]:
         alone = len(self.source.model.signatures) == 1 and not self.source.options.signatures
@@ -73,10 +87,29 @@ class _LiteRunner(_RemoteRunner):
     def trace(
         self, signature: Signature, inputs: Sequence[Array], wanted: set[Value]
     ) -> dict[Value, Array]:
-        with closing(_LiteRunner(self.source, False, True)) as plain:
+        with closing(LiteRunner(self.source, xnnpack=False, keep_tensors=True)) as plain:
             plain.run(signature, inputs)
             found = plain._remote.call("tensors", {value.name for value in wanted})
         return {value: found[value.name] for value in wanted if value.name in found}
+
+
+class CompiledRunner(_RemoteRunner):
+    """LiteRT's CompiledModel, on the CPU."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source, compiled.NAME, compiled.CompiledSession, str(source.path))
+
+    def run(self, signature: Signature, inputs: Sequence[Array]) -> list[Array]:
+        return self._call("run", signature, inputs)
+
+    def output_shapes(self, signature: Signature, inputs: Sequence[Array]) -> list[tuple[int, ...]]:
+        """What it takes them to be before the call."""
+        return self._call("output_shapes", signature, inputs)
+
+    def _call(self, method: str, signature: Signature, inputs: Sequence[Array]) -> list[Any]:
+        keys = signature.input_keys if signature.key is not None else map(str, range(len(inputs)))
+        feeds = dict(zip(keys, inputs, strict=True))
+        return list(self._remote.call(method, signature.key, feeds, signature.output_keys))
 
 
 class _GraphRunner(_RemoteRunner):
@@ -163,6 +196,9 @@ class _WithFallback(Runner):
     ) -> dict[Value, Array]:
         return self._chosen.trace(signature, inputs, wanted)
 
+    def restart(self) -> None:
+        self._chosen.restart()
+
     def close(self) -> None:
         self._preferred.close()
 
@@ -193,7 +229,7 @@ def _open(source: Source) -> Runner:
             return Runner(source, "LiteRT does not read weights that are compressed for Micro")
         if options.outputs or options.constants or options.composites or options.inputs:
             return Runner(source, "the model is cut or expanded")
-        return _LiteRunner(source)
+        return LiteRunner(source)
     if reason := _why_not_tensorflow(source):
         return Runner(source, reason)
     try:

@@ -23,7 +23,7 @@ from tucano.quantize.layers import LARGEST_CELL_STATE
 from tucano.quantize.prepare import prepare
 from tucano.quantize.preprocessing import leave_normalization_in_float
 from tucano.quantize.ranges import Ranges
-from tucano.quantize.samples import SampleFile
+from tucano.quantize.samples import Sample, SampleFile
 from tucano.quantize.selection import Selection, real_operands, real_results
 from tucano.quantize.settings import Settings
 from tucano.quantize.statistics import Statistics
@@ -34,6 +34,7 @@ _COMPARED_ACTIVATIONS = 100_000_000
 _COMPARED_SAMPLES = 12, 100
 _TRACED_SAMPLES = 4
 _LISTED_KINDS = 10
+_KEPT_SAMPLES = 16
 
 
 class Quantizer:
@@ -44,6 +45,8 @@ class Quantizer:
         self._settings, self._data, self._target = settings, calibration, target
         self.report: quality.QuantizationReport | None = None
         self.first_sample: list[Array] | None = None
+        # A few from all over the calibration data, for a verification.
+        self.kept_samples: list[Sample] = []
 
     def __call__(self, model: Model) -> None:
         settings = self._settings
@@ -139,6 +142,7 @@ class Quantizer:
         with TemporaryDirectory() as name:
             samples = SampleFile(Path(name, "samples"), self._data, model)
             self.first_sample = samples[0].inputs if samples[0].signature == 0 else None
+            self.kept_samples = [samples[i] for i in samples.spread(_KEPT_SAMPLES)]
             with closing(Calibration(model, observed, samples, Path(name))) as calibration:
                 calibration.run()
                 return self._best_variant(selection, calibration)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -60,4 +61,9 @@ class LiteSession:
     def tensors(self, names: set[str]) -> dict[str, Array]:
         """What the main graph's tensors of these names hold, after a run with `keep_tensors`."""
         details = self._interpreter.get_tensor_details()
-        return {d["name"]: self._read(d) for d in details if d["name"] in names}
+        found = {}
+        for detail in details:
+            if detail["name"] in names:
+                with suppress(ValueError):  # a loop frees some of its results
+                    found[detail["name"]] = self._read(detail)
+        return found

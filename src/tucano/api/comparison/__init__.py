@@ -1,0 +1,1 @@
+"""How `verify` compares two models: on which runtimes and inputs, and how closely."""

@@ -1,0 +1,114 @@
+"""The runtimes on which a candidate is compared, and what it is compared with on each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import NamedTuple
+
+from tucano import ops
+from tucano.api.comparison.precision import is_quantized
+from tucano.api.runners import CompiledRunner, LiteRunner, Runner, runners
+from tucano.api.sources import Source
+from tucano.errors import context
+from tucano.ir import Model, Signature
+from tucano.runtime import compiled, litert
+
+
+class Match(NamedTuple):
+    reference: Runner
+    candidate: Runner
+    # Where the candidate runs, as in "it differs with XNNPACK".
+    place: str = ""
+
+
+class Runtimes:
+    """The first match is the one that can be traced."""
+
+    def __init__(self, matches: list[Match]) -> None:
+        self.matches = matches
+        # What was left out, and why.
+        self.notes: list[str] = []
+        self._compiled: set[str | None] = set()
+
+    def for_signature(self, signature: Signature) -> list[Match]:
+        """Those on which this signature of the candidate can run."""
+        return [
+            match
+            for match in self.matches
+            if not isinstance(match.candidate, CompiledRunner) or signature.key in self._compiled
+        ]
+
+    def add_compiled(self, stack: ExitStack) -> None:
+        """Add CompiledModel, as far as it can run the candidate."""
+        reference, candidate, _ = self.matches[-1]
+        model = candidate.source.model
+        if any(isinstance(op, ops.StateTensor) for op in model.ops()):
+            self._note("the variable tensors of a fused recurrent op need the Interpreter API")
+            return
+        self._compiled = {signature.key for signature in model.signatures}
+        for signature in model.signatures:
+            edges = [*signature.graph.inputs, *signature.graph.outputs]
+            if lacking := {str(v.dtype) for v in edges if v.dtype not in compiled.BUFFER_TYPES}:
+                self.leave_out_compiled(signature, f"its Python buffers take no {min(lacking)}")
+        if self._compiled:
+            runner = stack.enter_context(closing(CompiledRunner(candidate.source)))
+            self.matches.append(Match(reference, runner, f"in {compiled.NAME}"))
+
+    def leave_out_compiled(self, signature: Signature, reason: str) -> None:
+        model = self.matches[0].candidate.source.model
+        if signature.key not in self._compiled:
+            return
+        # Variables are shared, so they would fall behind in the other signatures too.
+        if has_state(model) or len(model.signatures) == 1:
+            self._compiled.clear()
+            self._note(reason)
+        else:
+            self._compiled.remove(signature.key)
+            self._note(reason, f" for {signature.key!r}")
+
+    def _note(self, reason: str, scope: str = "") -> None:
+        self.notes.append(f"{compiled.NAME}{scope}: {reason}")
+
+    @property
+    def engines(self) -> tuple[str, str]:
+        """What ran the reference, and the candidate."""
+        reference, candidate, _ = self.matches[0]
+        ours = litert.NAME if isinstance(reference, LiteRunner) else reference.engine
+        if not isinstance(candidate, LiteRunner):
+            return ours, candidate.engine
+        more = f", and {compiled.NAME}" if self._compiled else ""
+        return ours, f"{litert.NAME} with and without XNNPACK{more}"
+
+
+def has_state(model: Model) -> bool:
+    """Whether a call may depend on those before it."""
+    return any(isinstance(op, ops.StateTensor | ops.AssignVariable) for op in model.ops())
+
+
+@contextmanager
+def open_runtimes(first: Source, second: Source) -> Iterator[Runtimes]:
+    with ExitStack() as stack:
+
+        def without_xnnpack(runner: Runner) -> Runner:
+            if not isinstance(runner, LiteRunner):
+                return runner
+            with context(file=runner.source.path):
+                return stack.enter_context(closing(LiteRunner(runner.source, xnnpack=False)))
+
+        reference, candidate = stack.enter_context(runners(first, second))
+        plain = without_xnnpack(reference)
+        if not isinstance(candidate, LiteRunner):
+            yield Runtimes([Match(plain, candidate)])
+            return
+        # Integer kernels round in their own ways, so each is compared with its like.
+        fast = reference if is_quantized(first.model) else plain
+        runtimes = Runtimes(
+            [
+                Match(plain, without_xnnpack(candidate), "without XNNPACK"),
+                Match(fast, candidate, "with XNNPACK"),
+            ]
+        )
+        with context(file=second.path):
+            runtimes.add_compiled(stack)
+        yield runtimes

@@ -1,0 +1,307 @@
+"""Compares one signature of two models, on more and more inputs until each output is proved."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from tucano import ops
+from tucano.api import seeding
+from tucano.api.comparison.calls import Call, Caller, UnsuitableInputsError
+from tucano.api.comparison.dependence import Dependence, output_dependence
+from tucano.api.comparison.evidence import NOT_NUMBERS, Evidence, Strength, evidence
+from tucano.api.comparison.parting import first_difference
+from tucano.api.comparison.precision import FLOAT32, SAME_QUANTIZATION, Precision
+from tucano.api.comparison.rounding import rounding_noise
+from tucano.api.differences import (
+    Difference,
+    Standard,
+    Unproven,
+    difference,
+    flat,
+    is_discrete,
+    magnitude,
+    spread,
+)
+from tucano.api.runners import Runner
+from tucano.errors import TucanoError, UsageError, VerificationError
+from tucano.ir import Array, DType, Value
+
+Inputs = Sequence[Array]
+
+# The second call shows state that leaks from the first.
+_CALLS = 3
+# A signal-to-noise ratio needs more values than a small output has.
+_QUANTIZED_CALLS, _ENOUGH_VALUES = 16, 256
+# The share of discrete values that may differ: in coarse numbers, and after a sum in float32.
+_COARSE_FLIPS, _FLOAT_FLIPS = 1 / 3, 1e-3
+
+_NO_EVIDENCE = Evidence(Strength.NONE)
+_GIVE_DATA = (
+    "Give --data on which it varies. If it is meant to be constant, give --tolerance as well."
+)
+
+
+@dataclass
+class _Output:
+    name: str
+    # Among the outputs of the reference's graph.
+    position: int
+    dependence: Dependence
+    # Of the candidate's integers, if it is quantized.
+    step: float
+    # What the reference gave, while that proves little.
+    seen: list[Array] = field(default_factory=list)
+    evidence: Evidence = _NO_EVIDENCE
+    difference: Difference | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.difference is not None and not self.difference.passed
+
+
+class _Round:
+    """Calls with inputs of one kind, which are judged together."""
+
+    def __init__(self, caller: Caller, precision: Precision, inputs: Sequence[Inputs]) -> None:
+        self._caller, self._precision = caller, precision
+        self.calls: dict[Runner, list[Call]] = caller.call_all(inputs)
+        self.matches = [match for match in caller.matches if match.candidate in self.calls]
+        self.reference_calls = self.calls[caller.matches[0].reference]
+        self.varied = any(each is not inputs[0] for each in inputs)
+        reals = [flat([x]) for each in inputs for x in each if not is_discrete(x)]
+        # Zeros, for one, leave the weights untried.
+        self.is_flat = all(map(_is_flat, inputs[0]))
+        self.input_size = max(map(magnitude, reals), default=0)
+
+    def results(self, runner: Runner, index: int) -> list[Array]:
+        return [call.outputs[index] for call in self.calls[runner]]
+
+    @cached_property
+    def noise(self) -> list[float]:
+        graph = self._caller.ours.signature.graph
+        inputs = [call.inputs for call in self.reference_calls]
+        try:
+            return rounding_noise(graph, inputs, self._precision.epsilon)
+        except TucanoError:  # the evaluator lacks an op
+            return [0] * len(graph.outputs)
+
+
+class SignatureComparison:
+    def __init__(self, caller: Caller, precision: Precision) -> None:
+        self._caller, self._precision = caller, precision
+        self._rng = np.random.default_rng(0)
+        dependence = output_dependence(caller.ours.signature.graph)
+        both = zip(caller.ours.outputs.items(), caller.theirs.output_values, strict=True)
+        self._outputs = [_Output(name, i, dependence[i], _step(value)) for (name, i), value in both]
+        # The first round to fail on the runtime that shows its inner tensors.
+        self._traceable: _Round | None = None
+
+    def run(self, given: Sequence[Inputs], *, only_given: bool) -> list[Difference]:
+        """Each output's worst difference: on the `given` inputs, or else on seeded ones.
+
+        With `only_given`, the user vouches for the inputs, so no others are tried.
+        """
+        failure = None
+        if given:
+            self._try(given if len(given) > 1 else [given[0]] * 2, self._outputs)
+        else:
+            failure = self._try_usual()
+        like = given[0] if given else None
+        if not only_given:
+            self._try_others(like)
+        if failure and any(output.difference is None for output in self._outputs):
+            raise failure
+        self._caller.recover()
+        return [self._verdict(output, only_given) for output in self._outputs]
+
+    def first_difference(self) -> str | None:
+        """Where the models part, if they do and that can be told."""
+        if self._traceable is None:
+            return None
+        caller, calls = self._caller, self._traceable.calls
+        runners = caller.matches[0][:2]
+        signatures = caller.ours.signature, caller.theirs.signature
+        try:
+            for pair in list(zip(*(calls[runner] for runner in runners), strict=True))[:_CALLS]:
+                inputs = [call.inputs for call in pair]
+                if found := first_difference(runners, signatures, inputs, self._precision):
+                    return found
+        except TucanoError as error:
+            return f"unknown: {error.cause}"
+        return None
+
+    def _try_usual(self) -> VerificationError | None:
+        """Returns why the reference does not run on the usual inputs, if it does not."""
+        try:
+            self._try(self._draw(seeding.USUAL), self._outputs)
+        except UnsuitableInputsError as error:
+            return VerificationError(error.cause, error.remedy, file=error.file, node=error.node)
+        if not self._precision.is_coarse and not self._has_failed:
+            # State has the size of the batch that it was first called with.
+            wide = seeding.WIDE._replace(batch=1) if self._caller.has_state else seeding.WIDE
+            with suppress(UnsuitableInputsError):
+                self._try(self._draw(wide), self._outputs)
+        return None
+
+    def _try_others(self, like: Inputs | None) -> None:
+        # Made-up inputs may lie outside what a model was quantized for, so real ones go far.
+        enough = Strength.WEAK if like and self._precision.is_coarse else Strength.STRONG
+        for recipe in self._other_recipes(has_data=like is not None):
+            open_ = [output for output in self._outputs if output.evidence.strength < enough]
+            if recipe is seeding.NOT_FINITE:
+                open_ = [output for output in open_ if self._may_test_numbers(output)]
+            if not open_ or self._has_failed:
+                return
+            with suppress(VerificationError, UsageError):  # these inputs are far-fetched
+                self._try(self._draw(recipe, like), open_)
+
+    def _other_recipes(self, has_data: bool) -> Iterator[seeding.Recipe]:
+        if has_data:
+            yield seeding.USUAL
+        yield from seeding.OTHERS
+        yield seeding.NOT_FINITE
+
+    def _may_test_numbers(self, output: _Output) -> bool:
+        value = self._caller.ours.signature.graph.outputs[output.position]
+        return value.dtype is DType.BOOL and not output.evidence.strength
+
+    @property
+    def _has_failed(self) -> bool:
+        return any(output.failed for output in self._outputs)
+
+    def _draw(self, recipe: seeding.Recipe, like: Inputs | None = None) -> list[Inputs]:
+        ours, theirs = self._caller.ours, self._caller.theirs
+        count = _CALLS
+        if self._precision.is_coarse and recipe is seeding.USUAL:
+            sizes = [math.prod(value.type.static_shape or ()) for value in theirs.output_values]
+            wanted = _ENOUGH_VALUES // max(min(sizes, default=1), 1)
+            count = min(max(wanted, _CALLS), _QUANTIZED_CALLS)
+        shaped: Sequence[Array | None] = like or [None] * len(ours.inputs)
+        edges = list(zip(ours.input_values, theirs.input_values, shaped, strict=True))
+        return [
+            [seeding.seeded_input(self._rng, a, b, recipe, call, x) for a, b, x in edges]
+            for call in range(count)
+        ]
+
+    def _try(self, inputs: Sequence[Inputs], outputs: Sequence[_Output]) -> None:
+        round = _Round(self._caller, self._precision, inputs)
+        for index, output in enumerate(self._outputs):
+            if any(output is each for each in outputs):
+                telling = self._weigh(output, round, index)
+                found = self._judge(output, round, index, telling)
+                if output.difference is None or _badness(found) > _badness(output.difference):
+                    output.difference = found
+
+    def _weigh(self, output: _Output, round: _Round, index: int) -> bool:
+        """Adds to the output's evidence. Returns whether its values in this round are any."""
+        wanted = [call.outputs[index] for call in round.reference_calls]
+        now = evidence(wanted, self._precision, varied=round.varied, step=output.step)
+        if Dependence.INPUTS not in output.dependence:
+            output.evidence = Evidence(Strength.STRONG)  # no inputs could tell more
+            return now.flaw != "all zero"
+        if not round.varied and round.is_flat:
+            now = Evidence(Strength.NONE, now.flaw or "constant")
+        if output.evidence.strength < Strength.STRONG:
+            output.seen += wanted
+            # A discrete output may change only from one kind of input to the next.
+            overall = evidence(output.seen, self._precision, varied=True, step=output.step)
+            if not is_discrete(wanted[0]):
+                overall = overall._replace(strength=min(overall.strength, Strength.WEAK))
+            strength = max(now.strength, overall.strength, output.evidence.strength)
+            output.evidence = Evidence(strength, overall.flaw or now.flaw)
+        return now.strength > Strength.NONE
+
+    def _judge(self, output: _Output, round: _Round, index: int, telling: bool) -> Difference:
+        """The worst of the runtimes."""
+        precision = self._precision
+        flips = 0.0
+        if precision.is_coarse and Dependence.REALS in output.dependence:
+            flips = _COARSE_FLIPS if precision != SAME_QUANTIZATION else _FLOAT_FLIPS
+        elif Dependence.SUMS in output.dependence:
+            flips = _FLOAT_FLIPS
+        varied = round.varied and Dependence.INPUTS in output.dependence
+        standard = Standard(precision, varied, telling, flips)
+
+        found = {}
+        for match in round.matches:
+            pair = round.results(match.reference, index), round.results(match.candidate, index)
+            result = difference(output.name, *pair, standard)
+            if not result.passed and (noise := self._noise(output, round, result, pair[0], varied)):
+                result = difference(output.name, *pair, standard._replace(noise=noise))
+            found[match.place] = result
+        worst = max(found.values(), key=_badness)
+        if self._traceable is None and not found[round.matches[0].place].passed:
+            self._traceable = round
+        places = [place for place, result in found.items() if not result.passed]
+        if 0 < len(places) < len(found):
+            where = f"only {' and '.join(places)}"
+            return replace(worst, remark="; ".join(filter(None, [worst.remark, where])))
+        return worst
+
+    def _noise(
+        self, output: _Output, round: _Round, found: Difference, wanted: list[Array], varied: bool
+    ) -> float:
+        """The error that rounding explains, if it could be as much as was found."""
+        precision = self._precision
+        if found.mismatch or precision.decibels is not None:
+            return 0
+        size = magnitude(flat(wanted))
+        # Either the output is all noise, or the noise is small beside its spread.
+        negligible = FLOAT32.of_size * max(round.input_size, 1)
+        most = negligible if size <= negligible else 0
+        if precision.tolerance is None:
+            most = max(most, precision.of_spread * spread(wanted, varied=varied))
+            most = max(most, min(negligible, precision.of_size * size))
+        if found.error > most:
+            return 0
+        noise = precision.noise_margin * round.noise[output.position]
+        return min(noise, most) if precision.tolerance is None or size <= noise else 0
+
+    def _verdict(self, output: _Output, only_given: bool) -> Difference:
+        found, (strength, flaw) = output.difference, output.evidence
+        assert found is not None
+        if output.failed and Dependence.RANDOM in output.dependence:
+            return self._random(output)
+        if strength or self._has_failed or (only_given and flaw != NOT_NUMBERS):
+            return found
+        # A count or a class is often the same for all inputs, beside scores that are not.
+        proved = any(
+            o.evidence.strength for o in self._outputs if Dependence.INPUTS in o.dependence
+        )
+        if proved and Dependence.CHOICE in output.dependence and flaw != NOT_NUMBERS:
+            return replace(found, remark=f"but {flaw} on all inputs tried")
+        remedy = "Give --data on which it is finite." if flaw == NOT_NUMBERS else _GIVE_DATA
+        text = f"it is {flaw} on all inputs tried, which proves nothing"
+        return Unproven(name=output.name, error=math.inf, allowed=0, mismatch=text, remedy=remedy)
+
+    def _random(self, output: _Output) -> Unproven:
+        graphs = self._caller.ours.signature.graph.walk()
+        drawing = (op for g in graphs for op in g if isinstance(op, ops.Random | ops.Multinomial))
+        remedy = (
+            "Bind a dropout rate with --const, or cut the model with --output before"
+            f" {next(drawing).label!r}, or with --input at it."
+        )
+        text = "it differs, but depends on random numbers, which each runtime draws for itself"
+        return Unproven(name=output.name, error=math.inf, allowed=0, mismatch=text, remedy=remedy)
+
+
+def _is_flat(x: Array) -> bool:
+    return not x.astype(bool).any() or (x.size > 1 and bool((x == x.flat[0]).all()))
+
+
+def _step(value: Value) -> float:
+    if isinstance(value.producer, ops.Dequantize):
+        value = value.producer.x
+    quantization = value.type.quantization
+    return float(quantization.scale.max()) if quantization else 0
+
+
+def _badness(difference: Difference) -> tuple[bool, float]:
+    share = difference.error / difference.allowed if difference.allowed else difference.error
+    return not difference.passed, share
