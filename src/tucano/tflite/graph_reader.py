@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from tucano.ir import (
 )
 from tucano.ir.builder import DEEPEST_NESTING
 from tucano.ops.foreign import Foreign
+from tucano.ops.versions import is_hybrid
 from tucano.tflite.opaque import opaque_class
 from tucano.tflite.operator_reader import StoredOperator, attributes_of, class_of
 from tucano.tflite.options import bindings, decode_attribute, map_subgraphs, refers_to_subgraphs
@@ -215,6 +216,9 @@ class _GraphBuilder:
             bits = pick(results, 1, "result")
             op.type = bits.typed(bits.shape)
         values = self._insert(op, claims, results)
+        if _applies_tanh(op):
+            op.activation = ops.Activation.NONE
+            values = [self._builder.tanh(op.output)]
         if cls and "fused_activation_function" not in bindings(cls):
             values = self._unfused(operator, values)
         for index, tensor, value in zip(operator.outputs, results, values, strict=True):
@@ -293,6 +297,12 @@ class _GraphBuilder:
         attributes["intermediates"] = self._intermediates(operator)
         cls = opaque_class(len(graphs))
         return cls.create(inputs, attributes | dict(zip(cls.graph_names, graphs, strict=True)))
+
+
+def _applies_tanh(op: Op) -> TypeGuard[ops.FullyConnected]:
+    """Only the hybrid kernel applies a fused TANH, so any other form of the layer would lose it."""
+    is_tanh = isinstance(op, ops.FullyConnected) and op.activation is ops.Activation.TANH
+    return is_tanh and is_hybrid(*op.operands[:2])
 
 
 def _reshape_target(operator: StoredOperator, inputs: list[Value | None]) -> Value:

@@ -58,6 +58,17 @@ def test_tanh_at_a_scale_of_its_own(kind):
     check_quantized(function, kind, (40,))
 
 
+def test_the_tanh_of_a_hybrid_dense_layer():
+    def function(b, x):
+        return weighted(
+            b, ops.FullyConnected, x, (4, 3), dtype=DType.INT8, activation=Activation.TANH
+        )
+
+    x = random_array((2, 3)) * 3
+    source = to_tflite(build_model(function, x))
+    assert_close(run_in_micro(for_micro(source), [x], 1), run_tflite(source, [x]), 0.02)
+
+
 def test_a_product_that_narrows_int16():
     def function(b, x, y):
         return b.add(ops.Mul(x, y), x.type.with_dtype(DType.INT8, Quantization(2**-7)))
@@ -94,6 +105,10 @@ def test_int64_indices_and_negative_axes_on_quantized_tensors():
 def test_rank_7(cls):
     d = draw(cls, DType.FLOAT32, rank=7)
     check(d.model, d.arrays)
+
+
+def test_rank_7_on_uint8():
+    check_quantized(lambda b, x: b.add(ops.Relu(x)), "qu8", (2, 1, 2, 1, 2, 1, 2))
 
 
 def test_a_scalar_is_filled():
@@ -140,7 +155,7 @@ def test_detection_with_quantized_anchors():
 def test_what_has_no_right_form_is_refused():
     with pytest.raises(tucano.UnsupportedError, match="several classes"):
         for_micro(to_tflite(detector(2)[0]))
-    model = build_model(lambda b, x: x[:, 3:], TYPES["q8"].with_shape((2, 3)))
+    model = build_model(lambda b, x: x[:, 3:], TYPES["qu8"].with_shape((2, 3)))
     with pytest.raises(tucano.UnsupportedError, match="empty tensor"):
         for_micro(to_tflite(model))
 

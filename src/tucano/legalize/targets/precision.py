@@ -223,6 +223,8 @@ def compute_uint8_as_int8(b: Builder, op: Op, runtime: Runtime) -> list[Value] |
     sides = [op.data, op.output] if isinstance(op, ops.Quantize) else [op.data]
     if all(_shifted(value.type) == value.type for value in sides):
         return None
+    if {value.dtype for value in sides} == {DType.UINT8, DType.INT8}:
+        return None  # this is the conversion itself
     inputs = [value and _converted(b, value, _shifted(value.type)) for value in op.inputs]
     if isinstance(op, ops.Concatenation):  # only the uint8 kernel rescales
         inputs = [value and _converted(b, value, types[0]) for value in inputs]
