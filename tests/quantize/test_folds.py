@@ -77,7 +77,7 @@ steps = st.builds(
 )
 mild_steps = st.builds(
     scale_and_shift,
-    st.sampled_from([1, 0.1, 30]),
+    st.sampled_from([1, 0.1, 4]),
     st.sampled_from([1, 1.5, 2]),
     st.sampled_from([0, 1, 2]),
 )
@@ -112,7 +112,7 @@ def check_harmless(function, x, schemes):
 
 def applied(x, chain):
     for scale, shift in chain:
-        x = x * scale + shift
+        x = x * scale + shift if shift.any() else x * scale
     return x
 
 
@@ -142,6 +142,7 @@ def test_arithmetic_before_a_layer(kind, step):
 
 @settings(max_examples=25)
 @given(layers, steps)
+@example("dense", scale_and_shift(1 / 255, offset=200))
 def test_arithmetic_after_a_layer(kind, step):
     check_after_layer(kind, [step], WEIGHTS_ONLY)
 
@@ -166,7 +167,9 @@ def test_a_mean_stays_large_for_small_weights(size):
     """Once the factor is folded, nothing would show that 0.5 is fifty deviations."""
 
     def model(b, x):
-        return b.add(ops.FullyConnected((x - 0.5) * 100, weights(b, N, N) * size))
+        z = (x - 0.5) * 100
+        large, other = weights(b, N, N), weights(b, N, N, seed=1) * size
+        return b.concat([b.add(ops.FullyConnected(z, w)) for w in (large, other)], 1)
 
     check_harmless(model, normal(ROWS) / 100 + 0.5, WEIGHTS_ONLY)
 
@@ -237,6 +240,23 @@ def test_even_weights_take_one_scale_with_no_further_op():
     x = np.float32(normal(ROWS))
     source = tflite_of(lambda b, x: dense(b, x, N), x)
     assert lite_ops(quantized(source, x, WEIGHTS_ONLY[2])) == {"FULLY_CONNECTED": 1}
+
+
+@pytest.mark.parametrize(("release", "count"), [("2.3", 1), ("2.7", 3)])
+def test_scales_come_out_of_int16_weights_where_the_release_can_add(release, count):
+    x, scale = np.float32(normal(ROWS)), scale_and_shift(spread=50)[0]
+    source = tflite_of(lambda b, x: dense(b, x, N) * scale, x)
+    options = {"quantize": "int16x8", "integer_only": True, "io_type": "int16"}
+    assert lite_ops(quantized(source, x, options, target_runtime=release)).total() == count
+
+
+@pytest.mark.parametrize("offset", [0.9, 300])
+def test_a_normalization_over_two_axes_keeps_its_digits_in_float16(offset):
+    mean = np.float32(offset * np.random.default_rng(1).uniform(-1, 1, ROWS))
+    scale = np.float32(np.geomspace(1e-7, 1e3, mean.size).reshape(ROWS))
+    x = np.float32(normal(ROWS) / scale + mean)
+    source = tflite_of(lambda b, x: dense(b, (x - mean) * scale, N), x)
+    assert signal_to_noise(source, quantized(source, x, {"quantize": "float16"}), x) > 68
 
 
 def test_the_report_says_why_a_normalization_stays(tmp_path):

@@ -83,6 +83,7 @@ CASES = [
     case(BEFORE, lambda b, x: dense(b, x, bias=b.constant([2.0**23] * 4)) - 2.0**23, X),
     case(BEFORE, also_used(lambda b, keep, x: keep(dense(b, x)) * 2), X),
     case(BEFORE, twins, X),
+    case(BEFORE, lambda b, x: b.slice(dense(b, x) * ONE_TINY, [0, 3], [3, 1]), X),
     case(BEFORE, lambda b, x: [dense(b, x) * 1e-6, dense(b, x) * 1e6, dense(b, x) * ONE_TINY], X),
     case(
         BEFORE,

@@ -7,8 +7,20 @@ from functools import cache
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, DerivedTensor, DType, Value, constant
+from tucano.ir import (
+    Array,
+    DerivedTensor,
+    DType,
+    Graph,
+    Model,
+    Quantization,
+    TensorType,
+    Value,
+    constant,
+)
+from tucano.legalize import Target
 from tucano.ops import Activation, Builder
+from tucano.quantize.settings import Settings
 
 # How many times coarser than its own the shared step may be for the average channel. Weights
 # that nothing was folded into are mostly below two.
@@ -24,7 +36,8 @@ class ChannelScales:
 
     def separate(self, layer: ops.Affine) -> ops.Affine:
         """The layer that now does the product, which is the same one if its weights are even."""
-        if not (found := self._evened(layer.weights, layer.layout.output_axis)):
+        found = self._evened(layer.weights, layer.layout.output_axis)
+        if found is None or layer.x.constant is not None:
             return layer
         weights, scales = found
         even = layer.replaced(weights=weights, bias=None, activation=Activation.NONE)
@@ -44,6 +57,30 @@ class ChannelScales:
         layer.output.replace_uses(result)
         layer.graph.erase(layer)
         return even
+
+
+def separate_for_int16(model: Model, settings: Settings, target: Target) -> None:
+    """In 8 bits this gains nothing: the factors would be as coarse as the weights were."""
+    if settings.integer_only and not _adds_int16(target):
+        return
+    scales, kept = ChannelScales(), settings.kept_in_float(model)
+    for op in list(model.ops()):
+        if not isinstance(op, ops.Affine) or op in kept or op.is_quantized:
+            continue
+        has_kernel = op.kernel is not None and DType.INT16 in op.kernel.quantized
+        if has_kernel and not settings.has_per_channel(target, op, hybrid=False):
+            scales.separate(op)
+
+
+def _adds_int16(target: Target) -> bool:
+    if target.runtime is None:
+        return True
+    from tucano.legalize.targets import integer_problem
+
+    x = (graph := Graph()).add_input(TensorType(DType.INT16, (1,), Quantization(1.0)))
+    add = ops.Add(x, x, pot_scale_int16=False)
+    graph.insert(add, [x.type], graph.end)
+    return integer_problem(target, add) is None
 
 
 def _evened(weights: Value, axis: int) -> tuple[Value, Array] | None:

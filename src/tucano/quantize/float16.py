@@ -57,23 +57,23 @@ def _fits(tensor: Tensor) -> bool:
 
 
 def _needs_precision(op: Op, value: Value) -> bool:
-    """Whether it is a scale or a shift whose rounding would show in the result."""
+    """Whether it is a scale or a shift whose rounding may show in the result."""
+    tensor = value.constant
     is_bias = isinstance(op, ops.Affine) and value is op.bias
     if not (is_bias or isinstance(op, ops.Arithmetic | ops.SquaredDifference)):
         return False
-    assert value.constant is not None
-    if value.constant.size > MOST_ELEMENTS_READ:
+    if tensor is None or tensor.size > MOST_ELEMENTS_READ:
         return False
-    # One number for each channel saves next to nothing, and may be half of a normalization.
-    if not is_bias and max(value.constant.shape) == value.constant.size:
+    # One number for each channel saves next to nothing, and may be far above the signal.
+    if max(tensor.shape) == tensor.size:
         return True
-    array = value.constant.numpy()
+    array = tensor.numpy()
     array = array[np.abs(array) <= LARGEST_FLOAT16]
     error = np.abs(array.astype(np.float16) - array)
     if isinstance(op, ops.Mul | ops.Div):
         return bool((error > _MOST_RELATIVE_ERROR * np.abs(array)).any())
     # A feature's mean may be any number of times its deviation, which a later factor makes one.
-    is_mean = not is_bias and any(map(_scales_up, op.output.users))
+    is_mean = any(map(_scales_up, op.output.users))
     return bool(error.max(initial=0) > (0 if is_mean else _MOST_ERROR_OF_SHIFT))
 
 

@@ -15,7 +15,7 @@ from tucano.ir import Array, DType, Model, Note, Op, Value
 from tucano.legalize import Target
 from tucano.quantize import quality
 from tucano.quantize.calibration import Calibration, Variant
-from tucano.quantize.channel_scales import ChannelScales
+from tucano.quantize.channel_scales import separate_for_int16
 from tucano.quantize.equalization import channel_gains
 from tucano.quantize.float16 import store_as_float16
 from tucano.quantize.integer import IntegerBuilder
@@ -62,7 +62,7 @@ class Quantizer:
             raise UsageError("the layers are quantized already", "Leave --quantize out.")
         else:
             if settings.activations is DType.INT16 and self._data is not None:
-                self._separate_channel_scales(model)
+                separate_for_int16(model, settings, self._target)
             selection = Selection(model, settings)
             variant = (
                 self._uncalibrated(selection) if self._data is None else self._calibrated(selection)
@@ -71,16 +71,6 @@ class Quantizer:
             old, model.signatures = model.signatures, variant.model.signatures
             for signature in old:
                 signature.graph.clear()
-
-    def _separate_channel_scales(self, model: Model) -> None:
-        """In 8 bits this gains nothing: the factors would be as coarse as the weights were."""
-        scales, kept = ChannelScales(), self._settings.kept_in_float(model)
-        for op in list(model.ops()):
-            if not isinstance(op, ops.Affine) or op in kept or op.is_quantized:
-                continue
-            has_kernel = op.kernel is not None and DType.INT16 in op.kernel.quantized
-            if has_kernel and not self._settings.has_per_channel(self._target, op, hybrid=False):
-                scales.separate(op)
 
     def _build(
         self,

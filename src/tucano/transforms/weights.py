@@ -5,6 +5,7 @@ Any result may be quantized later, so a fold that would cost accuracy then is ne
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,8 @@ _LONGEST_WAY = 4
 _LONGEST_CHAIN = 12
 # A larger shift, such as a mask, would take most of a summand's integer range.
 _LARGEST_SHIFT_OF_SUMMAND = 16
+_CUTS = ops.Slice | ops.StridedSlice | ops.Split | ops.SplitV | ops.Unpack
+_REARRANGES = View | _CUTS | ops.Transpose | ops.Concatenation
 _PASSES_FACTORS = View | ops.Transpose | ops.BlockShuffle | ops.BatchMatMul
 
 
@@ -56,16 +59,14 @@ def _obstacle_to_scaling(layer: ops.Affine, scale: Array, is_last: bool = False)
 
 
 def _is_result(value: Value) -> bool:
-    """Whether the graph returns it, after no more than some arithmetic and reshaping."""
-    for _ in range(_LONGEST_WAY):
-        users = value.users
-        if any(isinstance(user, Return) for user in users):
-            return True
-        if len(users) != 1 or not is_unclamped(users[0]):
-            break
-        if not isinstance(users[0], View) and as_linear(users[0]) is None:
-            break
-        value = users[0].output
+    """Whether the graph returns it, after no more than some arithmetic and rearranging."""
+    values = [value]
+    for value in itertools.islice(values, _LONGEST_CHAIN):
+        for user in value.users:
+            if isinstance(user, Return):
+                return True
+            if is_unclamped(user) and (isinstance(user, _REARRANGES) or as_linear(user)):
+                values += user.outputs
     return False
 
 
@@ -275,17 +276,20 @@ class _Step(NamedTuple):
     shift: Array
     # The ops between this one and the layer that only reshape, the last first.
     views: tuple[View, ...]
+    # Whether other ops need its result, or a later one, so that folding it would save nothing.
+    is_shared: bool
 
 
 def _steps_before(layer: ops.Affine) -> list[_Step]:
-    """The arithmetic with constants that leads to the layer and to nothing else, the last first."""
+    """The arithmetic with constants that leads to the layer, the last first."""
     steps: list[_Step] = []
     views: tuple[View, ...] = ()
-    value = layer.x
+    value, is_shared = layer.x, False
     for _ in range(_LONGEST_CHAIN):
         op = value.producer
-        if op is None or op.is_quantized or not (value is layer.x or value.has_one_use):
+        if op is None or op.is_quantized:
             break
+        is_shared |= value is not layer.x and not value.has_one_use
         if isinstance(op, View):
             value, views = op.x, (*views, op)
             continue
@@ -298,7 +302,7 @@ def _steps_before(layer: ops.Affine) -> list[_Step]:
         )
         if scale is None or shift is None:
             break
-        steps.append(_Step(value := linear.x, scale, shift, views))
+        steps.append(_Step(value := linear.x, scale, shift, views, is_shared))
     return steps
 
 
@@ -345,7 +349,7 @@ def fold_into_layer_after(b: Builder, layer: ops.Affine) -> Value | Skip | None:
 
     A chain of such ops is judged as a whole, since folds that are each harmless can add up.
     """
-    if not (steps := _steps_before(layer)):
+    if not (steps := _steps_before(layer)) or steps[0].is_shared:
         return None
     if not _feeds_only_layers(layer.x):
         return Skip("other ops need the layer's input too")
@@ -355,6 +359,8 @@ def fold_into_layer_after(b: Builder, layer: ops.Affine) -> Value | Skip | None:
         if _is_noisy(layer, step):
             outcome = Skip("uneven scales or a large shift would cost accuracy if it is quantized")
             noisy.append(count)
+            continue
+        if step.is_shared:
             continue
         if _is_extreme(steps[:count]):
             outcome = Skip("a scale or a shift is so extreme that precision would be lost")
