@@ -72,7 +72,7 @@ def prepare_tflite(
     """Leave only what the target's kernels run."""
     target = target or Target()
     # Only today's LiteRT has CompiledModel, which cannot load a fused layer.
-    fuse_recurrent = fuse_recurrent or target.runtime is not None
+    fuse_recurrent = fuse_recurrent or target.runtime is not None or model.has_recurrent_hint
     optimizer = partial(
         optimize,
         allowed=_allowed_ops(target),

@@ -44,6 +44,8 @@ class Model:
         self.metadata: dict[str, bytes] = {}
         self.associated_files: dict[str, bytes] = {}
         self.notes: list[Note] = []
+        # Whether an OpHint asks for fused recurrent ops.
+        self.has_recurrent_hint = False
         # The files beside a .tflite that hold its weights.
         self.weight_files: set[Path] = set()
         # What Micro's tools have done to a .tflite, and writing it anew would undo.

@@ -10,7 +10,7 @@ from tucano.ops import Builder
 from tucano.tf.extend.arranging import arrange_layers
 from tucano.tf.extend.implements import warn_of_dummy
 from tucano.tf.extend.keeping import keep_region
-from tucano.tf.extend.marks import INPUT_INDICES, LSTM, RNN, Hint, Operand
+from tucano.tf.extend.marks import INPUT_INDICES, LSTM, RNN, Hint, Operand, find_hints
 from tucano.tf.extend.outlining import OUTLINED, Outlined, ignored, is_recurrent, outline_hints
 from tucano.tf.extend.recurrent import (
     Layer,
@@ -36,13 +36,16 @@ class Hints:
         self._options = options
         self._notes: list[Note] = []
         self._fused: list[Value] = []
+        self._has_cell = False
         # While a parent is on trial: for each child, its latest operands and results.
         self._children: dict[Body, _Call] | None = None
 
     def outline(self, body: Body, whole: Mapping[str, Node]) -> Body:
+        self._has_cell |= any(hint.name in (LSTM, RNN) for hint in find_hints(body.nodes))
         return outline_hints(body, whole, self._options.keep, self._notes)
 
     def finish(self, model: Model) -> None:
+        model.has_recurrent_hint = self._has_cell
         if not self._options.for_tensorflow:
             model.notes += self._notes
         layers = [value.producer for value in self._fused if value.producer]
