@@ -111,9 +111,11 @@ def seeded_input(
     if math.prod(shape) <= _MOST_SIZES:
         may_give_sizes = _may_give_sizes(ours)
         # A user's settings suit the model, where made-up ones hardly do.
-        is_setting = may_give_sizes or (dtype.is_integer and recipe is USUAL)
-        if like is not None and is_setting and like.any():
-            return like
+        if like is not None and like.any():
+            if may_give_sizes and like.dtype.kind == "f":
+                return np.asarray(like * rng.uniform(0.9, 1, shape))
+            if dtype.is_integer and (recipe is USUAL or (may_give_sizes and recipe.extreme)):
+                return like
         recipe = USUAL if may_give_sizes and recipe.extreme else recipe
     if encoding := _encoding(ours) or _encoding(theirs):
         real = _within(encoding, rng, recipe, shape, call)
@@ -196,7 +198,7 @@ def _encoding(value: Value) -> TensorType | None:
     if value.type.quantization:
         return value.type
     types = (op.output.type for op, _ in _readers(value) if isinstance(op, ops.Quantize))
-    return next(types, None)
+    return next(types, None) if value.dtype.is_float else None
 
 
 def _within(encoding: TensorType, rng: Rng, recipe: Recipe, shape: list[int], call: int) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tucano import ops
 from tucano.api.sources import Source
-from tucano.ir import DType, Model, Op, Quantization
+from tucano.ir import DType, Model, Quantization
 
 
 class Precision(NamedTuple):
@@ -32,7 +32,8 @@ FLOAT32 = Precision(1e-4, 1e-2)
 FLOAT16 = Precision(1e-2, 0.1, epsilon=2.0**-10, noise_margin=2)
 BFLOAT16 = Precision(5e-2, 0.25, epsilon=2.0**-7, noise_margin=2)
 QUANTIZED = Precision(0.1, 0.1, decibels=10)
-QUANTIZED_WEIGHTS = QUANTIZED._replace(decibels=15)
+# Both round alike, so they part only where a value lies midway between two steps.
+SAME_ROUNDING = QUANTIZED._replace(decibels=20)
 SAME_QUANTIZATION = QUANTIZED._replace(decibels=40)
 
 
@@ -40,12 +41,15 @@ def precision_of(reference: Source, candidate: Source, *, same_kernels: bool) ->
     """That of the coarser model. With `same_kernels`, both run in LiteRT."""
     models = reference.model, candidate.model
     if any(map(is_quantized, models)):
-        same = _has_same_scales(*models)
-        if same and same_kernels and any(map(_computes_quantized, models)):
-            return SAME_QUANTIZATION
-        # The same weights, expanded to floats, leave nothing to round.
-        if not same or any(map(_computes_quantized, models)):
-            return QUANTIZED if any(map(_is_rounded_coarsely, models)) else QUANTIZED_WEIGHTS
+        ours, theirs = map(_rounding, models)
+        scales = _scales(candidate.model)
+        # The candidate is then the reference's own quantization, at most rewritten.
+        if ours != theirs or not scales <= _scales(reference.model) or not (ours or scales):
+            return QUANTIZED
+        if ours - {"fake"}:
+            return SAME_QUANTIZATION if same_kernels else QUANTIZED
+        if ours:
+            return SAME_ROUNDING
     dtypes = _dtypes(reference) | _dtypes(candidate)
     if DType.BFLOAT16 in dtypes:
         return BFLOAT16
@@ -53,33 +57,20 @@ def precision_of(reference: Source, candidate: Source, *, same_kernels: bool) ->
 
 
 def is_quantized(model: Model) -> bool:
-    """Whether it rounds to integer steps. Decoding an input loses nothing."""
-    return any(map(_quantizes, model.ops()))
+    """Whether it has integer weights or rounds to steps. Decoding an input loses nothing."""
+    constants = (value for op in model.ops() for value in op.operands if value.constant is not None)
+    return bool(_rounding(model)) or any(value.type.quantization for value in constants)
 
 
-def _quantizes(op: Op) -> bool:
-    if isinstance(op, ops.Dequantize) and op.x.constant is None:
-        return False
-    return op.is_quantized or isinstance(op, ops.FakeQuant)
-
-
-def _computes_quantized(model: Model) -> bool:
-    return any(_quantizes(op) and not isinstance(op, ops.Dequantize) for op in model.ops())
-
-
-def _is_rounded_coarsely(model: Model) -> bool:
-    """Whether its activations are integers, or it has weights of under 8 bits."""
-    values = (value for op in model.ops() for value in op.operands)
-    return any(
-        value.type.quantization and (value.producer or value.dtype.bits < 8) for value in values
-    )
-
-
-def _has_same_scales(reference: Model, candidate: Model) -> bool:
-    """Whether the candidate is the reference's own integer model, at most rewritten."""
-    theirs = _scales(candidate)
-    same_scheme = _is_rounded_coarsely(reference) == _is_rounded_coarsely(candidate)
-    return same_scheme and bool(theirs) and theirs <= _scales(reference)
+def _rounding(model: Model) -> set[str]:
+    """The ways in which it rounds while it runs."""
+    ways = set()
+    for op in model.ops():
+        if isinstance(op, ops.FakeQuant):
+            ways.add("fake")
+        elif op.is_quantized and not isinstance(op, ops.Dequantize):
+            ways.add("integer" if any(y.type.quantization for y in op.outputs) else "hybrid")
+    return ways
 
 
 def _scales(model: Model) -> set[bytes]:
