@@ -46,7 +46,15 @@ def _positive(scale: float) -> Callable[[Rng, list[int], int], Array]:
 def _levels(rng: Rng, shape: list[int], call: int) -> Array:
     """Pooling averages noise away, but not a level for each channel, nor a wave."""
     wave = np.sin(np.arange(np.prod(shape)) * 10 ** rng.uniform(-3, 0)).reshape(shape)
-    return np.asarray(rng.uniform(-1, 1, shape[-1:]) + rng.uniform(0, 1) * wave)
+    return np.asarray((rng.uniform(-1, 1, shape[-1:]) + wave) / 2)
+
+
+def _usual(rng: Rng, shape: list[int], call: int) -> Array:
+    return np.abs(_levels(rng, shape, call)) if call % 4 == 2 else _uniform(1)(rng, shape, call)
+
+
+def _wide(rng: Rng, shape: list[int], call: int) -> Array:
+    return np.asarray(8 * (_levels if call % 4 == 2 else _uniform(1))(rng, shape, call))
 
 
 def _whole(rng: Rng, shape: list[int], call: int) -> Array:
@@ -62,9 +70,9 @@ def _unusual(rng: Rng, shape: list[int], call: int) -> Array:
     return np.asarray(rng.choice([np.nan, np.inf, 0.5], shape))
 
 
-USUAL = Recipe(_uniform(1))
+USUAL = Recipe(_usual)
 # Reaches the bounds of clamps, and shows rows of a batch that are mixed up.
-WIDE = Recipe(_uniform(8), batch=2)
+WIDE = Recipe(_wide, batch=2)
 OTHERS = (
     Recipe(_levels, 4),
     Recipe(_uniform(0.01), 10, extreme=True),

@@ -65,6 +65,8 @@ class CompiledSession:
         if key is None:
             return buffers
         names = self._model.get_signature_list()[key]["outputs"]
+        if missing := set(outputs) - set(names):
+            raise LookupError(f"it lists no output {min(missing)!r}, whose tensor has another name")
         return [buffers[names.index(name)] for name in outputs]
 
 

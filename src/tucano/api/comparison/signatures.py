@@ -34,10 +34,9 @@ from tucano.ir import Array, DType, Value
 
 Inputs = Sequence[Array]
 
-# The second call shows state that leaks from the first.
-_CALLS = 3
-# A signal-to-noise ratio needs more values than a small output has.
-_QUANTIZED_CALLS, _ENOUGH_VALUES = 16, 256
+# The later calls show state that leaks from the first.
+_CALLS, _MOST_CALLS = 3, 16
+_ENOUGH_VALUES = 256
 # The share of discrete values that may differ: in coarse numbers, and after a sum in float32.
 _COARSE_FLIPS, _FLOAT_FLIPS = 1 / 3, 1e-3
 
@@ -47,7 +46,7 @@ _GIVE_DATA = (
 )
 
 
-@dataclass
+@dataclass(eq=False)
 class _Output:
     name: str
     # Among the outputs of the reference's graph.
@@ -114,6 +113,8 @@ class SignatureComparison:
             failure = self._try_usual()
         like = given[0] if given else None
         if not only_given:
+            if len(given) == 1:
+                self._doubt_dead_outputs(given[0])
             self._try_others(like)
         if failure and any(output.difference is None for output in self._outputs):
             raise failure
@@ -149,6 +150,23 @@ class SignatureComparison:
                 self._try(self._draw(wide), self._outputs)
         return None
 
+    def _doubt_dead_outputs(self, inputs: Inputs) -> None:
+        """One set of inputs cannot tell an answer from the bias behind a dead layer."""
+        if self._has_failed or any(map(is_discrete, inputs)):
+            return
+        nudged = [
+            np.asarray(flat([x]).reshape(x.shape) * self._rng.uniform(0.9, 1, x.shape))
+            for x in inputs
+        ]
+        with suppress(VerificationError):
+            calls = _Round(self._caller, self._precision, [inputs, nudged]).reference_calls
+            for index, output in enumerate(self._outputs):
+                before, after = (call.outputs[index] for call in calls)
+                # A decision may well stay as it was.
+                follows = output.dependence & (Dependence.INPUTS | Dependence.CHOICE)
+                if follows == Dependence.INPUTS and np.array_equal(before, after):
+                    output.evidence = Evidence(Strength.NONE, output.evidence.flaw or "constant")
+
     def _try_others(self, like: Inputs | None) -> None:
         # Made-up inputs may lie outside what a model was quantized for, so real ones go far.
         enough = Strength.WEAK if like and self._precision.is_coarse else Strength.STRONG
@@ -177,22 +195,27 @@ class SignatureComparison:
 
     def _draw(self, recipe: seeding.Recipe, like: Inputs | None = None) -> list[Inputs]:
         ours, theirs = self._caller.ours, self._caller.theirs
-        count = _CALLS
-        if self._precision.is_coarse and recipe is seeding.USUAL:
-            sizes = [math.prod(value.type.static_shape or ()) for value in theirs.output_values]
-            wanted = _ENOUGH_VALUES // max(min(sizes, default=1), 1)
-            count = min(max(wanted, _CALLS), _QUANTIZED_CALLS)
         shaped: Sequence[Array | None] = like or [None] * len(ours.inputs)
         edges = list(zip(ours.input_values, theirs.input_values, shaped, strict=True))
         return [
             [seeding.seeded_input(self._rng, a, b, recipe, call, x) for a, b, x in edges]
-            for call in range(count)
+            for call in range(self._call_count(recipe))
         ]
+
+    def _call_count(self, recipe: seeding.Recipe) -> int:
+        """Few inputs leave signs untried, and few outputs give no signal-to-noise ratio."""
+        if recipe.floats not in (seeding.USUAL.floats, seeding.WIDE.floats):
+            return _CALLS
+        theirs = self._caller.theirs
+        sizes = [max(map(_usual_size, theirs.input_values), default=_ENOUGH_VALUES)]
+        if self._precision.is_coarse:
+            sizes += map(_usual_size, theirs.output_values)
+        return min(max(_ENOUGH_VALUES // max(min(sizes), 1), _CALLS), _MOST_CALLS)
 
     def _try(self, inputs: Sequence[Inputs], outputs: Sequence[_Output]) -> None:
         round = _Round(self._caller, self._precision, inputs)
         for index, output in enumerate(self._outputs):
-            if any(output is each for each in outputs):
+            if output in outputs:
                 telling = self._weigh(output, round, index)
                 found = self._judge(output, round, index, telling)
                 if output.difference is None or _badness(found) > _badness(output.difference):
@@ -289,6 +312,11 @@ class SignatureComparison:
         )
         text = "it differs, but depends on random numbers, which each runtime draws for itself"
         return Unproven(name=output.name, error=math.inf, allowed=0, mismatch=text, remedy=remedy)
+
+
+def _usual_size(value: Value) -> int:
+    type = value.type
+    return 1 if type.shape is None else math.prod(seeding.concrete_shape(type, value.name))
 
 
 def _is_flat(x: Array) -> bool:
