@@ -14,7 +14,6 @@ from tucano.rewrite import rule
 
 # A short axis holds coordinates, of which there may be no rows; a long one holds time steps.
 _MOST_COORDINATES = 8
-_LARGEST = float.fromhex("0x1.fffffep127")
 
 
 @rule
@@ -160,27 +159,6 @@ def extreme_of_nothing(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value |
     return b.full_like(b.sum(op.x, op.axes, op.keep_dims), extreme)
 
 
-@rule
-def see_clamped_infinity(b: Builder, op: ops.Equal | ops.Less) -> Value | None:
-    """IsInf and IsFinite of a quotient, which the kernel has clamped to the largest number."""
-    size = op.x.producer
-    if op.y.uniform != math.inf or not isinstance(size, ops.Abs) or op.x.dtype is not DType.FLOAT32:
-        return None
-    if not isinstance(size.x.producer, ops.Arithmetic) or not _may_have_a_pole(size.x):
-        return None
-    return op.x >= _LARGEST if isinstance(op, ops.Equal) else op.x < _LARGEST
-
-
-def _may_have_a_pole(x: Value, depth: int = 4) -> bool:
-    """Without one, the largest number is more likely a mask's than an infinity."""
-    op = x.producer
-    if op is None or not op.elementwise or not depth:
-        return False
-    if isinstance(op, ops.Div | ops.Log | ops.Exp | ops.Pow | ops.Rsqrt):
-        return True
-    return any(_may_have_a_pole(operand, depth - 1) for operand in op.operands)
-
-
 def _empty_like(b: Builder, x: Value) -> Value | None:
     shape = x.type.static_shape
     if x.constant is not None or shape is None or 0 not in shape:
@@ -222,10 +200,11 @@ def _filled(b: Builder, op: Op, y: Value) -> Value | None:
 @rule
 def keep_infinity_at_zero(b: Builder, op: ops.Rsqrt) -> Value | None:
     """XNNPACK's RSQRT gives NaN there."""
-    return None if _has_epsilon(op.x) else b.pow(op.x, -0.5)
+    return None if has_epsilon(op.x) else b.pow(op.x, -0.5)
 
 
-def _has_epsilon(x: Value) -> bool:
+def has_epsilon(x: Value) -> bool:
+    """Whether a positive constant keeps it away from zero."""
     while isinstance(x.producer, ops.Reshape | ops.Dequantize | ops.Quantize):
         x = x.producer.x
     if not isinstance(x.producer, ops.Add | ops.Maximum):
@@ -254,5 +233,5 @@ ALWAYS = [
 LIKE_TENSORFLOW = [
     skip_empty_tensors, split_instead_of_unpacking, spell_out_prelu, floor_the_quotient,
     allow_empty_segments, reverse_by_slicing, merge_outputs_apart, extreme_of_nothing,
-    see_clamped_infinity, restate_selected_shape,
+    restate_selected_shape,
 ]  # fmt: skip

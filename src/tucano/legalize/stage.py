@@ -9,9 +9,11 @@ from tucano.ir import DType, Graph, Model, Op
 from tucano.legalize import dtypes, fake_quant, faults, special
 from tucano.legalize.aliases import protect_shared_memory
 from tucano.legalize.blocks import reshape_blocks
+from tucano.legalize.exact_kernels import use_exact_kernels
 from tucano.legalize.finishing import finish, settle_input_ranks
 from tucano.legalize.guards import defer_shape_checks
 from tucano.legalize.indices import index_rule
+from tucano.legalize.infinities import keep_infinities
 from tucano.legalize.rank_limits import rank_rule
 from tucano.legalize.spare_rows import add_spare_rows
 from tucano.legalize.target import Target
@@ -88,12 +90,14 @@ class _Legalization:
         self._model, self._target, self._from_tflite = model, target, from_tflite
         self._refused: dict[Op, str] = {}
         self._spared = False
+        self._values_kept = from_tflite
         self.targets = import_module("tucano.legalize.targets") if target.runtime else None
 
     def try_last_steps(self) -> bool:
         """Whether what only a final run does finds anything to change, or to refuse."""
         self._spared = True
         changed = not self._from_tflite and add_spare_rows(self._model)
+        changed |= self._keep_values()
         return self._apply(self._last_rules()) or changed or bool(self._refused)
 
     def rewrite(self, final: bool) -> bool:
@@ -107,7 +111,19 @@ class _Legalization:
             changed = True
             if not self._change_number_types():
                 break
+        if final and self._keep_values():
+            self._apply(self._rules(final))
+            changed = True
         return changed
+
+    def _keep_values(self) -> bool:
+        """Once: give steps the exact values, and tests the infinities, that TensorFlow has."""
+        if self._values_kept:
+            return False
+        self._values_kept = True
+        has_xnnpack = self._target.runtime != "micro"
+        changed = use_exact_kernels(self._model, has_xnnpack=has_xnnpack)
+        return keep_infinities(self._model, has_xnnpack=has_xnnpack) or changed
 
     def unsupported(self) -> list[Unsupported]:
         return find_unsupported(self._model, self._target, self._refused, self._from_tflite)

@@ -10,6 +10,7 @@ from tucano.ir import Model, Op
 from tucano.ops import Builder
 from tucano.rewrite import Rule, Skip
 from tucano.rewrite.rule import Outcome
+from tucano.transforms.steps import Steps
 
 # TensorFlow has no node for these, so they would only be taken apart again.
 _LITE_ONLY = (
@@ -36,6 +37,7 @@ class Goal:
         self.allows = allowed
         every_op = list(model.ops())
         self._before_rounding = _ops_before_rounding(every_op)
+        self.steps = Steps(model)
         lookups = (op for op in every_op if isinstance(op, _LOOKUPS))
         self._table_shapes = {op.x.type.shape for op in lookups if op.x.constant is not None}
 
@@ -71,6 +73,8 @@ class Goal:
                 return outcome
             if not exact and op in before_rounding:
                 return Skip("it could change how a later op quantizes its input")
+            if cause := self.steps.objection(rule, op, exact=exact):
+                return Skip(cause)
             while (mark := mark.next) is not op:
                 if _is_unfolded(mark):
                     return Skip("its constants would grow too large")
@@ -92,6 +96,7 @@ class Goal:
     def inherit(self, new: Op, old: Op) -> None:
         if old in self._before_rounding:
             self._before_rounding.add(new)
+        self.steps.inherit(new, old)
 
 
 def _is_unfolded(op: Op) -> bool:

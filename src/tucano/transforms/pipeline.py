@@ -68,6 +68,7 @@ def optimize(
     _simplify(model, goal, rules)
     kernels = Kernels(allowed(SequenceRnn), allowed(SequenceLstm), lstm_variants, fuse_recurrent)
     if optimize_loops(model, for_tensorflow, kernels):
+        goal.steps.survey(model)
         _simplify(model, goal, rules)
 
 

@@ -1,0 +1,146 @@
+"""Ahead of a step, replaces the kernels that miss a value which TensorFlow computes exactly."""
+
+from __future__ import annotations
+
+import math
+
+from tucano import ops
+from tucano.ir import DType, Model, Op, Value
+from tucano.ops import Builder, Padding
+from tucano.rewrite import Rule, apply_rules, rule
+from tucano.rewrite.exactness import exact_values, is_step, signed_zeros, tests_finiteness
+from tucano.rewrite.flow import Flow
+from tucano.rewrite.rule import Outcome
+
+
+def use_exact_kernels(model: Model, *, has_xnnpack: bool) -> bool:
+    """Returns whether anything changed."""
+    steps = [op for op in model.ops() if is_step(op) and not tests_finiteness(op)]
+    if not steps:
+        return False
+    flow = Flow(model)
+    exact = exact_values(flow, steps)
+    rules = [confined(each, exact) for each in (average_volumes, interpolate_by_differences)]
+    if has_xnnpack:
+        rules += [confined(each, exact) for each in (root_as_power, divide_sum, divide_window_sums)]
+        rules.append(confined(negate_zero_too, signed_zeros(flow, steps, exact)))
+    return apply_rules(model, rules)
+
+
+def confined(general: Rule, values: set[Value]) -> Rule:
+    """The rule, for only the ops that give these values in float32."""
+
+    def function(b: Builder, op: Op) -> Outcome:
+        applies = op.outputs and op.output in values and op.output.dtype is DType.FLOAT32
+        return general.function(b, op) if applies else None
+
+    function.__name__ = general.function.__name__
+    return general._replace(function=function)
+
+
+def _is_power_of_two(number: float) -> bool:
+    return math.frexp(number)[0] == 0.5
+
+
+@rule
+def root_as_power(b: Builder, op: ops.Sqrt | ops.Rsqrt) -> Value:
+    """XNNPACK's root of 49 is 7.0000005. It leaves POW to the kernel."""
+    return b.pow(op.x, 0.5 if isinstance(op, ops.Sqrt) else -0.5)
+
+
+@rule
+def negate_zero_too(b: Builder, op: ops.Neg) -> Value:
+    """XNNPACK subtracts from zero, so that it never gives -0."""
+    return op.x * -1
+
+
+@rule
+def divide_sum(b: Builder, op: ops.Mean) -> Value | None:
+    """XNNPACK multiplies by the count's reciprocal, so that its mean of seven threes is not 3."""
+    sizes = [op.x.shape[axis] for axis in op.reduced or ()]
+    fixed = [size for size in sizes if isinstance(size, int)]
+    total = b.sum(op.x, op.axes, op.keep_dims)
+    if op.reduced is not None and fixed == sizes:
+        return None if _is_power_of_two(math.prod(fixed)) else total / math.prod(fixed)
+    count = b.prod(b.shape_of(op.x), 0) // b.maximum(b.prod(b.shape_of(total), 0), 1)
+    return total / b.cast(count, total.dtype)
+
+
+def _window_sums(b: Builder, pool: ops.AveragePool2D, x: Value) -> Value:
+    window = pool.filter_height, pool.filter_width
+    if pool.padding is Padding.VALID and x.dims(4)[1:3] == window:
+        return b.sum(x, [1, 2], keep_dims=True)
+    ones = b.fill([1, *window, b.dim(x, 3)], 1)
+    strides = {"stride_h": pool.stride_h, "stride_w": pool.stride_w}
+    return b.add(ops.DepthwiseConv2D(x, ones, padding=pool.padding, **strides))
+
+
+@rule
+def divide_window_sums(b: Builder, op: ops.AveragePool2D) -> Value | None:
+    """XNNPACK multiplies by a reciprocal here too."""
+    size = op.filter_height * op.filter_width
+    is_full = op.padding is Padding.VALID
+    if (is_full and _is_power_of_two(size)) or op.x.type.shape is None or _starts_volume(op):
+        return None
+    ones = b.fill([1, *b.dims(op.x)[1:3], 1], 1)
+    counts = size if is_full else _window_sums(b, op, ones)
+    return b.activate(_window_sums(b, op, op.x) / counts, op.activation)
+
+
+def _planes_of(op: Op) -> ops.AveragePool2D | None:
+    """A 3-D pool is lowered as a pool of planes, and then this one along the depth."""
+    view = op.data.producer if isinstance(op, ops.AveragePool2D) else None
+    first = view.x.producer if isinstance(view, ops.Reshape) else None
+    is_one_node = isinstance(first, ops.AveragePool2D) and {*first.origins} & {*op.origins}
+    return first if is_one_node and isinstance(first, ops.AveragePool2D) else None
+
+
+def _starts_volume(op: ops.AveragePool2D) -> bool:
+    later = (user for view in op.output.users for y in view.outputs for user in y.users)
+    return any(_planes_of(user) is op for user in later)
+
+
+@rule
+def average_volumes(b: Builder, op: ops.AveragePool2D) -> Value | None:
+    """A mean of means has rounded twice."""
+    if (planes := _planes_of(op)) is None:
+        return None
+
+    def sums(x: Value) -> Value:
+        stacks = [-1, *b.dims(op.x)[1:3], b.dim(x, 3)]
+        return _window_sums(b, op, b.reshape(_window_sums(b, planes, x), stacks))
+
+    ones = b.fill([b.dim(op.x, 1), *b.dims(planes.x)[1:3], 1], 1)
+    return b.activate(sums(planes.x) / sums(ones), op.activation)
+
+
+@rule
+def interpolate_by_differences(b: Builder, op: ops.ResizeBilinear) -> Value | None:
+    """The kernel weights four pixels, so that a flat patch of 1 comes out as 0.99999994."""
+    if op.x.type.shape is None:
+        return None
+    spans = [_spans(b, op, axis) for axis in (1, 2)]
+    scales = [(before / after).uniform for before, after in spans]
+    if all(scale is not None and scale * 16 % 1 == 0 for scale in scales):
+        return None  # the weights are short, so nothing rounds
+    x = op.x
+    for axis, (before, after) in (2, spans[1]), (1, spans[0]):  # in TensorFlow's order
+        at = b.cast(b.range(op.size[axis - 1]), DType.FLOAT32)
+        scale = before / after
+        at = (at + 0.5) * scale - 0.5 if op.half_pixel_centers else at * scale
+        last = b.scalar(b.dim(x, axis) - 1)
+        low, high = (
+            b.gather(x, b.clip(b.cast(edge, DType.INT32), 0, last), axis)
+            for edge in (b.floor(at), b.ceil(at))
+        )
+        x = low + (high - low) * b.reshape(at - b.floor(at), [-1] + [1] * (3 - axis))
+    return x
+
+
+def _spans(b: Builder, op: ops.ResizeBilinear, axis: int) -> tuple[Value, Value]:
+    """The lengths along an axis, before and after, whose ratio is the scale."""
+    before, after = b.scalar(b.dim(op.x, axis)), b.scalar(op.size[axis - 1])
+    if op.align_corners:
+        corner = b.cast(after > 1, DType.INT32)
+        before, after = before - corner, after - corner
+    return b.cast(before, DType.FLOAT32), b.cast(after, DType.FLOAT32)
