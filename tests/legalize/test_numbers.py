@@ -73,10 +73,10 @@ def test_uint64_casts_above_the_sign_bit():
 def test_other_floats_are_computed_in_float32(dtype):
     def build(b, x):
         x = b.cast(x, dtype)
-        _, y = b.while_loop(
-            lambda i, _: i < 3, lambda i, y: [i + 1, b.sin(y) + x], [b.constant(0), x]
+        count, y = b.while_loop(
+            lambda i, _: i < 3, lambda i, y: [i + 1, b.tanh(y) + x], [b.constant(0), x]
         )
-        (y,) = b.cond(b.sum(y) > 0, lambda: [b.exp(y)], lambda: [y * 2])
+        (y,) = b.cond(count > 0, lambda: [b.exp(y)], lambda: [y * 2])
         return b.cast(b.sqrt(b.abs(y)), DType.FLOAT32)
 
     model = check_built(build, random_array((2, 3), low=0, high=1), tolerance=2.0**-6)

@@ -70,21 +70,26 @@ def _window_sums(b: Builder, pool: ops.AveragePool2D, x: Value) -> Value:
     window = pool.filter_height, pool.filter_width
     if pool.padding is Padding.VALID and x.dims(4)[1:3] == window:
         return b.sum(x, [1, 2], keep_dims=True)
-    ones = b.fill([1, *window, b.dim(x, 3)], 1)
-    strides = {"stride_h": pool.stride_h, "stride_w": pool.stride_w}
-    return b.add(ops.DepthwiseConv2D(x, ones, padding=pool.padding, **strides))
+    ones = b.fill([1, *window, b.dim(x, 3)], 1, x.dtype)
+    return b.add(ops.DepthwiseConv2D(x, ones, None, pool.padding, pool.stride_h, pool.stride_w))
 
 
 @rule
 def divide_window_sums(b: Builder, op: ops.AveragePool2D) -> Value | None:
     """XNNPACK multiplies by a reciprocal here too."""
     size = op.filter_height * op.filter_width
-    is_full = op.padding is Padding.VALID
-    if (is_full and _is_power_of_two(size)) or op.x.type.shape is None or _starts_volume(op):
+    is_exact = op.padding is Padding.VALID and _is_power_of_two(size)
+    if is_exact or op.x.type.shape is None or _starts_volume(op):
         return None
-    ones = b.fill([1, *b.dims(op.x)[1:3], 1], 1)
-    counts = size if is_full else _window_sums(b, op, ones)
-    return b.activate(_window_sums(b, op, op.x) / counts, op.activation)
+    return b.activate(window_means(b, op), op.activation)
+
+
+def window_means(b: Builder, op: ops.AveragePool2D) -> Value:
+    """The pool's result before its activation, as sums that are divided by their counts."""
+    sums = _window_sums(b, op, op.x)
+    if op.padding is Padding.VALID:
+        return sums / (op.filter_height * op.filter_width)
+    return sums / _window_sums(b, op, b.fill([1, *b.dims(op.x)[1:3], 1], 1, sums.dtype))
 
 
 def _planes_of(op: Op) -> ops.AveragePool2D | None:

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
+from typing import TypeAlias
+
 from tucano import ops
 from tucano.ir import DType, Graph, Model, Note, Op, Value
 from tucano.legalize.operands import MOVERS, data_operands, lacking_dtype, recoded
 from tucano.ops import Builder
 from tucano.rewrite import Rule, apply_rules
+from tucano.rewrite.exactness import exact_values, is_step
+from tucano.rewrite.flow import Flow
+
+_Recoder: TypeAlias = Callable[[Builder, Value, DType], Value]
 
 OTHER_FLOATS = frozenset([DType.FLOAT16, DType.BFLOAT16, DType.FLOAT64])
 _LARGEST = {DType.FLOAT16: 65504.0, DType.BFLOAT16: 255 * 2.0**120}
@@ -24,10 +31,20 @@ def compute_in_float32(model: Model, *, keep_half: bool, portable: bool) -> bool
     promotion = _Promotion(keep_half, portable)
     if not any(map(promotion.is_needed, model.ops())):
         return False
+    if not (keep_half or portable):
+        promotion.round_ahead_of_steps(model)
+    passed = PassedFloats(OTHER_FLOATS, DType.FLOAT32, Builder.cast, promotion.restore)
     for op in list(model.ops()):
         if isinstance(op, ops.If | ops.While):
-            promotion.pass_float32(op)
+            passed.retype(op)
     return apply_rules(model, [Rule(promotion.compute_in_float32, (Op,), quantized=False)])
+
+
+def _is_from_bits(x: Value) -> bool:
+    """Whether it is a float64 that was computed exactly, for a kernel that has the type."""
+    while isinstance(x.producer, ops.BroadcastTo):
+        x = x.producer.x
+    return x.dtype is DType.FLOAT64 and isinstance(x.producer, ops.Bitcast)
 
 
 class _Promotion:
@@ -35,7 +52,12 @@ class _Promotion:
         self._keep_half, self._portable = keep_half, portable
         # The casts that only restore a type. Unlike the model's own, they need not round.
         self._restoring: set[Op | None] = set()
-        self._retyped: set[Graph] = set()
+        # The ops whose results must be rounded to 16 bits, as in the source.
+        self._rounding: set[Op | None] = set()
+
+    def round_ahead_of_steps(self, model: Model) -> None:
+        exact = exact_values(Flow(model), filter(is_step, model.ops()))
+        self._rounding = {value.producer for value in exact if value.dtype in _LARGEST}
 
     def is_needed(self, op: Op) -> bool:
         if isinstance(op, ops.Erf | ops.Erfc | ops.Softplus):
@@ -44,7 +66,7 @@ class _Promotion:
             return False
         if (dtype := op.data.dtype) not in OTHER_FLOATS:
             return False
-        if self._portable or lacking_dtype(op):
+        if lacking_dtype(op) or (self._portable and not any(map(_is_from_bits, op.operands))):
             return True
         if dtype is DType.FLOAT16 and not (self._keep_half or isinstance(op, _EXACT)):
             return True
@@ -65,25 +87,40 @@ class _Promotion:
             source = x.producer
             if isinstance(source, ops.StateTensor):
                 return b.add(source.replaced(type=x.type.with_dtype(DType.FLOAT32)))
-            if isinstance(source, ops.Cast) and (source in self._restoring or not exact):
+            is_idle = source in self._restoring or not (exact or source in self._rounding)
+            if isinstance(source, ops.Cast) and is_idle:
                 x = source.x
             return b.cast(x, DType.FLOAT32)
 
         def decode(y: Value) -> Value:
             if isinstance(op, ops.UnsortedSegmentMax | ops.UnsortedSegmentMin) and dtype.bits < 32:
                 y = b.clip(y, -_LARGEST[dtype], _LARGEST[dtype])  # what an empty segment holds
-            return self._restore(b, y, dtype)
+            if exact or op not in self._rounding:
+                return self.restore(b, y, dtype)
+            rounded = b.cast(y, dtype)
+            self._rounding.add(rounded.producer)
+            return rounded
 
         return recoded(b, op, encode, decode)
 
-    def _restore(self, b: Builder, y: Value, dtype: DType) -> Value:
+    def restore(self, b: Builder, y: Value, dtype: DType) -> Value:
         restored = b.cast(y, dtype)
         if restored.producer is not None:
             self._restoring.add(restored.producer)
         return restored
 
-    def pass_float32(self, op: Op) -> None:
-        """Move the casts out of a loop or a branch."""
+
+class PassedFloats:
+    """Passes floats into and out of loops and branches in another type."""
+
+    def __init__(
+        self, dtypes: Collection[DType], carrier: DType, encode: _Recoder, decode: _Recoder
+    ) -> None:
+        self._dtypes, self._carrier = dtypes, carrier
+        self._encode, self._decode = encode, decode
+        self._retyped: set[Graph] = set()
+
+    def retype(self, op: Op) -> None:
         self._convert_operands(op)
         assert op.graph is not None
         self._convert_results(op.graph, list(op.outputs), op.next)
@@ -97,15 +134,15 @@ class _Promotion:
         b = Builder(op.graph)
         b.move_before(op)
         for position, x in enumerate(op.operands):
-            if x.dtype in OTHER_FLOATS:
-                op.set_input(position, b.cast(x, DType.FLOAT32))
+            if x.dtype in self._dtypes:
+                op.set_input(position, self._encode(b, x, self._carrier))
 
     def _convert_results(self, graph: Graph, values: list[Value], before: Op) -> None:
         b = Builder(graph)
         b.move_before(before)
         for value in values:
-            if (dtype := value.dtype) in OTHER_FLOATS:
-                uses, value.type = list(value.uses), value.type.with_dtype(DType.FLOAT32)
-                restored = self._restore(b, value, dtype)
+            if (dtype := value.dtype) in self._dtypes:
+                uses, value.type = list(value.uses), value.type.with_dtype(self._carrier)
+                restored = self._decode(b, value, dtype)
                 for user, position in uses:
                     user.set_input(position, restored)

@@ -89,7 +89,7 @@ class _Legalization:
     def __init__(self, model: Model, target: Target, from_tflite: bool) -> None:
         self._model, self._target, self._from_tflite = model, target, from_tflite
         self._refused: dict[Op, str] = {}
-        self._spared = False
+        self._spared = self._widened = False
         self._values_kept = from_tflite
         self.targets = import_module("tucano.legalize.targets") if target.runtime else None
 
@@ -134,6 +134,12 @@ class _Legalization:
         present = dtypes.dtypes_in(model)
         if changed := any(dtype.kind == "q" for dtype in present):
             dtypes.use_storage_types(model)
+        if DType.FLOAT64 in present and not self._from_tflite and not self._widened:
+            from tucano.legalize.doubles import keep_float64
+
+            self._widened = True
+            has_bitcast = not self.targets or self.targets.has_op(self._target, Bitcast)
+            changed |= keep_float64(model, has_bitcast=has_bitcast)
         if has_complex := any(dtype.is_complex for dtype in present):
             from tucano.legalize.complex_numbers import complex_rules
 
