@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tucano
 from tests.support import build_model, random_array
-from tests.support.lite import lite_ops, run_tflite
+from tests.support.lite import interpreter, invoke, lite_ops, run_tflite
 from tests.support.runtimes import for_target
 from tests.support.tensorflow import check_against_tensorflow, import_graph_def, trace
 from tucano.errors import UnsupportedError
@@ -123,6 +124,31 @@ def test_a_named_release_is_exact_too(runtime):
     graph_def, options, expected = trace(function, MILLISECONDS)
     data = for_target(import_graph_def(graph_def, options), runtime)
     np.testing.assert_array_equal(run_tflite(data, [MILLISECONDS]), expected)
+
+
+def test_half_a_size_needs_no_float64():
+    def function(x):
+        return x[: tf.cast(tf.math.ceil(tf.shape(x)[0] / 2), tf.int32)]
+
+    data = check_against_tensorflow(function, random_array((7,)), open_axes=(0,))
+    assert "BITCAST" not in lite_ops(data)
+
+
+def test_a_timestamp_is_remembered_between_calls(tmp_path):
+    module = tf.Module()
+    module.last = tf.Variable(1.7e9, dtype=tf.float64)
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.float64)])
+    def gap(now):
+        elapsed = now - module.last
+        module.last.assign(now + 0.25)
+        return elapsed
+
+    tf.saved_model.save(module, tmp_path / "model", gap)
+    tucano.convert(tmp_path / "model", tmp_path / "model.tflite")
+    lite = interpreter((tmp_path / "model.tflite").read_bytes(), xnnpack=True)
+    for now in SECONDS[0]:
+        assert invoke(lite, [now]) == [gap(now).numpy()]
 
 
 def test_sums_of_infinities():

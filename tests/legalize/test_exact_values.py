@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tucano
 from tests.support import random_array
 from tests.support.arrays import assert_close
 from tests.support.lite import lite_ops, run_tflite
@@ -125,8 +126,6 @@ def test_a_network_that_ends_in_a_threshold_is_optimized():
 
 
 def test_a_rewritten_file_stays_exact(tmp_path):
-    import tucano
-
     def function(x):
         return tf.math.ceil(tf.sqrt(tf.reduce_mean(x, 1)))
 
@@ -188,6 +187,14 @@ def test_a_deep_network_is_followed_from_its_poles():
     x = np.float32([[1, 2, 0, 3, 4], [1, 2, 3, 4, 5]])
     check_against_tensorflow(lambda x: network(tf.math.log(x)), x)
     assert lite_ops(check_against_tensorflow(network, x))["SELECT_V2"] == 2
+
+
+def test_suppression_is_no_test_for_infinity():
+    def function(boxes, scores):
+        return tf.image.non_max_suppression(boxes, scores * 0.5 + 1, 3)
+
+    data = check_against_tensorflow(function, random_array((6, 4)), random_array((6,)))
+    assert "SUM" not in lite_ops(data)
 
 
 def test_micro_has_the_same_values():

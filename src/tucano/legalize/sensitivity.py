@@ -157,5 +157,18 @@ def _exceeds_float32(value: Value, flow: Flow, counts_rounding: bool) -> bool:
             return counts_rounding and (array is None or bool((array.astype("f") != array).any()))
     if isinstance(op, ops.Cast):
         return _is_large(op.x)
+    if isinstance(op, ops.Div) and all(map(_is_small_and_whole, op.operands)):
+        # As in int(size / 2). One rounding moves such a result past no whole number or half.
+        return counts_rounding and not all(map(_makes_whole, value.users))
     is_data = op is None or isinstance(op, ops.Bitcast)
     return is_data or (counts_rounding and not isinstance(op, _KEEPING))
+
+
+def _is_small_and_whole(x: Value) -> bool:
+    if isinstance(cast := x.producer, ops.Cast):
+        return cast.x.dtype.is_integer and not _is_large(cast.x)
+    return x.uniform is not None and x.uniform % 1 == 0 and abs(x.uniform) <= _LARGEST_WHOLE
+
+
+def _makes_whole(op: Op) -> bool:
+    return isinstance(op, ops.Floor | ops.Ceil | ops.Round | ops.Cast) and is_step(op)

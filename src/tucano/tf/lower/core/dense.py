@@ -115,7 +115,7 @@ def local_response_normalization(
         return b.add(normalization)
     # TensorFlow takes the power by way of a logarithm, so a negative base gives NaN.
     root = b.add(normalization.replaced(beta=0.5))
-    return b.select(b.equal(root, root), b.add(normalization), root)
+    return b.select(b.abs(root) >= 0, b.add(normalization), root)
 
 
 @decomposes("L2Loss")

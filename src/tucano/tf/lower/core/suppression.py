@@ -18,6 +18,11 @@ _FAR_BOX = np.array([2.0**100, 0, 2.0**100 + 2.0**77, 2.0**-77], np.float32)
 _FAR_STEP = np.array([2.0**77, 0, 2.0**77, 0], np.float32)
 
 
+def _is_above(scores: Value, floor: Value) -> Value:
+    """A comparison with infinity would have all the arithmetic before it keep its infinities."""
+    return scores >= _FLOAT.min if floor.uniform == -math.inf else scores > floor
+
+
 def _suppress(
     b: Builder,
     boxes: Value,
@@ -30,10 +35,10 @@ def _suppress(
     """The indices of the boxes that stay, padded with zeros to `limit` or not, and their count."""
     # The kernel takes equal scores in no fixed order, so it gets sorted boxes, scored by rank.
     count = b.dim(scores, 0)
-    passing = b.select(scores > floor, scores, -math.inf)
+    passing = b.select(_is_above(scores, floor), scores, -math.inf)
     ordered, order = b.add_all(ops.TopK(passing, b.scalar(count)))
     ramp = b.cast(b.range(0, count, -1), DType.FLOAT32)
-    ranks, boxes = b.select(ordered > floor, ramp, 0), b.gather(boxes, order)
+    ranks, boxes = b.select(_is_above(ordered, floor), ramp, 0), b.gather(boxes, order)
 
     # It chooses a box again and again unless the box suppresses itself. So each that cannot,
     # having no area, is swapped for one that overlaps only itself.
@@ -69,11 +74,11 @@ def _suppress_softly(
     positions, slots = b.range(b.dim(scores, 0)), b.range(limit)
 
     def more(count: Value, current: Value, *_: Value) -> Value:
-        return (count < limit) & b.any(current > floor)
+        return (count < limit) & b.any(_is_above(current, floor))
 
     def choose(count: Value, current: Value, indices: Value, kept: Value) -> list[Value]:
         # Decay raises a negative score, but TensorFlow's queue keeps such a box in its place.
-        alive = current > floor
+        alive = _is_above(current, floor)
         priorities = b.select(alive, b.minimum(current, scores), -math.inf)
         best = b.add(ops.ArgMax(priorities, b.constant(0)))
         sides = b.minimum(high, b.gather(high, best)) - b.maximum(low, b.gather(low, best))

@@ -8,6 +8,7 @@ from tucano import ops
 from tucano.ir import DType, Value
 from tucano.ops import Builder
 from tucano.tf.lower.core.operands import as_size, smaller
+from tucano.tf.lower.extra.floats import LARGEST
 from tucano.tf.lower.extra.loops import collect
 from tucano.tf.lower.extra.sizes import dims_of, flatten, pad_axis
 from tucano.tf.lower.registry import decomposes, tf_ops
@@ -55,7 +56,7 @@ def combined_suppression(
     ranked = smaller(b, total, slots[1])
     candidates = b.reshape(b.gather(scores, kept, 1, batch_dims=1), slots)
     best, slot = b.add_all(ops.TopK(candidates, b.scalar(ranked)))
-    real, label = best > -math.inf, slot // per_class
+    real, label = best >= -LARGEST, slot // per_class
     box = b.gather(b.reshape(kept, slots), slot, 1, batch_dims=1)
     if box_sets != 1:
         box += label % box_sets * (count + 1)

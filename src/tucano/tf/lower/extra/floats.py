@@ -51,15 +51,20 @@ def overflowing(b: Builder, magnitude: Value) -> Value:
 
 def log_of_large(b: Builder, x: Value) -> Value:
     """XNNPACK's LOG overflows on the largest floats."""
-    return b.select(x < math.inf, b.log(0.5 * x) + math.log(2), x)
+    return b.select(is_below_infinity(x), b.log(0.5 * x) + math.log(2), x)
 
 
 def with_sign_of(b: Builder, x: Value, magnitude: Value) -> Value:
     return b.select(x < 0, -magnitude, magnitude)
 
 
+def is_below_infinity(x: Value) -> Value:
+    """A comparison with infinity would have all the arithmetic before it keep its infinities."""
+    return x <= LARGEST if x.dtype is DType.FLOAT32 else x < math.inf
+
+
 def is_finite(b: Builder, x: Value) -> Value:
-    return b.abs(x) < math.inf
+    return is_below_infinity(b.abs(x))
 
 
 def round_half_away(b: Builder, x: Value) -> Value:

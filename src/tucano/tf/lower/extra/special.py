@@ -11,6 +11,7 @@ from tucano.ir import Value
 from tucano.ops import Builder
 from tucano.tf.lower.core.special import lgamma, log1p
 from tucano.tf.lower.extra.floats import (
+    is_below_infinity,
     log_of_large,
     overflowing,
     power_series,
@@ -54,7 +55,7 @@ def bessel(b: Builder, x: Value, *, op: str) -> Value:
     result = _scaled_bessel(b, size, order)
     if not op.endswith("e"):
         growth = b.exp(size)
-        result = b.select(growth < math.inf, result * growth, growth)
+        result = b.select(is_below_infinity(growth), result * growth, growth)
     return with_sign_of(b, x, result) if order else result
 
 
@@ -79,7 +80,7 @@ def erfinv(b: Builder, x: Value) -> Value:
 @real_valued
 def normal_quantile(b: Builder, p: Value) -> Value:
     half = _inverse_erf(b, 2 * p - 1, 4 * p * (1 - p))
-    return b.select(b.abs(half) < math.inf, half * math.sqrt(2), half)
+    return b.select(is_below_infinity(b.abs(half)), half * math.sqrt(2), half)
 
 
 def _sum_over_shifts(b: Builder, x: Value, term: Callable[[Value], Value]) -> Value:
@@ -97,7 +98,7 @@ def _digamma(b: Builder, x: Value) -> Value:
     psi = log_of_large(b, far) - 0.5 / far - series - _sum_over_shifts(b, positive, lambda t: 1 / t)
     angle = math.pi * (x - b.round(x))
     reflected = b.select(_is_pole(b, x), math.nan, psi - math.pi * b.cos(angle) / b.sin(angle))
-    positive_side = b.select(x < math.inf, psi, x)
+    positive_side = b.select(is_below_infinity(x), psi, x)
     return b.select(x > 0, positive_side, b.select(b.equal(x, 0), -math.inf, reflected))
 
 
@@ -123,7 +124,7 @@ def _hurwitz_zeta(b: Builder, s: Value, q: Value) -> Value:
         tail += rising * (bernoulli / math.factorial(2 * k))
         rising *= (s + (2 * k - 1)) * (s + 2 * k) / (far * far)
     total = head + tail * b.pow(far, 1 - s) / far
-    total = b.select(q < math.inf, with_sign_of(b, total, overflowing(b, b.abs(total))), 0)
+    total = b.select(is_below_infinity(q), with_sign_of(b, total, overflowing(b, b.abs(total))), 0)
     infinite = b.equal(s, 1) | (_is_pole(b, q) & b.equal(s % 2, 0))
     undefined = (s < 1) | _is_pole(b, q) | ((q <= 0) & b.not_equal(s, b.floor(s)))
     return b.select(infinite & (s >= 1), math.inf, b.select(undefined, math.nan, total))
@@ -189,7 +190,7 @@ def incomplete_gamma(b: Builder, a: Value, x: Value, *, op: str) -> Value:
     direct = a * b.log(x) - x - lgamma(b, a)
     weight = b.exp(b.select(a > _SHIFT, stirling - _stirling_remainder(a), direct))
     part = b.select(small, weight * series / a, weight * fraction)
-    part = b.select((x > 0) & (x < math.inf), part, 0)
+    part = b.select((x > 0) & is_below_infinity(x), part, 0)
     result = b.select(small if op == "Igamma" else ~small, part, 1 - part)
     defined = b.select((a > 0) & (x >= 0), result, math.nan)
     return b.select(b.equal(x, 0), 0, defined) if op == "Igamma" else defined
