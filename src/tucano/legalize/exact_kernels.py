@@ -12,6 +12,9 @@ from tucano.rewrite.exactness import exact_values, is_step, signed_zeros, tests_
 from tucano.rewrite.flow import Flow
 from tucano.rewrite.rule import Outcome
 
+# The fractions of a root that are restored on a GPU.
+_STEPS_PER_UNIT = 16
+
 
 def use_exact_kernels(model: Model, *, has_xnnpack: bool) -> bool:
     """Returns whether anything changed."""
@@ -45,7 +48,12 @@ def _is_power_of_two(number: float) -> bool:
 @rule
 def root_as_power(b: Builder, op: ops.Sqrt | ops.Rsqrt) -> Value:
     """XNNPACK's root of 49 is 7.0000005. It leaves POW to the kernel."""
-    return b.pow(op.x, 0.5 if isinstance(op, ops.Sqrt) else -0.5)
+    if isinstance(op, ops.Rsqrt):
+        return b.pow(op.x, -0.5)
+    # A GPU's POW is approximate in turn. Any float whose square rounds to x is the root of x.
+    root = b.pow(op.x, 0.5)
+    short = b.round(root * _STEPS_PER_UNIT) / _STEPS_PER_UNIT
+    return b.select(b.equal(b.square(short), op.x), short, root)
 
 
 @rule
