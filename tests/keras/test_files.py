@@ -134,20 +134,28 @@ def test_an_unknown_option_is_never_ignored(files):
 
 def test_a_shape_that_differs_from_the_saved_one_is_refused(tmp_path):
     x = keras.Input((3, 2))
-    layer = keras.layers.Conv1DTranspose(2, 3, 2, output_padding=1)
+    layer = keras.layers.UpSampling1D(2)
     data = saved(keras.Model(x, keras.layers.ReLU()(layer(x))), tmp_path).read_bytes()
-    forgetful = repacked(data, config=lambda text: text.replace(b'"output_padding"', b'"seed"'))
+    changed = repacked(data, config=lambda text: text.replace(b'"size": 2', b'"size": 3'))
     with pytest.raises(tucano.UnsupportedError, match="but Keras saved"):
-        convert(forgetful)
+        convert(changed)
 
 
-def test_weights_in_another_order_are_refused(files):
+def test_weights_in_another_order_are_found_by_name(files):
     def reorder(file):
         attributes = file["model_weights/dense"].attrs
         attributes["weight_names"] = attributes["weight_names"][::-1]
 
+    def rename(file):
+        reorder(file)
+        attributes = file["model_weights/dense"].attrs
+        bias, kernel = attributes["weight_names"]
+        file["model_weights/dense"].move(kernel, "other")
+        attributes["weight_names"] = [bias, "other"]
+
+    assert convert(edited_h5(files[".h5"], reorder)) == convert(files[".h5"])
     with pytest.raises(tucano.InvalidModelError, match="stands where the kernel"):
-        convert(edited_h5(files[".h5"], reorder))
+        convert(edited_h5(files[".h5"], rename))
 
 
 @pytest.mark.parametrize("form", ["link", "storage", "virtual", "no data"])

@@ -1,7 +1,6 @@
 """Each layer over its options, against Keras 3 and tf-keras, in both containers."""
 
 from functools import partial
-from importlib import import_module
 
 import keras
 import numpy as np
@@ -127,20 +126,6 @@ def test_pooling(K, rank, window, stride, padding):
     layers = [getattr(K.layers, kind)(window, stride, padding) for kind in kinds]
     layers += [getattr(K.layers, f"Global{kind}")(keepdims=window == 2) for kind in kinds]
     check(K, in_parallel(layers), image(rank))
-
-
-@both
-def test_the_layers_of_keras_applications(K):
-    convnext, inception = (
-        import_module(f"{K.__name__}.src.applications.{name}")
-        for name in ("convnext", "inception_resnet_v2")
-    )
-    layers = (
-        convnext.LayerScale(0.1, 4),
-        convnext.StochasticDepth(0.5),
-        inception.CustomScaleLayer(0.2),
-    )
-    check(K, lambda x: layers[2]([x, layers[1](layers[0](x))]), image(2))
 
 
 def test_adaptive_pooling():

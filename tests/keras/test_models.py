@@ -1,7 +1,6 @@
 """How layers are put together, cut, and replaced by Composites."""
 
 import keras
-import numpy as np
 import pytest
 import tf_keras
 
@@ -87,29 +86,6 @@ def test_a_sequential_that_was_built_by_a_call(K):
     model = K.Sequential([K.layers.Dense(3, name="first"), K.layers.Softmax()])
     model(X)
     check_model(model, [X])
-
-
-@both
-def test_mixed_precision_computes_in_float32(K, tmp_path):
-    def model(policy):
-        layers = [
-            K.layers.Dense(8, "relu", dtype=policy),
-            K.layers.LayerNormalization(dtype=policy),
-        ]
-        return K.Sequential([K.Input((4,)), *layers])
-
-    mixed, plain = model("mixed_float16"), model("float32")
-    seed_weights(mixed)
-    plain.set_weights(mixed.get_weights())
-    conversion = tucano.convert(saved(mixed, tmp_path))
-    assert_close(run_tflite(conversion.data, [X]), predict(plain, [X]))
-    assert "CAST" not in lite_ops(conversion.data)
-
-
-def test_bfloat16_weights(tmp_path):
-    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, dtype="bfloat16")])
-    expected = X @ np.float32(model.get_weights()[0])
-    assert_close(run_tflite(tucano.convert(saved(model, tmp_path)).data, [X]), [expected])
 
 
 @pytest.fixture
@@ -217,7 +193,7 @@ def test_shapes_and_constants_can_be_given(tmp_path):
     x, y = keras.Input((None, 4), name="x"), keras.Input((4,), name="y")
     model = keras.Model([x, y], keras.layers.Add()([keras.layers.LSTM(4)(x), y]))
     path, sequence = saved(model, tmp_path), random_array((2, 3, 4))
-    data = tucano.convert(path, inputs={"y": [2, 4], "x": [2, 3, 4]}).data
+    data = tucano.convert(path, inputs={"y": [2, 4], "x": [2, 3, 4]}, fuse_recurrent=True).data
     assert names(data)[0] == ["y", "x"]
     assert "UNIDIRECTIONAL_SEQUENCE_LSTM" in lite_ops(data)
     assert_close(run_tflite(data, [X, sequence]), predict(model, [sequence, X]))

@@ -101,7 +101,7 @@ def test_time_major():
 def test_a_plain_layer_of_fixed_batch_is_fused(K, kind):
     make = getattr(K.layers, kind)
     layers = [K.layers.Bidirectional(make(4, return_sequences=True)), make(3)]
-    counts = lite_ops(check(K, K.Sequential(layers), (1, 6, 3)))
+    counts = lite_ops(check(K, K.Sequential(layers), (1, 6, 3), fuse_recurrent=True))
     assert "WHILE" not in counts
     assert any("SEQUENCE" in name for name in counts)
 

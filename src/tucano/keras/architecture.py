@@ -4,17 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import Value
 
+if TYPE_CHECKING:
+    from tucano.composite import Composite
+
+Shape: TypeAlias = tuple[int | None, ...]
 DEEPEST_NESTING = 32
 MISFITS = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
 MODELS = ("Functional", "Model", "Sequential", "Pipeline")
 _OWN_PACKAGES = ("keras", "tf_keras", "keras_core", "tensorflow")
+# Keras 2 registers the first for `keras.applications`, and took the others over from the Addons.
+_OWN_REGISTERED = (
+    "Custom>CustomScaleLayer",
+    "Addons>GroupNormalization",
+    "Addons>SpectralNormalization",
+)
 # The keys of a configuration that hold layers, and the attributes that Keras keeps those in.
 _WRAPPED = {
     "Bidirectional": {"layer": "forward_layer", "backward_layer": "backward_layer"},
@@ -32,7 +42,7 @@ class Source(NamedTuple):
     layer: str
     call: int
     output: int
-    shape: tuple[int | None, ...] | None = None
+    shape: Shape | None = None
     dtype: str | None = None
 
 
@@ -51,6 +61,12 @@ class Layer:
         self.name = name
         self.module = module
         self.config = config
+        # What shows that its class is not Keras's own, if anything does.
+        self.origin = ""
+        # The user's definition, which takes its place.
+        self.composite: Composite | None = None
+        # The shape of the input that it was built for, where the file has that.
+        self.built_for: Shape | None = None
         # The layers inside it, by the attribute that Keras keeps them in.
         self.parts: dict[str, list[Layer]] = {}
         # Of a Functional model.
@@ -61,8 +77,7 @@ class Layer:
 
     @property
     def is_foreign(self) -> bool:
-        """An `.h5` names no modules, so there a user's class is known only by its name."""
-        return bool(self.module) and self.module.split(".")[0] not in _OWN_PACKAGES
+        return bool(self.origin)
 
     @property
     def is_op(self) -> bool:
@@ -70,7 +85,11 @@ class Layer:
 
     @property
     def is_model(self) -> bool:
-        return self.kind in MODELS and "layers" in self.parts
+        return self.kind in MODELS and "layers" in self.parts and not self.is_foreign
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.is_model and self.kind in ("Sequential", "Pipeline")
 
     @property
     def children(self) -> list[Layer]:
@@ -130,6 +149,7 @@ class _Parser:
     def __init__(self, version: tuple[int, int], layer_names: Collection[str]) -> None:
         self._layer_names = set(layer_names)
         self._keras_3 = version >= (3, 0)
+        self._names_ops = version >= (3, 12)
         self._shared: dict[int, Layer] = {}
 
     def layer(self, entry: dict[str, Any], depth: int) -> Layer:
@@ -140,11 +160,10 @@ class _Parser:
         kind, config = str(entry["class_name"]).rpartition(">")[2], entry["config"]
         if isinstance(config, list):  # a Sequential before Keras 2.2.3
             config = {"layers": config}
-        # Keras 3 writes no module for a class of the user's main script that it has registered.
-        module = str(entry.get("module", "") or ("custom" if "module" in entry else ""))
-        if self._is_unmarked_op(entry):
-            module = "keras.ops"
+        module = "keras.ops" if self._is_unmarked_op(entry) else _module_of(entry)
         layer = Layer(kind, str(entry.get("name") or config.get("name") or kind), module, {})
+        layer.origin = _origin(entry, module)
+        layer.built_for = _built_for(entry)
         wrapped = {} if layer.is_foreign else _WRAPPED.get(kind, {})
         if kind == "Bidirectional" and wrapped and not config.get("backward_layer"):
             config = {**config, "backward_layer": _turned_round(config["layer"])}
@@ -165,6 +184,8 @@ class _Parser:
         if not self._keras_3 or "module" in entry or not entry.get("inbound_nodes"):
             return False
         if "trainable" in entry["config"] or entry.get("name") in self._layer_names:
+            return False
+        if self._names_ops and "name" not in entry["config"]:
             return False
         from tucano.keras.functions.keras_ops import is_known_op
 
@@ -201,6 +222,30 @@ class _Parser:
         model.outputs = mapped(lambda leaf: renumbered(leaf, True), model.outputs)
         for calls in model.calls.values():
             calls[:] = [Arguments(*mapped(renumbered, list(call))) for call in calls]
+
+
+def _module_of(entry: dict[str, Any]) -> str:
+    """Empty if the file does not say. Keras writes null for the user's main script."""
+    if "module" in entry:
+        return str(entry["module"] or "__main__")
+    is_adopted = entry["class_name"] in _OWN_REGISTERED and "Addons>" in entry["class_name"]
+    return "keras.layers" if is_adopted else ""
+
+
+def _origin(entry: dict[str, Any], module: str) -> str:
+    if module:
+        return "" if module.split(".")[0] in _OWN_PACKAGES else f"from {module}"
+    name = str(entry["class_name"])
+    return f"registered as {name}" if ">" in name and name not in _OWN_REGISTERED else ""
+
+
+def _built_for(entry: dict[str, Any]) -> Shape | None:
+    recorded = _decoded(entry.get("build_config"))
+    if not isinstance(recorded, dict):
+        return None
+    shape = recorded.get("input_shape") or recorded.get("shapes_dict", {}).get("sequences_shape")
+    is_shape = isinstance(shape, list) and all(isinstance(size, int | None) for size in shape)
+    return tuple(shape) if is_shape else None
 
 
 def _turned_round(entry: dict[str, Any]) -> dict[str, Any]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tucano.errors import UnsupportedError, listing
+from tucano.errors import UnsupportedError, UsageError, listing
+from tucano.ir import Value
 from tucano.keras.architecture import Arguments, Layer, leaves
-from tucano.keras.calls import Masked
+from tucano.keras.calls import Call, Masked
 from tucano.keras.registry import find_recipe
+from tucano.tf.lower.registry import tf_op
 from tucano.tf.options import ImportOptions
 
 if TYPE_CHECKING:
@@ -27,30 +29,47 @@ def composite_named(name: str, options: ImportOptions) -> Composite | None:
     return next((c for c in options.composites if c.op_name == name), None)
 
 
-def find_composite(layer: Layer, options: ImportOptions) -> Composite | None:
+def assign_composites(root: Layer, options: ImportOptions) -> None:
     """One of the layer's own name comes first, since each Lambda is another function."""
-    if not options.composites or layer.is_op:
-        return None
-    if is_custom(layer):
-        return composite_named(layer.name, options) or composite_named(layer.kind, options)
-    # Keras has layers named as TensorFlow's ops, such as Conv2D, whose Composites take those.
-    from tucano.tf.op_defs import find_op_def
+    if not options.composites:
+        return
+    from tucano.keras.layers.activations import ACTIVATIONS
 
-    return None if find_op_def(layer.kind) else composite_named(layer.kind, options)
+    classes = {layer.kind for layer in root.walk() if not layer.is_op}
+    for layer in root.walk():
+        # Keras names the first Softmax layer "softmax", and the node of `x + y` is an Add.
+        by_name = is_custom(layer) or layer.name not in ACTIVATIONS
+        by_class = not layer.is_op or layer.kind not in classes
+        if layer.kind in ("Conv2D", "Conv3D") and not is_custom(layer):
+            by_class = False  # that Composite redefines TensorFlow's op, which the layer calls
+        named = composite_named(layer.name, options) if by_name else None
+        if layer.kind != "InputLayer" and not (layer is root and root.is_model):
+            layer.composite = named or (composite_named(layer.kind, options) if by_class else None)
+
+
+def call_op(c: Call, op: str, *inputs: Value, **attributes: Any) -> Value:
+    """One of TensorFlow's, which a Composite may have redefined."""
+    if (composite := composite_named(op, c.tracer.options)) is None:
+        return tf_op(c.b, op, *inputs, **attributes)
+    from tucano.tf.extend.expansion import expand
+
+    return expand(c.b, composite, inputs, attributes, c.tracer.options, strict=False)[0]
 
 
 def is_custom(layer: Layer) -> bool:
     return not (layer.is_model or layer.kind == "InputLayer" or find_recipe(layer))
 
 
-def refuse_custom_layers(layers: Iterable[Layer], options: ImportOptions) -> None:
+def refuse_custom_layers(layers: Iterable[Layer]) -> None:
     kinds: dict[str, list[str]] = {}
+    origins: dict[str, str] = {}
     for layer in dict.fromkeys(layers):
-        if is_custom(layer) and not find_composite(layer, options):
+        if is_custom(layer) and not layer.composite:
             kind = f"keras.ops {layer.kind}" if layer.is_op else layer.kind
             kinds.setdefault(kind, []).append(layer.name)
+            origins[kind] = f" ({layer.origin})" if layer.origin else ""
     if kinds:
-        lines = [f"  {kind}: {listing(names)}" for kind, names in kinds.items()]
+        lines = [f"  {kind}: {listing(names)}{origins[kind]}" for kind, names in kinds.items()]
         if len(lines) > _MOST_KINDS_LISTED:
             lines[_MOST_KINDS_LISTED - 1 :] = [
                 f"  and {listing(list(kinds)[_MOST_KINDS_LISTED - 1 :])}"
@@ -68,10 +87,25 @@ def call_composite(
     named = {k: v for k, v in arguments.named.items() if not k.endswith("mask") or v is not None}
     passed_mask = named.pop("mask", None)
     tensors = [x for x in leaves([arguments.positional, named]) if isinstance(x, Masked)]
-    if any(x.mask for x in tensors) or any(leaves(passed_mask)):
+    # Only Keras's own classes are known to pass a mask on.
+    recipe = find_recipe(layer) if layer.module else None
+    mask = tensors[0].mask if tensors and recipe and recipe.keeps_mask else None
+    if not mask and (any(x.mask for x in tensors) or any(leaves(passed_mask))):
         b.note("warning", "the mask that reaches this layer does not pass through its Composite")
     weights = [weight for inner in layer.walk() for weight in inner.weights.values()]
     literals = {k: v for k, v in named.items() if not any(x in tensors for x in leaves(v))}
     inputs = [*(x.value for x in tensors), *weights]
+    if layer.is_op and not any(isinstance(x, list | slice) for x in arguments.positional):
+        from tucano.keras.functions.promotion import common_dtype, tensor
+
+        dtype = common_dtype(*inputs)
+        given = (
+            x.value if isinstance(x, Masked) else tensor(b, x, dtype) for x in arguments.positional
+        )
+        inputs = [*given, *(x.value for x in leaves(named) if isinstance(x, Masked))]
+    op_def = None if composite.specs else composite.op_def
+    if op_def and len(inputs) != len(op_def.inputs) and (weights or not is_custom(layer)):
+        cause = f"the Composite {composite.op_name} takes the inputs of TensorFlow's op"
+        raise UsageError(cause, f"Name it {layer.name!r}, after the layer.")
     results = expand(b, composite, inputs, layer.config | literals, tracer.options, strict=False)
-    return [Masked(value) for value in results]
+    return [Masked(value, mask) for value in results]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tucano.errors import InvalidModelError, UnsupportedError, UsageError, context
-from tucano.ir import Graph, Model, Note, Signature, TensorType
+from tucano.ir import Graph, Model, Note, Signature, TensorType, Value
 from tucano.ir.dims import open_dims
 from tucano.keras.architecture import (
     Arguments,
@@ -21,9 +21,11 @@ from tucano.keras.architecture import (
 )
 from tucano.keras.calls import EXPORT_INSTEAD, Masked, dtype_named, policy_of
 from tucano.keras.containers import Saved, open_saved
-from tucano.keras.custom import is_custom, refuse_custom_layers
+from tucano.keras.custom import assign_composites, is_custom, refuse_custom_layers
 from tucano.keras.names import keyed
-from tucano.keras.network import Tracer, declared_input, layers_in_use, schedule
+from tucano.keras.network import Tracer, declared_input, layers_in_use
+from tucano.keras.origin import mark_users_layers
+from tucano.keras.schedule import schedule
 from tucano.keras.weights import bind_weights
 from tucano.ops import Builder, CallOnce
 from tucano.rewrite.cut import cut_model
@@ -36,12 +38,20 @@ _KEY = "serving_default"
 def read_keras(path: Path, options: ImportOptions) -> tuple[Model, dict[str, int]]:
     """The model, and how many layers of each class the file has."""
     with context(file=path), open_saved(path) as saved, trusting_the_configuration():
-        root = parse_model(saved.config, saved.version, saved.layer_names)
+        root = read_layers(saved)
         if not root.is_model:
             cause = f"{root.kind} is a subclassed model: the file has its weights, not its code"
             raise UnsupportedError(cause, EXPORT_INSTEAD)
+        assign_composites(root, options)
         counts = Counter(layer.kind for layer in root.walk() if not layer.is_model)
         return _Reader(root, saved, options).read(), dict(counts.most_common())
+
+
+def read_layers(saved: Saved) -> Layer:
+    """The outermost model, with the layers in it that are not Keras's own marked as such."""
+    root = parse_model(saved.config, saved.version, saved.layer_names)
+    mark_users_layers(root, saved.version)
+    return root
 
 
 def input_keys(root: Layer) -> dict[str, str]:
@@ -81,8 +91,8 @@ class _Reader:
         root, options, model = self.root, self.options, self.model
         wanted = list(self.outputs.values())
         steps = schedule(root, wanted, list(self.inputs.values()))
-        used = [x for name, _ in steps for x in layers_in_use(self.layers[name], options)]
-        refuse_custom_layers(used, options)
+        used = [x for name, _ in steps for x in layers_in_use(self.layers[name])]
+        refuse_custom_layers(used)
         for layer in used:
             if "_from_" in policy_of(layer):
                 remedy = "Save the model before quantizing it, and use --quantize."
@@ -91,7 +101,7 @@ class _Reader:
 
         graph = Graph(_KEY)
         with Builder(graph, model.notes) as b:
-            tracer = Tracer(b, options, self.saved)
+            tracer = Tracer(b, options, self.saved, root)
             if any("float16" in policy_of(layer) for layer in used if layer.kind != "InputLayer"):
                 tracer.mixed_precision = True
                 model.notes.append(Note("notice", "layers of half precision compute in float32"))
@@ -100,7 +110,8 @@ class _Reader:
                 for key, name in self.inputs.items()
             }
             results = tracer.run_steps(root, steps, given)
-            graph.set_outputs([tracer.fetch(results, s).value for s in wanted], list(self.outputs))
+            outputs = [tracer.fetch(results, source) for source in wanted]
+            graph.set_outputs([self._as_output(b, y) for y in outputs], list(self.outputs))
         for inner in reversed(list(graph.walk())):
             inner.remove_dead_ops()
         if tracer.states or tracer.tables:
@@ -108,6 +119,17 @@ class _Reader:
         model.signatures.append(Signature(_KEY, graph, list(self.inputs), list(self.outputs)))
         self._cut()
         return model
+
+    def _as_output(self, b: Builder, y: Masked) -> Value:
+        """With Keras's half precision, except in an integer scheme or a runtime without it."""
+        cast, problem = b.cast(y.value, y.dtype), self.options.target_problem
+        if cast is y.value or cast.producer is None:
+            return cast
+        if self.options.for_quantization or (problem and problem(cast.producer)):
+            message = f"this output is not cast to {y.dtype}, which it has in Keras"
+            self.model.notes.append(Note("notice", message, y.value.name))
+            return y.value
+        return cast
 
     def _input_type(self, key: str, tracer: Tracer) -> TensorType:
         if (layer := self.layers.get(self.inputs[key])) is None:
@@ -124,7 +146,7 @@ class _Reader:
                 cause = f"the input {key!r} has rank {len(saved)}, and not the shape {list(shape)}"
                 raise UsageError(cause, f"Give {len(saved)} sizes.")
             if any(old not in (None, new) for old, new in zip(saved, shape, strict=True)):
-                tracer.sizes_hold = False
+                tracer.has_saved_inputs = False
                 message = f"{key!r} was saved with the shape {saved}; the model may rely on that"
                 self.model.notes.append(Note("warning", message, layer.name))
         return TensorType(dtype_named(dtype.replace("mixed_", "")), open_dims(shape))

@@ -3,67 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from tucano.errors import InvalidModelError, UnsupportedError, context, listing
-from tucano.ir import DType, Graph, Symbol, Value
+from tucano.ir import DType, Graph, Value
 from tucano.keras.architecture import MISFITS, Arguments, Layer, Source, leaves, mapped, sources
-from tucano.keras.calls import EXPORT_INSTEAD, HALF_FLOATS, Call, Masked, dtype_named, policy_of
+from tucano.keras.calls import (
+    EXPORT_INSTEAD,
+    HALF_FLOATS,
+    Call,
+    Masked,
+    agree,
+    compute_dtype,
+    dtype_named,
+    policy_of,
+)
 from tucano.keras.containers import Saved
-from tucano.keras.custom import call_composite, find_composite
+from tucano.keras.custom import WAYS_ON, call_composite
 from tucano.keras.registry import Recipe, find_recipe
+from tucano.keras.schedule import DAMAGED, Step, schedule
 from tucano.ops import Builder
 from tucano.tf.options import ImportOptions
 
 MOST_CALLS = 1_000_000
-# A layer's name, and which of its calls is meant.
-Step: TypeAlias = tuple[str, int]
-_DAMAGED = "The model's configuration is damaged: save it again."
-
-
-def schedule(model: Layer, wanted: Sequence[Source], given: Sequence[str]) -> list[Step]:
-    """The calls that the wanted tensors need, each after those that it takes tensors from."""
-    needs = {
-        (name, index): list(dict.fromkeys((s.layer, s.call) for s in sources(arguments)))
-        for name, calls in model.calls.items()
-        for index, arguments in enumerate(calls)
-        if name not in given
-    }
-    needed: dict[Step, bool] = {}
-    pending = [(source.layer, source.call) for source in wanted]
-    while pending:
-        if (step := pending.pop()) not in needed and step[0] not in given:
-            if step not in needs:
-                raise InvalidModelError(f"nothing computes {step[0]!r}", _DAMAGED)
-            needed[step] = True
-            pending += needs[step]
-
-    # In the file's order where that is possible, as Keras runs them.
-    order: dict[Step, None] = {}
-    for first in filter(needed.get, needs):
-        path = {first: None}
-        while path:
-            step = next(reversed(path))
-            earlier = next((s for s in needs[step] if s in needed and s not in order), None)
-            if earlier is None:
-                order[path.popitem()[0]] = None
-            elif earlier in path:
-                raise InvalidModelError(f"{earlier[0]!r} depends on itself", _DAMAGED)
-            else:
-                path[earlier] = None
-    return list(order)
+# From this release on, Keras 3 keeps a tensor's mask when a layer casts it to its own dtype.
+_AUTOCAST_KEEPS_MASKS = (3, 14)
 
 
 class Tracer:
-    def __init__(self, b: Builder, options: ImportOptions, saved: Saved) -> None:
+    def __init__(self, b: Builder, options: ImportOptions, saved: Saved, root: Layer) -> None:
         self.b = b
+        self._saved = saved
+        # The layer that is being called, after those that it is inside.
+        self.path = [root]
         self.options = options
         self.version = saved.version
         self.backend = saved.backend
         self.standalone = saved.standalone
         self.reverses_stacks = saved.reverses_stacks
         # Whether the inputs have the shapes that they were saved with, or narrower ones.
-        self.sizes_hold = True
+        self.has_saved_inputs = True
         self.mixed_precision = False
         # Gives the states of stateful layers their first values, and fills the tables.
         self.initializer = Graph("initialize")
@@ -71,6 +50,12 @@ class Tracer:
         self.tables: list[Layer] = []
         self._training = False
         self._calls = 0
+
+    def on(self, b: Builder) -> Tracer:
+        """One for trials, which leave no trace in this one."""
+        tracer = Tracer(b, self.options, self._saved, self.path[0])
+        tracer.mixed_precision = self.mixed_precision
+        return tracer
 
     def run_steps(
         self, model: Layer, steps: Sequence[Step], given: Mapping[str, Masked]
@@ -92,10 +77,12 @@ class Tracer:
     def fetch(self, results: Mapping[Step, Sequence[Masked]], source: Source) -> Masked:
         made = results.get((source.layer, source.call), ())
         if not 0 <= source.output < len(made):
-            raise InvalidModelError(f"{source.layer!r} has no output {source.output}", _DAMAGED)
+            raise InvalidModelError(f"{source.layer!r} has no output {source.output}", DAMAGED)
         value = made[source.output].value
-        # Old releases left options out of the file, such as `output_padding`.
-        if self.sizes_hold and source.shape is not None and not _agree(value, source.shape):
+        # Old releases left options out of the file. What Keras recorded inside a nested model is
+        # for that model's own input shapes.
+        sizes_hold = self.has_saved_inputs and len(self.path) == 1
+        if sizes_hold and source.shape is not None and not agree(value, source.shape):
             cause = f"its configuration gives {value.type}, but Keras saved {list(source.shape)}"
             raise UnsupportedError(cause, EXPORT_INSTEAD, node=source.layer)
         return made[source.output]
@@ -107,6 +94,7 @@ class Tracer:
             raise UnsupportedError(f"the model calls more than {MOST_CALLS:,} layers")
         outer = self.b.origins, self._training
         self.b.origins = (layer.name,)
+        self.path.append(layer)
         named = dict(named)
         if (training := named.pop("training", None)) is not None:
             self._training = bool(training)
@@ -118,35 +106,71 @@ class Tracer:
             raise InvalidModelError(cause, EXPORT_INSTEAD, node=layer.name) from error
         finally:
             self.b.origins, self._training = outer
+            self.path.pop()
         for index, result in enumerate(results):
             if not result.value.name:
                 result.value.name = f"{layer.name}:{index}" if index else layer.name
         return results
 
     def _dispatch(self, layer: Layer, arguments: Arguments) -> list[Masked]:
-        if composite := find_composite(layer, self.options):
-            return call_composite(self, layer, composite, arguments)
+        if layer.composite:
+            results: Any = call_composite(self, layer, layer.composite, arguments)
+            return [Masked(y.value, y.mask, self._result_dtype(layer)) for y in results]
+        if layer.kind == "Sequential" and self.version >= (3, 0) and "dtype" in layer.config:
+            arguments = self._autocast(layer, arguments, unaware_of_masks=False)
         if layer.is_model:
             return self._call_model(layer, arguments)
         if (recipe := find_recipe(layer)) is None:
-            raise UnsupportedError(f"{layer.kind} is a custom layer", EXPORT_INSTEAD)
+            raise UnsupportedError(f"{layer.kind} is a custom layer", WAYS_ON)
         self.check(layer, recipe)
+        if recipe.autocasts:
+            arguments = self._autocast(layer, arguments, recipe.unaware_of_masks)
         given = recipe.signature.bind(*arguments.positional, **arguments.named).arguments
         call = Call(self, layer, given)
-
-        def plain(leaf: Any) -> Any:
-            if not isinstance(leaf, Masked):
-                return leaf
-            is_cast = leaf.value.dtype.is_float and not (layer.is_op or _keeps_list(layer))
-            return call.real(leaf.value) if is_cast else leaf.value
-
-        positional, named = mapped(plain, list(arguments))
+        positional, named = mapped(_value, list(arguments))
         options = {name: layer.config[name] for name in recipe.options if name in layer.config}
         results = recipe.build(call, *positional, **named, **options)
-        first = next(leaves(arguments.positional), None)
+        parameter, first = next(iter(given.items()), ("", None))
         if recipe.keeps_mask and isinstance(results, Value) and isinstance(first, Masked):
-            return [first if results is first.value else Masked(results, first.mask)]
-        return [x if isinstance(x, Masked) else Masked(x) for x in leaves(results)]
+            mask = call.onward_mask(parameter, _value(given.get("mask")))
+            is_same = results is first.value and mask is first.mask
+            results = first if is_same else Masked(results, mask)
+        made = [x if isinstance(x, Masked) else Masked(x) for x in leaves(results)]
+        if layer.is_op or _keeps_list(layer):
+            return made
+        dtype, inputs = call.gives or self._result_dtype(layer), call.tensors(parameter)
+        return [x if x in inputs else Masked(x.value, x.mask, dtype) for x in made]
+
+    def _autocast(self, layer: Layer, arguments: Arguments, unaware_of_masks: bool) -> Arguments:
+        """A layer casts floats to its dtype: in Keras 3, even to an integer."""
+        dtype, keras_2 = compute_dtype(layer), self.version < (3, 0)
+        if keras_2 and not dtype.is_float:
+            return arguments
+        keeps_mask = not unaware_of_masks if keras_2 else self.version >= _AUTOCAST_KEEPS_MASKS
+
+        def cast(x: Any) -> Any:
+            is_float = isinstance(x, Masked) and x.dtype.is_float
+            return self.cast(x, dtype, keeps_mask) if is_float else x
+
+        return Arguments(*mapped(cast, list(arguments)))
+
+    def cast(self, x: Masked, dtype: DType, keeps_mask: bool) -> Masked:
+        """A cast that changes nothing always keeps the mask."""
+        value = self.b.cast(x.value, self.computed_as(dtype.name))
+        if dtype is x.dtype and value is x.value:
+            return x
+        return Masked(value, x.mask if keeps_mask or dtype is x.dtype else None, dtype)
+
+    def _result_dtype(self, layer: Layer) -> DType:
+        """Of its floats. The wrappers of Keras 2 leave that to what they wrap."""
+        if layer.is_model:
+            outputs = [source.layer for source in sources(layer.outputs)]
+            last = next((x for x in layer.children if x.name in outputs), layer.children[-1])
+            return self._result_dtype(last)
+        for inner in layer.parts.get("layer", layer.parts.get("forward_layer", [])):
+            if self.version < (3, 0) or inner.is_model:
+                return self._result_dtype(inner)
+        return compute_dtype(layer)
 
     def check(self, layer: Layer, recipe: Recipe) -> None:
         if unknown := recipe.unknown_options(layer.config):
@@ -163,8 +187,8 @@ class Tracer:
         structure = arguments.positional[0] if arguments.positional else arguments.named["inputs"]
         inputs = [x if isinstance(x, Masked) else self._literal(x) for x in leaves(structure)]
         if (masks := arguments.named.get("mask")) is not None:
-            pairs = zip(inputs, leaves(masks), strict=True)
-            inputs = [Masked(x.value, mask.value) if mask else x for x, mask in pairs]
+            for x, mask in zip(inputs, leaves(masks), strict=True):
+                x.mask = mask.value if mask else x.mask  # Keras sets it on the tensor itself
         if not model.calls:
             return self.run_chain(model.children, inputs)
         names = [source.layer for source in sources(model.inputs)]
@@ -173,10 +197,7 @@ class Tracer:
         layers = {layer.name: layer for layer in model.children}
         given = {n: self._entering(layers[n], x) for n, x in zip(names, inputs, strict=True)}
         wanted = sources(model.outputs)
-        # What Keras recorded inside a model is for that model's own input shapes.
-        held, self.sizes_hold = self.sizes_hold, False
         results = self.run_steps(model, schedule(model, wanted, names), given)
-        self.sizes_hold = held
         return [self.fetch(results, source) for source in wanted]
 
     def _literal(self, array: Any) -> Masked:
@@ -192,13 +213,14 @@ class Tracer:
 
     def _entering(self, declared: Layer, x: Masked) -> Masked:
         """A model casts its inputs, and adds or drops a last axis of one to fit their ranks."""
-        value, (shape, dtype) = x.value, declared_input(declared)
-        value = self.b.cast(value, self.computed_as(dtype))
+        (shape, dtype), keeps_mask = declared_input(declared), self.version >= (3, 0)
+        x = self.cast(x, dtype_named(dtype), keeps_mask)
+        value = x.value
         if shape is not None and value.rank == len(shape) + 1 and value.shape[-1] == 1:
             value = self.b.squeeze(value, -1)
         elif shape is not None and value.rank == len(shape) - 1 and shape[-1] == 1:
             value = self.b.expand_dims(value, -1)
-        return x if value is x.value else Masked(value, x.mask)
+        return x if value is x.value else Masked(value, x.mask if keeps_mask else None, x.dtype)
 
     def computed_as(self, name: Any) -> DType:
         """The type of this name, but float32 for the half of a mixed precision."""
@@ -214,11 +236,11 @@ def declared_input(layer: Layer) -> tuple[list[int | None] | None, str]:
     return config.get("batch_shape") or config.get("batch_input_shape"), policy_of(layer)
 
 
-def layers_in_use(layer: Layer, options: ImportOptions) -> Iterator[Layer]:
+def layers_in_use(layer: Layer) -> Iterator[Layer]:
     """Not those inside a layer that a Composite replaces."""
     yield layer
-    for child in () if find_composite(layer, options) else layer.children:
-        yield from layers_in_use(child, options)
+    for child in () if layer.composite else layer.children:
+        yield from layers_in_use(child)
 
 
 def _keeps_list(layer: Layer) -> bool:
@@ -230,8 +252,5 @@ def _unwrapped(item: Any) -> Any:
     return item[0] if isinstance(item, list) and len(item) == 1 else item
 
 
-def _agree(value: Value, shape: Sequence[int | None]) -> bool:
-    pairs = zip(value.shape, shape, strict=False)
-    return value.rank == len(shape) and all(
-        ours == saved or saved is None or isinstance(ours, Symbol) for ours, saved in pairs
-    )
+def _value(leaf: Any) -> Any:
+    return leaf.value if isinstance(leaf, Masked) else leaf

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tucano.keras.architecture import parse_model
 from tucano.keras.containers import open_saved
 from tucano.keras.custom import is_custom
-from tucano.keras.model import input_keys
+from tucano.keras.model import input_keys, read_layers
 from tucano.keras.registry import words
 
 _HARMLESS_MODULES = words(
@@ -26,7 +25,7 @@ class Reference(NamedTuple):
 
 def as_reference(path: Path, inputs: Sequence[str]) -> Reference:
     with open_saved(path) as saved:
-        root = parse_model(saved.config, saved.version, saved.layer_names)
+        root = read_layers(saved)
         obstacle = ""
         if any(map(is_custom, root.walk())) or not all(
             map(_is_harmless, _objects(saved.config["config"]))

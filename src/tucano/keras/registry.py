@@ -57,6 +57,8 @@ class Recipe:
         ignores: Sequence[str] | None = (),
         trains_differently: bool = False,
         augments: bool = False,
+        autocasts: bool = True,
+        unaware_of_masks: bool = False,
     ) -> None:
         self.build = build
         # None if the weights, whatever they are, go unused.
@@ -66,6 +68,10 @@ class Recipe:
         self.ignores = ignores
         self.trains_differently = trains_differently
         self.augments = augments
+        # Whether Keras casts the floats that it is given to the layer's dtype.
+        self.autocasts = autocasts
+        # Whether a mask gets through it only by staying on the tensor that it hands on.
+        self.unaware_of_masks = unaware_of_masks
 
     @cached_property
     def signature(self) -> inspect.Signature:

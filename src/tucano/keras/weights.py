@@ -6,111 +6,58 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from tucano.errors import InvalidModelError, context
-from tucano.ir import constant
+from tucano.ir import DerivedTensor, Tensor, constant
 from tucano.keras.architecture import Layer
 from tucano.keras.containers import Saved
 from tucano.keras.hdf5 import SAVE_AGAIN, reading
-from tucano.keras.registry import find_recipe
-
-_NEVER_TRAINED = ("moving_", "renorm_", "mean", "variance", "count", "vector_u")
-# Names that tell which weight is meant, whichever Keras wrote them.
-_TELLING = frozenset(
-    ["kernel", "recurrent_kernel", "bias", "gamma", "beta", "moving_mean", "moving_variance"]
-)
-
-
-class Slot(NamedTuple):
-    layer: Layer
-    name: str
-
-    @property
-    def role(self) -> str:
-        return self.name.rpartition("/")[2]
+from tucano.keras.slots import Slot, slot_names
+from tucano.keras.weight_lists import listed
 
 
 def bind_weights(model: Layer, saved: Saved) -> None:
     """A layer whose weights have no known names gets them as "0", "1" and so on."""
     with reading():
-        found = _listed(model, saved) if saved.legacy else _Tree(saved).walk(model, "")
-        for (layer, name), path in found:
+        tensors: dict[Layer, dict[str, Tensor]] = {}
+        for (layer, name), path in _found(model, saved):
             with context(node=layer.name):
-                tensor = saved.weights.tensor(path)
-            layer.weights[name] = constant(tensor, name=f"{layer.name}/{name}")
+                tensors.setdefault(layer, {})[name] = saved.weights.tensor(path)
+            layer.weights[name] = constant(tensors[layer][name], name=f"{layer.name}/{name}")
+        for layer, own in tensors.items():
+            for name in list(own):
+                if f"lora_{name}_a" in own:
+                    merged = _with_lora(layer, *(own[key] for key in (name, *_lora_names(name))))
+                    layer.weights[name] = constant(merged, name=f"{layer.name}/{name}")
+            # Freezing has changed their order in an `.h5`.
+            if saved.legacy and (names := slot_names(layer)):
+                layer.weights = {name: layer.weights[name] for name in names}
 
 
-def _slot_names(layer: Layer) -> list[str] | None:
-    if layer.is_model or layer.is_op:
-        return []
-    recipe = find_recipe(layer)
-    return list(recipe.slots(layer.config)) if recipe and recipe.slots else None
+def _found(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
+    if not saved.legacy:
+        return _Tree(saved).walk(model, "")
+    try:
+        return iter(list(listed(model, saved)))
+    except InvalidModelError:
+        # A Composite may stand for a user's class that has a stock name and other weights.
+        if not (replaced := [x for x in model.walk() if x.composite and not x.module]):
+            raise
+    for layer in replaced:
+        layer.origin = "it has other weights"
+    return listed(model, saved)
 
 
-def _listed(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
-    """An `.h5` has a list for each outermost layer, with the trainable weights first."""
-    for layer in model.children:
-        group = f"model_weights/{layer.name}"
-        names = saved.weights.names(group, "weight_names")
-        for inner in dict.fromkeys(layer.walk()):
-            if _slot_names(inner) is None:
-                own = [n for n in names if inner is layer or f"/{inner.name}/" in f"/{n}"]
-                names = [name for name in names if name not in own]
-                yield from ((Slot(inner, str(i)), f"{group}/{n}") for i, n in enumerate(own))
-        # The state of a random layer's generator.
-        names = [name for name in names if _role(name) != "StateVar"]
-        trainable, fixed = _split(layer, saved.version >= (3, 0))
-        slots = list(dict.fromkeys([*trainable, *fixed]))
-        if len(slots) != len(names):
-            cause = f"the file has {len(names)} weights for a {layer.kind} that takes {len(slots)}"
-            raise InvalidModelError(cause, _if_custom(layer), node=layer.name)
-        for slot, name in _by_owner(layer, names) or zip(slots, names, strict=True):
-            if slot.role != _role(name) and {slot.role, _role(name)} <= _TELLING:
-                cause = f"{name!r} stands where the {slot.role} of {slot.layer.name!r} belongs"
-                raise InvalidModelError(cause, "Save the model as .keras.", node=layer.name)
-            yield slot, f"{group}/{name}"
+def _lora_names(name: str) -> tuple[str, str]:
+    return f"lora_{name}_a", f"lora_{name}_b"
 
 
-def _by_owner(model: Layer, names: list[str]) -> list[tuple[Slot, str]] | None:
-    """Old files do not say which nested model was frozen, but the names may tell every owner."""
-    inner = [x for m in model.walk() if m.is_model for x in m.children if not x.is_model]
-    owners = {x.name: [*(both := _split(x, False))[0], *both[1]] for x in inner}
-    if not model.is_model or len(owners) < len(inner):
-        return None
-    # A layer that is built again in one TensorFlow graph gets a number after its name.
-    for suffix in ("$", r"_\d+$"):
-        found: dict[str, list[str]] = {owner: [] for owner in owners}
-        for name in names:
-            scopes = {re.sub(suffix, "", part) for part in name.split("/")[:-1]} & owners.keys()
-            if len(scopes) == 1:
-                found[scopes.pop()].append(name)
-        if all(len(found[owner]) == len(slots) for owner, slots in owners.items()):
-            return [pair for x in owners for pair in zip(owners[x], found[x], strict=True)]
-    return None
-
-
-def _if_custom(layer: Layer) -> str:
-    return f"{SAVE_AGAIN} If {layer.kind} is a class of your own, export a SavedModel."
-
-
-def _role(name: str) -> str:
-    return re.sub(r"(_\d+)?(:\d+)?$", "", name.rpartition("/")[2])
-
-
-def _split(layer: Layer, keras_3: bool) -> tuple[list[Slot], list[Slot]]:
-    """Its trainable weights and the others, as Keras lists them."""
-    own = [Slot(layer, name) for name in _slot_names(layer) or ()]
-    trainable = [slot for slot in own if not slot.role.startswith(_NEVER_TRAINED)]
-    fixed = [slot for slot in own if slot not in trainable]
-    for child in layer.children:
-        more = _split(child, keras_3)
-        trainable, fixed = trainable + more[0], fixed + more[1]
-    if layer.config.get("trainable", True):
-        return trainable, fixed
-    if keras_3:
-        return [], [Slot(x, name) for x in layer.walk() for name in _slot_names(x) or ()]
-    return [], trainable + fixed
+def _with_lora(layer: Layer, base: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    """An `.h5` keeps a low-rank update apart from its weight. A `.keras` has their sum."""
+    rank, alpha = layer.config["lora_rank"], layer.config.get("lora_alpha")
+    scale = 1 if alpha is None else alpha / rank
+    parts = base, down, up
+    return DerivedTensor(base.dtype, base.shape, lambda w, a, b: w + scale * (a @ b), parts)
 
 
 class _Tree:
@@ -163,7 +110,7 @@ class _Tree:
     def _own(self, layer: Layer, group: str) -> Iterator[tuple[Slot, str]]:
         if layer.kind == "SpectralNormalization" and layer.children:
             return  # a copy of the inner layer's kernel, and a vector for training
-        if (names := _slot_names(layer)) is None:
+        if (names := slot_names(layer)) is None:
             inside = [g for g in sorted(self._groups) if f"{g}/".startswith(f"{group}/")]
             paths = [path for g in inside for _, path in sorted(self._groups[g].items())]
             yield from ((Slot(layer, str(i)), path) for i, path in enumerate(paths))

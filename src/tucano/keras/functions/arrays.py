@@ -132,5 +132,8 @@ def sort(b: Builder, x: Value, axis: int | None = -1, descending: bool = False) 
     """The values, and where they came from."""
     x, axis = flattened_without(b, x, axis)
     rows = b.move_axis(x, axis, -1)
+    if x.dtype.kind in "ub" or (x.dtype.is_integer and x.dtype.bits < 32):  # to be negated
+        rows = b.cast(rows, DType.INT32 if x.dtype.bits < 32 else DType.INT64)
     values, places = tf_ops(b, "TopKV2", rows if descending else -rows, b.scalar(b.dim(x, axis)))
-    return [b.move_axis(y, -1, axis) for y in (values if descending else -values, places)]
+    values = b.cast(values if descending else -values, x.dtype)
+    return [b.move_axis(y, -1, axis) for y in (values, places)]

@@ -65,6 +65,13 @@ def resize_image(
     return with_channels_last(b, images, data_format, build)
 
 
+def rounded_to(b: Builder, y: Value, dtype: DType) -> Value:
+    """From 3.6 on, Keras gives a resized image the dtype that it had."""
+    if dtype.is_integer and y.dtype is not dtype:
+        y = b.clip(b.round(y), *dtype.limits)
+    return b.cast(y, dtype)
+
+
 def grayscale(b: Builder, images: Value, data_format: str | None = None) -> Value:
     if not images.dtype.is_float or data_format == "channels_first":
         raise UnsupportedError("these are not floats with their channels last", EXPORT_INSTEAD)

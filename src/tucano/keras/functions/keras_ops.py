@@ -15,14 +15,15 @@ import numpy as np
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Value
 from tucano.keras.architecture import Layer
-from tucano.keras.calls import EXPORT_INSTEAD, Call
+from tucano.keras.calls import EXPORT_INSTEAD, Call, dtype_named
 from tucano.keras.functions import arrays, maths
-from tucano.keras.functions.images import grayscale, resize_image
+from tucano.keras.functions.images import grayscale, resize_image, rounded_to
+from tucano.keras.functions.lattice import OF_A_LIST, operand_dtype, promoted_operands
 from tucano.keras.functions.promotion import common_dtype, integers, promoted, real, tensor
 from tucano.keras.functions.windows import KERAS_OPS
 from tucano.keras.layers.activations import ACTIVATIONS
 from tucano.keras.layers.normalization import along, axes_of, inverse_rms, l2_normalize, standardize
-from tucano.keras.registry import Recipe
+from tucano.keras.registry import Recipe, words
 from tucano.ops import Builder
 from tucano.tf.lower.registry import tf_op, tf_ops
 
@@ -33,10 +34,10 @@ def _pairs(text: str) -> dict[str, str]:
 
 
 _AS_THEY_ARE = _pairs(
-    """Abs Absolute=Abs Add=AddV2 Subtract=Sub Multiply=Mul Power=Pow Negative=Neg Square Sign
+    """Add=AddV2 Subtract=Sub Multiply=Mul Power=Pow Negative=Neg Sign
     Maximum Minimum Mod=FloorMod FloorDivide=FloorDiv Equal NotEqual Greater GreaterEqual Less
-    LessEqual BitwiseAnd BitwiseOr BitwiseXor BitwiseInvert=Invert BitwiseNot=Invert Real Imag
-    LeftShift RightShift BitwiseLeftShift=LeftShift BitwiseRightShift=RightShift Conj Conjugate=Conj
+    LessEqual BitwiseAnd BitwiseOr BitwiseXor BitwiseInvert=Invert BitwiseNot=Invert Imag
+    LeftShift RightShift BitwiseLeftShift=LeftShift BitwiseRightShift=RightShift
     Copy=Identity StopGradient=Identity"""
 )
 _ON_FLOATS = _pairs(
@@ -46,6 +47,11 @@ _ON_FLOATS = _pairs(
     Isfinite=IsFinite Inv=MatrixInverse Det=MatrixDeterminant"""
 )
 _ON_TRUTHS = _pairs("LogicalAnd LogicalOr LogicalNot LogicalXor=NotEqual")
+# These return their very input where they have nothing to do.
+_HAND_ON = words(
+    """Abs Absolute Array Cast Conj Conjugate ConvertToTensor Diff ExpandDims Moveaxis Real Round
+    Swapaxes"""
+)
 _EXTREMES = _pairs("Max Amax=Max Min Amin=Min")
 
 
@@ -124,6 +130,8 @@ def _difference(b: Builder, x: Value, n: int = 1, axis: int = -1) -> Value:
 
 
 def _round(b: Builder, x: Value, decimals: int = 0) -> Value:
+    if x.dtype.is_integer and decimals >= 0:
+        return x
     if not decimals:
         return tf_op(b, "Round", x)
     factor = 10.0 ** abs(decimals)
@@ -133,6 +141,14 @@ def _round(b: Builder, x: Value, decimals: int = 0) -> Value:
         else b.round(real(b, x) / factor) * factor
     )
     return b.cast(y, x.dtype)
+
+
+def _magnitude(b: Builder, x: Value) -> Value:
+    return x if x.dtype.kind in "ub" else tf_op(b, "Abs", x)
+
+
+def _of_complex(op: str, b: Builder, x: Value) -> Value:
+    return tf_op(b, op, x) if x.dtype.is_complex else x
 
 
 def _dot(b: Builder, x1: Any, x2: Any) -> Value:
@@ -179,10 +195,7 @@ def _one_hot(
 
 
 def _resize(b: Builder, images: Value, size: Any, fill_mode: str = "", **options: Any) -> Value:
-    y = resize_image(b, images, size, **options)
-    if not images.dtype.is_integer or y.dtype is images.dtype:
-        return y
-    return b.cast(b.clip(b.round(y), *images.dtype.limits), images.dtype)
+    return rounded_to(b, resize_image(b, images, size, **options), images.dtype)
 
 
 def _slice(b: Builder, inputs: Value, start_indices: Any, shape: Any) -> Value:
@@ -216,6 +229,10 @@ _OPS: dict[str, Callable[..., Any]] = {
     **{name: partial(_extreme, op) for name, op in _EXTREMES.items()},
     **{name.title().replace("_", ""): build for name, build in ACTIVATIONS.items()},
     "ReLU": ACTIVATIONS["relu"],
+    **dict.fromkeys(["Abs", "Absolute"], _magnitude),
+    **dict.fromkeys(["Conj", "Conjugate"], partial(_of_complex, "Conj")),
+    "Real": partial(_of_complex, "Real"),
+    "Square": lambda b, x: tf_op(b, "Square", tensor(b, x, common_dtype(x, 0))),
     "Log2": lambda b, x: b.log(real(b, x)) / math.log(2),
     "Log10": lambda b, x: b.log(real(b, x)) / math.log(10),
     "Exp2": lambda b, x: b.pow(2, real(b, x)),
@@ -307,21 +324,28 @@ def is_known_op(kind: str) -> bool:
 
 
 def find_op(node: Layer) -> Recipe | None:
-    if not is_known_op(node.kind):
-        return None
+    return Recipe(_call_op, ignores=None, autocasts=False) if is_known_op(node.kind) else None
 
-    def build(c: Call, *positional: Any, **named: Any) -> Any:
-        options = {k: v for k, v in c.layer.config.items() if k != "name"} | named
-        dtype = options.pop("dtype", None)
-        # Some releases save every node with a dtype policy, which has no bearing on it.
-        if isinstance(dtype, str):
-            options["dtype"] = c.tracer.computed_as(dtype)
-        elif dtype is not None and node.kind == "Cast":
-            options["dtype"] = c.tracer.computed_as(dtype["config"]["name"])
-        if any(isinstance(item, dict) for item in [*positional, *options.values()]):
-            raise UnsupportedError("an argument is an object of the user's", EXPORT_INSTEAD)
-        if node.kind in KERAS_OPS:
-            return KERAS_OPS[node.kind](c, *positional, **options)
-        return _OPS[node.kind](c.b, *positional, **options)
 
-    return Recipe(build, ignores=None)
+def _call_op(c: Call, *positional: Any, **named: Any) -> Any:
+    kind, operands = c.layer.kind, list(positional)
+    options = {k: v for k, v in c.layer.config.items() if k != "name"} | named
+    saved = options.pop("dtype", None)
+    # Some releases save every node with a dtype policy, which has no bearing on it.
+    if isinstance(saved, dict):
+        saved = saved["config"]["name"] if kind == "Cast" else None
+    if saved:
+        options["dtype"] = c.tracer.computed_as(saved)
+    if any(isinstance(item, dict) for item in [*positional, *options.values()]):
+        raise UnsupportedError("an argument is an object of the user's", EXPORT_INSTEAD)
+    dtype = dtype_named(saved) if saved else None
+    if places := promoted_operands(kind, len(operands)):
+        dtype = operand_dtype(kind, [c.given["positional"][i] for i in places], c.version)
+        cast = partial(tensor, c.b, dtype=c.tracer.computed_as(dtype.name))
+        for i in places:
+            operands[i] = list(map(cast, operands[i])) if kind in OF_A_LIST else cast(operands[i])
+    if kind in KERAS_OPS:
+        results = KERAS_OPS[kind](c, *operands, **options)
+    else:
+        results = _OPS[kind](c.b, *operands, **options)
+    return c.of_function(results, dtype, kind in _HAND_ON)

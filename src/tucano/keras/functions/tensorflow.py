@@ -15,6 +15,7 @@ from tucano.ir import DType, Value
 from tucano.keras.calls import EXPORT_INSTEAD, Call
 from tucano.keras.functions import arrays, maths
 from tucano.keras.functions.images import grayscale, resize
+from tucano.keras.functions.lattice import quotient_dtype
 from tucano.keras.functions.promotion import common_dtype, integers, promoted, tensor
 from tucano.keras.functions.windows import TF_FUNCTIONS
 from tucano.keras.layers import activations
@@ -55,10 +56,10 @@ _RENAMED = {
 # The functions that do no more than their op, and take its inputs and attributes in its order.
 _PLAIN = words(
     """acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor broadcast_to
-    ceil complex conj cos cosh cumprod cumsum depth_to_space digamma elu equal erf erfc exp
+    ceil complex cos cosh cumprod cumsum depth_to_space digamma elu equal erf erfc exp
     expm1 floor greater greater_equal identity imag is_finite is_inf is_nan left_shift less
     less_equal lgamma log logical_and logical_not logical_or maximum minimum not_equal pow
-    real reciprocal relu relu6 right_shift rint round rsqrt selu sigmoid sign sin sinh slice
+    reciprocal relu relu6 right_shift rint rsqrt selu sigmoid sign sin sinh slice
     softplus softsign space_to_depth sqrt square squared_difference stop_gradient tan tanh
     tile xdivy xlogy bias_add leaky_relu scatter_nd fake_quant_with_min_max_args"""
 )
@@ -102,10 +103,8 @@ def _abs(b: Builder, x: Value) -> Value:
 
 def _divide(b: Builder, x: Any, y: Any) -> Value:
     x, y = promoted(b, x, y)
-    if x.dtype.is_integer:
-        wide = DType.FLOAT64 if x.dtype.bits > 16 else DType.FLOAT32
-        x, y = b.cast(x, wide), b.cast(y, wide)
-    return tf_op(b, "RealDiv", x, y)
+    dtype = quotient_dtype(x.dtype)
+    return tf_op(b, "RealDiv", b.cast(x, dtype), b.cast(y, dtype))
 
 
 def _matmul(b: Builder, x: Any, y: Any, **flags: Any) -> Value:
@@ -220,11 +219,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "reduce_logsumexp": maths.logsumexp,
     "moments": lambda b, x, axes, shift=None, keepdims=False: maths.moments(b, x, axes, keepdims),
     "abs": _abs,
+    "round": lambda b, x: x if x.dtype.is_integer else tf_op(b, "Round", x),
+    "conj": lambda b, x: tf_op(b, "Conj", x) if x.dtype.is_complex else x,
+    "real": lambda b, x: _as_op("Real", b, x) if x.dtype.is_complex else x,
     "norm": _norm,
     "l2_normalize": _l2_normalize,
     "truediv": _divide,
     "divide": _divide,
-    "add_n": lambda b, xs: tf_op(b, "AddN", promoted(b, *xs)),
+    "add_n": lambda b, xs: tf_op(b, "AddN", promoted(b, *xs)) if len(xs) > 1 else xs[0],
     "matmul": lambda builder, x, b, **flags: _matmul(builder, x, b, **flags),
     "tensordot": lambda builder, x, b, axes: maths.tensordot(builder, x, b, axes),
     "clip_by_value": lambda b, x, clip_value_min, clip_value_max: b.clip(

@@ -11,13 +11,20 @@ from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.keras.architecture import parse_model
 from tucano.keras.calls import Call, Masked
-from tucano.keras.custom import WAYS_ON, composite_named
+from tucano.keras.custom import assign_composites, composite_named
+from tucano.keras.functions.lattice import as_float
+from tucano.keras.origin import function_named, mark_users_layers
 from tucano.keras.registry import find_recipe, layer
 from tucano.ops import Builder
 from tucano.tf.lower.core.operands import product
 from tucano.tf.lower.registry import tf_op
 
 MASKED_LOGIT = -1e9
+_SOFTMAX_ROUNDS_MASKS = (3, 13)
+_WAYS_ON = (
+    "Write a Composite of that name and pass it with --composites.\nOr export a SavedModel where "
+    "the model's code is, and convert that."
+)
 
 
 def relu(
@@ -126,41 +133,45 @@ ACTIVATIONS: dict[str, Callable[..., Value]] = {
     "squareplus": lambda builder, x, b=4: (x + builder.sqrt(builder.square(x) + b)) * 0.5,
     "threshold": lambda b, x, threshold, default_value: b.select(x > threshold, x, default_value),
 }
+_ON_INTEGERS = ("linear", "relu", "relu6", "hard_tanh", "hard_shrink", "threshold")
 # TensorFlow's own functions, which a model may name too.
 _ALIASES = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax", "exp": "exponential"}
 
 
+def floats(c: Call, x: Value) -> Value:
+    return c.b.cast(x, as_float(x.dtype, c.version))
+
+
 def activate(c: Call, x: Value, activation: Any) -> Value:
     """`activation` is a name, a serialized function, or a serialized layer."""
-    name, is_foreign = activation or "linear", False
-    if isinstance(activation, dict):
-        if isinstance(activation["config"], dict):
-            return _through_layer(c, x, activation)
-        name = activation["config"]
-        # A function's module is not saved, so only a registered one is known to be the user's.
-        is_foreign = ">" in name
-    name = name.rpartition(">")[2]
-    if is_foreign or _ALIASES.get(name, name) not in ACTIVATIONS:
-        return _through_composite(c, x, name)
-    if name == "hard_sigmoid" and not c.keras_3:
+    if isinstance(activation, dict) and isinstance(activation["config"], dict):
+        return _through_layer(c, x, activation)
+    name, library = function_named(activation or "linear", c.version)
+    # Keras 3 saves "swish" as "silu", and "hard_swish" as "hard_silu".
+    for spelling in (name, *([name.replace("silu", "swish")] if library == "keras 3" else [])):
+        if composite := composite_named(spelling, c.tracer.options):
+            from tucano.tf.extend.expansion import expand
+
+            return expand(c.b, composite, [x], {}, c.tracer.options, strict=False)[0]
+    if library is None or _ALIASES.get(name, name) not in ACTIVATIONS:
+        raise UnsupportedError(f"the activation {name!r} is a custom function", _WAYS_ON)
+    if name not in _ON_INTEGERS:
+        x = floats(c, x)
+    if name == "hard_sigmoid" and library == "keras 2":
         return c.b.clip(x * 0.2 + 0.5, 0, 1)
+    if name == "gelu" and library == "keras.ops":
+        return gelu(c.b, x, approximate=True)
     return ACTIVATIONS[_ALIASES.get(name, name)](c.b, x)
 
 
 def _through_layer(c: Call, x: Value, entry: dict[str, Any]) -> Value:
     inner = parse_model(entry, c.version)
+    mark_users_layers(inner, c.version)
+    assign_composites(inner, c.tracer.options)
     if (recipe := find_recipe(inner)) and recipe.slots and recipe.slots(inner.config):
         cause = f"its activation is a {inner.kind}, which has weights"
         raise UnsupportedError(cause, "Make that a layer of its own.")
     return c.run(inner, Masked(x))[0].value
-
-
-def _through_composite(c: Call, x: Value, name: str) -> Value:
-    if (composite := composite_named(name, c.tracer.options)) is None:
-        raise UnsupportedError(f"the activation {name!r} is a custom function", WAYS_ON)
-    from tucano.tf.extend.expansion import expand
-
-    return expand(c.b, composite, [x], {}, c.tracer.options, strict=False)[0]
 
 
 @layer("Activation", keeps_mask=True)
@@ -168,7 +179,7 @@ def named_activation(c: Call, inputs: Value, *, activation: Any) -> Value:
     return c.activate(inputs, activation)
 
 
-@layer("ReLU")
+@layer("ReLU", keeps_mask=True)
 def relu_layer(
     c: Call,
     inputs: Value,
@@ -177,9 +188,11 @@ def relu_layer(
     negative_slope: float = 0.0,
     threshold: float = 0.0,
 ) -> Masked:
-    mask = c.mask("inputs") if c.version >= (2, 4) or c.tracer.standalone else None
+    mask = c.mask_as_given("inputs") if c.version >= (2, 4) or c.tracer.standalone else None
     if mask and c.version == (2, 4):
         c.b.note("warning", "the mask passes through this ReLU; TensorFlow 2.3 dropped it here")
+    if negative_slope:
+        inputs = floats(c, inputs)
     limit = None if max_value is None else float(max_value)
     return Masked(relu(c.b, inputs, float(negative_slope), limit, float(threshold)), mask)
 
@@ -188,12 +201,12 @@ def relu_layer(
 def leaky_relu_layer(
     c: Call, inputs: Value, *, alpha: float = 0.3, negative_slope: float | None = None
 ) -> Value:
-    return leaky_relu(c.b, inputs, alpha if negative_slope is None else negative_slope)
+    return leaky_relu(c.b, floats(c, inputs), alpha if negative_slope is None else negative_slope)
 
 
 @layer("ELU", keeps_mask=True)
 def elu_layer(c: Call, inputs: Value, *, alpha: float = 1.0) -> Value:
-    return elu(c.b, inputs, float(alpha))
+    return elu(c.b, floats(c, inputs), float(alpha))
 
 
 @layer("ThresholdedReLU", keeps_mask=True)
@@ -209,15 +222,19 @@ def prelu(c: Call, inputs: Value) -> Value:
 @layer("Softmax", keeps_mask=True, ignores=["robust_masking"])
 def softmax_layer(c: Call, inputs: Value, mask: Value | None = None, *, axis: Any) -> Value:
     if c.version >= (2, 5):  # before, it only passed a mask on
-        mask = mask or c.mask("inputs")
+        mask = c.mask_as_given("inputs", mask)
     return masked_softmax(c, inputs, mask, axis, c.version >= (3, 10))
 
 
 def masked_softmax(c: Call, x: Value, mask: Value | None, axis: Any, zeroes: bool) -> Value:
     """A row that is masked throughout comes out as zeros if `zeroes`, else as equal shares."""
-    b = c.b
+    b, x = c.b, floats(c, x)
     if mask is None:
         return softmax(b, x, axis)
+    if mask.dtype is not DType.BOOL and c.version < _SOFTMAX_ROUNDS_MASKS:
+        weights = b.cast(mask, x.dtype)
+        y = softmax(b, x + (1 - weights) * MASKED_LOGIT, axis)
+        return y * weights if zeroes else y
     if mask.dtype is not DType.BOOL:
         mask = b.cast(mask, x.dtype) > 0.5
     y = softmax(b, b.select(mask, x, MASKED_LOGIT), axis)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tucano.ir import Value
-from tucano.keras.calls import Call
+from tucano.keras.calls import Call, Masked
 from tucano.keras.registry import layer
 
 
@@ -12,9 +12,9 @@ def layer_scale(c: Call, x: Value, *, init_values: float, projection_dim: int) -
     return x * c.weight("gamma")
 
 
-@layer("StochasticDepth", trains_differently=True)
-def stochastic_depth(c: Call, x: Value, *, drop_path_rate: float) -> Value:
-    return x
+@layer("StochasticDepth", trains_differently=True, unaware_of_masks=True)
+def stochastic_depth(c: Call, x: Value, *, drop_path_rate: float) -> Masked:
+    return c.tensors("x")[0]
 
 
 @layer("CustomScaleLayer")

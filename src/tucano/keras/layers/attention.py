@@ -65,7 +65,7 @@ def attention(
     shares = masked_softmax(c, scores, visible, -1, c.version >= (3, 16))
     y = b.matmul(shares, value)
     y = b.select(b.expand_dims(query_mask, -1), y, 0) if query_mask else y
-    passed_on = None if (3, 0) <= c.version < (3, 4) else query_mask
+    passed_on = None if (3, 0) <= c.version < (3, 4) else c.onward_mask("inputs", mask)
     return [Masked(y, passed_on), shares][: 1 + return_attention_scores]
 
 

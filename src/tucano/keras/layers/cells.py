@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tucano.errors import UnsupportedError
 from tucano.ir import Value
-from tucano.keras.calls import EXPORT_INSTEAD, Call
+from tucano.keras.architecture import Layer
+from tucano.keras.calls import EXPORT_INSTEAD, Call, Masked
 from tucano.keras.registry import find_recipe, layer, with_bias
 from tucano.ops import Size
 
@@ -66,11 +67,16 @@ def cell_of_layer(c: Call) -> Cell:
     """The cell that was passed to an RNN, which may be a stack of them."""
     inner = Call(c.tracer, c.part("cell"), {})
     layers = inner.layer.parts.get("cells", [inner.layer])
-    for one in layers:
+    if inner.layer.composite:
+        layers = [inner.layer]
+    for one in (x for x in layers if not x.composite):
         if not one.kind.endswith("Cell") or (recipe := find_recipe(one)) is None:
             raise UnsupportedError(f"its cell is a custom {one.kind}", EXPORT_INSTEAD)
         c.tracer.check(one, recipe)
-    cells = [make_cell(Call(c.tracer, one, {})) for one in layers]
+    cells = [
+        _replaced_cell(c, one) if one.composite else make_cell(Call(c.tracer, one, {}))
+        for one in layers
+    ]
 
     def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
         after: list[Value] = []
@@ -81,6 +87,21 @@ def cell_of_layer(c: Call) -> Cell:
 
     shapes = [shape for cell in cells for shape in cell.shapes]
     return Cell(step, shapes, len(shapes) - len(cells[-1].shapes))
+
+
+def _replaced_cell(c: Call, cell: Layer) -> Cell:
+    """Its Composite takes the input and the states, and gives the output and the next states."""
+    if not isinstance(units := cell.config.get("units"), int):
+        cause = f"the file does not tell the sizes of the states of its {cell.kind}"
+        raise UnsupportedError(cause, "Name the Composite after the RNN, to replace all of it.")
+
+    def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
+        y, *after = (result.value for result in c.run(cell, [*map(Masked, [x, *states])]))
+        if len(after) != len(states):
+            raise ValueError(f"the Composite must give the output and {len(states)} states")
+        return y, after
+
+    return Cell(step, [[units]] * (2 if "LSTM" in cell.kind else 1))
 
 
 def _affine(c: Call, x: Value, kernel: Value, bias: Value | None) -> Value:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from tucano.ir import Value
 from tucano.keras.calls import Call
+from tucano.keras.custom import call_op
 from tucano.keras.layers.windows import padding_of, per_axis, slide, with_channels_last
 from tucano.keras.registry import in_ranks, layer, with_bias
 from tucano.ops import Size
@@ -34,7 +35,7 @@ def convolve(
         reach = dilations[0] * (b.dim(kernel, 0) - 1)
         x, padding = b.pad(x, [(0, 0), (reach, 0), (0, 0)]), "valid"
     op = "DepthwiseConv2dNative" if depthwise else "Conv3D" if rank == 3 else "Conv2D"
-    build = partial(tf_op, b, op, padding=padding_of(c, padding))
+    build = partial(call_op, c, op, padding=padding_of(c, padding))
     return slide(b, x, build, kernel, strides=per_axis(strides, rank), dilations=dilations)
 
 
@@ -112,8 +113,26 @@ def transposed_convolution(
     output_padding: Steps | None = None,
     dilation_rate: Steps = 1,
 ) -> Value:
-    def build(x: Value) -> Value:
-        options = strides, padding, output_padding, dilation_rate
-        return c.biased(convolve_transposed(c, x, c.weight("kernel"), *options))
+    def apply(c: Call, x: Value, extra: Steps | None) -> Value:
+        def build(x: Value) -> Value:
+            options = strides, padding, extra, dilation_rate
+            return c.biased(convolve_transposed(c, x, c.weight("kernel"), *options))
 
-    return c.activate(with_channels_last(c.b, c.real(inputs), data_format, build), activation)
+        return with_channels_last(c.b, c.real(x), data_format, build)
+
+    if c.keras_3 and "output_padding" not in c.layer.config:
+        from tucano.keras.layers.output_padding import recovered_padding
+
+        choices = _possible_paddings(c.weight("kernel"), strides, padding, dilation_rate)
+        output_padding = recovered_padding(c, inputs, choices, apply)
+    return c.activate(apply(c, inputs, output_padding), activation)
+
+
+def _possible_paddings(kernel: Value, strides: Steps, padding: str, dilation: Steps) -> list[range]:
+    """For each axis, those whose result the forward convolution would bring back to the input."""
+    rank, choices = kernel.rank - 2, []
+    for axis, stride in enumerate(per_axis(strides, rank)):
+        gaps = static_size(kernel, axis, "a kernel's size") - 1
+        least = gaps * per_axis(dilation, rank)[axis] % 2 if padding == "same" else 0
+        choices.append(range(least, least + stride))
+    return choices

@@ -30,18 +30,23 @@ def einsum(b: Builder, equation: str, *operands: Value) -> Value:
     return tf_op(b, "Einsum", list(operands), equation=equation.replace(" ", ""))
 
 
-@layer("Embedding", slots=lambda _: ["embeddings"], ignores=["output_dim"])
+@layer("Embedding", slots=lambda _: ["embeddings"], ignores=["output_dim"], autocasts=False)
 def embedding(c: Call, inputs: Value, *, mask_zero: bool) -> Masked:
-    b = c.b
+    b, table = c.b, c.layer.weights["embeddings"]
     ids = inputs if inputs.dtype is DType.INT64 else b.cast(inputs, DType.INT32)
-    rows = tf_op(b, "GatherV2", c.weight("embeddings"), ids, b.constant(0))
+    rows = tf_op(
+        b, "GatherV2", c.in_own_dtype(table) if c.keras_3 else c.real(table), ids, b.constant(0)
+    )
     return Masked(rows, b.not_equal(inputs, 0) if mask_zero else None)
 
 
 @layer("Masking")
 def masking(c: Call, inputs: Value, *, mask_value: float) -> Masked:
     b = c.b
-    comparable = inputs if mask_value == int(mask_value) else c.real(inputs)
+    if inputs.dtype.is_float or not float(mask_value).is_integer():
+        comparable = c.real(inputs)
+    else:
+        comparable = inputs if inputs.dtype.bits >= 32 else b.cast(inputs, DType.INT32)
     kept = b.any(b.not_equal(comparable, mask_value), -1, keep_dims=True)
     return Masked(b.select(kept, inputs, 0), b.squeeze(kept, -1))
 

@@ -23,6 +23,7 @@ _ABSENT = -2
     "StringLookup",
     slots=None,
     ignores=["vocabulary_dtype", "vocabulary_size", "has_input_vocabulary", "idf_weights"],
+    autocasts=False,
 )
 def lookup(
     c: Call,

@@ -10,7 +10,7 @@ from string import ascii_lowercase, ascii_uppercase
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.keras.calls import Call, Masked
-from tucano.keras.functions.promotion import promoted
+from tucano.keras.functions.lattice import operand_dtype, quotient_dtype
 from tucano.keras.layers.core import einsum
 from tucano.keras.layers.normalization import l2_normalize
 from tucano.keras.registry import layer
@@ -20,9 +20,14 @@ from tucano.ops import Builder
 _UNITES_MASKS = (3, 4)
 
 
+def _promoted(c: Call, inputs: Sequence[Value]) -> list[Value]:
+    dtype = operand_dtype("Concatenate", [list(map(Masked, inputs))], c.version)
+    return [c.b.cast(x, dtype) for x in inputs]
+
+
 def _aligned(c: Call, inputs: Sequence[Value]) -> list[Value]:
     """Those of lower rank get new axes after the batch."""
-    values = promoted(c.b, *inputs)
+    values = _promoted(c, inputs)
     rank = max(x.rank for x in values)
     return [c.b.expand_dims(x, *[1] * (rank - x.rank)) if x.rank else x for x in values]
 
@@ -34,6 +39,8 @@ def _arriving(c: Call) -> list[Value | None]:
 
 
 def _merged(c: Call, y: Value) -> Masked:
+    if y is (first := c.tensors("inputs")[0]).value and len(c.tensors("inputs")) == 1:
+        return first
     masks = _arriving(c)
     present = [mask for mask in masks if mask]
     if not present or (c.version >= _UNITES_MASKS and len(present) < len(masks)):
@@ -72,7 +79,8 @@ def subtract(c: Call, inputs: list[Value]) -> Masked:
 
 @layer("Average")
 def average(c: Call, inputs: list[Value]) -> Masked:
-    return _merged(c, c.real(reduce(operator.add, _aligned(c, inputs))) / len(inputs))
+    total = reduce(operator.add, _aligned(c, inputs))
+    return _merged(c, c.b.cast(total, quotient_dtype(total.dtype)) / len(inputs))
 
 
 @layer("Multiply")
@@ -90,7 +98,7 @@ def extreme(c: Call, inputs: list[Value]) -> Masked:
 @layer("Concatenate")
 def concatenate(c: Call, inputs: list[Value] | Value, *, axis: int) -> Masked:
     b, masks = c.b, _arriving(c)
-    values = promoted(b, *inputs) if isinstance(inputs, list) else [inputs]
+    values = _promoted(c, inputs) if isinstance(inputs, list) else [inputs]
     axis = normalize_axis(axis, values[0].rank)
     y = b.concat(values, axis)
     if not any(masks):
@@ -108,7 +116,7 @@ def _all_steps(b: Builder, x: Value) -> Value:
 @layer("Dot")
 def dot(c: Call, inputs: list[Value], *, axes: int | Sequence[int], normalize: bool) -> Value:
     b = c.b
-    x, y = promoted(b, *inputs)
+    x, y = _promoted(c, inputs)
     first, second = [axes, axes] if isinstance(axes, int) else axes
     first, second = normalize_axis(first, x.rank), normalize_axis(second, y.rank)
     if normalize:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from tucano.errors import UnsupportedError
 from tucano.ir import Value
 from tucano.ir.dims import normalize_axis
-from tucano.keras.calls import EXPORT_INSTEAD, Call
+from tucano.keras.calls import EXPORT_INSTEAD, Call, Masked
 from tucano.keras.registry import layer
 from tucano.ops import Builder
 
@@ -83,7 +83,7 @@ def inverse_rms(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Va
     return b.rsqrt(b.mean(b.square(x), axes, keep_dims=True) + epsilon)
 
 
-@layer("LayerNormalization", slots=_affine_slots, keeps_mask=True)
+@layer("LayerNormalization", slots=_affine_slots, keeps_mask=True, autocasts=False)
 def layer_normalization(
     c: Call,
     inputs: Value,
@@ -96,8 +96,17 @@ def layer_normalization(
 ) -> Value:
     b, x, axes = c.b, c.real(inputs), axes_of(inputs, axis)
     if rms_scaling:  # despite its name, by the variance
-        return _scaled(c, x * inverse_rms(b, x - b.mean(x, axes, True), axes, epsilon), axes)
-    return _scaled(c, standardize(b, x, axes, epsilon), axes)
+        y = x * inverse_rms(b, x - b.mean(x, axes, True), axes, epsilon)
+    else:
+        y = standardize(b, x, axes, epsilon)
+    return _whole_like(c, _scaled(c, y, axes), inputs, since=(3, 12))
+
+
+def _whole_like(c: Call, y: Value, inputs: Value, since: tuple[int, int]) -> Value:
+    """From some release on, what is normalized from integers loses its fractions."""
+    if inputs.dtype.is_float or c.version < since:
+        return y
+    return c.real(c.truncated(y, inputs.dtype))
 
 
 @layer("GroupNormalization", slots=_affine_slots, keeps_mask=True)
@@ -125,12 +134,14 @@ def group_normalization(
     else:
         grouped = b.reshape(x, [*sizes[:axis], count, sizes[axis] // count, *sizes[axis + 1 :]])
         y = standardize(b, grouped, [a for a in range(1, x.rank + 1) if a != axis], epsilon)
-    return _scaled(c, b.reshape(y, sizes), [axis])
+    return _whole_like(c, _scaled(c, b.reshape(y, sizes), [axis]), inputs, since=(3, 6))
 
 
 @layer("RMSNormalization", slots=lambda _: ["scale"])
 def rms_normalization(c: Call, x: Value, *, axis: Axes, epsilon: float) -> Value:
-    return x * inverse_rms(c.b, x, axes_of(x, axis), epsilon) * c.weight("scale")
+    y = c.real(x)
+    y = y * inverse_rms(c.b, y, axes_of(x, axis), epsilon) * c.weight("scale")
+    return y if x.dtype.is_float else c.truncated(y, x.dtype)
 
 
 def l2_normalize(b: Builder, x: Value, axis: Axes, least_square: float) -> Value:
@@ -143,7 +154,16 @@ def unit_normalization(c: Call, inputs: Value, *, axis: Axes) -> Value:
     return l2_normalize(c.b, c.real(inputs), axis, 1e-24 if c.version >= (3, 6) else 1e-12)
 
 
-@layer("SpectralNormalization", slots=lambda _: ["vector_u"], trains_differently=True)
-def spectral_normalization(c: Call, inputs: Value, *, power_iterations: int) -> Value:
+@layer(
+    "SpectralNormalization",
+    slots=lambda _: ["vector_u"],
+    trains_differently=True,
+    unaware_of_masks=True,
+)
+def spectral_normalization(c: Call, inputs: Value, *, power_iterations: int) -> Masked:
     """Training has normalized the kernel itself."""
-    return c.run(c.part("layer"), c.given["inputs"])[0].value
+    given = c.given["inputs"]
+    y = c.run(c.part("layer"), given)[0]
+    if c.keras_3 and not given.dtype.is_float:
+        return Masked(c.truncated(y.value, given.dtype))
+    return c.tracer.cast(y, given.dtype, keeps_mask=False) if c.keras_3 else y

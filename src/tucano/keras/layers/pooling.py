@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from functools import partial
 
 from tucano.errors import UnsupportedError
-from tucano.ir import Value
+from tucano.ir import DType, Value
 from tucano.keras.calls import EXPORT_INSTEAD, Call
+from tucano.keras.functions.lattice import as_float, quotient_dtype
 from tucano.keras.layers.windows import padding_of, per_axis, slide, with_channels_last
 from tucano.keras.registry import in_ranks, layer
 from tucano.tf.lower.core.operands import static_size
 from tucano.tf.lower.registry import tf_op
+
+# Before, the numbers in a mask weigh the steps of an average.
+_MASKS_ARE_TRUTHS = (3, 15)
 
 
 @layer(*in_ranks("MaxPooling#D", "AveragePooling#D"))
@@ -56,10 +60,18 @@ def global_pool(
     axes = range(1 + first, inputs.rank - 1 + first)
     if "Max" in c.layer.kind:
         return b.max(inputs, axes, keepdims)
-    if inputs.rank != 3 or (mask := c.mask("inputs", mask)) is None:
+    mask = c.mask_as_given("inputs", mask) if inputs.rank == 3 else None
+    # Keras 2 averages integers as integers, unless it divides by a mask.
+    if not inputs.dtype.is_float and (c.keras_3 or mask or inputs.dtype is DType.BOOL):
+        dtype = quotient_dtype(inputs.dtype) if mask else as_float(inputs.dtype, c.version)
+        inputs = b.cast(inputs, dtype)
+    if mask is None:
         return b.mean(inputs, axes, keepdims)
-    counted = b.expand_dims(b.cast(mask, inputs.dtype), 2 - first)
-    return b.sum(inputs * counted, axes, keepdims) / b.sum(counted, axes, keepdims)
+    mask = b.expand_dims(mask, 2 - first)
+    if c.version >= _MASKS_ARE_TRUTHS:
+        mask = b.cast(mask, DType.BOOL)
+    weights = b.cast(mask, inputs.dtype)
+    return b.sum(inputs * weights, axes, keepdims) / b.sum(weights, axes, keepdims)
 
 
 @layer(*in_ranks("AdaptiveMaxPooling#D", "AdaptiveAveragePooling#D"))

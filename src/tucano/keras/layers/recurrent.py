@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tucano.errors import UnsupportedError
-from tucano.ir import Value
-from tucano.keras.architecture import leaves, mapped
-from tucano.keras.calls import EXPORT_INSTEAD, Call, Masked
+from tucano.ir import DType, Value
+from tucano.keras.architecture import Layer, leaves, mapped
+from tucano.keras.calls import EXPORT_INSTEAD, Call, Masked, compute_dtype
 from tucano.keras.layers.cells import (
     CELL_OPTIONS,
     CELL_SLOTS,
@@ -119,7 +119,7 @@ def recurrent(
     c: Call, sequences: Any, initial_state: Any = None, mask: Any = None, *, return_sequences: bool
 ) -> list[Any]:
     y, *states = _run(c, *_separated(sequences, initial_state), _applied(c, mask, initial_state))
-    mask = c.mask("sequences", mask)
+    mask = c.onward_mask("sequences", mask)
     return [Masked(y, mask if return_sequences and c.version < _ENDS_MASKS else None), *states]
 
 
@@ -135,14 +135,19 @@ def bidirectional(
 ) -> list[Any]:
     x, states = _separated(sequences, initial_state)
     applied, half, runs = _applied(c, mask, initial_state), len(states) // 2, []
-    mask = c.mask("sequences", mask)
+    mask = c.onward_mask("sequences", mask)
     directions = c.part("forward_layer"), c.part("backward_layer")
     for inner, own in zip(directions, (states[:half], states[half:]), strict=True):
+        if inner.composite:
+            runs.append(_replaced_direction(c, inner, [Masked(x, applied), *map(Masked, own)]))
+            continue
         if (recipe := find_recipe(inner)) is None or recipe.build is not recurrent:
             raise UnsupportedError(f"it wraps a custom {inner.kind}", EXPORT_INSTEAD)
         c.tracer.check(inner, recipe)
         runs.append(_run(Call(c.tracer, inner, {}), x, own, applied, paired=True))
     (ahead, *ahead_states), (back, *back_states) = runs
+    if c.keras_3:
+        ahead, back = c.real(ahead), c.real(back)
     config = directions[0].config
     if config["return_sequences"] and config.get("go_backwards"):
         # Keras turns the second layer's outputs round, whichever way that went.
@@ -152,23 +157,37 @@ def bidirectional(
     return [*(Masked(y, mask if passes else None) for y in outputs), *ahead_states, *back_states]
 
 
+def _replaced_direction(c: Call, inner: Layer, inputs: list[Masked]) -> list[Value]:
+    """Its Composite gives the outputs in the order in which they are made, as the layer would."""
+    y, *states = (result.value for result in c.run(inner, inputs))
+    if inner.config["return_sequences"] and inner.config.get("go_backwards"):
+        y = c.b.reverse(y, int(not inner.config.get("time_major")))
+    return [y, *states]
+
+
 @layer("TimeDistributed")
 def time_distributed(c: Call, inputs: Any, mask: Any = None) -> list[Masked]:
-    b, inner, mask = c.b, c.part("layer"), c.mask("inputs", mask)
+    b, inner = c.b, c.part("layer")
+    onward, mask = c.onward_mask("inputs", mask), c.mask("inputs", mask)
     if any(x.config.get("stateful") for x in inner.walk()):
         raise UnsupportedError("it wraps a stateful layer", EXPORT_INSTEAD)
-    if inner.kind == "Dense":  # which takes any rank
+    if inner.kind == "Dense" and not inner.composite:  # which takes any rank
         results = [Masked(c.run(inner, Masked(inputs))[0].value)]
     else:
         steps = b.dims(next(leaves(inputs)))[:2]
-        # A mask of whole steps means nothing within one.
+        # A mask of whole steps means nothing within one, except to a softmax.
         within = _merged(b, mask) if mask and mask.rank > 2 else None
+        if mask and not within and c.keras_3 and inner.kind == "Softmax":
+            within = b.reshape(mask, [-1, *[1] * (inputs.rank - 2)])
         made = c.run(inner, mapped(lambda x: Masked(_merged(b, x), within), inputs))
         results = [
             Masked(_unmerged(b, y.value, steps), y.mask and _unmerged(b, y.mask, steps))
             for y in made
         ]
+    if c.keras_3 and compute_dtype(c.layer) is DType.FLOAT64 and not inner.is_model:
+        # Keras bypasses the inner layer's cast, so the wider floats prevail.
+        results = [Masked(c.real(y.value)) if y.dtype.is_float else y for y in results]
     if c.keras_3 or c.version < (2, 2):
-        return [Masked(y.value, mask if c.version < _ENDS_MASKS else None) for y in results]
-    of_steps = mask and (b.any(mask, range(2, mask.rank)) if mask.rank > 2 else mask)
+        return [Masked(y.value, onward if c.version < _ENDS_MASKS else None) for y in results]
+    of_steps = mask and (b.any(mask, range(2, mask.rank)) if mask.rank > 2 else onward)
     return [Masked(y.value, y.mask or of_steps) for y in results]

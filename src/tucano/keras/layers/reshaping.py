@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tucano.ir import Value
+from tucano.ir import DType, Value
 from tucano.keras.calls import Call
 from tucano.keras.functions.arrays import repeat
-from tucano.keras.functions.images import resize
+from tucano.keras.functions.images import resize, rounded_to
 from tucano.keras.layers.windows import per_axis, with_channels_last
 from tucano.keras.registry import in_ranks, layer
 from tucano.tf.lower.core.operands import product
@@ -75,13 +75,18 @@ def upsample(
     if interpolation != "nearest" and c.version < (2, 3) and not from_corners:
         message = "pixel centres are at halves; on TensorFlow 1 they may have been at the corners"
         b.note("warning", message)
+    if interpolation != "nearest" and not c.keras_3:
+        c.gives = DType.FLOAT32
 
     def build(x: Value) -> Value:
         if x.rank == 4:
             sizes = [b.dim(x, axis) * factor for axis, factor in enumerate(factors, 1)]
             if from_corners:
                 return tf_op(b, "ResizeBilinear", x, b.vector(sizes))
-            return resize(b, x, sizes, interpolation)
+            y = resize(b, x, sizes, interpolation)
+            if not c.keras_3:
+                return y
+            return rounded_to(b, y, x.dtype) if c.version >= (3, 6) else b.cast(y, x.dtype)
         for axis, factor in enumerate(factors, 1):
             x = repeat(b, x, factor, axis)
         return x

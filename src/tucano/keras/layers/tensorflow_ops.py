@@ -8,20 +8,27 @@ import numpy as np
 
 from tucano.errors import UnsupportedError
 from tucano.ir import Value
-from tucano.keras.calls import EXPORT_INSTEAD, Call
+from tucano.keras.calls import EXPORT_INSTEAD, Call, dtype_named
 from tucano.keras.functions.tensorflow import call_function
 from tucano.keras.registry import layer
 from tucano.tf.lower.registry import tf_ops
 from tucano.tf.op_defs import find_op_def
 
+# These return their very input where they have nothing to do.
+_HAND_ON = ("cast", "convert_to_tensor", "add_n", "conj", "real", "round")
 
-@layer("TFOpLambda", "SlicingOpLambda")
+
+@layer("TFOpLambda", "SlicingOpLambda", autocasts=False)
 def function_call(c: Call, *arguments: Any, function: str, **named: Any) -> Any:
     named.pop("name", None)
-    return call_function(c, function, arguments, named)
+    results = call_function(c, function, arguments, named)
+    name, dtype = function.rpartition(".")[2], named.get("dtype")
+    if name == "resize" and named.get("method") != "nearest":
+        dtype = "float32"
+    return c.of_function(results, dtype and dtype_named(dtype), name in _HAND_ON)
 
 
-@layer("TensorFlowOpLayer")
+@layer("TensorFlowOpLayer", autocasts=False)
 def node(c: Call, inputs: Any, *, node_def: dict[str, Any], constants: dict[str, Any]) -> Any:
     """What TensorFlow 2.0 to 2.3 made of an op: its NodeDef as JSON, and its constant inputs."""
     from google.protobuf import json_format
