@@ -126,6 +126,14 @@ def test_a_named_release_is_exact_too(runtime):
     np.testing.assert_array_equal(run_tflite(data, [MILLISECONDS]), expected)
 
 
+def test_approximations_stay_in_float32():
+    def function(x):
+        return [tf.math.digamma(x), tf.math.log1p(x), tf.linalg.inv(x)]
+
+    x = random_array((2, 2), "float64", low=1, high=2) + 3 * np.eye(2)
+    assert "BITCAST" not in lite_ops(check_against_tensorflow(function, x))
+
+
 def test_half_a_size_needs_no_float64():
     def function(x):
         return x[: tf.cast(tf.math.ceil(tf.shape(x)[0] / 2), tf.int32)]

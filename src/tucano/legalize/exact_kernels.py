@@ -51,7 +51,7 @@ def root_as_power(b: Builder, op: ops.Sqrt | ops.Rsqrt) -> Value:
     if isinstance(op, ops.Rsqrt):
         return b.pow(op.x, -0.5)
     # A GPU's POW is approximate in turn. Any float whose square rounds to x is the root of x.
-    root = b.pow(op.x, 0.5)
+    root = b.pow(b.maximum(-1, op.x), 0.5)  # the power of -inf is no NaN
     short = b.round(root * _STEPS_PER_UNIT) / _STEPS_PER_UNIT
     return b.select(b.equal(b.square(short), op.x), short, root)
 

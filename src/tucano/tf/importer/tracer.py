@@ -232,6 +232,7 @@ class Tracer:
             return self.composites.lower(b, node, operands, within)
         if callee := self.callee(node):
             return self.call(b, node, callee, operands)
+        noted = len(b.notes)
         try:
             results = self.try_lowering(b, node, operands, within.last_output.get(node.name, 0))
         except UnsupportedError as refusal:
@@ -239,6 +240,7 @@ class Tracer:
         if results is None:
             return self._unknown(b, node, operands, within)
         if self.is_better_kept(node, operands, results):
+            del b.notes[noted:]  # they are about the decomposition
             return self.leftovers.kept(b, node, operands, within, results)
         return results
 

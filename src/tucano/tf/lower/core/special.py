@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TypeAlias
 
+import numpy as np
+
 from tucano.errors import UnsupportedError
-from tucano.ir import DType, Value
+from tucano.ir import DType, Note, Value
 from tucano.ops import Builder
 from tucano.tf.lower.registry import decomposes
 
@@ -39,6 +41,14 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
+def narrowed(b: Builder, x: Value) -> Value:
+    """A float of any width as float32, for a formula that is no more precise than that."""
+    notice = Note("notice", "float64 is computed in float32, less precisely")
+    if x.dtype is DType.FLOAT64 and notice not in b.notes:
+        b.notes.append(notice)
+    return b.cast(x, DType.FLOAT32)
+
+
 def _real_function(formula: Formula) -> Formula:
     """For a formula whose constants need 32 bits, and that holds only for real numbers."""
 
@@ -46,7 +56,8 @@ def _real_function(formula: Formula) -> Formula:
     def lowering(b: Builder, x: Value) -> Value:
         if x.dtype.is_complex:
             raise UnsupportedError("it has no builtin form for complex numbers")
-        return b.cast(formula(b, b.cast(x, DType.FLOAT32) if x.dtype.bits < 32 else x), x.dtype)
+        folds = x.dtype is DType.FLOAT64 and x.constant is not None
+        return b.cast(formula(b, x if folds else narrowed(b, x)), x.dtype)
 
     return lowering
 
@@ -77,7 +88,8 @@ def log1p(b: Builder, x: Value) -> Value:
     # A series, since XNNPACK's logarithm has no relative accuracy near one.
     ratio = x / (x + 2)
     near = ratio * polynomial(b.square(ratio), _TWICE_ATANH_SERIES)
-    far = b.log(b.maximum(x + 1, x))  # the sum may have clamped an infinity
+    # The sum may clamp an infinity, and XNNPACK's logarithm knows neither that nor NaN.
+    far = b.select(x <= float(np.finfo(x.dtype.numpy).max), b.log(x + 1), x)
     return b.select(b.abs(x) < 0.25, near, far)
 
 

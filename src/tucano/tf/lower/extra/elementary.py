@@ -10,6 +10,7 @@ from tucano.ops import Builder
 from tucano.tf.lower.core.operands import as_size
 from tucano.tf.lower.core.special import log1p
 from tucano.tf.lower.extra.floats import (
+    exact_and_real_valued,
     log_of_large,
     overflowing,
     power_series,
@@ -30,7 +31,7 @@ def _other_leg(b: Builder, x: Value) -> Value:
 
 
 @decomposes("Atan")
-@real_valued
+@exact_and_real_valued
 def atan(b: Builder, x: Value) -> Value:
     return b.atan2(x, b.full_like(x, 1))
 
@@ -135,7 +136,7 @@ def euclidean_norm(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Val
 
 
 @decomposes("LinSpace")
-@real_valued
+@exact_and_real_valued
 def linear_space(b: Builder, start: Value, stop: Value, num: Value) -> Value:
     count = as_size(b, num)
     at, gaps = b.range(count), b.maximum(count - 1, 1)

@@ -12,7 +12,7 @@ import numpy as np
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Value
 from tucano.ops import Builder
-from tucano.tf.lower.core.special import polynomial
+from tucano.tf.lower.core.special import narrowed, polynomial
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,21 +20,30 @@ LARGEST = float(np.finfo(np.float32).max)
 _JUST_BELOW_HALF = 0.5 - 2**-25
 
 
-def real_valued(function: F) -> F:
-    """Refuse complex operands, and give 16-bit floats the intermediate precision of float32."""
+def real_valued(function: F, *, keeps_float64: bool = False) -> F:
+    """Refuse complex operands, and compute in float32, unless float64 constants fold."""
 
     @wraps(function)
     def lowering(b: Builder, *inputs: Value, **attributes: Any) -> Any:
         if any(x.dtype.is_complex for x in inputs):
             remedy = "Compute it from the real and imaginary parts."
             raise UnsupportedError("it is decomposed for real numbers only", remedy)
-        half = next((x.dtype for x in inputs if x.dtype.is_float and x.dtype.bits < 32), None)
-        wide = [b.cast(x, DType.FLOAT32) if x.dtype is half else x for x in inputs]
-        results = function(b, *wide, **attributes)
+        keeps = keeps_float64 or all(x.constant is not None for x in inputs)
+        kept = (DType.FLOAT32, DType.FLOAT64) if keeps else (DType.FLOAT32,)
+        other = inputs[0].dtype if inputs[0].dtype.is_float else DType.FLOAT32
+        if other in kept:
+            return function(b, *inputs, **attributes)
+        operands = [narrowed(b, x) if x.dtype is other else x for x in inputs]
+        results = function(b, *operands, **attributes)
         results = [results] if isinstance(results, Value) else results
-        return [b.cast(y, half) if half and y.dtype is DType.FLOAT32 else y for y in results]
+        return [b.cast(y, other) if y.dtype is DType.FLOAT32 else y for y in results]
 
     return cast("F", lowering)
+
+
+def exact_and_real_valued(function: F) -> F:
+    """`real_valued` for a formula that has float64's precision too."""
+    return real_valued(function, keeps_float64=True)
 
 
 def power_series(x: Value, coefficients: Sequence[float]) -> Value:
