@@ -160,6 +160,11 @@ def test_rounding_does_not_excuse_a_floor_that_falls_the_other_way():
     assert not verify(floor(0), floor(1e-7), data=whole).passed
 
 
+def test_the_input_of_a_root_is_not_made_negative():
+    source = graph_def_of(lambda b, x: b.cast(b.sqrt(x), DType.INT32), ROW)
+    assert tucano.convert(source, verify=True).verification.passed
+
+
 def test_a_tolerance_is_a_share_of_the_size():
     def scaled(factor):
         return lambda b, x: x * (1e-6 * factor)

@@ -136,6 +136,10 @@ def seeded_input(
         )
     if dtype.kind in "fc":
         real = recipe.floats(rng, shape, call)
+        # Negative ones would give only NaNs, whose cast to an integer is undefined.
+        readers = [op for op, _ in _readers(ours)]
+        if readers and all(isinstance(op, ops.Sqrt | ops.Rsqrt | ops.Log) for op in readers):
+            real = np.abs(real)
         return np.asarray(real + 1j * recipe.floats(rng, shape, call) if dtype.is_complex else real)
     return _integers(rng, dtype, recipe, shape, call)
 
