@@ -117,6 +117,14 @@ def test_what_no_inputs_prove_fails_and_the_remedy_works(function, flaw):
     assert verify(function, function, data=ROW, tolerance=1e-4).passed == (flaw != "all NaN")
 
 
+def test_another_batch_size_is_no_proof():
+    def dead(b, x):
+        return dense(b, b.relu(-b.square(x)), 4)
+
+    model = to_tflite(build_model(dead, ROW, open_axes=[0]))
+    assert verdicts(tucano.verify(model, model)) == ["UNPROVEN"]
+
+
 def test_an_unproven_result_is_not_written(tmp_path):
     source = tflite_of(lambda b, x: [b.relu(-b.square(x)), b.tanh(x)], ROW)
     with pytest.raises(tucano.VerificationError, match="UNPROVEN   out0") as raised:

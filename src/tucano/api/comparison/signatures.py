@@ -54,8 +54,8 @@ class _Output:
     dependence: Dependence
     # Of the candidate's integers, if it is quantized.
     step: float
-    # What the reference gave, while that proves little.
-    seen: list[Array] = field(default_factory=list)
+    # What the reference gave, while that proves little, by the shapes of its inputs.
+    seen: dict[object, list[Array]] = field(default_factory=dict)
     evidence: Evidence = _NO_EVIDENCE
     difference: Difference | None = None
 
@@ -231,9 +231,11 @@ class SignatureComparison:
         if not round.varied and round.is_flat:
             now = Evidence(Strength.NONE, now.flaw or "constant")
         if output.evidence.strength < Strength.STRONG:
-            output.seen += wanted
+            shapes = tuple(x.shape for x in round.reference_calls[0].inputs)
+            seen = output.seen.setdefault(shapes, [])
+            seen += wanted
             # A discrete output may change only from one kind of input to the next.
-            overall = evidence(output.seen, self._precision, varied=True, step=output.step)
+            overall = evidence(seen, self._precision, varied=True, step=output.step)
             if not is_discrete(wanted[0]):
                 overall = overall._replace(strength=min(overall.strength, Strength.WEAK))
             strength = max(now.strength, overall.strength, output.evidence.strength)
