@@ -45,7 +45,7 @@ def keep_float64(model: Model, *, has_bitcast: bool) -> bool:
         passed.retype(op)
 
     def compute_in_float64(b: Builder, op: Op) -> Value | list[Value] | None:
-        if op not in chosen:
+        if op not in chosen or op.kernel is None or op.data.dtype is not _WIDE:
             return None
         mark = op.previous
         if (result := _in_simpler_ops(b, op)) is None:
@@ -65,6 +65,10 @@ def _passes_any(op: Op, values: set[Value]) -> bool:
 def _in_simpler_ops(b: Builder, op: Op) -> Value | None:
     if activation := getattr(op, "activation", None):
         return b.activate(b.add(op.replaced(activation=Activation.NONE)), activation)
+    if isinstance(op, ops.Range):
+        start, limit, delta = op.operands
+        count = b.cast(b.ceil(b.abs((limit - start) / delta)), DType.INT32)
+        return start + b.cast(b.range(count), _WIDE) * delta
     if isinstance(op, ops.AveragePool2D):
         return window_means(b, op)
     return products.from_elementwise_ops(b, op) if isinstance(op, FILTERS) else None
@@ -73,8 +77,6 @@ def _in_simpler_ops(b: Builder, op: Op) -> Value | None:
 def _on_bits(b: Builder, op: Op) -> Value | list[Value] | None:
     """The op's results, or None if its kernel has float64."""
     f = SoftFloat(b)
-    if op.kernel is None or op.data.dtype is not _WIDE:
-        return None
     if isinstance(op, MOVERS):
         return recoded(b, op, f.bits, f.real)
     if isinstance(op, ORDERED):

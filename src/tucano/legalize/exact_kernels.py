@@ -25,8 +25,10 @@ def use_exact_kernels(model: Model, *, has_xnnpack: bool) -> bool:
     exact = exact_values(flow, steps)
     rules = [confined(each, exact) for each in (average_volumes, interpolate_by_differences)]
     if has_xnnpack:
-        rules += [confined(each, exact) for each in (root_as_power, divide_sum, divide_window_sums)]
+        inexact = root_as_power, divide_sum, divide_window_sums, scale_binary_exponent
+        rules += [confined(each, exact) for each in inexact]
         rules.append(confined(negate_zero_too, signed_zeros(flow, steps, exact)))
+    rules.append(confined(start_sum_at_zero, signed_zeros(flow, steps, set())))
     return apply_rules(model, rules)
 
 
@@ -60,6 +62,22 @@ def root_as_power(b: Builder, op: ops.Sqrt | ops.Rsqrt) -> Value:
 def negate_zero_too(b: Builder, op: ops.Neg) -> Value:
     """XNNPACK subtracts from zero, so that it never gives -0."""
     return op.x * -1
+
+
+@rule
+def start_sum_at_zero(b: Builder, op: ops.Sum) -> Value:
+    """The kernel starts at the first term, so that its sum of negative zeros is negative."""
+    return b.add(op.replaced()) + 0
+
+
+@rule
+def scale_binary_exponent(b: Builder, op: ops.Log) -> Value | None:
+    """TensorFlow's log(2 ** n) is n * log(2), which makes log(8192) / log(2) come out as 13."""
+    if not any(isinstance(user, ops.Mul | ops.Div) for user in op.output.users):
+        return None
+    logarithm = b.log(op.x)
+    exponent = b.clip(b.round(logarithm / math.log(2)), -126, 127)
+    return b.select(b.equal(b.pow(2, exponent), op.x), exponent * math.log(2), logarithm)
 
 
 @rule

@@ -21,6 +21,7 @@ from tucano.rewrite.exactness import is_learned_layer, tests_finiteness
 from tucano.rewrite.flow import Flow
 
 _LARGEST = float.fromhex("0x1.fffffep127")
+_SMALLEST = 2.0**-126
 # A constant of this size is a mask or an infinity.
 _HUGE = 1e37
 # A network with more layers is followed only from where it makes an infinity itself.
@@ -28,15 +29,14 @@ _FEW_LAYERS = 4
 _BOUNDED = ops.Logistic, ops.Tanh, ops.Softmax
 
 
-def keep_infinities(model: Model, *, has_xnnpack: bool) -> bool:
+def keep_infinities(model: Model) -> bool:
     """Returns whether anything changed."""
     tested = [x for op in model.ops() if tests_finiteness(op) for x in op.operands]
     if not tested:
         return False
     values = _carriers(Flow(model), tested)
     rules = [add_by_reduction, restore_clamped_product, restore_clamped_layer, pass_nan_on]
-    if has_xnnpack:
-        rules.append(bypass_function)
+    rules += [find_nan, bypass_function]
     return apply_rules(model, [confined(each, values) for each in rules])
 
 
@@ -117,6 +117,16 @@ def pass_nan_on(b: Builder, op: ops.Extremum) -> Value | None:
 
 
 @rule
+def find_nan(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value:
+    """The kernel passes over a NaN."""
+    has_nan = b.max(b.cast(b.not_equal(op.x, op.x), op.x.dtype), op.axes, op.keep_dims) > 0
+    return b.select(has_nan, math.nan, b.add(op.replaced()))
+
+
+@rule
 def bypass_function(b: Builder, op: ops.Log | ops.Exp) -> Value:
     """Both functions leave infinity and NaN as they are."""
-    return b.select(op.x < math.inf, b.add(op.replaced()), op.x)
+    x = op.x
+    if isinstance(op, ops.Log) and x.producer is not None:
+        x = b.select(b.abs(x) < _SMALLEST, 0, x)  # TensorFlow's results underflow sooner
+    return b.select(x < math.inf, b.add(op.replaced(x=x)), x)

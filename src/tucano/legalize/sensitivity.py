@@ -22,7 +22,7 @@ ORDERED = (
 _SCATTERED_SUMS = ops.SegmentSum, ops.UnsortedSegmentSum, ops.ScatterNd
 _ROUNDING = (
     ops.Arithmetic, ops.AddN, ops.Square, ops.SquaredDifference, ops.Sqrt, ops.FloorDiv,
-    ops.FloorMod, ops.Sum, ops.Mean, ops.Cumsum,
+    ops.FloorMod, ops.Sum, ops.Mean, ops.Cumsum, ops.Range,
 )  # fmt: skip
 _KEEPING = (
     *MOVERS, *ORDERED, ops.Neg, ops.Abs, ops.Extremum, ops.Clamp, ops.Floor, ops.Ceil, ops.Round,
@@ -89,7 +89,9 @@ def _is_sensitive(op: Op) -> bool:
         return _may_cancel(op)
     if isinstance(op, FILTERS):
         return _is_plain_filter(op) and bool((np.asarray(op.weights.array) < 0).any())
-    if isinstance(op, ops.Atan2 | ops.Range | ops.Where):
+    if isinstance(op, ops.AddN | ops.Sum | ops.Mean | ops.Cumsum):
+        return any(map(_is_negated, op.operands))
+    if isinstance(op, ops.Atan2 | ops.Where):
         return False
     return is_step(op) or isinstance(op, ops.Sin | ops.Cos) or _divides_integers(op)
 
@@ -106,7 +108,8 @@ def _may_cancel(op: ops.Binary) -> bool:
 def _is_negated(x: Value) -> bool:
     op = x.producer
     if isinstance(op, ops.Mul | ops.Div):
-        return any((factor.uniform or 0) < 0 for factor in op.operands)
+        factors = map(_small_array, op.operands)
+        return any(factor is not None and (factor < 0).any() for factor in factors)
     return isinstance(op, ops.Neg)
 
 

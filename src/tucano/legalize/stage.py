@@ -123,7 +123,7 @@ class _Legalization:
         self._values_kept = True
         has_xnnpack = self._target.runtime != "micro"
         changed = use_exact_kernels(self._model, has_xnnpack=has_xnnpack)
-        return keep_infinities(self._model, has_xnnpack=has_xnnpack) or changed
+        return keep_infinities(self._model) or changed
 
     def unsupported(self) -> list[Unsupported]:
         return find_unsupported(self._model, self._target, self._refused, self._from_tflite)

@@ -48,7 +48,7 @@ class Steps:
         """Why the rule may not replace this op, if it may not."""
         if op in self._signed:
             adds_zero = rule is identities.drop_neutral_operand and isinstance(op, ops.Add)
-            if adds_zero or rule in _CHANGING_ZEROS:
+            if adds_zero or rule in _CHANGING_ZEROS or (not exact and _negates(op)):
                 return "a later op sees the sign of a zero"
         if op not in self._exact:
             return None
@@ -57,6 +57,11 @@ class Steps:
         if exact or rule in _KEEPING_TERMS or _rounds_alike(op):
             return None
         return "a later floor, cast or comparison sees the last bit"
+
+
+def _negates(op: Op) -> bool:
+    linear = as_linear(op)
+    return linear is not None and linear.scale is not None and bool((linear.scale < 0).all())
 
 
 def _rounds_alike(op: Op) -> bool:
