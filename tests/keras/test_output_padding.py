@@ -58,6 +58,11 @@ def test_in_a_sequential(name, tmp_path):
     assert_close(outputs(data, *samples(model)), predict(model, samples(model)))
 
 
+def test_keras_is_no_reference_for_a_padding_that_it_would_lose(tmp_path):
+    verification = tucano.convert(forgetful(MODELS["same"](), tmp_path), verify=True).verification
+    assert "would lose an output_padding" in verification.reference
+
+
 @pytest.mark.parametrize("suffix", [".keras", ".h5"])
 def test_in_a_functional_model(suffix, tmp_path):
     def function(x):

@@ -40,6 +40,14 @@ def test_frozen_variables():
     check_model(model)
 
 
+def test_keras_is_no_reference_for_weights_that_it_would_mix_up(tmp_path):
+    paired = tf_keras.layers.Bidirectional(tf_keras.layers.LSTM(2))
+    model = build(tf_keras, paired, (2, 3, 4))
+    paired.forward_layer.trainable = False
+    verification = tucano.convert(saved(model, tmp_path, ".h5"), verify=True).verification
+    assert "would mix up" in verification.reference
+
+
 def test_a_frozen_direction_that_was_given_separately():
     L = tf_keras.layers
     paired = L.Bidirectional(L.LSTM(2), backward_layer=L.LSTM(2, go_backwards=True))

@@ -163,7 +163,7 @@ class _KerasRunner(_RemoteRunner):
     def __init__(self, source: Source) -> None:
         from tucano.keras.reference import as_reference
 
-        keras_2, obstacle = as_reference(source.path, source.model.signatures[0].input_keys)
+        keras_2, obstacle = as_reference(source.path, source.model)
         if obstacle:
             raise VerificationError(obstacle)
         super().__init__(source, "Keras", tensorflow.KerasSession, str(source.path), keras_2)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tucano.ir import Model
 from tucano.keras.containers import open_saved
 from tucano.keras.custom import is_custom
+from tucano.keras.layers.output_padding import RECOVERED
 from tucano.keras.model import input_keys, read_layers
 from tucano.keras.registry import words
+from tucano.keras.weight_lists import is_out_of_order
 
 _HARMLESS_MODULES = words(
     """layers ops models engine initializers regularizers constraints activations dtype_policies
@@ -23,7 +26,8 @@ class Reference(NamedTuple):
     obstacle: str
 
 
-def as_reference(path: Path, inputs: Sequence[str]) -> Reference:
+def as_reference(path: Path, model: Model) -> Reference:
+    """`model` is what was read from the file."""
     with open_saved(path) as saved:
         root = read_layers(saved)
         obstacle = ""
@@ -33,8 +37,12 @@ def as_reference(path: Path, inputs: Sequence[str]) -> Reference:
             obstacle = "Keras would run code to load the file"
         elif saved.legacy and any(layer.is_op for layer in root.walk()):
             obstacle = "Keras cannot load the nodes of keras.ops from an .h5"
-        elif list(input_keys(root)) != list(inputs):
+        elif list(input_keys(root)) != model.signatures[0].input_keys:
             obstacle = "Keras cannot run a cut model"
+        elif saved.legacy and is_out_of_order(root, saved):
+            obstacle = "Keras would mix up the weights of frozen layers"
+        elif any(note.message == RECOVERED for note in model.notes):
+            obstacle = "Keras would lose an output_padding"
         return Reference(saved.version < (3, 0), obstacle)
 
 

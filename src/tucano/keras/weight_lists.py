@@ -46,6 +46,19 @@ def listed(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
             yield slot, f"{group}/{name}"
 
 
+def is_out_of_order(model: Layer, saved: Saved) -> bool:
+    """Whether Keras, which goes by their order, would give weights to the wrong slots."""
+    pairs = set(listed(model, saved))
+    for layer in model.children:
+        group = f"model_weights/{layer.name}"
+        names = [n for n in saved.weights.names(group, "weight_names") if _role(n) != "StateVar"]
+        trainable, fixed = _split(layer, saved.version >= (3, 0))
+        slots = dict.fromkeys([*trainable, *fixed])
+        if not pairs.issuperset(zip(slots, (f"{group}/{name}" for name in names), strict=False)):
+            return True
+    return False
+
+
 def _may_hold(outer: Layer, inner: Layer, name: str) -> bool:
     """Keras 2 names the weights of a time-distributed layer after its wrapper."""
     wrappers = [x for x in outer.walk() if x.kind == "TimeDistributed" and inner in x.children]
