@@ -12,6 +12,8 @@ from tucano.errors import TucanoError
 from tucano.ir import Model, Op
 from tucano.legalize import Target, legalize
 from tucano.legalize.guards import defers_shape_checks
+from tucano.ops import SequenceLstm, SequenceRnn
+from tucano.rewrite import apply_rules
 from tucano.transforms import optimize
 
 
@@ -91,6 +93,10 @@ def prepare_tflite(
 
         # They are about to be stored anew, so it is no matter whether the target takes their form.
         stages.run("expand", expand_weights)
+    if optimizing and from_tflite and not fuse_recurrent and _has_fused_layer(model):
+        from tucano.transforms.loops.unfusing import unfuse_recurrent_layer
+
+        stages.run("unfuse", partial(apply_rules, rules=[unfuse_recurrent_layer]))
     if optimizing:
         stages.run("optimize", optimizer)
     changed = stages.run("legalize", partial(legalizer, final=False))
@@ -99,6 +105,10 @@ def prepare_tflite(
     if quantizer is not None:
         stages.run("quantize", quantizer)
     stages.run("legalize", partial(legalizer, settled=not changed and quantizer is None))
+
+
+def _has_fused_layer(model: Model) -> bool:
+    return any(isinstance(op, SequenceLstm | SequenceRnn) for op in model.ops())
 
 
 def _allowed_ops(target: Target) -> Callable[[type[Op]], bool]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tucano.ir import Model, Value
+from tucano import ops
+from tucano.ir import Model, Op, Value
 from tucano.ir.dims import plain_dims
 
 
@@ -46,6 +47,8 @@ class ModelInfo:
     # For a .tflite: the oldest release that runs it, and the op that rules out older ones.
     runtime: str | None = None
     runtime_needed_by: str | None = None
+    # What else an app needs to run a .tflite, each with the kinds of op that need it.
+    needs: dict[str, list[str]] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     # From `inspect` on a TensorFlow or Keras model: what would not convert, and a command to try.
     unsupported: list[str] = field(default_factory=list)
@@ -78,10 +81,12 @@ def summarize(model: Model, format: str, path: Path, operators: Mapping[str, int
         for key, graph, input_keys, output_keys in model.signatures
     ]
     runtime = needed_by = None
+    needs = {}
     if format in ("tflite", "c_array"):
         from tucano.tflite import required_runtime
 
         runtime, needed_by = required_runtime(model)
+        needs = _needs(model)
     return ModelInfo(
         format=format,
         bytes=size_on_disk(path),
@@ -89,4 +94,23 @@ def summarize(model: Model, format: str, path: Path, operators: Mapping[str, int
         operators=dict(sorted(operators.items(), key=lambda item: -item[1])),
         runtime=runtime,
         runtime_needed_by=needed_by,
+        needs=needs,
     )
+
+
+def _needs(model: Model) -> dict[str, list[str]]:
+    found: dict[str, set[str]] = {}
+    for op in model.ops():
+        if need := _need(op):
+            found.setdefault(need, set()).add(op.name)
+    return {need: sorted(names) for need, names in found.items()}
+
+
+def _need(op: Op) -> str | None:
+    if isinstance(op, ops.TfOp):
+        return "the Flex delegate" if op.encoding == "flex" else "a custom kernel"
+    if isinstance(op, ops.CustomOp):
+        return "the Flex delegate" if op.code.startswith("Flex") else "a custom kernel"
+    if isinstance(op, ops.Cell) and op.states:
+        return "the Interpreter API"  # CompiledModel refuses variable tensors
+    return None

@@ -34,7 +34,8 @@ def _interface(info: ModelInfo, most: int | None = None) -> list[str]:
 
 def _runtime(info: ModelInfo) -> list[str]:
     reason = f", for {info.runtime_needed_by}" if info.runtime_needed_by else ""
-    return [f"runtime    {info.runtime} or later{reason}"] if info.runtime else []
+    lines = [f"runtime    {info.runtime} or later{reason}"] if info.runtime else []
+    return lines + [f"needs      {need}, for {', '.join(ops)}" for need, ops in info.needs.items()]
 
 
 def print_conversion(conversion: Conversion) -> None:

@@ -76,6 +76,12 @@ class Graph:
         op.previous.next, op.next.previous = op.next, op.previous
         op.graph = None
 
+    def move_to_start(self, op: Op) -> None:
+        """Make it the first op. Its operands must be constants, or be moved there afterwards."""
+        op.previous.next, op.next.previous = op.next, op.previous
+        op.previous, op.next = self.end, self.end.next
+        op.previous.next = op.next.previous = op
+
     def remove_dead_ops(self) -> None:
         for op in reversed(self):
             if is_dead(op):

@@ -11,9 +11,11 @@ from tucano.legalize.aliases import protect_shared_memory
 from tucano.legalize.blocks import reshape_blocks
 from tucano.legalize.exact_kernels import use_exact_kernels
 from tucano.legalize.finishing import finish, settle_input_ranks
+from tucano.legalize.gpu import avoid_gpu_faults
 from tucano.legalize.guards import defer_shape_checks
 from tucano.legalize.indices import index_rule
 from tucano.legalize.infinities import keep_infinities
+from tucano.legalize.outputs import deliver_outputs
 from tucano.legalize.rank_limits import rank_rule
 from tucano.legalize.spare_rows import add_spare_rows
 from tucano.legalize.target import Target
@@ -46,6 +48,8 @@ def legalize(
         changed |= run.rewrite(final)
         if found := run.unsupported():
             raise refusal(found)
+    if final and target.runtime != "micro":
+        changed |= avoid_gpu_faults(model, target, from_tflite=from_tflite)
     if final and (guarded or not from_tflite):
         changed |= defer_shape_checks(model)
     if final and not from_tflite and (not run.targets or run.targets.has_op(target, Bitcast)):
@@ -53,6 +57,7 @@ def legalize(
     if final:
         changed |= finish(model, fills=not from_tflite and target.runtime != "micro")
     if final and target.runtime != "micro":
+        changed |= deliver_outputs(model)
         for graph in model.graphs():
             changed |= protect_shared_memory(graph)
     if final and run.targets:

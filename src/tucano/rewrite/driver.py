@@ -19,10 +19,17 @@ _MOST_ORIGINS = 16
 _FEW_USERS = 4
 
 
-def apply_rules(model: Model, rules: Sequence[Rule], graphs: Iterable[Graph] | None = None) -> bool:
+def apply_rules(
+    model: Model,
+    rules: Sequence[Rule],
+    graphs: Iterable[Graph] | None = None,
+    *,
+    folding: bool = True,
+) -> bool:
     """Rewrite the model's graphs, or only these, inner ones first. Returns whether a rule fired.
 
-    For each op, earlier rules go first. Dead ops are erased and constant ones folded meanwhile.
+    For each op, earlier rules go first. Dead ops are erased meanwhile, and with `folding`
+    constant ones are folded.
     """
     table = _RuleTable(rules)
     changed, done = False, set()
@@ -31,7 +38,7 @@ def apply_rules(model: Model, rules: Sequence[Rule], graphs: Iterable[Graph] | N
         graph = pending.pop()
         if graph not in done:
             done.add(graph)
-            run = _Run(graph, table, model.notes)
+            run = _Run(graph, table, model.notes, folding)
             changed |= run.finish()
             pending += run.new_subgraphs
     return changed
@@ -47,10 +54,11 @@ class _RuleTable(dict[type[Op], list[Rule]]):
 
 
 class _Run:
-    def __init__(self, graph: Graph, table: _RuleTable, notes: list[Note]) -> None:
+    def __init__(self, graph: Graph, table: _RuleTable, notes: list[Note], folding: bool) -> None:
         graph.remove_dead_ops()
         self.graph = graph
         self.table = table
+        self.folding = folding
         self.builder = Builder(graph, notes)
         self.queue = deque(graph)
         self.queued = set(self.queue)
@@ -81,7 +89,8 @@ class _Run:
     def _visit(self, op: Op) -> str | None:
         """Replace the op if anything can, and say what did."""
         mark = op.previous
-        if (tensors := fold(op, [value.type for value in op.outputs])) is not None:
+        tensors = fold(op, [value.type for value in op.outputs]) if self.folding else None
+        if tensors is not None:
             self._replace(op, [constant(tensor, name=op.label) for tensor in tensors], mark)
             return "fold constants"
         if not (rules := self.table[type(op)]):

@@ -1,0 +1,137 @@
+"""The accelerator's faults in the ops that pad, join, reverse, pick and update elements."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import DType, Value
+from tucano.ir.dims import normalize_axis
+from tucano.legalize.axes import add_like
+from tucano.legalize.gpu.detours import (
+    CHANNEL_GROUP,
+    GPU_RANK,
+    at_rank,
+    copied,
+    is_real,
+    is_stored,
+    may_take,
+    stored_array,
+    with_rank,
+    with_wide_indices,
+)
+from tucano.legalize.operands import with_operands
+from tucano.ops import Builder
+from tucano.rewrite import rule
+
+
+@rule(quantized=True)
+def pad_images_for_gpu(b: Builder, op: ops.Padder) -> Value | list[Value] | None:
+    """The accelerator pads only with finite floats, and takes a rank of 3 for an image."""
+    if not may_take(op) or op.x.rank < 3 or not (amounts := op.paddings.ints):
+        return None
+    filler = stored_array(op.filler) if isinstance(op, ops.PadV2) else None
+    is_finite = filler is None or bool(np.isfinite(filler).all())
+    pads_first, first = amounts[:2] != [0, 0], op.x.shape[0]
+    if op.x.rank == GPU_RANK and pads_first and (first == 1 or not isinstance(first, int)):
+        return with_wide_indices(b, op, "paddings")  # the result alone would have a batch
+    if not is_real(op.x) or not is_finite:
+        return with_wide_indices(b, op, "paddings")
+    if op.x.rank == GPU_RANK or (first == 1 and not pads_first):
+        return None
+    paddings = b.constant(np.array([0, 0, *amounts], np.int32).reshape(-1, 2))
+    (result,) = add_like(b, op.replaced(x=with_rank(b, op.x, GPU_RANK), paddings=paddings), op)
+    return with_rank(b, result, op.x.rank)
+
+
+@rule(quantized=True)
+def reverse_channels_for_gpu(b: Builder, op: ops.Reverse) -> Value | None:
+    """The accelerator would reverse the channels together with what fills their last group."""
+    if not may_take(op) or (rank := op.x.rank) < 2 or not op.axes.ints:
+        return None
+    axes, channels = {normalize_axis(axis, rank) for axis in op.axes.ints}, op.x.shape[-1]
+    if rank - 1 not in axes or (isinstance(channels, int) and not channels % CHANNEL_GROUP):
+        return None
+    if len(axes) == 1 and isinstance(channels, int):
+        return b.gather(op.x, np.arange(channels)[::-1], rank - 1)
+    return op.x[tuple(slice(None, None, -1 if axis in axes else None) for axis in range(rank))]
+
+
+@rule(quantized=True)
+def keep_update_from_gpu(b: Builder, op: ops.DynamicUpdateSlice) -> list[Value] | None:
+    """The accelerator misplaces the first axis, and would copy a loop's whole list on each trip."""
+    if not may_take(op) or op.begin.constant is not None:
+        return None
+    return with_wide_indices(b, op, "begin")
+
+
+@rule(quantized=True)
+def keep_batched_gather_from_gpu(b: Builder, op: ops.Gather) -> list[Value] | None:
+    """The accelerator ignores `batch_dims`."""
+    if not op.batch_dims or not may_take(op) or op.indices.rank != 1:
+        return None
+    return with_wide_indices(b, op, "indices")
+
+
+@rule
+def gather_blocks_for_gpu(b: Builder, op: ops.EmbeddingLookup) -> Value | None:
+    """The accelerator crashes on a table that is no matrix."""
+    return b.gather(op.x, op.ids) if may_take(op) and op.x.rank > 2 else None
+
+
+@rule
+def keep_one_hot_from_gpu(b: Builder, op: ops.OneHot) -> list[Value] | None:
+    """The accelerator is right for computed indices of up to two axes, and stored values."""
+    if not may_take(op) or not op.x.dtype.is_float:
+        return None
+    shape, stored = op.indices.shape, [x.constant is not None for x in (op.indices, op.x, op.off)]
+    # It compares the axis with the size of the last one, and not with its number.
+    is_mistaken = op.axis not in (-1, len(shape)) and bool(shape) and shape[-1] == op.axis
+    if stored == [False, True, True] and len(shape) <= 2 and not is_mistaken:
+        return None
+    return with_wide_indices(b, op, "indices")
+
+
+@rule(quantized=True)
+def copy_operands_for_gpu(b: Builder, op: ops.Pack | ops.Select | ops.SelectV2) -> Value | None:
+    """The accelerator crashes on a tensor that it is given twice, and misreads float16 ones."""
+    unsafe = [
+        (position, x)
+        for position, x in enumerate(op.operands)
+        if x.constant is None and (x in op.inputs[:position] or is_stored(x))
+    ]
+    if not unsafe or not may_take(op):
+        return None
+    copies = {position: copied(b, x) for position, x in unsafe}
+    return b.add(with_operands(op, copies), op.output.type)
+
+
+@rule(quantized=True)
+def drop_empty_parts_for_gpu(b: Builder, op: ops.Concatenation) -> Value | None:
+    parts = [x for x in op.xs if 0 not in (x.type.shape or ())]
+    if not 0 < len(parts) < len(op.xs):
+        return None
+    return b.add(op.replaced(xs=parts), op.output.type)
+
+
+@rule
+def keep_bitcast_from_gpu(b: Builder, op: ops.Bitcast) -> Value | None:
+    """The accelerator misplaces the bytes of a scalar, and has bools of its own."""
+    if not may_take(op) or (
+        op.x.rank and op.output.rank and DType.BOOL not in (op.x.dtype, op.dtype)
+    ):
+        return None
+    return at_rank(b, op, GPU_RANK + 1)
+
+
+RULES = [
+    pad_images_for_gpu,
+    reverse_channels_for_gpu,
+    keep_update_from_gpu,
+    keep_batched_gather_from_gpu,
+    gather_blocks_for_gpu,
+    keep_one_hot_from_gpu,
+    copy_operands_for_gpu,
+    drop_empty_parts_for_gpu,
+    keep_bitcast_from_gpu,
+]
