@@ -26,8 +26,10 @@ def add_required_bias(b: Builder, conv: ops.Conv2D | ops.DepthwiseConv2D) -> Val
 
 
 @rule
-def drop_identity(b: Builder, op: ops.Transpose | ops.Padder | ops.AddN) -> Value | None:
-    """Kernels leave a scalar unwritten, and refuse a sum of one term."""
+def drop_identity(
+    b: Builder, op: ops.Transpose | ops.Padder | ops.Slice | ops.AddN
+) -> Value | None:
+    """Kernels leave a scalar unwritten or refuse it, and refuse a sum of one term."""
     idle = len(op.inputs) == 1 if isinstance(op, ops.AddN) else op.x.type.shape == ()
     return op.data if idle else None
 

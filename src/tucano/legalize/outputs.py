@@ -19,26 +19,33 @@ _SIZED_BY_SHAPES = (
     ops.ReverseSequence, ops.Reverse,
 )  # fmt: skip
 _INDICES_OF_ELEMENTS = {ops.OneHot: 0, ops.ScatterNd: 0, ops.SparseToDense: 0}
+_LOOK_BACK = 6
 
 
 def deliver_outputs(model: Model) -> bool:
-    """Put a RESHAPE behind each output that would not arrive. Returns whether any needed one."""
+    """Put a copy behind each output that would not arrive. Returns whether any needed one."""
     changed = False
     for graph in dict.fromkeys(signature.graph for signature in model.signatures):
-        b, seen = Builder(graph), set(graph.inputs)
-        for position, (y, fixed) in enumerate(
-            zip(graph.outputs, sizes_after_loops(graph), strict=True)
-        ):
+        b, seen, shapes = Builder(graph), set(graph.inputs), sizes_after_loops(graph)
+        for position, y in enumerate(graph.outputs):
             if y.constant is not None or y.dtype in (DType.STRING, DType.RESOURCE):
                 continue
-            type = y.type if fixed is None else y.type.with_shape(fixed)
-            if y in seen or type != y.type or _would_be_lost(y, graph):
-                b.origins = y.producer.origins if y.producer else ()
+            b.origins = y.producer.origins if y.producer else ()
+            type = y.type if shapes[position] is None else y.type.with_shape(shapes[position])
+            if y.dtype.is_integer and _follows_from_shapes(y) and _has_such_tensors(graph):
+                # It is computed, in memory of its own, while the graph is prepared. A RESHAPE of
+                # it would be too.
+                copy = b.add(ops.Maximum(y, y), folding=False)
+            elif y in seen or type != y.type or _would_be_lost(y, graph):
                 sizes = _constant_shape(type)
-                shape = b.shape_of(y) if sizes is None else b.vector(sizes)
-                graph.end.set_input(position, b.add(ops.Reshape(y, shape), type))
-                changed = True
+                copy = b.add(
+                    ops.Reshape(y, b.shape_of(y) if sizes is None else b.vector(sizes)), type
+                )
+            else:
+                copy = y
             seen.add(y)
+            changed |= copy is not y
+            graph.end.set_input(position, copy)
     return changed
 
 
@@ -59,7 +66,18 @@ def _would_be_lost(y: Value, graph: Graph) -> bool:
         # Other kernels size a result early where its shape comes from that of an input.
         if not (y.producer.graph_names and follows_inputs and _constant_shape(y.type)):
             return False
+    if isinstance(y.producer, ops.Unique):
+        return False  # of its results, only the indices have a known size, and they get it early
+    if isinstance(y.producer, ops.UnsortedSegment):
+        return _has_such_tensors(graph)  # it is sized as late as its operand
     return _is_sized_while_running(y.producer)
+
+
+def _follows_from_shapes(y: Value, depth: int = _LOOK_BACK) -> bool:
+    op = y.producer
+    if op is None or not depth or isinstance(op, ops.ShapeOf | ops.Rank):
+        return op is not None or y.constant is not None
+    return bool(op.operands) and all(_follows_from_shapes(x, depth - 1) for x in op.operands[:4])
 
 
 def _is_sized_while_running(op: Op) -> bool:
@@ -73,7 +91,7 @@ def _is_sized_while_running(op: Op) -> bool:
         return False
     sizing = set(index_positions(op)) - {_INDICES_OF_ELEMENTS.get(type(op))}
     is_computed = any(x and x.constant is None for x in map(op.inputs.__getitem__, sizing))
-    return is_computed or isinstance(op, ops.Where | ops.Unique)
+    return is_computed or isinstance(op, ops.Where | ops.Unique | ops.SegmentSum)
 
 
 def _has_such_tensors(graph: Graph) -> bool:

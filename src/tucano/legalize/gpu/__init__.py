@@ -12,7 +12,11 @@ from functools import partial
 
 from tucano.ir import Model, Op
 from tucano.legalize.gpu import convolutions, elementwise, fusions, layers, movement
-from tucano.legalize.gpu.detours import hoist_copies_of_constants, merge_views
+from tucano.legalize.gpu.detours import (
+    broadcast_leading_ones,
+    hoist_copies_of_constants,
+    merge_views,
+)
 from tucano.legalize.gpu.lanes import clear_spare_lanes
 from tucano.legalize.target import Target
 from tucano.ops import Builder, SelectV2
@@ -33,7 +37,7 @@ def avoid_gpu_faults(model: Model, target: Target, *, from_tflite: bool) -> bool
         rules, fences = list(map(held, rules)), list(map(held, fences))
         selects = has_op(target, SelectV2)
     if changed := apply_rules(model, rules, folding=False):
-        apply_rules(model, [merge_views], folding=False)
+        apply_rules(model, [merge_views, broadcast_leading_ones], folding=False)
         for graph in model.graphs():
             hoist_copies_of_constants(graph)
     changed |= apply_rules(model, fences, folding=False)

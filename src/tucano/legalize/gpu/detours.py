@@ -103,3 +103,17 @@ def hoist_copies_of_constants(graph: Graph) -> None:
         for op in (copy, copy.x.producer) if copy.shape.constant is not None else ():
             if op is not None:
                 graph.move_to_start(op)
+
+
+@rule(quantized=True)
+def broadcast_leading_ones(b: Builder, op: ops.Binary) -> Value | None:
+    """A detour need not drop the axes that it added, where broadcasting would add them again."""
+    for position, (x, other) in enumerate([(op.x, op.y), (op.y, op.x)]):
+        view = x.producer
+        if not isinstance(view, ops.Reshape) or is_stored(other) or not may_take(op):
+            continue
+        if x.type.quantization or view.x.type.shape != (1, *x.shape) or other.rank <= x.rank:
+            continue
+        if not isinstance(op, ops.Prelu) and not is_stored(view.x):
+            return b.add(with_operands(op, {position: view.x}), op.output.type)
+    return None

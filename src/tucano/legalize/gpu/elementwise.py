@@ -64,7 +64,7 @@ def _aligned_integers(b: Builder, op: ops.Binary, position: int) -> Value | None
         fits = abs(stored.uniform) <= _LARGEST_EXACT
         if fits and not _is_misplaced(x.shape, AXES[x.rank], op.output.rank):
             return None
-    elif stored.dtype is DType.INT32 and x.shape == op.output.shape:
+    elif stored.dtype is DType.INT32 and x.rank == op.output.rank:
         if position == 1 or op.commutative:
             raised = with_operands(op, {position: with_rank(b, stored, x.rank)})
             return None if stored.rank == x.rank else b.add(raised, op.output.type)
@@ -167,6 +167,26 @@ def take_power_of_magnitude_for_gpu(b: Builder, op: ops.Pow) -> Value | None:
 
 
 @rule
+def keep_nan_from_gpu(b: Builder, op: ops.Clamp) -> Value | None:
+    """A power that is left to the CPU may be NaN, which the accelerator clamps to a number."""
+    view = op.x.producer
+    if not isinstance(view, ops.Reshape) or not isinstance(view.x.producer, ops.Pow):
+        return None
+    if not may_take(op) or view.x.type.shape is None or view.x.rank <= GPU_RANK:
+        return None
+    return b.add(view.replaced(x=b.add(op.replaced(x=view.x))), op.output.type)
+
+
+@rule
+def keep_long_shift_from_gpu(b: Builder, op: ops.RightShift) -> Value | None:
+    """The kernel clamps the count to the width of the type, and the accelerator does not."""
+    low, high = bounds(op.y)
+    if not may_take(op) or (low >= 0 and high < op.x.dtype.bits):
+        return None
+    return at_rank(b, op, GPU_RANK + 1, [int(is_stored(op.x))])
+
+
+@rule
 def keep_atan2_from_gpu(b: Builder, op: ops.Atan2) -> Value | None:
     """The accelerator gives an angle where both operands are zero."""
     return at_rank(b, op, GPU_RANK + 1, [0, 1]) if may_take(op) else None
@@ -180,6 +200,8 @@ RULES = [
     keep_prelu_from_gpu,
     take_power_of_magnitude_for_gpu,
     keep_atan2_from_gpu,
+    keep_nan_from_gpu,
+    keep_long_shift_from_gpu,
     align_constant_for_gpu,
     align_quantized_operands_for_gpu,
     align_condition_for_gpu,

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tucano import ops
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
-from tucano.legalize.axes import add_like
+from tucano.legalize.axes import add_like, elements
 from tucano.legalize.gpu.detours import (
     CHANNEL_GROUP,
     GPU_RANK,
@@ -82,7 +84,7 @@ def gather_blocks_for_gpu(b: Builder, op: ops.EmbeddingLookup) -> Value | None:
 @rule
 def keep_one_hot_from_gpu(b: Builder, op: ops.OneHot) -> list[Value] | None:
     """The accelerator is right for computed indices of up to two axes, and stored values."""
-    if not may_take(op) or not op.x.dtype.is_float:
+    if not may_take(op) or not op.x.dtype.is_float or op.depth.constant is None:
         return None
     shape, stored = op.indices.shape, [x.constant is not None for x in (op.indices, op.x, op.off)]
     # It compares the axis with the size of the last one, and not with its number.
@@ -117,11 +119,34 @@ def drop_empty_parts_for_gpu(b: Builder, op: ops.Concatenation) -> Value | None:
 @rule
 def keep_bitcast_from_gpu(b: Builder, op: ops.Bitcast) -> Value | None:
     """The accelerator misplaces the bytes of a scalar, and has bools of its own."""
-    if not may_take(op) or (
-        op.x.rank and op.output.rank and DType.BOOL not in (op.x.dtype, op.dtype)
-    ):
+    if not may_take(op):
+        return None
+    ranks = op.x.rank, op.output.rank
+    if DType.BOOL not in (op.x.dtype, op.dtype) and (0 not in ranks or ranks == (0, 0)):
         return None
     return at_rank(b, op, GPU_RANK + 1)
+
+
+@rule(quantized=True)
+def gather_computed_index_for_gpu(b: Builder, op: ops.StridedSlice) -> Value | None:
+    """With computed bounds the kernel sizes its result while it runs, which the accelerator refuses
+    anywhere in a model. GATHER's result has its size from the start."""
+    bounds = op.begin, op.end, op.strides
+    shape, count = op.x.type.static_shape, op.begin.type.static_shape
+    if all(x.constant is not None for x in bounds) or not (shape and count):
+        return None
+    if op.output.type.static_shape is None or not ops.Gather.kernel.runs(op.x.type):
+        return None
+    known: list[Any] = [elements(b, x, count[0]) for x in bounds]
+    key = op.key(len(shape), *known)
+    slices = [item for item in key if isinstance(item, slice)]
+    if any(isinstance(n, Value) for item in slices for n in (item.start, item.stop, item.step)):
+        return None
+    x, items = op.x, [item for item in key if item is not None]
+    for axis, item in reversed(list(enumerate(items))):
+        if isinstance(item, Value):
+            x = b.gather(x, item % shape[axis], axis)  # it takes no negative index
+    return x[tuple(item for item in key if not isinstance(item, Value))]
 
 
 RULES = [
@@ -134,4 +159,5 @@ RULES = [
     copy_operands_for_gpu,
     drop_empty_parts_for_gpu,
     keep_bitcast_from_gpu,
+    gather_computed_index_for_gpu,
 ]
