@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support.arrays import assert_close
+from tests.support.compiled import HAS_GPU, check_compiled
 from tests.support.control_flow import control_flow
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.random_graphs import BATCH, RandomGraph, random_inputs
@@ -46,6 +47,12 @@ def check_random_graph(seed, make):
         lite = interpreter(data, xnnpack)
         for call, wanted in zip(calls, expected, strict=True):
             assert_close(invoke(lite, call), wanted, 1e-4)
+    if is_open:
+        return
+    check_compiled(data, calls, expected, gpu=False)
+    # The accelerator refuses a model with a tensor whose size the data decides.
+    if HAS_GPU and all(y.type.static_shape is not None for op in model.ops() for y in op.outputs):
+        check_compiled(data, calls, expected, gpu=True)
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))

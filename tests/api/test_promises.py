@@ -39,7 +39,7 @@ def test_the_public_names():
             f"""{READING} to feedback keep optimize target_runtime allow_custom_ops allow_flex_ops
             quantize calibration io_type integer_only keep_float per_channel input_stats
             default_range fake_quant description labels input_mean input_std verify data tolerance
-            report dump_ir""",
+            report dump_ir fuse_recurrent""",
         ),
         ("inspect", "source", f"{READING} html"),
         ("run", "source data", READING),
@@ -59,7 +59,7 @@ def test_the_arguments(function, positional, keywords):
         (
             tucano.ModelInfo,
             "format bytes signatures operators runtime runtime_needed_by metadata unsupported"
-            " command",
+            " command needs",
         ),
         (SignatureInfo, "key inputs outputs"),
         (TensorInfo, "name dtype shape scale zero_point"),
@@ -79,7 +79,7 @@ def test_the_commands_and_their_flags():
             --dump-ir --target-runtime --keep --feedback --allow-custom-ops --allow-flex-ops
             --quantize --calibration --io-type --integer-only --keep-float --per-tensor
             --input-stats --default-range --no-fake-quant --description --labels --input-mean
-            --input-std""",
+            --input-std --fuse-recurrent""",
         "inspect": f"{READING_FLAGS} --json --html",
         "run": f"{READING_FLAGS} --data -o",
         "verify": f"{READING_FLAGS} --data --tolerance",

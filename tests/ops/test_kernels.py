@@ -93,7 +93,8 @@ def test_declared_quantized_types_run(kind):
 def test_what_runs_in_a_tflite_stays(kind):
     for dtype in kind.kernel.plain:
         (d,) = _draws(kind, dtype, 1)
-        assert not legalize(d.model, Target(), from_tflite=True), dtype
+        # The last steps work round the GPU and CompiledModel, and have tests of their own.
+        assert not legalize(d.model, Target(), final=False, from_tflite=True), dtype
 
 
 def test_every_op_with_a_kernel_has_a_sample():

@@ -50,7 +50,7 @@ def layer(kind, time_major):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_hybrid_layer_stays_near_the_float_one(kind, time_major):
     source = layer(kind, time_major)
-    result = tucano.convert(source, quantize="dynamic")
+    result = tucano.convert(source, quantize="dynamic", fuse_recurrent=True)
     np.testing.assert_allclose(run_tflite(result.data, [X]), run_tflite(source, [X]), atol=0.04)
     if kind == "both rnns" and time_major:
         assert "stays in float" in result.notices[0]

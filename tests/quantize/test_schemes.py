@@ -209,9 +209,17 @@ def test_variables_keep_their_state(integer_only):
 
 @pytest.mark.parametrize(("scheme", "least_db"), [("int8", 28), ("dynamic", 35)])
 def test_the_fused_lstm(scheme, least_db):
-    source, result = quantized(lstm, scheme, shape=(1, 6, 32))
+    source, result = quantized(lstm, scheme, shape=(1, 6, 32), fuse_recurrent=True)
     assert signal_to_noise(source, result.data, (1, 6, 32)) > least_db
     assert len(result.data) < 0.4 * len(source)
+
+
+@pytest.mark.parametrize(("scheme", "least_db"), [("int8", 28), ("dynamic", 35), ("float16", 55)])
+def test_the_lstm_as_a_loop(scheme, least_db):
+    source, result = quantized(lstm, scheme, shape=(1, 6, 32))
+    assert "WHILE" in result.result.operators
+    assert signal_to_noise(source, result.data, (1, 6, 32)) > least_db
+    assert len(result.data) < 0.7 * len(source)
 
 
 def test_the_int8_lstm_runs_in_micro():

@@ -15,14 +15,13 @@ import pytest
 
 from tests.support.arrays import assert_close
 from tests.support.lite import interpreter
+from tucano.runtime.compiled import BUFFER_TYPES
 
-# The types that CompiledModel's Python buffers hold.
-BUFFER_DTYPES = {"float16", "float32", "int8", "uint8", "int32", "int64", "bool"}
+BUFFER_DTYPES = {str(dtype) for dtype in BUFFER_TYPES}
 _TIME_LIMIT_S = 30
 
-needs_gpu = pytest.mark.skipif(
-    "VK_ICD_FILENAMES" not in os.environ, reason="VK_ICD_FILENAMES names no Vulkan driver"
-)
+HAS_GPU = "VK_ICD_FILENAMES" in os.environ
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="VK_ICD_FILENAMES names no Vulkan driver")
 
 
 class Run(NamedTuple):
@@ -108,11 +107,17 @@ def run_compiled(data, calls, expected, *, gpu):
         return Run(outputs, log.read())
 
 
-def check_compiled(data, calls, expected, *, gpu, tolerance=1e-4):
-    """Hold that the model loads, and gives the expected outputs on each call."""
+def check_compiled(data, calls, expected, *, gpu, tolerance=1e-4, steps=0):
+    """Hold that the model loads, and gives the expected outputs on each call.
+
+    Quantized outputs may be that many `steps` off, since the accelerator computes in floats.
+    """
     run = run_compiled(data, calls, expected, gpu=gpu)
     assert run.calls is not None, run.log
     assert "No adapters found" not in run.log
     for outputs, wanted in zip(run.calls, expected, strict=True):
-        assert_close(outputs, wanted, tolerance)
+        if steps:
+            np.testing.assert_allclose(np.array(outputs, int), np.array(wanted, int), atol=steps)
+        else:
+            assert_close(outputs, wanted, tolerance)
     return run

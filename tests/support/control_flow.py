@@ -22,7 +22,7 @@ def control_flow(version):
         tf.compat.v1.enable_control_flow_v2()
 
 
-def check_calls(function, *calls, version=2, open_axes=()):
+def check_calls(function, *calls, version=2, open_axes=(), **options):
     """Convert for the first call's inputs, then make every call. Returns the operator counts."""
     with control_flow(version):
         traces = [trace(function, *inputs, open_axes=open_axes) for inputs in calls]
@@ -30,7 +30,7 @@ def check_calls(function, *calls, version=2, open_axes=()):
     expectations = [(inputs, traced[2]) for inputs, traced in zip(calls, traces, strict=True)]
     for inputs, expected in expectations:
         assert_close(evaluate(model, inputs), expected)
-    prepare_tflite(model)
+    prepare_tflite(model, **options)
     data = to_tflite(model)
     for xnnpack in (False, True):
         lite = interpreter(data, xnnpack)

@@ -102,15 +102,19 @@ def _needs(model: Model) -> dict[str, list[str]]:
     found: dict[str, set[str]] = {}
     for op in model.ops():
         if need := _need(op):
-            found.setdefault(need, set()).add(op.name)
+            found.setdefault(need[0], set()).add(need[1])
     return {need: sorted(names) for need, names in found.items()}
 
 
-def _need(op: Op) -> str | None:
-    if isinstance(op, ops.TfOp):
-        return "the Flex delegate" if op.encoding == "flex" else "a custom kernel"
-    if isinstance(op, ops.CustomOp):
-        return "the Flex delegate" if op.code.startswith("Flex") else "a custom kernel"
+def _need(op: Op) -> tuple[str, str] | None:
+    """What the op needs, and its name."""
     if isinstance(op, ops.Cell) and op.states:
-        return "the Interpreter API"  # CompiledModel refuses variable tensors
-    return None
+        return "the Interpreter API", op.name  # CompiledModel refuses variable tensors
+    if not isinstance(op, ops.TfOp | ops.CustomOp):
+        return None
+    from tucano.tflite.custom import FLEX_PREFIX
+
+    is_flex = op.encoding == "flex" if isinstance(op, ops.TfOp) else op.code.startswith(FLEX_PREFIX)
+    if is_flex:
+        return "the Flex delegate", op.name.removeprefix(FLEX_PREFIX)
+    return "a custom kernel", op.name

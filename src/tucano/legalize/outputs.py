@@ -19,6 +19,7 @@ _SIZED_BY_SHAPES = (
     ops.ReverseSequence, ops.Reverse,
 )  # fmt: skip
 _INDICES_OF_ELEMENTS = {ops.OneHot: 0, ops.ScatterNd: 0, ops.SparseToDense: 0}
+_SIZE_TYPES = DType.INT32, DType.INT64
 _LOOK_BACK = 6
 
 
@@ -32,7 +33,7 @@ def deliver_outputs(model: Model) -> bool:
                 continue
             b.origins = y.producer.origins if y.producer else ()
             type = y.type if shapes[position] is None else y.type.with_shape(shapes[position])
-            if y.dtype.is_integer and _follows_from_shapes(y) and _has_such_tensors(graph):
+            if y.dtype in _SIZE_TYPES and _follows_from_shapes(y) and _has_such_tensors(graph):
                 # It is computed, in memory of its own, while the graph is prepared. A RESHAPE of
                 # it would be too.
                 copy = b.add(ops.Maximum(y, y), folding=False)

@@ -138,6 +138,12 @@ _FEATURES = [
         RECENT,
         _of(DType.BOOL),
     ),
+    _Feature(
+        "with int64 paddings",
+        (ops.Pad, ops.PadV2),
+        RECENT,
+        lambda op: op.paddings.dtype is DType.INT64,
+    ),
     _Feature("on int64", (ops.Split,), RECENT, _of(DType.INT64)),
     _Feature("on bool", (ops.ScatterNd,), (2, 10, 0), _of(DType.BOOL)),
     _Feature("on bool", (ops.Concatenation,), _V2_7, _of(DType.BOOL)),

@@ -82,9 +82,9 @@ def test_fine_tune_and_convert_again(build, tmp_path):
 @pytest.mark.parametrize("build", [convolutional, recurrent, branching])
 @pytest.mark.parametrize("target", ["exported", "exported.pb"])
 def test_the_way_back_adds_no_operators(build, target, tmp_path):
-    data = to_tflite(build_model(build, X))
+    data = tucano.convert(to_tflite(build_model(build, X)), optimize=False).data
     tucano.convert(data, tmp_path / target)
-    again = tucano.convert(tmp_path / target, to="tflite").data
+    again = tucano.convert(tmp_path / target, to="tflite", fuse_recurrent=True).data
     assert_close(run_tflite(again, [X]), run_tflite(data, [X]))
     assert lite_ops(again).total() <= lite_ops(data).total(), lite_ops(again)
 

@@ -1,13 +1,17 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support import control_flow as loops
 from tests.support import op_counts, random_array
-from tests.support.control_flow import check_calls
 from tests.support.tensorflow import import_graph_def, trace
 from tucano.transforms import optimize
+
+check_calls = partial(loops.check_calls, fuse_recurrent=True)
 
 LSTM, RNN = "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"
 UNITS = 4
@@ -162,7 +166,7 @@ def test_open_batch_stays_a_tight_loop(cell):
 
 def test_a_note_says_why_a_loop_stays():
     traced = trace(lambda x: layer(lstm(), x)[0], np.ones((2, 3, 2), np.float32), open_axes=[0])
-    optimize(model := import_graph_def(*traced[:2]))
+    optimize(model := import_graph_def(*traced[:2]), fuse_recurrent=True)
     assert sum("batch size is open" in note.message for note in model.notes) == 1
 
 

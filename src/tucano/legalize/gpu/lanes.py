@@ -24,6 +24,8 @@ _SPOILED = np.array([np.nan], np.float32)
 _DATA = np.array([-1e3, 1e3], np.float32)
 _ANY = np.array([-1e3, 0, 1e3], np.float32)
 _MAY_SPOIL = ops.Log, ops.Div, ops.Sqrt, ops.Rsqrt, ops.Pow, ops.Exp, ops.FloorDiv, ops.FloorMod
+# These write the spare lanes anew where they change the number of channels. Others may copy them.
+_REPACK = ops.Reshape, ops.Transpose, ops.Reduction, ops.BatchMatMul
 _MIX_CHANNELS = ops.FullyConnected, ops.Conv2D, ops.TransposeConv
 
 
@@ -75,8 +77,8 @@ def _lanes_after(op: Op, y: Value, lanes: dict[Value, Array]) -> Array:
             return _extremes(np.asarray(op.evaluate(*samples), np.float32))
     if isinstance(op, _MIX_CHANNELS):
         return _ZERO
-    # Any other op keeps the lanes of an operand with the same channels, and repacks the others.
-    kept = [lanes.get(x, _ZERO) for x in op.operands if x.shape[-1:] == y.shape[-1:]]
+    repacked = [x for x in op.operands if isinstance(op, _REPACK) and x.shape[-1:] != y.shape[-1:]]
+    kept = [lanes.get(x, _ZERO) for x in op.operands if x not in repacked]
     if not all(np.isfinite(samples).all() for samples in kept):
         return _SPOILED
     if isinstance(op, ops.Reshape | ops.Transpose | ops.Pool | ops.Resize):

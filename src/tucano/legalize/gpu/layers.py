@@ -39,7 +39,7 @@ def flatten_dense_input_for_gpu(b: Builder, op: ops.FullyConnected) -> Value | N
 @rule
 def add_computed_bias_apart_for_gpu(b: Builder, op: ops.Affine) -> Value | None:
     """The accelerator crashes on a computed bias, and drops any bias of computed dense weights."""
-    if op.bias is None or not may_take(op):
+    if op.bias is None or not may_take(op) or not isinstance(op.channels, int):
         return None
     if is_stored(op.bias) and (is_stored(op.weights) or type(op) is not ops.FullyConnected):
         return None

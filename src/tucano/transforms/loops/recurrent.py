@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import Effect, Op, Value
+from tucano.ir import Effect, Op, TensorType, Value
 from tucano.ops import Builder
 from tucano.rewrite import Rule, Skip, rule
 from tucano.transforms.loops.cells import OPEN_BATCH, Kernels, Step, fuse, match_step
-from tucano.transforms.loops.forms import Block, is_dense, pieces, width
+from tucano.transforms.loops.forms import Block, is_dense, is_linear, pieces, width
 from tucano.transforms.loops.loop import Loop
 from tucano.transforms.loops.rows import Steps, is_zero, row_of, unshaped
 
@@ -121,6 +121,13 @@ def _gathers_step(loop: Loop, value: Value) -> ops.Gather | None:
     return op if sequence and len(sequence.type.shape or ()) == op.x.rank == 3 else None
 
 
+def _new_invariant(loop: Loop, type: TensorType) -> Value:
+    """The body's name for a value that the caller is to append to the loop's operands."""
+    loop.test.add_input(type)
+    loop.body.set_outputs([*loop.body.outputs, value := loop.body.add_input(type)])
+    return value
+
+
 def _project_early(b: Builder, loop: Loop, dense: ops.FullyConnected) -> Value | None:
     """If the layer takes a step of a sequence, apply it to all of it, and return that outer value.
 
@@ -138,9 +145,7 @@ def _project_early(b: Builder, loop: Loop, dense: ops.FullyConnected) -> Value |
         dense.replaced(x=sequence, weights=weights, activation=activation, keep_num_dims=True)
     )
 
-    type = gather.x.type.with_shape((*gather.x.shape[:2], len(units)))
-    loop.test.add_input(type)
-    loop.body.set_outputs([*loop.body.outputs, steps := loop.body.add_input(type)])
+    steps = _new_invariant(loop, gather.x.type.with_shape((*gather.x.shape[:2], len(units))))
     with Builder(loop.body) as inner:
         inner.move_before(dense)
         inner.origins = dense.origins
@@ -167,6 +172,29 @@ def project_inputs_before_loop(b: Builder, op: ops.While) -> list[Value] | None:
         return None
     loop.body.remove_dead_ops()
     return b.add_all(op.replaced(xs=[*op.xs, *projected]))[: len(op.outputs)]
+
+
+@rule
+def project_inputs_inside_loop(b: Builder, op: ops.While) -> list[Value] | None:
+    """The reverse, for a loop that was written to a file before: a cell is known by its weights."""
+    loop, sequences = Loop(op), []
+    for gather in [x for x in loop.body if x.outputs and _gathers_step(loop, x.output)]:
+        assert isinstance(gather, ops.Gather)
+        dense = loop.invariants[gather.x].producer
+        if not isinstance(dense, ops.FullyConnected) or not is_linear(dense) or dense.is_quantized:
+            continue
+        if dense.x.rank != 3 or any(x.constant is None for x in dense.operands[1:]):
+            continue
+        sequences.append(dense.x)
+        with Builder(loop.body) as inner:
+            inner.move_before(gather)
+            inner.origins = dense.origins
+            row = inner.add(gather.replaced(x=_new_invariant(loop, dense.x.type)))
+            gather.output.replace_uses(inner.add(dense.replaced(x=row, keep_num_dims=False)))
+        loop.body.erase(gather)
+    if not sequences:
+        return None
+    return b.add_all(op.replaced(xs=[*op.xs, *sequences]))[: len(op.outputs)]
 
 
 def rules_for(kernels: Kernels) -> list[Rule]:

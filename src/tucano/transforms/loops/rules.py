@@ -19,6 +19,8 @@ def rewrite_control_flow(model: Model, for_tensorflow: bool, kernels: Kernels) -
         if not apply_rules(model, _CLEANUP, _hosts(model)):
             break
         changed = True
+    if not for_tensorflow and kernels.wanted:
+        changed |= apply_rules(model, [recurrent.project_inputs_inside_loop], _hosts(model))
     if not for_tensorflow:
         changed |= apply_rules(model, [*_CLEANUP, *recurrent.rules_for(kernels)], _hosts(model))
     return changed
