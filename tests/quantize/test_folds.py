@@ -77,7 +77,7 @@ steps = st.builds(
 )
 mild_steps = st.builds(
     scale_and_shift,
-    st.sampled_from([1, 0.1, 4]),
+    st.sampled_from([1, 0.1, 30]),
     st.sampled_from([1, 1.5, 2]),
     st.sampled_from([0, 1, 2]),
 )
@@ -152,6 +152,15 @@ def test_arithmetic_after_a_layer(kind, step):
 @example([scale_and_shift(spread=2)] * 5)
 def test_small_folds_do_not_add_up(chain):
     check_before_layer("dense", chain, WEIGHTS_ONLY)
+
+
+@pytest.mark.parametrize("length", [3, 4, 5])
+@pytest.mark.parametrize("offsets", [(2, 2, 2, 2, 2), (0, 1, 0, 0, 0), (0, 0, 2, 0, 1)])
+def test_a_shift_that_later_factors_amplify_is_not_regrouped(length, offsets):
+    chain = [scale_and_shift(30, 1.5, offset, seed) for seed, offset in enumerate(offsets[:length])]
+    x = np.float32(undone(normal(ROWS), chain))
+    source = tflite_of(lambda b, x: dense(b, applied(x, chain), N), x)
+    assert signal_to_noise(source, tucano.convert(source).data, x) > 90
 
 
 @pytest.mark.parametrize("options", INTEGER, ids=name_of)

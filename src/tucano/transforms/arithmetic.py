@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import islice
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tucano.ops import Activation, Builder
 from tucano.rewrite import Skip, rule
 from tucano.transforms.matching import (
     Linear,
+    View,
     as_linear,
     is_moderate,
     is_unclamped,
@@ -26,6 +28,8 @@ from tucano.transforms.matching import (
 
 # Shifts up to this size may cancel: what float32 then loses stays under 1e-5.
 _LARGEST_SHIFT = 64
+# Later factors may bring one to the range of pixels.
+_LARGEST_AMPLIFIED = 256
 # A shift this much smaller than an earlier one is an epsilon, which the sum would swallow.
 _SMALLEST_SHARE = 1 / 256
 # Beyond this many values, a last bit is taken to matter.
@@ -106,6 +110,22 @@ def _compose(chain: list[Linear]) -> tuple[Array, list[Array]]:
     return np.asarray(scale), terms
 
 
+def _amplified_shift(value: Value, shift: float) -> float:
+    """The largest that this shift in the value, or a later one, is made by the factors after it."""
+    largest, pending = 0.0, [(value, shift)]
+    for value, shift in islice(pending, _MOST_FOLLOWED):
+        for user in islice(value.users, _MOST_FOLLOWED):
+            if isinstance(user, View | ops.Transpose):
+                pending.append((user.output, shift))
+            elif linear := as_linear(user):
+                factor = 1.0 if linear.scale is None else magnitude(linear.scale)
+                if factor > 1:
+                    largest = max(largest, shift * factor)
+                added = 0.0 if linear.shift is None else magnitude(linear.shift)
+                pending.append((user.output, max(shift * factor, added)))
+    return largest
+
+
 @rule
 def merge_constants(b: Builder, op: ops.Arithmetic | ops.Neg) -> Value | Skip | None:
     """(x * a + b) * c + d  ->  x * e + f, and shorter chains likewise."""
@@ -128,8 +148,11 @@ def merge_constants(b: Builder, op: ops.Arithmetic | ops.Neg) -> Value | Skip | 
             return Skip("the last shift is too small to survive in the sum")
         if is_regrouped and max(sizes) > _LARGEST_SHIFT:
             return Skip("a shift is so large that precision would be lost")
-        if _may_round_differently(chain) and _reaches_discontinuity(op.output):
-            return Skip("a later op is sensitive to the last bit")
+        if _may_round_differently(chain):
+            if _reaches_discontinuity(op.output):
+                return Skip("a later op is sensitive to the last bit")
+            if _amplified_shift(op.output, max(sizes, default=0)) > _LARGEST_AMPLIFIED:
+                return Skip("later factors would amplify what a shift cancels")
         result = x * b.constant(scale, x.dtype) if scales else x
         if terms:
             offset = b.constant(shift, x.dtype)
