@@ -15,6 +15,7 @@ from tucano.legalize import products
 from tucano.legalize.exact_kernels import window_means
 from tucano.legalize.floats import PassedFloats
 from tucano.legalize.operands import MOVERS, bitcast, data_operands, recoded
+from tucano.legalize.scaled_integers import scale_in_integers
 from tucano.legalize.sensitivity import FILTERS, ORDERED, sensitive_part
 from tucano.legalize.softfloat import SoftFloat
 from tucano.ops import Activation, Builder
@@ -28,9 +29,10 @@ def keep_float64(model: Model, *, has_bitcast: bool) -> bool:
 
     A target without BITCAST cannot, so there those that wide data reach are refused.
     """
+    scaled = scale_in_integers(model, has_bitcast=has_bitcast)
     roots, values = sensitive_part(model, counts_rounding=has_bitcast)
     if not roots:
-        return False
+        return scaled
     if not has_bitcast:
         cause = f"{roots[0].name} needs the precision of float64, which the target cannot have"
         remedy = (
@@ -54,7 +56,8 @@ def keep_float64(model: Model, *, has_bitcast: bool) -> bool:
             chosen.add(mark)
         return result
 
-    return apply_rules(model, [Rule(compute_in_float64, (Op,), quantized=False)]) or bool(controls)
+    changed = apply_rules(model, [Rule(compute_in_float64, (Op,), quantized=False)])
+    return changed or scaled or bool(controls)
 
 
 def _passes_any(op: Op, values: set[Value]) -> bool:

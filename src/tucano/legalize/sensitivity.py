@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, DType, Model, Op, Value
+from tucano.ir import Array, DType, Effect, Model, Op, Value
 from tucano.legalize.indices import bounds
 from tucano.legalize.operands import MOVERS, data_operands
 from tucano.rewrite.exactness import is_short, is_step, noisy_values
@@ -14,7 +14,10 @@ from tucano.rewrite.flow import Flow
 # What float32 loses when a shift of this size cancels is about 1e-5.
 _LARGEST_SHIFT = 256
 _LARGEST_WHOLE = 2**24
+# Images are scaled to sides of up to this length, as in width * 640 / height.
+_LARGEST_GAIN_OF_SIZE = 4096
 _MOST_READ = 1 << 16
+_MOST_FOLLOWED = 200
 ORDERED = (
     ops.ReduceMax, ops.ReduceMin, ops.ArgReduction, ops.TopK, ops.Unique, ops.MaxPool2D,
     ops.UnsortedSegmentMax, ops.UnsortedSegmentMin,
@@ -136,13 +139,28 @@ def _is_large(x: Value) -> bool:
     return _may_be_large(x) and not _counts_elements(x)
 
 
-def _counts_elements(x: Value, depth: int = 8) -> bool:
-    op = x.producer
-    if op is None or not depth or not x.dtype.is_integer:
-        return x.constant is not None and x.dtype.is_integer and not _may_be_large(x)
-    if isinstance(op, ops.ShapeOf | ops.ArgReduction | ops.Where):
-        return True
-    return all(_counts_elements(source, depth - 1) for source in data_operands(op).values())
+def _counts_elements(x: Value) -> bool:
+    """Whether it is computed from nothing but sizes, positions and moderate constants."""
+    values = [x]
+    for value in values:
+        op = value.producer
+        if isinstance(op, ops.ShapeOf | ops.ArgReduction | ops.Where):
+            continue
+        if (array := _small_array(value)) is not None and array.dtype.kind in "iuf":
+            if (np.abs(array, dtype=np.float64) > _LARGEST_WHOLE).any():
+                return False
+        elif op is None or op.graph_names or op.effect is not Effect.NONE:
+            return False
+        elif len(values) > _MOST_FOLLOWED or _enlarges(op):
+            return False
+        else:
+            values += [source for source in data_operands(op).values() if source not in values]
+    return True
+
+
+def _enlarges(op: Op) -> bool:
+    """Whether it takes a size to another order, as from a count of samples to microseconds."""
+    return isinstance(op, ops.Exp | ops.Bitcast) or _gain(op) > _LARGEST_GAIN_OF_SIZE
 
 
 def _may_be_large(x: Value) -> bool:
@@ -160,14 +178,15 @@ def _exceeds_float32(value: Value, flow: Flow, counts_rounding: bool) -> bool:
             return counts_rounding and (array is None or bool((array.astype("f") != array).any()))
     if isinstance(op, ops.Cast):
         return _is_large(op.x)
-    if isinstance(op, ops.Div) and all(map(_is_small_and_whole, op.operands)):
+    if isinstance(op, ops.Div) and all(map(is_small_and_whole, op.operands)):
         # As in int(size / 2). One rounding moves such a result past no whole number or half.
         return counts_rounding and not all(map(_makes_whole, value.users))
     is_data = op is None or isinstance(op, ops.Bitcast)
     return is_data or (counts_rounding and not isinstance(op, _KEEPING))
 
 
-def _is_small_and_whole(x: Value) -> bool:
+def is_small_and_whole(x: Value) -> bool:
+    """Whether the floats are whole numbers that float32 holds too."""
     if isinstance(cast := x.producer, ops.Cast):
         return cast.x.dtype.is_integer and not _is_large(cast.x)
     return x.uniform is not None and x.uniform % 1 == 0 and abs(x.uniform) <= _LARGEST_WHOLE
