@@ -149,18 +149,18 @@ def _counts_elements(x: Value) -> bool:
         if (array := _small_array(value)) is not None and array.dtype.kind in "iuf":
             if (np.abs(array, dtype=np.float64) > _LARGEST_WHOLE).any():
                 return False
-        elif op is None or op.graph_names or op.effect is not Effect.NONE:
-            return False
-        elif len(values) > _MOST_FOLLOWED or _enlarges(op):
+        elif op is None or not _keeps_sizes(op) or len(values) > _MOST_FOLLOWED:
             return False
         else:
             values += [source for source in data_operands(op).values() if source not in values]
     return True
 
 
-def _enlarges(op: Op) -> bool:
-    """Whether it takes a size to another order, as from a count of samples to microseconds."""
-    return isinstance(op, ops.Exp | ops.Bitcast) or _gain(op) > _LARGEST_GAIN_OF_SIZE
+def _keeps_sizes(op: Op) -> bool:
+    """Whether it makes sizes of sizes, unlike one that turns a count into microseconds."""
+    if op.graph_names or op.effect is not Effect.NONE or isinstance(op, ops.Exp | ops.Bitcast):
+        return False
+    return _gain(op) <= _LARGEST_GAIN_OF_SIZE
 
 
 def _may_be_large(x: Value) -> bool:
