@@ -111,3 +111,36 @@ def test_literals_beside_bytes(literal):
 
 def test_bytes_are_sorted_with_their_zeros():
     check(keras, ops.sort, (2, 4), dtype="uint8", arrays=[BYTES])
+
+
+SIXTEENTHS = np.float32(np.arange(-512, 512).reshape(2, -1) / 16)
+
+
+@pytest.mark.parametrize("name", ["hard_sigmoid", "hard_silu"])
+def test_a_hard_gate_divides_by_six(name):
+    def function(x):
+        return ops.floor(keras.layers.Activation(name)(x) * 960)
+
+    check(keras, function, SIXTEENTHS.shape, arrays=[SIXTEENTHS], tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
+def test_floor_division_takes_the_true_quotient(dtype):
+    def function(x):
+        return [x // 0.1, x // -1.4, ops.floor_divide(x, 3), 4.2 // (ops.abs(x) + 0.7)]
+
+    x = SIXTEENTHS.astype(dtype)
+    check(keras, function, x.shape, dtype=dtype, arrays=[x], tolerance=0, suffixes=[".keras"])
+
+
+def test_python_floats_pass_through_float32_where_keras_gives_them_no_dtype():
+    start, L = 1700000037.3, keras.layers
+
+    def function(t):
+        offsets = -start, [-start] * 8, np.full(8, -start)
+        since = [L.Rescaling(1.0, offset, dtype="float64")(t) for offset in offsets]
+        later = L.ReLU(threshold=start, dtype="float64")(t)
+        return [*since, t - start, t > start, ops.mod(t, 0.7), later - t]
+
+    t = 1.7e9 + np.arange(16.0).reshape(2, 8) * 5
+    check(keras, function, t.shape, dtype="float64", arrays=[t], tolerance=0, suffixes=[".keras"])

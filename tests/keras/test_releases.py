@@ -143,3 +143,9 @@ def test_the_states_of_an_old_stack_of_cells_are_refused(tmp_path):
     model = build(tf_keras, L.RNN([L.GRUCell(2), L.GRUCell(2)], return_state=True), (1, 3, 2))
     with pytest.raises(tucano.UnsupportedError, match="states of stacked cells"):
         tucano.convert(written_by("2.2.2", model, tmp_path))
+
+
+def test_floor_division_rounded_its_quotient_first_before_3_16(tmp_path):
+    model, x = build(keras, lambda x: x // 0.1, (1, 3)), np.float32([[1, 2, 0.25]])
+    data = written_by("3.15.1", model, tmp_path, ".keras")
+    assert_close(outputs(data, x), [tf.floor(x / 0.1).numpy()])

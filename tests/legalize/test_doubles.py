@@ -184,5 +184,5 @@ def test_a_target_without_bitcast_refuses(runtime):
         return for_target(import_graph_def(*trace(function, x)[:2]), runtime)
 
     with pytest.raises(UnsupportedError, match="precision of float64"):
-        converted(lambda s: tf.cast(s / 86400, tf.int32), np.int32([1700006399]))
+        converted(lambda s: tf.cast(s / s[:1], tf.int32), np.int32([1700006399, 7]))
     assert converted(lambda x: to_float(tf.floor(tf.cast(x, tf.float64) / 3)), np.float32([7]))

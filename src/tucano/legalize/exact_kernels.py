@@ -23,7 +23,8 @@ def use_exact_kernels(model: Model, *, has_xnnpack: bool) -> bool:
         return False
     flow = Flow(model)
     exact = exact_values(flow, steps)
-    rules = [confined(each, exact) for each in (average_volumes, interpolate_by_differences)]
+    everywhere = average_volumes, interpolate_by_differences, spell_out_hard_swish
+    rules = [confined(each, exact) for each in everywhere]
     if has_xnnpack:
         inexact = root_as_power, divide_sum, divide_window_sums, scale_binary_exponent
         rules += [confined(each, exact) for each in inexact]
@@ -56,6 +57,12 @@ def root_as_power(b: Builder, op: ops.Sqrt | ops.Rsqrt) -> Value:
     root = b.pow(b.maximum(-1, op.x), 0.5)  # the power of -inf is no NaN
     short = b.round(root * _STEPS_PER_UNIT) / _STEPS_PER_UNIT
     return b.select(b.equal(b.square(short), op.x), short, root)
+
+
+@rule
+def spell_out_hard_swish(b: Builder, op: ops.HardSwish) -> Value:
+    """Keras divides by six, where the kernels multiply by a sixth."""
+    return op.x * (b.unary("RELU6", op.x + 3) / 6)
 
 
 @rule

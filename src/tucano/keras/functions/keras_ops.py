@@ -18,7 +18,7 @@ from tucano.keras.architecture import Layer
 from tucano.keras.calls import EXPORT_INSTEAD, Call, dtype_named
 from tucano.keras.functions import arrays, maths
 from tucano.keras.functions.images import grayscale, resize_image, rounded_to
-from tucano.keras.functions.lattice import OF_A_LIST, operand_dtype, promoted_operands
+from tucano.keras.functions.lattice import OF_A_LIST, as_operand, operand_dtype, promoted_operands
 from tucano.keras.functions.promotion import common_dtype, integers, promoted, real, tensor
 from tucano.keras.functions.windows import KERAS_OPS
 from tucano.keras.layers.activations import ACTIVATIONS
@@ -53,6 +53,7 @@ _HAND_ON = words(
     Swapaxes"""
 )
 _EXTREMES = _pairs("Max Amax=Max Min Amin=Min")
+_DIVIDES_LIKE_NUMPY = (3, 16)
 
 
 def _summable(b: Builder, x: Value, dtype: DType | None = None) -> Value:
@@ -127,6 +128,18 @@ def _difference(b: Builder, x: Value, n: int = 1, axis: int = -1) -> Value:
     for _ in range(n):
         x = x[*before, 1:] - x[*before, :-1]
     return x
+
+
+def _floor_divide(b: Builder, *operands: Any) -> Value:
+    """The floor of the true quotient, which the rounded one may be above: 1 // 0.1 is 9."""
+    x, y = promoted(b, *operands)
+    if not x.dtype.is_float or (x.dtype.bits >= 32 and (y.uniform or 0.5) % 1 == 0):
+        return tf_op(b, "FloorDiv", x, y)
+    dtype = x.dtype
+    if dtype.bits < 32:
+        x, y = (b.cast(operand, DType.FLOAT32) for operand in (x, y))
+    whole = b.round((x - tf_op(b, "FloorMod", x, y)) / y)
+    return b.cast(whole if y.uniform else b.select(b.equal(y, 0), x / y, whole), dtype)
 
 
 def _round(b: Builder, x: Value, decimals: int = 0) -> Value:
@@ -343,9 +356,12 @@ def _call_op(c: Call, *positional: Any, **named: Any) -> Any:
         dtype = operand_dtype(kind, [c.given["positional"][i] for i in places], c.version)
         cast = partial(tensor, c.b, dtype=c.tracer.computed_as(dtype.name))
         for i in places:
-            operands[i] = list(map(cast, operands[i])) if kind in OF_A_LIST else cast(operands[i])
+            x = operands[i]
+            operands[i] = list(map(cast, x)) if kind in OF_A_LIST else cast(as_operand(kind, x))
     if kind in KERAS_OPS:
         results = KERAS_OPS[kind](c, *operands, **options)
+    elif kind == "FloorDivide" and c.version >= _DIVIDES_LIKE_NUMPY:
+        results = _floor_divide(c.b, *operands, *options.values())
     else:
         results = _OPS[kind](c.b, *operands, **options)
     return c.of_function(results, dtype, kind in _HAND_ON)

@@ -57,6 +57,17 @@ def operand_dtype(kind: str, operands: Sequence[Any], version: tuple[int, int]) 
     return as_float(dtype, version) if kind in _ON_FLOATS else dtype
 
 
+def as_converted(x: Any) -> Any:
+    """Python floats as a tensor of no stated dtype holds them, which is in float32."""
+    is_literal = isinstance(x, float | list | tuple) and np.asarray(x).dtype.kind == "f"
+    return np.asarray(x, np.float32).tolist() if is_literal else x
+
+
+def as_operand(kind: str, x: Any) -> Any:
+    """The argument as the function sees it, before it is promoted."""
+    return as_converted(x) if kind in _STRONG and isinstance(x, float) else x
+
+
 def as_float(dtype: DType, version: tuple[int, int]) -> DType:
     """What a function of reals makes of it."""
     if dtype.is_float or dtype.is_complex:

@@ -12,7 +12,7 @@ from tucano.ir.dims import normalize_axis
 from tucano.keras.architecture import parse_model
 from tucano.keras.calls import Call, Masked
 from tucano.keras.custom import assign_composites, composite_named
-from tucano.keras.functions.lattice import as_float
+from tucano.keras.functions.lattice import as_converted, as_float
 from tucano.keras.origin import function_named, mark_users_layers
 from tucano.keras.registry import find_recipe, layer
 from tucano.ops import Builder
@@ -39,7 +39,7 @@ def relu(
     if threshold == 0 and max_value == 6:
         y = b.unary("RELU6", x)
     else:
-        y = b.select(x > threshold, x, 0) if threshold else x
+        y = b.select(x > as_converted(threshold), x, 0) if threshold else x
         y = y if max_value is None else b.clip(y, 0, max_value)
     return y - b.relu(threshold - x) * negative_slope if negative_slope else y
 
@@ -121,7 +121,7 @@ ACTIVATIONS: dict[str, Callable[..., Value]] = {
     "swish": _silu,
     "mish": lambda b, x: x * b.tanh(tf_op(b, "Softplus", x)),
     "log_sigmoid": lambda b, x: -tf_op(b, "Softplus", -x),
-    "hard_sigmoid": lambda b, x: b.unary("RELU6", x + 3) * (1 / 6),
+    "hard_sigmoid": lambda b, x: b.unary("RELU6", x + 3) / 6,
     "hard_silu": _hard_silu,
     "hard_swish": _hard_silu,
     "hard_tanh": lambda b, x: b.clip(x, -1, 1),

@@ -11,6 +11,7 @@ from tucano.errors import UnsupportedError
 from tucano.ir import DType, Value
 from tucano.keras.calls import EXPORT_INSTEAD, Call, Masked, compute_dtype, policy_of
 from tucano.keras.functions.images import resize_image, rounded_to
+from tucano.keras.functions.lattice import as_converted
 from tucano.keras.layers.normalization import Axes, along, axes_of
 from tucano.keras.layers.windows import with_channels_last
 from tucano.keras.origin import AUGMENTATIONS_OF_KERAS_2, AUGMENTATIONS_OF_KERAS_3
@@ -25,7 +26,9 @@ _FOR_BOXES = ["bounding_box_format"]
 @layer("Rescaling")
 def rescaling(c: Call, inputs: Value, *, scale: Any, offset: Any) -> Any:
     x = c.in_own_dtype(inputs)
-    scale, offset = (np.asarray(k, float).astype(x.dtype.numpy) for k in (scale, offset))
+    scale, offset = (
+        np.asarray(as_converted(k), float).astype(x.dtype.numpy) for k in (scale, offset)
+    )
     if scale.ndim == 1 and x.rank == 4 and x.shape[1] == scale.size != x.shape[3]:
         scale = scale.reshape(-1, 1, 1)  # Keras was set to channels_first, which it does not save
     return _masked_in_keras_3(c, x * scale + offset)
