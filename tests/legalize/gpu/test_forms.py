@@ -259,7 +259,55 @@ holds(title, lambda b, at: b.add(ops.EmbeddingLookup(at, stored(b, 5, 8))), indi
 
 title = "keep one hot from gpu"
 case(title, one_hot, integers(2, 3, 6) % 5)
+case(title, one_hot, np.array(3, np.int32))
 holds(title, one_hot, integers(3, 6) % 5)
+
+title = "shift stored range for gpu"
+case(title, lambda b, at: b.gather(stored(b, 9, 4), b.range(at + 3, at)), np.array(2, np.int32))
+holds(title, lambda b, x: x + b.cast(b.range(5, 2), DType.FLOAT32), (2, 3))
+
+title = "give stored integers a batch for gpu"
+case(title, lambda b, x: x * b.add(ops.Dequantize(steps(b, 6, 4))), (6, 4))
+case(title, lambda b, x: b.matmul(x, b.add(ops.Dequantize(steps(b, 2, 4, 6)))), (2, 3, 4))
+holds(title, lambda b, x: x * b.add(ops.Dequantize(steps(b, 2, 3, 6, 4))), (2, 3, 6, 4))
+
+
+def segments(kind):
+    return lambda b, x, ids: b.tanh(b.add(kind(x, ids, b.constant(4))))
+
+
+def last_writers(b, x, ids):
+    rows = b.add(ops.UnsortedSegmentMax(b.range(5), ids, b.constant(4)))
+    return [rows, b.tanh(b.gather(x, b.maximum(rows, 0)))]
+
+
+title = "size segments early for gpu"
+IDS = indices(3, 0, -1, 3, 1)
+for kind in ops.UnsortedSegment.__subclasses__():
+    case(title, segments(kind), (5, 6), IDS)
+    case(title, segments(kind), (2, 2, 3), indices(2, -1, 2, 0).reshape(2, 2))
+case(title, lambda b, x, ids: segments(ops.UnsortedSegmentSum)(b, x, ids % 4), (5, 6), IDS)
+case(title, last_writers, (5, 6), IDS)
+holds(title, lambda b, x: segments(ops.UnsortedSegmentSum)(b, x, b.constant(IDS)), (5, 6))
+
+
+def softmax(b, x):
+    return b.add(ops.Softmax(x))
+
+
+def zero_for_nan(b, x):
+    return b.select(b.equal(x, x), x, 0)
+
+
+title = "clamp masked logits for gpu"
+MASK = np.where(np.tri(3, 8, 5, bool), -np.inf, 0).astype(np.float32)[:2]
+case(title, lambda b, x: softmax(b, x + b.constant(MASK)), (2, 8))
+case(title, lambda b, x: softmax(b, b.select(b.constant(MASK < 0), -np.inf, x)), (2, 8))
+case(title, lambda b, x, y, mask: softmax(b, b.matmul(x, y) + mask), (2, 3), (3, 8), MASK)
+case(title, lambda b, x, kept: softmax(b, x + b.log(kept)), (2, 8), np.exp(MASK))
+case(title, lambda b, x: zero_for_nan(b, softmax(b, b.select(x < 9, -np.inf, x))), (2, 8))
+holds(title, lambda b, x: softmax(b, x + b.constant(np.maximum(MASK, -1e9))), (2, 8))
+holds(title, lambda b, x: softmax(b, dense(b, x)), (2, 8))
 
 title = "copy operands for gpu"
 case(title, lambda b, x: b.stack([x, x], 1), (3, 6))

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tucano.ir import Model, Op
-from tucano.legalize.gpu import convolutions, elementwise, fusions, layers, movement
+from tucano.legalize.gpu import convolutions, elementwise, fusions, layers, movement, segments
 from tucano.legalize.gpu.detours import (
     broadcast_leading_ones,
     hoist_copies_of_constants,
@@ -29,6 +29,8 @@ RULES = [*elementwise.RULES, *convolutions.RULES, *layers.RULES, *movement.RULES
 def avoid_gpu_faults(model: Model, target: Target, *, from_tflite: bool) -> bool:
     """Returns whether it changed anything. Folding or optimizing afterwards would undo it."""
     rules, fences = RULES if from_tflite else [*convolutions.ROUNDING_RULES, *RULES], fusions.RULES
+    if segments.has_work_for_gpu(model):
+        rules = [segments.size_segments_early_for_gpu, *rules]
     selects = True
     if target.runtime is not None:
         from tucano.legalize.targets import has_op, problem

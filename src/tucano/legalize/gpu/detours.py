@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from tucano import ops
 from tucano.ir import Array, DType, Graph, Op, Shape, Value
 from tucano.legalize.axes import add_like
@@ -15,6 +17,7 @@ from tucano.rewrite import rule
 GPU_RANK = 4
 # It holds channels in groups of this many, and fills the last group up.
 CHANNEL_GROUP = 4
+LOWEST = float(np.finfo(np.float32).min)
 
 # It holds each tensor as batch, height, width and channels. A tensor of each rank gets these axes.
 AXES = ("", "B", "BC", "BWC", "BHWC")

@@ -6,7 +6,14 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import DType, Op, Value
-from tucano.legalize.gpu.detours import copied, held_shape, is_stored, may_take, stored_array
+from tucano.legalize.gpu.detours import (
+    LOWEST,
+    copied,
+    held_shape,
+    is_stored,
+    may_take,
+    stored_array,
+)
 from tucano.legalize.operands import with_operands
 from tucano.ops import Activation, Builder
 from tucano.rewrite import rule
@@ -20,7 +27,6 @@ _ALWAYS_TAKEN = (
 )  # fmt: skip
 _LOOK_BACK = 8
 _LONGEST_LINK = 64
-_LOWEST = float(np.finfo(np.float32).min)
 
 
 def _fenced(b: Builder, op: Op, x: Value) -> Value:
@@ -157,7 +163,7 @@ def _pads_like(pad: ops.Pad | ops.PadV2, op: Op) -> bool:
         return False
     if not isinstance(op, ops.MaxPool2D):
         return not filler.any()
-    never_wins = filler.item() <= (0 if _is_rectified(pad.x.producer) else _LOWEST)
+    never_wins = filler.item() <= (0 if _is_rectified(pad.x.producer) else LOWEST)
     return never_wins and max(pad.paddings.ints or ()) < min(op.filter_height, op.filter_width)
 
 

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tucano import ops
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.legalize.axes import add_like
+from tucano.legalize.faults import has_epsilon
 from tucano.legalize.gpu.detours import (
+    GPU_RANK,
+    LOWEST,
     at_rank,
     copied,
     is_stored,
     may_take,
+    stored_array,
     with_wide_indices,
 )
+from tucano.legalize.operands import MOVERS
 from tucano.ops import Builder
 from tucano.rewrite import rule
+from tucano.rewrite.exactness import tests_finiteness
+
+_PASS_INFINITY = *MOVERS, ops.Minimum, ops.Neg, ops.Cast, ops.Sum
+_LOOK_BACK = 8
 
 
 @rule(quantized=True)
@@ -61,6 +72,55 @@ def give_softmax_a_batch_for_gpu(b: Builder, op: ops.Softmax) -> Value | None:
     return at_rank(b, op, 2) if may_take(op) and op.x.rank == 1 else None
 
 
+@rule
+def clamp_masked_logits_for_gpu(b: Builder, op: ops.Softmax) -> Value | None:
+    """A row that starts with minus infinity gives NaN. The least finite number weighs as little."""
+    if op.x.dtype is not DType.FLOAT32 or not may_take(op) or not _may_be_masked(op.x):
+        return None
+    if any(map(tests_finiteness, b.graph)):  # it may look for the NaN of a row that is all masked
+        return at_rank(b, op, GPU_RANK + 1)
+    return b.add(op.replaced(x=b.maximum(op.x, LOWEST)), op.output.type)
+
+
+def _may_be_masked(logits: Value) -> bool:
+    """Whether minus infinity may reach them: a constant, a logarithm, or a mask that is given."""
+    pending, seen = [(logits, False)], set()
+    while pending:
+        x, is_added = step = pending.pop()
+        if step in seen or not x.dtype.is_float:
+            continue
+        seen.add(step)
+        source = x.producer
+        if (array := stored_array(x)) is not None:
+            if np.isinf(array).any():
+                return True
+        elif source is None or source.graph_names:
+            if is_added:
+                return True
+        elif isinstance(source, ops.Log):
+            if not has_epsilon(source.x):
+                return True
+        elif isinstance(source, ops.Add | ops.Sub | ops.AddN):
+            has_mask = any(map(_is_product, source.operands))
+            pending += [(term, is_added or has_mask) for term in source.operands]
+        elif isinstance(source, ops.Mul | ops.Div):
+            pending += [(factor, False) for factor in source.operands]
+        elif isinstance(source, ops.FullyConnected) and source.bias is not None:
+            pending.append((source.bias, False))
+        elif isinstance(source, _PASS_INFINITY):
+            pending += [(operand, is_added) for operand in source.operands]
+    return False
+
+
+def _is_product(x: Value) -> bool:
+    """Whether it comes from a layer, as scores do."""
+    for _ in range(_LOOK_BACK):
+        if (source := x.producer) is None or isinstance(source, ops.Affine | ops.BatchMatMul):
+            return source is not None
+        x = next((y for y in source.operands if not is_stored(y)), x)
+    return False
+
+
 @rule(quantized=True)
 def keep_arg_max_from_gpu(b: Builder, op: ops.ArgMax) -> list[Value] | None:
     """The accelerator also searches the zeros that pad the channels, and misjudges ties."""
@@ -96,6 +156,7 @@ RULES = [
     add_computed_bias_apart_for_gpu,
     copy_repeated_factor_for_gpu,
     give_softmax_a_batch_for_gpu,
+    clamp_masked_logits_for_gpu,
     keep_arg_max_from_gpu,
     keep_top_k_from_gpu,
     plain_cumsum_for_gpu,

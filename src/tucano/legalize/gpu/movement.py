@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DType, Value
+from tucano.ir import DType, Quantization, Value
 from tucano.ir.dims import normalize_axis
 from tucano.legalize.axes import add_like, elements
 from tucano.legalize.gpu.detours import (
@@ -25,6 +25,8 @@ from tucano.legalize.gpu.detours import (
 from tucano.legalize.operands import with_operands
 from tucano.ops import Builder
 from tucano.rewrite import rule
+
+_LONGEST_STORED_RANGE = 1 << 13
 
 
 @rule(quantized=True)
@@ -83,13 +85,13 @@ def gather_blocks_for_gpu(b: Builder, op: ops.EmbeddingLookup) -> Value | None:
 
 @rule
 def keep_one_hot_from_gpu(b: Builder, op: ops.OneHot) -> list[Value] | None:
-    """The accelerator is right for computed indices of up to two axes, and stored values."""
+    """The accelerator is right for computed indices of one or two axes, and stored values."""
     if not may_take(op) or not op.x.dtype.is_float or op.depth.constant is None:
         return None
     shape, stored = op.indices.shape, [x.constant is not None for x in (op.indices, op.x, op.off)]
     # It compares the axis with the size of the last one, and not with its number.
     is_mistaken = op.axis not in (-1, len(shape)) and bool(shape) and shape[-1] == op.axis
-    if stored == [False, True, True] and len(shape) <= 2 and not is_mistaken:
+    if stored == [False, True, True] and len(shape) in (1, 2) and not is_mistaken:
         return None
     return with_wide_indices(b, op, "indices")
 
@@ -149,6 +151,36 @@ def gather_computed_index_for_gpu(b: Builder, op: ops.StridedSlice) -> Value | N
     return x[tuple(item for item in key if not isinstance(item, Value))]
 
 
+@rule
+def shift_stored_range_for_gpu(b: Builder, op: ops.Range) -> Value | None:
+    """Likewise with a range from a computed position, if it has a fixed length."""
+    end = op.limit.producer
+    if not isinstance(end, ops.Add) or end.activation is not ops.Activation.NONE:
+        return None
+    if op.start not in end.operands or op.delta.uniform != 1 or op.start.type.shape != ():
+        return None
+    lengths = (end.y if end.x is op.start else end.x).ints
+    if not lengths or not 0 < lengths[0] <= _LONGEST_STORED_RANGE:
+        return None
+    return op.start + b.constant(np.arange(lengths[0]), op.start.dtype)
+
+
+@rule(quantized=True)
+def give_stored_integers_a_batch_for_gpu(b: Builder, op: ops.Dequantize) -> Value | None:
+    """The accelerator fails to load the DEQUANTIZE of a constant of rank 2 or 3 without one."""
+    grid = op.x.type.quantization
+    if op.x.constant is None or grid is None or grid.block_size or not may_take(op):
+        return None
+    if op.x.rank not in (2, 3) or op.x.shape[0] == 1:
+        return None
+    if any(isinstance(user, ops.FullyConnected) for user in op.output.users):
+        return None  # XNNPACK would pack the weights anew on each call
+    if not grid.per_tensor:
+        grid = Quantization(grid.scale, grid.zero_point, axis=grid.axis + 1)
+    stored = b.constant(op.x.constant.numpy()[None], op.x.dtype, name=op.x.name, quantization=grid)
+    return with_rank(b, b.add(ops.Dequantize(stored), folding=False), op.x.rank)
+
+
 RULES = [
     pad_images_for_gpu,
     reverse_channels_for_gpu,
@@ -160,4 +192,6 @@ RULES = [
     drop_empty_parts_for_gpu,
     keep_bitcast_from_gpu,
     gather_computed_index_for_gpu,
+    shift_stored_range_for_gpu,
+    give_stored_integers_a_batch_for_gpu,
 ]

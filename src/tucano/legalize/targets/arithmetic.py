@@ -11,6 +11,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.legalize.segments import reduce_masked_rows
 from tucano.legalize.targets.fallback import fallback, quantized_fallback
 from tucano.legalize.targets.micro import MOST_REDUCED_AXES, Micro
 from tucano.legalize.targets.runtime import Runtime
@@ -190,23 +191,7 @@ def cumsum_by_doubling(b: Builder, op: ops.Cumsum, runtime: Runtime) -> Value | 
 
 @fallback
 def reduce_masked_segments(b: Builder, op: UnsortedSegment, runtime: Runtime) -> Value | None:
-    """Each segment reduces all of `x`, with a neutral element where the id is another."""
-    if op.x.type.shape is None or op.ids.type.shape is None:
-        return None
-    limits = np.finfo(np.float32) if op.x.dtype.is_float else np.iinfo(np.int32)
-    reduction, neutral = {
-        ops.UnsortedSegmentSum: (b.sum, 0),
-        ops.UnsortedSegmentProd: (b.prod, 1),
-        ops.UnsortedSegmentMax: (b.max, limits.min),
-        ops.UnsortedSegmentMin: (b.min, limits.max),
-    }[type(op)]
-    count, inner = b.reshape(op.count, []), b.dims(op.x)[op.ids.rank :]
-    length = math.prod(b.dims(op.ids))
-    mine = b.equal(b.reshape(b.range(count), [count, 1, 1]), b.reshape(op.ids, [1, length, 1]))
-    rows = b.reshape(op.x, [1, length, math.prod(inner)])
-    # One more row, for the case that there are none.
-    candidates = b.pad(b.select(mine, rows, neutral), [[0, 0], [0, 1], [0, 0]], neutral)
-    return b.reshape(reduction(candidates, [1]), [count, *inner])
+    return reduce_masked_rows(b, op)
 
 
 FALLBACKS = [
