@@ -210,3 +210,12 @@ def test_micro_has_the_same_values():
     graph_def, options, expected = trace(function, x)
     data = for_target(import_graph_def(graph_def, options), "micro")
     assert_close(run_in_micro(data, [x], 2), expected, 0)
+
+
+@pytest.mark.parametrize("bounds", [(0, 10, 1 / 16000), (3, -6, -0.1), (2, 2, 0.3)])
+def test_a_range_of_fractions_does_not_drift(bounds):
+    def function(x):
+        times = tf.range(x[0], x[1], x[2])
+        return [times, tf.cast(times * 10, tf.int32)]
+
+    check_against_tensorflow(function, np.float32(bounds), tolerance=0)

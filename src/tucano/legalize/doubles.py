@@ -13,6 +13,7 @@ from tucano.errors import UnsupportedError
 from tucano.ir import DType, Model, Op, Value
 from tucano.legalize import products
 from tucano.legalize.exact_kernels import window_means
+from tucano.legalize.faults import range_by_products
 from tucano.legalize.floats import PassedFloats
 from tucano.legalize.operands import MOVERS, bitcast, data_operands, recoded
 from tucano.legalize.scaled_integers import scale_in_integers
@@ -69,9 +70,7 @@ def _in_simpler_ops(b: Builder, op: Op) -> Value | None:
     if activation := getattr(op, "activation", None):
         return b.activate(b.add(op.replaced(activation=Activation.NONE)), activation)
     if isinstance(op, ops.Range):
-        start, limit, delta = op.operands
-        count = b.cast(b.ceil(b.abs((limit - start) / delta)), DType.INT32)
-        return start + b.cast(b.range(count), _WIDE) * delta
+        return range_by_products(b, op)
     if isinstance(op, ops.AveragePool2D):
         return window_means(b, op)
     return products.from_elementwise_ops(b, op) if isinstance(op, FILTERS) else None

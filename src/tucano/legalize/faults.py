@@ -219,6 +219,21 @@ def has_epsilon(x: Value) -> bool:
 
 
 @rule
+def multiply_steps(b: Builder, op: ops.Range) -> Value | None:
+    """The kernel adds step to step, so that a long range of fractions drifts."""
+    if not op.output.dtype.is_float or (op.delta.uniform or 0.5) % 1 == 0:
+        return None
+    return range_by_products(b, op)
+
+
+def range_by_products(b: Builder, op: ops.Range) -> Value:
+    """As TensorFlow computes a range of floats."""
+    start, limit, delta = (b.reshape(bound, []) for bound in op.operands)
+    count = b.cast(b.ceil(b.abs((limit - start) / delta)), DType.INT32)
+    return start + b.cast(b.range(count), start.dtype) * delta
+
+
+@rule
 def propagate_nan(b: Builder, op: ops.Extremum) -> Value | None:
     """The kernel gives its second operand when one of them is NaN."""
     if op.x.constant is not None or op.y.constant is None or not op.x.dtype.is_float:
@@ -235,5 +250,5 @@ ALWAYS = [
 LIKE_TENSORFLOW = [
     skip_empty_tensors, split_instead_of_unpacking, spell_out_prelu, floor_the_quotient,
     allow_empty_segments, reverse_by_slicing, merge_outputs_apart, extreme_of_nothing,
-    restate_selected_shape,
+    restate_selected_shape, multiply_steps,
 ]  # fmt: skip
