@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support.lite import lite_ops, run_tflite
-from tests.support.runtimes import for_target
+from tests.support.runtimes import for_target, run_in_micro
 from tests.support.tensorflow import check_against_tensorflow, import_graph_def, trace
 
 ROUNDINGS = tf.identity, tf.floor, tf.math.ceil, tf.round
@@ -83,6 +83,8 @@ def test_any_target_scales_an_integer_by_a_short_fraction(runtime):
     data = for_target(import_graph_def(graph_def, options), runtime)
     assert "BITCAST" not in lite_ops(data)
     np.testing.assert_array_equal(run_tflite(data, [SIGNED]), expected)
+    if runtime == "micro":
+        np.testing.assert_array_equal(run_in_micro(data, [SIGNED], len(expected)), expected)
 
 
 @pytest.mark.parametrize("runtime", [None, "2.3"])

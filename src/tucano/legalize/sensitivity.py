@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 import numpy as np
 
 from tucano import ops
@@ -30,6 +32,10 @@ _ROUNDING = (
 _KEEPING = (
     *MOVERS, *ORDERED, ops.Neg, ops.Abs, ops.Extremum, ops.Clamp, ops.Floor, ops.Ceil, ops.Round,
     ops.Cast, ops.Bitcast, ops.Sign, ops.ReadVariable, ops.If, ops.While,
+)  # fmt: skip
+_KEEPING_SIGNS = (
+    *MOVERS, ops.Mul, ops.Div, ops.Cast, ops.Extremum, ops.ReduceMax, ops.ReduceMin, ops.Floor,
+    ops.Ceil, ops.Round,
 )  # fmt: skip
 FILTERS = ops.FullyConnected, ops.Conv2D, ops.DepthwiseConv2D
 
@@ -109,11 +115,21 @@ def _may_cancel(op: ops.Binary) -> bool:
 
 
 def _is_negated(x: Value) -> bool:
-    op = x.producer
-    if isinstance(op, ops.Mul | ops.Div):
-        factors = map(_small_array, op.operands)
-        return any(factor is not None and (factor < 0).any() for factor in factors)
-    return isinstance(op, ops.Neg)
+    """Whether some of its elements were negated, and at most moved, scaled or rounded since."""
+    values = [x]
+    for value in islice(values, _MOST_FOLLOWED):
+        op = value.producer
+        if isinstance(op, ops.Neg):
+            return True
+        if isinstance(op, ops.Mul | ops.Div):
+            factors = [factor for factor in map(_small_array, op.operands) if factor is not None]
+            if any((factor < 0).any() for factor in factors):
+                return True
+            if not factors:
+                continue
+        if op is not None and isinstance(op, _KEEPING_SIGNS):
+            values += [source for source in data_operands(op).values() if source not in values]
+    return False
 
 
 def _gain(op: Op) -> float:
