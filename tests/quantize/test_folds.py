@@ -229,6 +229,25 @@ def test_raw_features_are_normalized_before_they_are_rounded(step):
     assert signal_to_noise(source, quantized(source, x, {"quantize": "float16"}), x) > 68
 
 
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda b, y, kept: b.max(b.select(kept, y, -1e9), [1]),
+        lambda b, y, kept: b.min(b.select(kept, y, 3e38), [1]),
+        lambda b, y, kept: b.max(y + b.select(kept, b.constant(0.0), -1e9), [1]),
+    ],
+)
+def test_a_mask_does_not_ruin_a_pooled_extreme(pool):
+    def model(b, x):
+        return pool(
+            b, b.reshape(dense(b, x, 4 * N), [-1, 4, N]), b.constant(np.tri(4, 1, -2, bool))
+        )
+
+    x = np.float32(normal(ROWS))
+    source = tflite_of(model, x)
+    assert signal_to_noise(source, quantized(source, x, {"quantize": "int8"}), x) > 28
+
+
 def test_pixels_are_rescaled_on_integers():
     def model(b, x):
         return b.add(ops.Conv2D(x / 127.5 - 1, weights(b, 4, 3, 3, N), bias(b, 4), Padding.SAME))

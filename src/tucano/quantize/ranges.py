@@ -20,6 +20,7 @@ from tucano.rewrite.interface import input_encodings
 _SATURATION = {ops.Logistic: (7.0, 12.0), ops.Tanh: (3.5, 6.0), ops.Softmax: (10.0, 16.0)}
 # A tensor with other users is converted for a concatenation, rather than lose more than this.
 _MOST_WIDENING = 2.0
+_TAKE_MASKS = ops.Softmax, ops.ReduceMax
 
 
 class Ranges:
@@ -148,7 +149,13 @@ class Ranges:
                 return -np.inf, np.inf
             # Unseen rows are less confident, so their peaks may be as much lower again.
             return 2 * seen.lowest_peak - seen.extremes()[1] - limit / user.beta, np.inf
-        if isinstance(user, ops.Add) and all(type(x) is ops.Softmax for x in user.output.users):
+        if isinstance(user, ops.Reshape):
+            return self._useful_range(user.output)
+        if isinstance(user, ops.ReduceMax | ops.ReduceMin) and (won := self.own_range(user.output)):
+            spare = _width(won)  # what loses by more is a mask
+            is_max = isinstance(user, ops.ReduceMax)
+            return (won[0] - spare, np.inf) if is_max else (-np.inf, won[1] + spare)
+        if isinstance(user, ops.Add) and all(type(x) in _TAKE_MASKS for x in user.output.users):
             other = self._seen_range(user.y if value is user.x else user.x)
             return self._useful_range(user.output)[0] - (other[1] if other else np.inf), np.inf
         return -limit, limit
