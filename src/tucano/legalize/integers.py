@@ -139,13 +139,18 @@ def _shifted(b: Builder, x: Value, shift: Value) -> Value:
     return b.select(shift < 63, result, -b.cast(x < 0, x.dtype))
 
 
+def power_by_squaring(x: Value, exponent: int) -> Value:
+    """For a positive exponent."""
+    result = x
+    for bit in f"{exponent:b}"[1:]:
+        result = result * result * x if bit == "1" else result * result
+    return result
+
+
 def _power(b: Builder, x: Value, y: Value) -> Value:
     """By squaring and multiplying, from the exponent's highest bit down."""
     if (exponent := y.uniform) is not None and exponent > 0 and not y.shape:
-        result = x
-        for bit in f"{exponent:b}"[1:]:
-            result = result * result * x if bit == "1" else result * result
-        return result
+        return power_by_squaring(x, int(exponent))
     # Ones, from the kernel that fails on a negative exponent as TensorFlow does.
     negative = -b.cast(y < 0, DType.INT32)
     ones = b.cast(b.pow(b.cast(x, DType.INT32), negative), x.dtype)

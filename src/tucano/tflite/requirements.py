@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
 from tucano import ops
-from tucano.ir import DType, Model, Op, Quantization
+from tucano.ir import DType, Model, Op, Quantization, Value
 from tucano.ops.binary import Binary
 from tucano.ops.versions import is_hybrid, rank_of
 from tucano.tflite.releases import (
@@ -62,8 +62,12 @@ def has_short_bounds(op: ops.StridedSlice) -> bool:
 
 def clamps_int32(op: Op) -> bool:
     """Whether it is int32 arithmetic that old kernels clamp, and so round, as a float32."""
-    if not isinstance(op, ops.Arithmetic) or op.x.dtype is not DType.INT32:
+    if not isinstance(op, ops.Arithmetic | ops.Pow) or op.x.dtype is not DType.INT32:
         return False
+    if isinstance(op, ops.Pow):  # a single exponent that is broadcast goes to the kernel of MUL
+        sizes = op.y.type.shape
+        single = sizes is not None and all(n == 1 for n in sizes if isinstance(n, int))
+        return single and op.x.type.static_shape != (1,) * op.y.rank
     # A file does not say which open sizes are equal, so any of them may broadcast.
     shape = op.x.type.static_shape
     return not (isinstance(op, ops.Add) and shape is not None and shape == op.y.type.static_shape)
@@ -78,10 +82,18 @@ def _broadcasts_anew(op: Op) -> bool:
 _INT8, _INT16 = DType.INT8, DType.INT16
 _V2_7: Release = (2, 7, 0)
 _LSTM_GATE = Quantization(2.0**-12)
+# A release that lacks a tensor type loads no file that has it, whichever op holds it.
+_LATER_TYPES: dict[DType, Release] = {
+    DType.UINT32: _V2_7,
+    DType.UINT64: _V2_7,
+    DType.COMPLEX128: _V2_7,
+    DType.UINT16: (2, 10, 0),
+    DType.BFLOAT16: RECENT,
+}
 _FEATURES = [
     _Feature("broadcast at a high rank", (Binary,), RECENT, _broadcasts_anew),
     _Feature("broadcast at a high rank", (ops.SelectV2,), RECENT, _broadcasts_above(4)),
-    _Feature("on int32 without rounding", (ops.Arithmetic,), EXACT_INT32, clamps_int32),
+    _Feature("on int32 without rounding", (ops.Arithmetic, ops.Pow), EXACT_INT32, clamps_int32),
     _Feature(
         "with a scalar condition",
         (ops.Select,),
@@ -206,10 +218,26 @@ def requirements(op: Op) -> Iterator[Requirement]:
     for feature in _features_of(cls):
         if feature.in_use(op):
             yield Requirement(feature.release, f"{name} {feature.name}")
+    yield from _of_types(f"{name} on", (*op.operands, *op.outputs))
+
+
+def _of_types(holder: str, values: Iterable[Value]) -> Iterator[Requirement]:
+    for value in values:
+        if value.dtype in _LATER_TYPES:
+            yield Requirement(_LATER_TYPES[value.dtype], f"{holder} {value.dtype}")
+
+
+def edge_requirements(model: Model) -> Iterator[tuple[Requirement, Value]]:
+    """Of the inputs that no op reads, and the outputs that are constants."""
+    for graph in model.graphs():
+        unread = (value for value in graph.inputs if set(value.users) <= {graph.end})
+        for value in (*unread, *(y for y in graph.outputs if y.constant is not None)):
+            yield from ((need, value) for need in _of_types("a tensor of", [value]))
 
 
 def required_runtime(model: Model) -> tuple[str, str]:
     """The oldest release that is known to run the model, and the op that demands it."""
-    needs = (need for op in model.ops() for need in requirements(op))
+    needs = [need for op in model.ops() for need in requirements(op)]
+    needs += (need for need, _ in edge_requirements(model))
     release, feature = max(needs, default=(FIRST_RELEASE, ""))
     return format_release(release), feature

@@ -108,6 +108,8 @@ def check(model: Model, target: Target) -> None:
     for op in model.ops():
         if cause := runtime.problem(op):
             nodes[cause].append(op.label)
+    for cause, name in runtime.edge_problems(model):
+        nodes[cause].append(name)
     remedy = "Choose a newer --target-runtime, or cut those nodes off with --input and --output."
     if isinstance(runtime, Micro):
         remedy = "Fix the shapes with --input, or cut those nodes off with --input and --output."

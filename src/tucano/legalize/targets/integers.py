@@ -1,13 +1,14 @@
 """Fallbacks for int32 arithmetic that a runtime gets wrong.
 
-Micro's ADD ignores its activation. Old releases clamp the results of ADD, SUB, MUL and DIV in
-float32, which rounds those above 2**24; their ADD_N, REDUCE_PROD and FLOOR_DIV are exact.
+Micro's ADD ignores its activation. Old releases clamp the results of ADD, SUB, MUL, DIV and
+POW in float32, which rounds those above 2**24; their ADD_N, REDUCE_PROD and FLOOR_DIV are exact.
 """
 
 from __future__ import annotations
 
 from tucano import ops
 from tucano.ir import DType, Value
+from tucano.legalize.integers import power_by_squaring
 from tucano.legalize.targets.fallback import fallback
 from tucano.legalize.targets.runtime import Runtime
 from tucano.ops import Activation, Builder
@@ -46,4 +47,15 @@ def keep_integers_from_float32(b: Builder, op: ops.Arithmetic, runtime: Runtime)
     return floor + b.cast((floor < 0) & b.not_equal(x % y, 0), DType.INT32)
 
 
-FALLBACKS = [unfuse_integer_activation, keep_integers_from_float32]
+@fallback
+def keep_power_from_float32(b: Builder, op: ops.Pow, runtime: Runtime) -> Value | None:
+    if not runtime.rounds_integers(op):
+        return None
+    x, y = op.x, op.y
+    if (exponent := y.uniform) is not None and exponent > 0 and len(x.type.shape or ()) >= y.rank:
+        return power_by_squaring(x, int(exponent))
+    twice = b.pow(b.expand_dims(x, -1), b.stack([y, y], -1))  # the kernel is exact for several
+    return b.max(twice, [-1])
+
+
+FALLBACKS = [unfuse_integer_activation, keep_integers_from_float32, keep_power_from_float32]

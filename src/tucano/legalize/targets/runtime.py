@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.errors import UsageError
-from tucano.ir import DType, Note, Op
+from tucano.ir import DType, Model, Note, Op
 from tucano.ops.versions import is_hybrid
 from tucano.tflite.releases import (
     FIRST_RELEASE,
@@ -17,7 +17,9 @@ from tucano.tflite.requirements import (
     EXACT_INT32,
     PER_CHANNEL_DENSE,
     RECENT,
+    Requirement,
     clamps_int32,
+    edge_requirements,
     requirements,
 )
 
@@ -57,6 +59,10 @@ class Runtime:
         """What is missing, as a phrase that starts with the op's name."""
         return None
 
+    def edge_problems(self, model: Model) -> list[tuple[str, str]]:
+        """What is missing for inputs and outputs that no op holds, each with the tensor's name."""
+        return []
+
     def has_version(self, builtin: str, version: int) -> bool:
         return True
 
@@ -93,7 +99,7 @@ class _ReleaseRuntime(Runtime):
     def problem(self, op: Op) -> str | None:
         need = max(requirements(op), default=None)
         if need is not None and need.release > self._release:
-            return f"{need.feature} needs {format_release(need.release).removesuffix('.0')}"
+            return _unmet(need)
         # Faults that came and went, with all the releases that may have them.
         if isinstance(op, ops.BatchMatMul) and op.adj_x and (2, 11, 0) <= self._release < RECENT:
             return "BATCH_MATMUL with adj_x gives wrong numbers"
@@ -107,6 +113,10 @@ class _ReleaseRuntime(Runtime):
                 else "hybrid CONV_2D fails in some patch releases"
             )
         return None
+
+    def edge_problems(self, model: Model) -> list[tuple[str, str]]:
+        needs = edge_requirements(model)
+        return [(_unmet(need), x.name) for need, x in needs if need.release > self._release]
 
     def has_hybrid(self, cls: type[Op], per_channel: bool = False) -> bool:
         # With one scale, the only form before 2.4, it fails to run in late patch releases (2.3.4).
@@ -122,6 +132,10 @@ class _ReleaseRuntime(Runtime):
     def has_per_channel(self, cls: type[Op], hybrid: bool) -> bool:
         too_old = cls is ops.FullyConnected and self._release < PER_CHANNEL_DENSE
         return not too_old and super().has_per_channel(cls, hybrid)
+
+
+def _unmet(need: Requirement) -> str:
+    return f"{need.feature} needs {format_release(need.release).removesuffix('.0')}"
 
 
 def release_runtime(text: str) -> Runtime:
