@@ -54,6 +54,7 @@ def compiled(code="ethos-u", variable=False):
 def test_a_compiled_model_is_inspected_and_copied_whole(data, runtime, tmp_path):
     info = tucano.inspect(data, html=tmp_path / "page.html")
     assert sum(info.operators.values()) == 1
+    assert info.runtime is None and list(info.needs) == ["a custom kernel"]
     assert info.signatures[0].outputs[0].shape == [2, 3]
     tucano.convert(data, tmp_path / "model.cc", target_runtime=runtime)
     assert array_bytes(tmp_path / "model.cc") == data

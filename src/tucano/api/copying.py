@@ -39,6 +39,7 @@ def model_to_copy(source: Source, format: str, target: Target, changed: bool) ->
         model.notes.append(Note("warning", "the offline memory plan is dropped; plan it again"))
     if format in ("tflite", "c_array") and model.is_compressed:
         model.notes.append(Note("warning", "the weights are decompressed; compress them again"))
+        model.is_compressed = False
     return None
 
 

@@ -85,7 +85,8 @@ def summarize(model: Model, format: str, path: Path, operators: Mapping[str, int
     if format in ("tflite", "c_array"):
         from tucano.tflite import required_runtime
 
-        runtime, needed_by = required_runtime(model)
+        if not (model.bound_by or model.is_compressed):  # else no stock release runs it
+            runtime, needed_by = required_runtime(model)
         needs = _needs(model)
     return ModelInfo(
         format=format,
