@@ -254,8 +254,8 @@ class Tracer:
         if node.op in _RECURRENT_STUBS and _STUB in node.attributes:
             cause = "this stub has lost its region, and with it the cell's activation and clips"
             remedy = (
-                "Convert the hinted graph, or make its stubs with "
-                "tucano.convert_op_hints_to_stubs and leave their wiring alone."
+                "Convert the hinted graph from before it had stubs, or make them anew from it "
+                "with this tucano's convert_op_hints_to_stubs and leave their wiring alone."
             )
             raise UnsupportedError(cause, remedy)
         return self.leftovers.unknown(b, node, operands, within)
