@@ -252,6 +252,45 @@ def test_mixed_precision_is_held_to_its_own_rounding(tmp_path, monkeypatch, poli
     assert verification.reference == "Keras" and verification.differences[0].error > 1e-4
 
 
+def test_a_half_output_may_be_float32_where_the_target_cannot_cast(tmp_path, monkeypatch):
+    import keras
+
+    from tests.support.keras import saved, seed_weights
+
+    monkeypatch.setattr("tucano.api.runners.find_spec", lambda _: True)
+    model = keras.Sequential([keras.Input([6]), keras.layers.Dense(4, dtype="mixed_float16")])
+    seed_weights(model)
+    done = tucano.convert(path := saved(model, tmp_path), target_runtime="micro", verify=True)
+    assert done.verification.reference == "Keras"
+    assert done.result.signatures[0].outputs[0].dtype == "float32"
+    model.set_weights([weight * 1.1 for weight in model.get_weights()])
+    assert saved(model, tmp_path) == path and not tucano.verify(path, done.data).passed
+
+
+def test_keras_is_called_as_predict_calls_it(tmp_path, monkeypatch):
+    import keras
+
+    from tests.support.keras import saved
+
+    monkeypatch.setattr("tucano.api.runners.find_spec", lambda _: True)
+    model = keras.Sequential([keras.Input([6, 6, 3], dtype="uint8"), keras.layers.Resizing(4, 5)])
+    assert tucano.convert(saved(model, tmp_path), verify=True).verification.reference == "Keras"
+
+
+@pytest.mark.parametrize("form", [{}, {"narrow_range": True}, {"num_bits": 12}])
+def test_fake_quant_excuses_no_more_than_its_rounding(form):
+    def model(gain):
+        def function(b, x):
+            x = b.add(ops.FakeQuant(x, -1.5, 1.5, **form))
+            return b.add(ops.FakeQuant(dense(b, x, 8), -8.0, 8.0, 12)) * gain
+
+        return graph_def_of(function, ROW)
+
+    assert tucano.convert(model(1), verify=True).verification.passed
+    assert tucano.convert(model(1), fake_quant=False, verify=True).verification.passed
+    assert not tucano.verify(model(1), tucano.convert(model(1.05)).data).passed
+
+
 def two_signatures(factor, keys=("first", "second"), shape=(2,)):
     inputs = np.ones(2, np.float32), np.ones(shape, np.float32)
     functions = (lambda b, x: x + 1), (lambda b, x: x * factor)

@@ -70,6 +70,8 @@ class Standard(NamedTuple):
     flips: float = 0
     # An error that rounding is known to explain.
     noise: float = 0
+    # The most that a root-mean-square error may be, whatever the signal.
+    ceiling: float = math.inf
 
 
 def is_discrete(array: Array) -> bool:
@@ -186,19 +188,22 @@ def _real_difference(
     elif precision.decibels is not None and finite.any():
         calls = len(wanted) if standard.varied and _is_regular(wanted) else 1
         signal = np.ma.masked_array(want, ~finite | masked).reshape(calls, -1)
-        return _noise_difference(name, signal, errors.reshape(calls, -1), precision.decibels)
+        return _noise_difference(name, signal, errors.reshape(calls, -1), standard)
     else:
         of_spread = precision.of_spread * spread(wanted, varied=standard.varied)
         allowed = min(precision.of_size * size, max(of_spread, 2 * precision.epsilon * size))
     return Difference(name=name, error=error, allowed=max(allowed, standard.noise))
 
 
-def _noise_difference(name: str, signal: Array, errors: Array, least: float) -> Difference:
+def _noise_difference(name: str, signal: Array, errors: Array, standard: Standard) -> Difference:
     """A row is a call. The signal is what departs from the mean, which is easy to get right."""
     power = _rms(signal - signal.mean())
     if power <= 1e-6 * _rms(signal):  # one number
         power = _rms(signal)
+    least = standard.precision.decibels or 0
     error, allowed = _rms(errors), power * 10 ** (-least / 20)
+    if standard.ceiling < allowed:
+        least, allowed = _decibels(power, standard.ceiling), standard.ceiling
     if error <= allowed and len(signal) > 1:
         moved, strayed = (_rms(rows - rows.mean(axis=0)) for rows in (signal, errors))
         if moved and _decibels(moved, strayed) < _LEAST_TRACKING:

@@ -43,12 +43,16 @@ class KerasSession:
     """Only for files whose layers tucano has read, so that none of them holds code."""
 
     def __init__(self, path: str, keras_2: bool) -> None:
+        import tensorflow as tf
+
         if keras_2:
             import tf_keras as keras
         else:
             import keras
-        self._keras = keras
         self._model = keras.models.load_model(path, compile=False, safe_mode=True)
+        # As a graph, like `predict`: some layers, such as Resizing, give other types when eager.
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+        self._call = tf.function(self._model, autograph=False)
 
     def run(self, inputs: list[Array]) -> list[Array]:
         import tensorflow as tf
@@ -59,7 +63,7 @@ class KerasSession:
         packed = (
             tf.nest.pack_sequence_as(structure, tensors) if structure is not None else tensors[0]
         )
-        return [_plain(y) for y in tf.nest.flatten(self._model(packed, training=False))]
+        return [_plain(y) for y in tf.nest.flatten(self._call(packed, training=False))]
 
 
 def _plain(result: Any) -> Array:

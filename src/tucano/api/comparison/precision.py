@@ -21,6 +21,8 @@ class Precision(NamedTuple):
     decibels: float | None = None
     # A user's share of the largest magnitude, which replaces all the other bounds.
     tolerance: float | None = None
+    # Whether only the reference's FakeQuant ops round, so that their effect bounds the error too.
+    is_simulated: bool = False
 
     @property
     def is_coarse(self) -> bool:
@@ -43,6 +45,8 @@ def precision_of(reference: Source, candidate: Source, *, same_kernels: bool) ->
     if any(map(is_quantized, models)):
         ours, theirs = map(_rounding, models)
         scales = _scales(candidate.model)
+        if ours == {"fake"} >= theirs and not scales and not _has_halves(reference, candidate):
+            return (SAME_ROUNDING if theirs else QUANTIZED)._replace(is_simulated=True)
         # The candidate is then the reference's own quantization, at most rewritten.
         if ours != theirs or not scales <= _scales(reference.model) or not (ours or scales):
             return QUANTIZED
@@ -78,6 +82,10 @@ def _scales(model: Model) -> set[bytes]:
         value.type.quantization for op in model.ops() for value in (*op.operands, *op.outputs)
     }
     return {quantization.scale.tobytes() for quantization in found if quantization}
+
+
+def _has_halves(*sources: Source) -> bool:
+    return any(_dtypes(source) & {DType.FLOAT16, DType.BFLOAT16} for source in sources)
 
 
 def _dtypes(source: Source) -> set[DType]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -35,6 +36,42 @@ def rounding_noise(graph: Graph, calls: Sequence[Sequence[Array]], epsilon: floa
                     with np.errstate(invalid="ignore"):
                         noise[i] = max(noise[i], magnitude(flat([want]) - flat([got])))
     return noise
+
+
+def fake_quant_noise(
+    graph: Graph, calls: Sequence[Sequence[Array]], *, clamps: bool
+) -> list[float]:
+    """For each output, the root mean square of what FakeQuant ops change in it.
+
+    If their `clamps` stay, that is the effect of their rounding alone.
+    """
+    both = [[e.run(graph, inputs) for inputs in calls] for e in (Evaluator(), _Unrounded(clamps))]
+    noise = []
+    for i, value in enumerate(graph.outputs):
+        rounded, smooth = (flat([results[i] for results in each]) for each in both)
+        if value.dtype.kind not in "fc" or rounded.shape != smooth.shape:
+            noise.append(math.inf)
+            continue
+        with np.errstate(invalid="ignore"):
+            errors = np.abs(rounded - smooth)
+        errors = errors[np.isfinite(errors)]
+        noise.append(math.sqrt(np.sum(errors**2) / max(errors.size, 1)))
+    return noise
+
+
+class _Unrounded(Evaluator):
+    def __init__(self, clamps: bool) -> None:
+        super().__init__()
+        self._clamps = clamps
+
+    def _compute(self, op: Op, inputs: list[Any]) -> list[Any]:
+        if not isinstance(op, ops.FakeQuant):
+            return super()._compute(op, inputs)
+        (x,) = inputs
+        if not self._clamps:
+            return [x]
+        low, high = (op.evaluate(np.full_like(x, end)) for end in (-math.inf, math.inf))
+        return [np.asarray(np.clip(x, low, high), x.dtype)]
 
 
 def _jumps(op: Op) -> bool:

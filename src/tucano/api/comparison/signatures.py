@@ -17,7 +17,7 @@ from tucano.api.comparison.dependence import Dependence, output_dependence
 from tucano.api.comparison.evidence import NOT_NUMBERS, Evidence, Strength, evidence
 from tucano.api.comparison.parting import first_difference
 from tucano.api.comparison.precision import FLOAT32, SAME_QUANTIZATION, Precision
-from tucano.api.comparison.rounding import rounding_noise
+from tucano.api.comparison.rounding import fake_quant_noise, rounding_noise
 from tucano.api.differences import (
     Difference,
     Standard,
@@ -39,6 +39,8 @@ _CALLS, _MOST_CALLS = 3, 16
 _ENOUGH_VALUES = 256
 # The share of discrete values that may differ: in coarse numbers, and after a sum in float32.
 _COARSE_FLIPS, _FLOAT_FLIPS = 1 / 3, 1e-3
+# A tie that falls the other way moves a value twice as far as rounding did.
+_FAKE_QUANT_MARGIN = 3
 
 _NO_EVIDENCE = Evidence(Strength.NONE)
 _GIVE_DATA = (
@@ -89,6 +91,17 @@ class _Round:
             return rounding_noise(graph, inputs, self._precision.epsilon)
         except TucanoError:  # the evaluator lacks an op
             return [0] * len(graph.outputs)
+
+    @cached_property
+    def fake_quant_noise(self) -> list[float]:
+        graph = self._caller.ours.signature.graph
+        inputs = [call.inputs for call in self.reference_calls]
+        theirs = self._caller.theirs.signature.graph.walk()
+        kept = any(isinstance(op, ops.FakeQuant) for each in theirs for op in each)
+        try:
+            return fake_quant_noise(graph, inputs, clamps=kept)
+        except TucanoError:
+            return [math.inf] * len(graph.outputs)
 
 
 class SignatureComparison:
@@ -259,6 +272,11 @@ class SignatureComparison:
             result = difference(output.name, *pair, standard)
             if not result.passed and (noise := self._noise(output, round, result, pair[0], varied)):
                 result = difference(output.name, *pair, standard._replace(noise=noise))
+            if precision.is_simulated and result.passed and not is_discrete(pair[0][0]):
+                least = FLOAT32.of_size * magnitude(flat(pair[0]))
+                if result.error > least:
+                    most = max(least, _FAKE_QUANT_MARGIN * round.fake_quant_noise[output.position])
+                    result = difference(output.name, *pair, standard._replace(ceiling=most))
             found[match.place] = result
         worst = max(found.values(), key=_badness)
         if self._traceable is None and not found[round.matches[0].place].passed:
