@@ -318,6 +318,35 @@ def test_every_signature_is_covered():
     assert "'second'" in tucano.verify(part, whole).skipped[0]
 
 
+def sharing_a_variable(keys, factor):
+    x = np.float32([1, 2])
+
+    def signature(key):
+        def function(b, y):
+            def initialize():
+                return b.add_all(ops.AssignVariable(b.add(ops.VarHandle("v")), b.constant(x)))
+
+            b.add_all(ops.CallOnce(b.trace(initialize, []).graph))
+            handle = b.add(ops.VarHandle("v"))
+            if key == "get":
+                return y + b.add(ops.ReadVariable(handle, y.type))
+            b.add_all(ops.AssignVariable(handle, y * factor if key == "put" else b.constant(x)))
+            return -y
+
+        return build_model(function, x).signatures[0]._replace(key=key)
+
+    model = build_model(lambda b, y: y, x)
+    model.signatures = list(map(signature, keys))
+    return to_tflite(model)
+
+
+@pytest.mark.parametrize("keys", [("get", "put"), ("put", "reset", "get")])
+def test_what_one_signature_writes_is_read_by_another(keys):
+    right, wrong = (sharing_a_variable(keys, factor) for factor in (2, 3))
+    assert tucano.convert(right, verify=True).verification.passed
+    assert [d.name for d in tucano.verify(right, wrong).differences if not d.passed] == ["get/out0"]
+
+
 @pytest.mark.parametrize(
     ("kind", "engine", "place"),
     [

@@ -87,6 +87,8 @@ class LiteRunner(_RemoteRunner):
     def trace(
         self, signature: Signature, inputs: Sequence[Array], wanted: set[Value]
     ) -> dict[Value, Array]:
+        if signature.graph is not self.source.model.main:  # the interpreter shows only that one
+            return Runner(self.source).trace(signature, inputs, wanted)
         with closing(LiteRunner(self.source, xnnpack=False, keep_tensors=True)) as plain:
             plain.run(signature, inputs)
             found = plain._remote.call("tensors", {value.name for value in wanted})

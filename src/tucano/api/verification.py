@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from tucano import ops
 from tucano.api.comparison.calls import Caller
 from tucano.api.comparison.precision import precision_of
 from tucano.api.comparison.runtimes import open_runtimes
@@ -138,26 +141,25 @@ def _compare(
         precision = precision._replace(tolerance=tolerance)
         callers = {i: Caller(runtimes, signatures[i], other) for i, other in partners.items()}
         fitting = {} if data is None else _data_by_signature(data, callers)
+        comparisons = {i: SignatureComparison(caller, precision) for i, caller in callers.items()}
+        for i, comparison in comparisons.items():
+            given = (
+                [fitting[i]] if i in fitting else [s.inputs for s in samples if s.signature == i]
+            )
+            with _naming(signatures, i):
+                comparison.run(given, only_given=i in fitting and tolerance is not None)
+        for i in _shared_state_order(comparisons):
+            with _naming(signatures, i):
+                comparisons[i].run_again()
         for i, signature in enumerate(signatures):
-            if i not in callers:
+            if i not in comparisons:
                 text = "the other model lacks this signature; choose the rest with --signature"
                 name = signature.key or "the main graph"
                 differences.append(Difference(name=name, error=math.inf, allowed=0, mismatch=text))
                 continue
-            given = (
-                [fitting[i]] if i in fitting else [s.inputs for s in samples if s.signature == i]
-            )
-            comparison = SignatureComparison(callers[i], precision)
-            try:
-                found = comparison.run(given, only_given=i in fitting and tolerance is not None)
-            except TucanoError as error:
-                if len(signatures) > 1:
-                    error.cause = f"signature {signature.key!r}: {error.cause}"
-                    error.remedy += f" Name its arrays as in '{signature.key}/in0'."
-                raise
             prefix = f"{signature.key}/" if len(signatures) > 1 else ""
-            differences += [replace(d, name=prefix + d.name) for d in found]
-            parting = parting or comparison.first_difference()
+            differences += [replace(d, name=prefix + d.name) for d in comparisons[i].differences()]
+            parting = parting or comparisons[i].first_difference()
         reference, candidate = runtimes.engines
 
     compared = {other.key for other in partners.values()}
@@ -171,6 +173,25 @@ def _compare(
         first_difference=parting,
         skipped=[*runtimes.notes, *(f"signature {key!r}: the reference lacks it" for key in extra)],
     )
+
+
+@contextmanager
+def _naming(signatures: Sequence[Signature], index: int) -> Iterator[None]:
+    try:
+        yield
+    except TucanoError as error:
+        if len(signatures) > 1:
+            key = signatures[index].key
+            error.cause = f"signature {key!r}: {error.cause}"
+            error.remedy += f" Name its arrays as in '{key}/in0'."
+        raise
+
+
+def _shared_state_order(comparisons: Mapping[int, SignatureComparison]) -> list[int]:
+    """What a signature writes to a variable may show only in another, if that is called next."""
+    writers = [i for i, each in comparisons.items() if each.uses(ops.AssignVariable)]
+    readers = [i for i, each in comparisons.items() if each.uses(ops.ReadVariable)]
+    return [i for pair in product(writers, readers) if pair[0] != pair[1] for i in pair]
 
 
 def _partners(ours: Sequence[Signature], theirs: Sequence[Signature]) -> dict[int, Signature]:

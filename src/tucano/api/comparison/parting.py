@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tucano.api.comparison.precision import Precision
 from tucano.api.differences import Standard, difference
 from tucano.api.runners import Runner
-from tucano.ir import Array, Signature, Value
+from tucano.ir import Array, DType, Signature, Value
 from tucano.runtime.arrays import real_values
 
 
@@ -25,6 +25,9 @@ def first_difference(
     for table, signature in zip(tables, signatures, strict=True):
         table |= zip(signature.output_keys, signature.graph.outputs, strict=True)
     pairs = {tables[1][name]: value for name, value in tables[0].items() if name in tables[1]}
+    pairs = {
+        ours: theirs for ours, theirs in pairs.items() if _is_array(ours) and _is_array(theirs)
+    }
     wanted = runners[0].trace(signatures[0], inputs[0], set(pairs.values()))
     found = runners[1].trace(signatures[1], inputs[1], set(pairs))
 
@@ -49,3 +52,8 @@ def first_difference(
     if first is None or first.producer is None:
         return None
     return f"{first.producer.name} at {differences[first]}"
+
+
+def _is_array(value: Value) -> bool:
+    """The interpreter crashes when it is asked for a handle."""
+    return value.dtype not in (DType.RESOURCE, DType.VARIANT)

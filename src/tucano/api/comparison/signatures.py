@@ -30,7 +30,7 @@ from tucano.api.differences import (
 )
 from tucano.api.runners import Runner
 from tucano.errors import TucanoError, UsageError, VerificationError
-from tucano.ir import Array, DType, Value
+from tucano.ir import Array, DType, Graph, Op, Value
 
 Inputs = Sequence[Array]
 
@@ -96,8 +96,7 @@ class _Round:
     def fake_quant_noise(self) -> list[float]:
         graph = self._caller.ours.signature.graph
         inputs = [call.inputs for call in self.reference_calls]
-        theirs = self._caller.theirs.signature.graph.walk()
-        kept = any(isinstance(op, ops.FakeQuant) for each in theirs for op in each)
+        kept = _has_op(self._caller.theirs.signature.graph, ops.FakeQuant)
         try:
             return fake_quant_noise(graph, inputs, clamps=kept)
         except TucanoError:
@@ -113,15 +112,19 @@ class SignatureComparison:
         self._outputs = [_Output(name, i, dependence[i], _step(value)) for (name, i), value in both]
         # The first round to fail on the runtime that shows its inner tensors.
         self._traceable: _Round | None = None
+        self._given: Sequence[Inputs] = ()
+        self._only_given = False
 
-    def run(self, given: Sequence[Inputs], *, only_given: bool) -> list[Difference]:
-        """Each output's worst difference: on the `given` inputs, or else on seeded ones.
+    def run(self, given: Sequence[Inputs], *, only_given: bool) -> None:
+        """Compare the outputs on the `given` inputs, or else on seeded ones.
 
         With `only_given`, the user vouches for the inputs, so no others are tried.
         """
         failure = None
+        self._given = [given[0]] * 2 if len(given) == 1 else given
+        self._only_given = only_given
         if given:
-            self._try(given if len(given) > 1 else [given[0]] * 2, self._outputs)
+            self._try(self._given, self._outputs)
         else:
             failure = self._try_usual()
         like = given[0] if given else None
@@ -132,7 +135,21 @@ class SignatureComparison:
         if failure and any(output.difference is None for output in self._outputs):
             raise failure
         self._caller.recover()
-        return [self._verdict(output, only_given) for output in self._outputs]
+
+    def run_again(self) -> None:
+        """A few more calls, on the variables as other signatures have left them."""
+        with suppress(UnsuitableInputsError):
+            self._try(self._given or self._draw(seeding.USUAL), self._outputs)
+        self._caller.recover()
+
+    def uses(self, cls: type[Op]) -> bool:
+        """Whether either model has such an op in this signature, apart from its initializer."""
+        sides = self._caller.ours, self._caller.theirs
+        return any(_has_op(side.signature.graph, cls) for side in sides)
+
+    def differences(self) -> list[Difference]:
+        """Each output's worst."""
+        return [self._verdict(output, self._only_given) for output in self._outputs]
 
     def first_difference(self) -> str | None:
         """Where the models part, if they do and that can be told."""
@@ -332,6 +349,14 @@ class SignatureComparison:
         )
         text = "it differs, but depends on random numbers, which each runtime draws for itself"
         return Unproven(name=output.name, error=math.inf, allowed=0, mismatch=text, remedy=remedy)
+
+
+def _has_op(graph: Graph, cls: type[Op]) -> bool:
+    return any(
+        isinstance(op, cls) or any(_has_op(inner, cls) for inner in op.subgraphs)
+        for op in graph
+        if not isinstance(op, ops.CallOnce)
+    )
 
 
 def _usual_size(value: Value) -> int:
