@@ -262,6 +262,13 @@ case(title, one_hot, integers(2, 3, 6) % 5)
 case(title, one_hot, np.array(3, np.int32))
 holds(title, one_hot, integers(3, 6) % 5)
 
+title = "slice used parts for gpu"
+case(title, lambda b, x: b.split(x, 3, 1)[1], quantized(2, 6, 8))
+case(title, lambda b, x: b.split(x, [1, 4, 3], -1)[1], quantized(2, 6, 8))
+case(title, lambda b, x: b.unstack(x, 1)[::2], quantized(2, 3, 4, 8))
+holds(title, lambda b, x: b.split(x, 2, 1), quantized(2, 6, 8))
+holds(title, lambda b, x: b.split(x, 2, 1)[1], (2, 6, 8))
+
 title = "shift stored range for gpu"
 case(title, lambda b, at: b.gather(stored(b, 9, 4), b.range(at + 3, at)), np.array(2, np.int32))
 holds(title, lambda b, x: x + b.cast(b.range(5, 2), DType.FLOAT32), (2, 3))

@@ -118,6 +118,26 @@ def drop_empty_parts_for_gpu(b: Builder, op: ops.Concatenation) -> Value | None:
     return b.add(op.replaced(xs=parts), op.output.type)
 
 
+@rule(quantized=True)
+def slice_used_parts_for_gpu(
+    b: Builder, op: ops.Split | ops.SplitV | ops.Unpack
+) -> list[Value] | None:
+    """The accelerator crashes on a quantized part that nothing reads."""
+    if not op.x.type.quantization or all(y.uses for y in op.outputs) or not may_take(op):
+        return None
+    is_unpack = isinstance(op, ops.Unpack)
+    if not (axes := [op.axis] if isinstance(op, ops.Unpack) else op.axis.ints):
+        return None
+    axis, parts, start = normalize_axis(axes[0], op.x.rank), [], 0
+    for y in op.outputs:
+        if not isinstance(size := 1 if is_unpack else y.shape[axis], int):
+            return None
+        part = op.x[(*[slice(None)] * axis, slice(start, start + size))]
+        parts.append(b.squeeze(part, axis) if is_unpack else part)
+        start += size
+    return parts
+
+
 @rule
 def keep_bitcast_from_gpu(b: Builder, op: ops.Bitcast) -> Value | None:
     """The accelerator misplaces the bytes of a scalar, and has bools of its own."""
@@ -190,6 +210,7 @@ RULES = [
     keep_one_hot_from_gpu,
     copy_operands_for_gpu,
     drop_empty_parts_for_gpu,
+    slice_used_parts_for_gpu,
     keep_bitcast_from_gpu,
     gather_computed_index_for_gpu,
     shift_stored_range_for_gpu,
