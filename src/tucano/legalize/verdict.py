@@ -58,6 +58,8 @@ def _encode(op: ops.TfOp, target: Target, notes: list[Note]) -> Unsupported | No
 
     if op.encoding:
         return None
+    if op.reason and "_tflite_input_indices" in op.attrs:
+        return Unsupported(op.op, 1, op.label, op.reason)  # a recurrent stub is nobody's custom op
     known = find_op_def(op.op) is not None
     encoding = "flex" if known else "custom"
     if target.flex if known else target.allow_custom_ops:

@@ -124,6 +124,15 @@ def test_a_recurrent_stub_is_exact_or_refused(name):
         convert(stubbed(built, upstream.convert_op_hints_to_stubs))
 
 
+def test_a_stub_without_its_region_is_inspected_but_never_converted():
+    built = build(lambda x: unrolled(x, Rnn(), axis=0))
+    data = stubbed(built, upstream.convert_op_hints_to_stubs).graph_def.SerializeToString()
+    (problem,) = tucano.inspect(data).unsupported
+    assert "lost its region" in problem
+    with pytest.raises(tucano.UnsupportedError, match="lost its region"):
+        tucano.convert(data, allow_custom_ops=True)
+
+
 def test_weights_may_change_after_stubbing_but_not_the_wiring():
     built = stubbed(build(lambda x: unrolled(x, Rnn(), axis=0)))
     other = build(lambda x: unrolled(x, Rnn(seed=2), axis=0))

@@ -257,7 +257,8 @@ class Tracer:
                 "Convert the hinted graph from before it had stubs, or make them anew from it "
                 "with this tucano's convert_op_hints_to_stubs and leave their wiring alone."
             )
-            raise UnsupportedError(cause, remedy)
+            refusal = UnsupportedError(cause, remedy)
+            return self.leftovers.refused(b, node, operands, within, refusal)
         return self.leftovers.unknown(b, node, operands, within)
 
     def is_better_kept(self, node: Node, operands: list[Flowing], results: list[Any]) -> bool:
