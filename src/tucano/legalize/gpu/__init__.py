@@ -28,7 +28,8 @@ RULES = [*elementwise.RULES, *convolutions.RULES, *layers.RULES, *movement.RULES
 
 def avoid_gpu_faults(model: Model, target: Target, *, from_tflite: bool) -> bool:
     """Returns whether it changed anything. Folding or optimizing afterwards would undo it."""
-    rules, fences = RULES if from_tflite else [*convolutions.ROUNDING_RULES, *RULES], fusions.RULES
+    rules = RULES if from_tflite else [*convolutions.ROUNDING_RULES, *RULES]
+    fences = fusions.rules_for(model)
     if segments.has_work_for_gpu(model):
         rules = [segments.size_segments_early_for_gpu, *rules]
     selects = True

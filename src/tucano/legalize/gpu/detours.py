@@ -17,6 +17,7 @@ from tucano.rewrite import rule
 GPU_RANK = 4
 # It holds channels in groups of this many, and fills the last group up.
 CHANNEL_GROUP = 4
+_DTYPES = {dtype for dtype in DType if dtype.kind in "fiub" and dtype.bits <= 32}
 LOWEST = float(np.finfo(np.float32).min)
 
 # It holds each tensor as batch, height, width and channels. A tensor of each rank gets these axes.
@@ -51,9 +52,10 @@ def is_real(x: Value) -> bool:
 def may_take(op: Op) -> bool:
     """Whether the ranks and types of an op's tensors are those of the accelerator."""
     for x in (*op.operands, *op.outputs):
-        if x.type.shape is None or x.rank > GPU_RANK or x.dtype.kind not in "fiub":
+        dtype, shape, quantization = x.type
+        if shape is None or len(shape) > GPU_RANK or dtype not in _DTYPES:
             return False
-        if x.dtype.bits > 32 or (x.dtype is DType.INT16 and x.type.quantization):
+        if quantization is not None and dtype is DType.INT16:
             return False
     return True
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DType, Op, Value
+from tucano.ir import DType, Model, Op, Value
 from tucano.legalize.gpu.detours import (
     LOWEST,
     copied,
@@ -16,9 +16,10 @@ from tucano.legalize.gpu.detours import (
 )
 from tucano.legalize.operands import with_operands
 from tucano.ops import Activation, Builder
-from tucano.rewrite import rule
+from tucano.rewrite import Rule, rule
 
 _LAYERS = ops.Conv2D, ops.DepthwiseConv2D, ops.TransposeConv, ops.FullyConnected, ops.BatchMatMul
+_SCALINGS = ops.Add, ops.Mul
 # On floats of its ranks, the accelerator takes these whatever their options.
 _ALWAYS_TAKEN = (
     ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Extremum, ops.Relu, ops.Relu6, ops.Logistic, ops.Tanh,
@@ -54,14 +55,16 @@ def _runs_beside(op: Op, x: Value, depth: int = _LOOK_BACK) -> bool:
 
 def _scaled_or_shifted(op: Op | None) -> Value | None:
     """The operand to which the op applies one constant for each channel, or for all."""
-    if not isinstance(op, ops.Add | ops.Mul) or op.x.dtype is not DType.FLOAT32 or not may_take(op):
+    if not isinstance(op, _SCALINGS):
         return None
-    if op.x is op.y:
-        return op.x if isinstance(op, ops.Add) else None  # it is taken for twice the operand
-    for x, constant in (op.x, op.y), (op.y, op.x):
-        if is_stored(constant) and all(size == 1 for size in constant.shape[:-1]):
-            return x
-    return None
+    x, y = op.operands
+    if x.dtype is not DType.FLOAT32 or x.type.shape is None:
+        return None
+    if x is y:
+        return x if isinstance(op, ops.Add) else None  # it is taken for twice the operand
+    x, constant = (y, x) if is_stored(x) else (x, y)
+    is_vector = is_stored(constant) and all(size == 1 for size in constant.shape[:-1])
+    return x if is_vector and x.type.shape is not None else None
 
 
 def _widens(op: Op, x: Value) -> bool:
@@ -102,7 +105,7 @@ def fence_scale_after_layer_for_gpu(b: Builder, op: ops.Add | ops.Mul) -> Value 
     if (x := _scaled_or_shifted(op)) is None:
         return None
     links = _links(x, op)
-    if not _is_layer(layer := links[-1][0].producer):
+    if not _is_layer(layer := links[-1][0].producer) or not may_take(op):
         return None
     if isinstance(layer, ops.Affine) and layer.activation is not Activation.NONE:
         return None
@@ -216,6 +219,13 @@ def _meets_prelu(op: Op) -> bool:
         if isinstance(link, ops.Prelu) or len(linked) > _LONGEST_LINK:
             break
     return any(isinstance(link, ops.Prelu) for link in linked)
+
+
+def rules_for(model: Model) -> list[Rule]:
+    """Those of `RULES` that may find something. Some look back from nearly every op."""
+    kinds = {type(op) for op in model.ops()}
+    idle = [] if kinds & {ops.Pad, ops.PadV2} else [fence_padding_for_gpu]
+    return [fence for fence in RULES if fence not in idle]
 
 
 RULES = [
