@@ -9,6 +9,7 @@ import tucano
 from tests.support import lite_ops, run_tflite
 from tests.support.networks import bias, dense, tflite_of, weights
 from tucano import ops
+from tucano.ir import DType
 from tucano.ops import Padding
 
 N = 64
@@ -241,6 +242,18 @@ def test_a_mask_does_not_ruin_a_pooled_extreme(pool):
     def model(b, x):
         return pool(
             b, b.reshape(dense(b, x, 4 * N), [-1, 4, N]), b.constant(np.tri(4, 1, -2, bool))
+        )
+
+    x = np.float32(normal(ROWS))
+    source = tflite_of(model, x)
+    assert signal_to_noise(source, quantized(source, x, {"quantize": "int8"}), x) > 28
+
+
+def test_an_empty_segment_does_not_ruin_what_a_relu_keeps():
+    def model(b, x):
+        ids = b.cast(x[:, 0] > 0, DType.INT32) * 2
+        return dense(
+            b, b.relu(b.add(ops.UnsortedSegmentMax(dense(b, x, N), ids, b.constant(3)))), N
         )
 
     x = np.float32(normal(ROWS))

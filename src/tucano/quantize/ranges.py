@@ -149,6 +149,8 @@ class Ranges:
                 return -np.inf, np.inf
             # Unseen rows are less confident, so their peaks may be as much lower again.
             return 2 * seen.lowest_peak - seen.extremes()[1] - limit / user.beta, np.inf
+        if isinstance(user, ops.Clamp):
+            return user.low, np.inf if user.high is None else user.high
         if isinstance(user, ops.Reshape):
             return self._useful_range(user.output)
         if isinstance(user, ops.ReduceMax | ops.ReduceMin) and (won := self.own_range(user.output)):
