@@ -251,14 +251,16 @@ def test_a_mask_does_not_ruin_a_pooled_extreme(pool):
 
 def test_an_empty_segment_does_not_ruin_what_a_relu_keeps():
     def model(b, x):
-        ids = b.cast(x[:, 0] > 0, DType.INT32) * 2
-        return dense(
-            b, b.relu(b.add(ops.UnsortedSegmentMax(dense(b, x, N), ids, b.constant(3)))), N
-        )
+        ids = b.cast(x[:, 0] > 0, DType.INT32)
+        largest = b.add(ops.UnsortedSegmentMax(dense(b, x, N), ids, b.constant(3)))
+        return dense(b, b.relu(largest), N)
 
     x = np.float32(normal(ROWS))
     source = tflite_of(model, x)
-    assert signal_to_noise(source, quantized(source, x, {"quantize": "int8"}), x) > 28
+    (wanted,), (got,) = (
+        run_tflite(m, [x]) for m in (source, quantized(source, x, {"quantize": "int8"}))
+    )
+    assert np.abs(got - wanted).max() < 0.02 * np.abs(wanted).max()
 
 
 def test_pixels_are_rescaled_on_integers():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tucano import ops
+from tucano.errors import InvalidModelError
 from tucano.ir import Op, Value
 from tucano.ops import Builder
 from tucano.tf.lower.registry import lowers
@@ -91,4 +92,7 @@ _CLASSES: dict[str, type[Op]] = {**DIRECT, **REDUCTIONS, "Add": ops.Add, "RealDi
 @lowers(*_CLASSES)
 def direct(b: Builder, *inputs: Value, op: str, keep_dims: bool = False) -> Value:
     attributes: dict[str, Any] = {"keep_dims": keep_dims} if op in REDUCTIONS else {}
-    return b.add(_CLASSES[op].create(inputs, attributes))
+    kind = _CLASSES[op]
+    if not kind.variadic and len(inputs) > len(kind.operand_names):
+        raise InvalidModelError(f"{op} takes {len(kind.operand_names)} inputs, not {len(inputs)}")
+    return b.add(kind.create(inputs, attributes))
