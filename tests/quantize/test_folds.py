@@ -257,10 +257,11 @@ def test_an_empty_segment_does_not_ruin_what_a_relu_keeps():
 
     x = np.float32(normal(ROWS))
     source = tflite_of(model, x)
-    (wanted,), (got,) = (
-        run_tflite(m, [x]) for m in (source, quantized(source, x, {"quantize": "int8"}))
-    )
-    assert np.abs(got - wanted).max() < 0.02 * np.abs(wanted).max()
+    data, (wanted,) = quantized(source, x, {"quantize": "int8"}), run_tflite(source, [x])
+    for xnnpack in False, True:
+        assert (
+            np.abs(run_tflite(data, [x], xnnpack)[0] - wanted).max() < 0.02 * np.abs(wanted).max()
+        )
 
 
 def test_pixels_are_rescaled_on_integers():

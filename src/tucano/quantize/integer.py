@@ -92,6 +92,8 @@ class IntegerBuilder(Copier):
             copy = copy.producer.x
         if (copy.dtype, copy.type.quantization) == (type.dtype, grid):
             return copy
+        if grid and copy.dtype.is_float and self._ranges.overflows(value, grid):
+            copy = b.clip(copy, *parameters.range_of(grid, type.dtype))
         op = ops.Quantize(copy) if grid else ops.Dequantize(copy)
         op.origins = (f"{value.label}/{type.dtype}",)
         return b.add(op, type)

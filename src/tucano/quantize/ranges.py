@@ -20,6 +20,7 @@ from tucano.rewrite.interface import input_encodings
 _SATURATION = {ops.Logistic: (7.0, 12.0), ops.Tanh: (3.5, 6.0), ops.Softmax: (10.0, 16.0)}
 # A tensor with other users is converted for a concatenation, rather than lose more than this.
 _MOST_WIDENING = 2.0
+_MOST_STEPS = 2.0**30
 _TAKE_MASKS = ops.Softmax, ops.ReduceMax
 
 
@@ -101,6 +102,12 @@ class Ranges:
         """The operands of a joining op whose range is that many times narrower than its own."""
         operands = [value for value in real_operands(op) if not stored(value)]
         return [value for value in operands if self._is_crushed(value, op.output, factor)]
+
+    def overflows(self, value: Value, grid: Quantization) -> bool:
+        """Whether it was seen so far out, as a mask is, that QUANTIZE would wrap round in int32."""
+        statistics = self._statistics.get(value)
+        extremes = statistics.extremes(self.gains.get(value, 1.0)) if statistics else (0, 0)
+        return max(map(abs, extremes)) > _MOST_STEPS * grid.scale.item(0)
 
     def _join(self, values: list[Value]) -> None:
         groups = [self._groups.setdefault(value, [value]) for value in values]
