@@ -107,7 +107,7 @@ class Ranges:
         """Whether it was seen so far out, as a mask is, that QUANTIZE would wrap round in int32."""
         statistics = self._statistics.get(value)
         extremes = statistics.extremes(self.gains.get(value, 1.0)) if statistics else (0, 0)
-        return max(map(abs, extremes)) > _MOST_STEPS * grid.scale.item(0)
+        return bool(np.abs(extremes).max() > _MOST_STEPS * grid.scale.item(0))
 
     def _join(self, values: list[Value]) -> None:
         groups = [self._groups.setdefault(value, [value]) for value in values]
