@@ -222,6 +222,14 @@ def test_the_lstm_as_a_loop(scheme, least_db):
     assert len(result.data) < 0.7 * len(source)
 
 
+def test_the_gates_of_a_loop_stay_in_float():
+    _, result = quantized(lstm, shape=(1, 6, 32))
+    tensors = interpreter(result.data).get_tensor_details
+    body = next(tensors(i) for i in (1, 2) if len(tensors(i)) > 20)
+    integers = [t for t in body if t["dtype"] == np.int8]
+    assert len(integers) == 3  # the product's input, weights and result
+
+
 def test_the_int8_lstm_runs_in_micro():
     runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     source, result = quantized(lstm, shape=(1, 6, 32), target_runtime="micro", integer_only=True)

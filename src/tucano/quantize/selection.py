@@ -77,6 +77,9 @@ class Selection:
         self.excused = kept | {op for op in self.floats if isinstance(op, ops.DetectionPostProcess)}
         self.leave_whole_formulas()
         if not settings.integer_only:
+            for op in model.ops():
+                if isinstance(op, ops.While):
+                    self._leave_gates(op.body_subgraph)
             for graph in model.graphs():
                 self._leave_exact_arithmetic(graph)
                 self._leave_idle_movers(graph)
@@ -136,6 +139,17 @@ class Selection:
                 continue
             if op in self.integer:
                 self.leave_in_float(op, reason)
+
+    def _leave_gates(self, body: Graph) -> None:
+        """From a recurrent cell's products to its new state: the rounding would pile up in that."""
+        carried, cell = set(body.outputs), []
+        for op in reversed(body):
+            if not _holds_parameters(op) and carried.intersection(real_results(op)):
+                carried.update(real_operands(op))
+                cell.append(op)
+        if any(isinstance(op, ops.Logistic | ops.Tanh) for op in cell):
+            for op in filter(self.integer.__contains__, cell):
+                self.leave_in_float(op, "it updates the state of a recurrent layer")
 
     def _leave_idle_movers(self, graph: Graph) -> None:
         """Moving data in integers only loses precision, unless integers come in or are needed."""
