@@ -9,6 +9,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import Graph, Op, Value
 from tucano.ir.dims import product
+from tucano.legalize.operands import whole_slice
 from tucano.ops import Builder
 
 _VIEWS = ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.Bitcast
@@ -59,5 +60,4 @@ def _copy(graph: Graph, before: Op, value: Value) -> Value:
     b = Builder(graph)
     b.move_before(before)
     b.origins = before.origins
-    whole = ops.Slice(value, b.vector([0] * value.rank), b.vector([-1] * value.rank))
-    return b.add(whole, value.type)
+    return whole_slice(b, value)

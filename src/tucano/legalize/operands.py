@@ -73,6 +73,11 @@ def recoded(
     return [new if new.dtype is old.dtype else decode(new) for new, old in results]
 
 
+def whole_slice(b: Builder, x: Value) -> Value:
+    """A copy in memory of its own, which a RESHAPE would share."""
+    return b.add(ops.Slice(x, b.vector([0] * x.rank), b.vector([-1] * x.rank)), x.type)
+
+
 def bitcast(b: Builder, x: Value, dtype: DType) -> Value:
     if isinstance(source := x.producer, ops.Bitcast) and source.x.dtype is dtype:
         return source.x

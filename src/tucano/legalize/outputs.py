@@ -18,7 +18,8 @@ _SIZED_BY_SHAPES = (
     ops.Gather, ops.GatherNd, ops.EmbeddingLookup, ops.DynamicUpdateSlice, ops.Cumsum,
     ops.ReverseSequence, ops.Reverse,
 )  # fmt: skip
-_INDICES_OF_ELEMENTS = {ops.OneHot: 0, ops.ScatterNd: 0, ops.SparseToDense: 0}
+# The first operand of these says where elements go, and sizes nothing.
+_PLACE_ELEMENTS = ops.OneHot, ops.ScatterNd, ops.SparseToDense
 _SIZE_TYPES = DType.INT32, DType.INT64
 _LOOK_BACK = 6
 
@@ -55,7 +56,8 @@ def _constant_shape(type: TensorType) -> list[int] | None:
     if type.shape is None:
         return None
     sizes = plain_dims(type.shape)
-    return sizes if sizes.count(-1) <= (0 not in sizes) else None
+    most_open = 0 if 0 in sizes else 1  # an empty tensor does not tell what -1 stands for
+    return sizes if sizes.count(-1) <= most_open else None
 
 
 def _would_be_lost(y: Value, graph: Graph) -> bool:
@@ -90,8 +92,8 @@ def _is_sized_while_running(op: Op) -> bool:
         return any(x.constant is None for x in op.operands)
     if isinstance(op, _SIZED_BY_SHAPES):
         return False
-    sizing = set(index_positions(op)) - {_INDICES_OF_ELEMENTS.get(type(op))}
-    is_computed = any(x and x.constant is None for x in map(op.inputs.__getitem__, sizing))
+    sizing = [op.inputs[i] for i in index_positions(op) if i or not isinstance(op, _PLACE_ELEMENTS)]
+    is_computed = any(x and x.constant is None for x in sizing)
     return is_computed or isinstance(op, ops.Where | ops.Unique | ops.SegmentSum)
 
 

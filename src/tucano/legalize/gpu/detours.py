@@ -9,7 +9,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DType, Graph, Op, Shape, Value
 from tucano.legalize.axes import add_like
-from tucano.legalize.operands import with_operands
+from tucano.legalize.operands import whole_slice, with_operands
 from tucano.ops import Builder
 from tucano.rewrite import rule
 
@@ -63,7 +63,7 @@ def may_take(op: Op) -> bool:
 def copied(b: Builder, x: Value) -> Value:
     """The same elements in a tensor of their own, which is computed even if `x` is a constant."""
     if x.type.static_shape is None and x.constant is None:
-        return b.add(ops.Slice(x, b.vector([0] * x.rank), b.vector([-1] * x.rank)), x.type)
+        return whole_slice(b, x)
     return b.add(ops.Reshape(x, b.shape_of(x)), x.type, folding=False)
 
 
@@ -81,9 +81,9 @@ def at_rank(b: Builder, op: Op, rank: int, positions: Iterable[int] = (0,)) -> V
     return with_rank(b, result, op.output.rank)
 
 
-def with_wide_indices(b: Builder, op: Op, *names: str) -> list[Value]:
+def with_wide_indices(b: Builder, op: Op, name: str) -> list[Value]:
     """The op's results from the CPU: the accelerator takes no int64 operand."""
-    wide = {name: b.cast(getattr(op, name), DType.INT64) for name in names}
+    wide = {name: b.cast(getattr(op, name), DType.INT64)}
     return b.add_all(op.replaced(**wide), [y.type for y in op.outputs])
 
 
