@@ -20,11 +20,11 @@ from benchmarks.harness import cases, operators, print_header, print_row
 from tests.support.export import session
 from tests.support.lite import interpreter, invoke
 from tucano import ops
+from tucano.backends.tensorflow.export.names import valid_name
 from tucano.errors import TucanoError
+from tucano.formats.tensorflow.graph import parse_port
+from tucano.frontends.tflite.reader import read_tflite
 from tucano.ir import DType
-from tucano.tf.export.names import valid_name
-from tucano.tf.graph import parse_port
-from tucano.tflite import read_tflite
 
 TOLERANCE = 1e-4
 SCALE_TOLERANCE = 1e-6

@@ -9,10 +9,10 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.python.framework import op_def_registry
 
+from tucano.formats.tensorflow.attributes import op_def_from_proto
+from tucano.formats.tensorflow.op_defs import REQUIRED, TABLE, Argument, Attribute
+from tucano.formats.tensorflow.schema import graph_pb2
 from tucano.ir import DType, Tensor
-from tucano.schema import graph_pb2
-from tucano.tf.attributes import op_def_from_proto
-from tucano.tf.op_defs import REQUIRED, TABLE, Argument, Attribute
 
 # Ops that are found in saved graphs, though `tf.raw_ops` does not list them.
 UNLISTED = [

@@ -10,7 +10,7 @@ from tensorflow.python.framework import op_def_registry
 
 from tucano.composite.dtypes import DTYPES
 from tucano.composite.stock import TABLE
-from tucano.tf.op_defs import op_names
+from tucano.formats.tensorflow.op_defs import op_names
 
 
 def table() -> str:

@@ -1,4 +1,4 @@
-"""Compile src/tucano/schema/*.proto into Python modules and stubs. Needs grpcio-tools."""
+"""Compile the .proto files of `formats` into Python modules and stubs. Needs grpcio-tools."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ VERSION_CHECK = re.compile(
 
 
 def main() -> None:
-    protos = sorted((SOURCE / "tucano" / "schema").glob("*.proto"))
+    protos = sorted((SOURCE / "tucano" / "formats").rglob("*.proto"))
     names = [proto.relative_to(SOURCE).as_posix() for proto in protos]
     protoc = [sys.executable, "-m", "grpc_tools.protoc", "-I.", "--python_out=.", "--pyi_out=."]
     subprocess.run([*protoc, *names], cwd=SOURCE, check=True)

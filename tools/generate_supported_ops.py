@@ -4,10 +4,10 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
+from tucano.frontends.tensorflow.importer.tracer import CALLS, V1_CONTROL_FLOW
+from tucano.frontends.tensorflow.lower.registry import all_lowerings
 from tucano.ir import BUILTIN_OPS, CUSTOM_OPS
-from tucano.legalize import APPROXIMATIONS
-from tucano.tf.importer.tracer import CALLS, V1_CONTROL_FLOW
-from tucano.tf.lower.registry import all_lowerings
+from tucano.passes.legalize import APPROXIMATIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported-ops.md"
 

@@ -1,4 +1,4 @@
-"""Write src/tucano/tflite/schema.json from the accessors that ai-edge-litert ships."""
+"""Write src/tucano/formats/tflite/schema.json from the accessors that ai-edge-litert ships."""
 
 import inspect
 import json
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ai_edge_litert import schema_py_generated as schema
 
-TARGET = Path(__file__).parent.parent / "src/tucano/tflite/schema.json"
+TARGET = Path(__file__).parent.parent / "src/tucano/formats/tflite/schema.json"
 # As the struct module spells them.
 FORMATS = {
     "Bool": "?", "Int8": "b", "Uint8": "B", "Int16": "h", "Uint16": "H", "Int32": "i",

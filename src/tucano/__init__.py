@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from tucano.api.summary import ModelInfo
     from tucano.api.verification import Verification, verify
     from tucano.composite import Composite
-    from tucano.tf.extend.authoring import OpHint
-    from tucano.tf.extend.stubs import convert_op_hints_to_stubs, find_all_hinted_output_nodes
+    from tucano.frontends.tensorflow.extend.authoring import OpHint
+    from tucano.frontends.tensorflow.extend.stubs import (
+        convert_op_hints_to_stubs,
+        find_all_hinted_output_nodes,
+    )
 
 __all__ = [
     "Composite",
@@ -49,11 +52,11 @@ _HOMES = {
     "Composite": "composite",
     "Conversion": "api.conversion",
     "ModelInfo": "api.summary",
-    "OpHint": "tf.extend.authoring",
+    "OpHint": "frontends.tensorflow.extend.authoring",
     "Verification": "api.verification",
     "convert": "api.conversion",
-    "convert_op_hints_to_stubs": "tf.extend.stubs",
-    "find_all_hinted_output_nodes": "tf.extend.stubs",
+    "convert_op_hints_to_stubs": "frontends.tensorflow.extend.stubs",
+    "find_all_hinted_output_nodes": "frontends.tensorflow.extend.stubs",
     "inspect": "api.inspection",
     "run": "api.running",
     "verify": "api.verification",

@@ -11,7 +11,7 @@ from typing import Any as _Any
 from tucano.composite import calls as _calls
 from tucano.composite import definition as _definition
 from tucano.composite import dtypes as _dtypes
-from tucano.tf import op_defs as _op_defs
+from tucano.formats.tensorflow import op_defs as _op_defs
 
 
 def __getattr__(name: str) -> _Any:

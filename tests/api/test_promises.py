@@ -10,7 +10,7 @@ from tucano.api.differences import Difference
 from tucano.api.summary import SignatureInfo, TensorInfo
 from tucano.cli.parser import make_parser
 from tucano.compat import lite, v1
-from tucano.quantize.quality import LayerQuality, QuantizationReport
+from tucano.passes.quantize.quality import LayerQuality, QuantizationReport
 
 READING = "inputs outputs constants signatures tags composites"
 READING_FLAGS = "--input --output --const --signature --tag --composites --debug"

@@ -16,8 +16,8 @@ from tests.support.networks import classifier, conv, dense, tflite_of
 from tests.support.random_graphs import Backend, RandomGraph, random_inputs
 from tucano import ops
 from tucano.api.runners import CompiledRunner, LiteRunner
+from tucano.backends.tensorflow.write import write_graph_def
 from tucano.ir import DType
-from tucano.tf.write import write_graph_def
 
 ROW = random_array((1, 16))
 IMAGE = random_array((1, 8, 8, 3))

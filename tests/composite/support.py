@@ -4,12 +4,12 @@ import numpy as np
 
 from tests.support.models import evaluate
 from tucano import convert
+from tucano.formats.tensorflow.attributes import set_attributes
+from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
+from tucano.frontends.options import ImportOptions
+from tucano.frontends.tensorflow.extend.expansion import expand
 from tucano.ir import ArrayTensor, DType, Graph, Model, Signature, TensorType
 from tucano.ops import Builder
-from tucano.schema.graph_pb2 import GraphDef
-from tucano.tf.attributes import set_attributes
-from tucano.tf.extend.expansion import expand
-from tucano.tf.options import ImportOptions
 
 HEADER = "from tucano import Composite, raw_ops\n"
 # The specs of an op with one input and one output of the same type.

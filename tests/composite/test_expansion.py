@@ -24,9 +24,9 @@ from tests.support.files import unpacked
 from tests.support.lite import lite_ops, run_tflite
 from tucano import Composite, UsageError, raw_ops
 from tucano.composite.binding import leaves
+from tucano.frontends.tensorflow.extend.expansion import symbolic
+from tucano.frontends.tensorflow.lower.registry import Lowering, all_lowerings
 from tucano.ir import DType
-from tucano.tf.extend.expansion import symbolic
-from tucano.tf.lower.registry import Lowering, all_lowerings
 
 each_call = pytest.mark.parametrize("call", library.CALLS, ids=library.CALL_IDS)
 

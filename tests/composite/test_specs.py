@@ -6,8 +6,8 @@ from tests.support.command import refusal, succeeds
 from tucano import Composite, UsageError, raw_ops
 from tucano.composite import collect_composites
 from tucano.composite.dtypes import FAMILIES
+from tucano.formats.tensorflow.op_defs import REQUIRED, Argument, Attribute
 from tucano.ir import DType
-from tucano.tf.op_defs import REQUIRED, Argument, Attribute
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,9 @@ from tucano.composite import stock
 from tucano.composite.binding import leaves
 from tucano.composite.calls import PYTHON_NAMES
 from tucano.composite.specs import implied_names
+from tucano.formats.tensorflow.op_defs import find_op_def, op_names
+from tucano.formats.tensorflow.schema.saved_model_pb2 import SavedModel
 from tucano.ir import DType
-from tucano.schema.saved_model_pb2 import SavedModel
-from tucano.tf.op_defs import find_op_def, op_names
 
 
 def test_the_table_of_dtypes_is_current():

@@ -27,7 +27,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 from tucano import raw_ops
 from tucano.composite.specs import implied_names
 from tucano.composite.tfr.signatures import symbol
-from tucano.tf.op_defs import REQUIRED, find_op_def, op_names
+from tucano.formats.tensorflow.op_defs import REQUIRED, find_op_def, op_names
 
 
 class Constrained(ParametrizedAttribute, TypeAttribute):

@@ -8,7 +8,7 @@ from tests.support.kernels import SEEDS, run_kernels, tolerance_of
 from tests.support.op_samples import SAMPLES, draw, usual_dtype
 from tucano import ops
 from tucano.ir import BUILTIN_OPS, CUSTOM_OPS, DType
-from tucano.legalize import Target, legalize
+from tucano.passes.legalize import Target, legalize
 
 KINDS = [kind for kind in SAMPLES if kind.kernel]
 # int16 kernels interpolate in tables of 512 entries, which is worst where EXP saturates. The

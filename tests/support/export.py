@@ -10,9 +10,9 @@ from tests.support.arrays import assert_close, random_array
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.models import build_model
 from tucano import ops
+from tucano.backends.tensorflow.write import write_graph_def, write_saved_model
+from tucano.frontends.tflite.reader import read_tflite
 from tucano.ir import DType, Quantization, TensorType
-from tucano.tf.write import write_graph_def, write_saved_model
-from tucano.tflite import read_tflite
 
 
 def export_graph_def(model, *, fake_quant=True, allow_custom_ops=False):

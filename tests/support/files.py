@@ -3,7 +3,7 @@
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
-from tucano.tflite import read_tflite
+from tucano.frontends.tflite.reader import read_tflite
 
 
 def unpacked(data):

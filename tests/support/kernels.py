@@ -11,7 +11,7 @@ from hypothesis import settings
 from tests.support.arrays import assert_close
 from tests.support.lite import run_tflite, to_tflite
 from tests.support.models import build_model, evaluate
-from tucano.legalize import Target, legalize
+from tucano.passes.legalize import Target, legalize
 
 SEEDS = range(settings().max_examples)
 _TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}

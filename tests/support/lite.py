@@ -10,7 +10,7 @@ _BUILTINS = {code: name for name, code in vars(schema.BuiltinOperator).items() i
 
 def to_tflite(model):
     """The model's bytes, with nothing optimized or legalized."""
-    from tucano.tflite import write_tflite
+    from tucano.backends.tflite.writer import write_tflite
 
     file = io.BytesIO()
     write_tflite(model, file)

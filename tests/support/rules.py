@@ -6,7 +6,7 @@ import pytest
 from tests.support.arrays import assert_close, random_array
 from tests.support.models import build_model, check_rule, evaluate, op_counts
 from tucano import ops
-from tucano.transforms import optimize
+from tucano.passes.optimize import optimize
 
 
 def case(rule, function, *inputs, gives=None, open_axes=()):

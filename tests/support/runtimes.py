@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests.support.lite import to_tflite
-from tucano.api.pipeline import prepare_tflite
-from tucano.legalize import Target
+from tucano.passes.legalize import Target
+from tucano.pipeline import prepare_tflite
 
 # Arrays travel as lists, since the two NumPy versions do not share a pickle format.
 _OLD_INTERPRETER = """

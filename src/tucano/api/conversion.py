@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tucano.api.formats import target_format
 from tucano.api.outputs import carry_assets, require_apart, require_replaceable
-from tucano.api.pipeline import Stages, collector_paused, prepare_tensorflow, prepare_tflite, stage
 from tucano.api.sources import as_list, import_options, model_file, operator_counts, read_source
 from tucano.api.summary import ModelInfo, summarize
 from tucano.errors import UsageError, context
 from tucano.files import staged
 from tucano.ir import DType, Model, Op
-from tucano.legalize import Target
+from tucano.passes.legalize import Target
+from tucano.pipeline import Stages, collector_paused, prepare_tensorflow, prepare_tflite, stage
 from tucano.rewrite.interface import encode_inputs, feed_back
 
 if TYPE_CHECKING:
     from tucano.api.pixels import Pixels
     from tucano.api.verification import Verification
-    from tucano.quantize import QuantizationReport, Quantizer, Settings
+    from tucano.passes.quantize import QuantizationReport, Quantizer, Settings
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -123,7 +123,7 @@ def convert(
         raise UsageError("a drawing cannot be verified", "Leave --verify out.")
     settings = None
     if quantize is not None:
-        from tucano.quantize import Settings
+        from tucano.passes.quantize import Settings
 
         settings = Settings(
             quantize, io_type, integer_only, as_list(keep_float), per_channel,
@@ -155,7 +155,7 @@ def convert(
                     data=out.read_bytes() if destination is None else None,
                 )
         if feedback and target_runtime == "micro":
-            from tucano.legalize.targets import fix_batch
+            from tucano.passes.legalize.fallbacks import fix_batch
 
             fix_batch(model)  # a variable needs a fixed shape
         if feedback:
@@ -183,7 +183,7 @@ def convert(
         if pixels is not None:
             pixels.check(quantizer.first_sample if quantizer else None)
         if attaching:
-            from tucano.tflite.metadata import attach_metadata
+            from tucano.formats.tflite.metadata import attach_metadata
 
             label_file = None if labels is None else Path(labels)
             attach_metadata(
@@ -236,14 +236,14 @@ def _copy(
 def _write_report(
     model: Model, path: Path, title: str, quantization: QuantizationReport | None
 ) -> None:
-    from tucano.report import write_report
+    from tucano.backends.report import write_report
 
     with staged(path) as page:
         write_report(model, page, title=title, quantization=quantization)
 
 
 def _target_problem(target: Target, op: Op) -> str | None:
-    from tucano.legalize.targets import problem
+    from tucano.passes.legalize.fallbacks import problem
 
     return problem(target, op)
 
@@ -261,7 +261,7 @@ def _pixels(
 def _quantizer(
     settings: Settings, calibration: Any, target: Target, pixels: Pixels | None
 ) -> Quantizer:
-    from tucano.quantize import Quantizer
+    from tucano.passes.quantize import Quantizer
 
     if pixels is not None:
         stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
@@ -309,25 +309,25 @@ def _write(
 ) -> Mapping[str, int]:
     """Returns how often each operator or node occurs in the result."""
     if format in ("graphdef", "saved_model"):
-        from tucano.tf.write import write_graph_def, write_saved_model
+        from tucano.backends.tensorflow.write import write_graph_def, write_saved_model
 
         write: Callable[..., Mapping[str, int]] = write_saved_model
         if format == "graphdef":
             write = partial(write_graph_def, text=path.suffix.lower() == ".pbtxt")
         return write(model, path, fake_quant=fake_quant, allow_custom_ops=allow_custom_ops)
     if format == "dot":
-        from tucano.report.dot import format_dot
+        from tucano.backends.report.dot import format_dot
 
         path.write_text(format_dot(model), encoding="utf-8")
     elif format == "c_array":
-        from tucano.tflite.c_array import write_c_array
+        from tucano.backends.c_array import write_c_array
 
         binary = path.with_name(f"{path.name}.tflite")
         _write(model, binary, "tflite", fake_quant, allow_custom_ops)
         write_c_array(binary, path)
         binary.unlink()
     else:
-        from tucano.tflite import write_tflite
+        from tucano.backends.tflite.writer import write_tflite
 
         with open(path, "w+b") as file:
             write_tflite(model, file)
@@ -350,7 +350,7 @@ def _messages(model: Model, kind: str) -> list[str]:
 def _micro_notices(model: Model, target_runtime: str | None) -> list[str]:
     if target_runtime != "micro":
         return []
-    from tucano.legalize.targets import arena_estimate, resolver_lines
+    from tucano.passes.legalize.fallbacks import arena_estimate, resolver_lines
 
     return [
         "\n  ".join(["register these ops:", *resolver_lines(model)]),

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tucano.api.sources import Source
 from tucano.errors import UnsupportedError
+from tucano.frontends.tflite.reader import read_tflite
 from tucano.ir import Model, Note
-from tucano.legalize import Target
-from tucano.tflite import read_tflite
+from tucano.passes.legalize import Target
 
 
 def model_to_copy(source: Source, format: str, target: Target, changed: bool) -> Model | None:
@@ -46,14 +46,14 @@ def model_to_copy(source: Source, format: str, target: Target, changed: bool) ->
 def _first_problem(model: Model, target: Target) -> str | None:
     if target.runtime is None:
         return None
-    from tucano.legalize.targets import problem
+    from tucano.passes.legalize.fallbacks import problem
 
     return next((f"on Micro, {why}" for op in model.ops() if (why := problem(target, op))), None)
 
 
 def write_copy(source: Path, path: Path, format: str) -> None:
     if format == "c_array":
-        from tucano.tflite.c_array import write_c_array
+        from tucano.backends.c_array import write_c_array
 
         write_c_array(source, path)
     else:

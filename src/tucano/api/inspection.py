@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from tucano.api.outputs import require_apart
-from tucano.api.pipeline import collector_paused, stage
 from tucano.api.sources import Source, as_list, import_options, model_file, read_source
 from tucano.api.summary import ModelInfo, summarize
 from tucano.errors import context
 from tucano.files import staged
+from tucano.pipeline import collector_paused, stage
 
 
 def inspect(
@@ -35,13 +35,13 @@ def inspect(
         require_apart(read, as_list(composites), extra=html)
         info = summarize(read.model, read.format, path, read.operators)
         if read.format == "tflite":
-            from tucano.tflite.metadata import describe_metadata
+            from tucano.formats.tflite.metadata import describe_metadata
 
             info = replace(info, metadata=describe_metadata(read.model))
         else:
             info = replace(info, unsupported=_unsupported(read), command=_command(read, info))
         if html is not None:
-            from tucano.report import write_report
+            from tucano.backends.report import write_report
 
             with staged(Path(html)) as page, stage("report"):
                 write_report(read.model, page, title=path.name)
@@ -56,8 +56,8 @@ def interface(path: Path, **reading: Any) -> ModelInfo:
 
 
 def _unsupported(source: Source) -> list[str]:
-    from tucano.legalize import Target, legalize, unsupported
-    from tucano.transforms import optimize
+    from tucano.passes.legalize import Target, legalize, unsupported
+    from tucano.passes.optimize import optimize
 
     with stage("legalize"):
         optimize(source.model)

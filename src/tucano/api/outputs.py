@@ -51,7 +51,7 @@ def require_replaceable(path: Path, format: str) -> None:
         cause = f"replacing this SavedModel would also delete {listing(others)}"
         raise UsageError(cause, "Move that elsewhere, or choose another path.", file=path)
     if format == "c_array" and path.suffix.lower() != ".h":
-        from tucano.tflite.c_array import is_generated_header
+        from tucano.backends.c_array import is_generated_header
 
         require_generated(_header(path), is_generated_header)
 
@@ -81,7 +81,7 @@ def carry_assets(old: Path, new: Path) -> None:
 
 def summary_page(folder: str | os.PathLike[str]) -> Path:
     """The report's path in a folder, where its name is not the user's choice."""
-    from tucano.report.html import is_report
+    from tucano.backends.report.html import is_report
 
     require_generated(page := Path(folder, "report.html"), is_report)
     return page

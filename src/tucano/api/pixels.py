@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tucano.errors import UsageError
+from tucano.formats.tflite.metadata import Normalization, is_image, normalizations
 from tucano.ir import Array, DType, Model, Note, Value
-from tucano.tflite.metadata import Normalization, is_image, normalizations
 
 _BRIGHTEST = 255
 # In steps. Published models round the mean and std 127.5 to 128, which moves a pixel by one.

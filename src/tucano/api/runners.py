@@ -116,7 +116,7 @@ class CompiledRunner(_RemoteRunner):
 
 class _GraphRunner(_RemoteRunner):
     def __init__(self, source: Source) -> None:
-        from tucano.tf.importer import resolve_cuts
+        from tucano.frontends.tensorflow.importer import resolve_cuts
 
         program = source.program
         assert program is not None
@@ -163,7 +163,7 @@ class _GraphRunner(_RemoteRunner):
 
 class _KerasRunner(_RemoteRunner):
     def __init__(self, source: Source) -> None:
-        from tucano.keras.reference import as_reference
+        from tucano.frontends.keras.reference import as_reference
 
         keras_2, obstacle = as_reference(source.path, source.model)
         if obstacle:
@@ -208,7 +208,7 @@ class _WithFallback(Runner):
 def _why_not_tensorflow(source: Source) -> str:
     options = source.options
     if source.program and any(isinstance(op, DetectionPostProcess) for op in source.model.ops()):
-        from tucano.tf.extend.implements import has_dummy_detection
+        from tucano.frontends.tensorflow.extend.implements import has_dummy_detection
 
         if has_dummy_detection(source.program.library):
             return "the source cannot be the reference: its TFLite_Detection_PostProcess is a dummy"

@@ -16,9 +16,9 @@ from tucano.api.runners import runners
 from tucano.api.sources import Source, as_list, import_options, model_file, read_source
 from tucano.errors import UsageError, context
 from tucano.files import staged
+from tucano.frontends.options import ImportOptions
 from tucano.ir import Array, Signature
 from tucano.runtime.arrays import as_mapping, by_input, fit
-from tucano.tf.options import ImportOptions
 
 
 def run(

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tucano.api.formats import source_format
-from tucano.api.pipeline import stage
 from tucano.errors import TucanoError, UsageError, context
+from tucano.frontends.options import ImportOptions
 from tucano.ir import Model
-from tucano.tf.options import ImportOptions
+from tucano.pipeline import stage
 
 if TYPE_CHECKING:
     from tucano.composite import Composite
-    from tucano.tf.read import Program
+    from tucano.formats.tensorflow.program import Program
 
 
 class Source(NamedTuple):
@@ -92,7 +92,7 @@ def model_file(source: object) -> Iterator[Path]:
         if isinstance(source, bytes | bytearray | memoryview):
             path.write_bytes(source)
         else:
-            from tucano.keras.live import save_live_object
+            from tucano.frontends.keras.live import save_live_object
 
             save_live_object(source, path)
         try:
@@ -106,7 +106,7 @@ def model_file(source: object) -> Iterator[Path]:
 def read_source(path: Path, options: ImportOptions) -> Source:
     source = _read(path, options)
     if options.keep:
-        from tucano.tf.extend.keeping import require_kept
+        from tucano.frontends.tensorflow.extend.keeping import require_kept
 
         with context(file=path):
             require_kept(source.model, options)
@@ -117,41 +117,41 @@ def _read(path: Path, options: ImportOptions) -> Source:
     kind = source_format(path)
     with context(file=path), stage("read"):
         if kind == "tensorflow":
-            from tucano.tf.importer import import_program
-            from tucano.tf.read import load
+            from tucano.formats.tensorflow.loading import load
+            from tucano.frontends.tensorflow.importer import import_program
 
             program = load(path, options.tags)
             model = import_program(program, options)
             format = "saved_model" if program.kind == "SavedModel" else "graphdef"
             return Source(path, format, options, model, program.op_counts(), program)
         if kind == "keras":
-            from tucano.keras.model import read_keras
+            from tucano.frontends.keras.model import read_keras
 
             return Source(path, kind, options, *read_keras(path, options))
         return _read_tflite(path, options)
 
 
 def _read_tflite(path: Path, options: ImportOptions) -> Source:
+    from tucano.frontends.tflite.reader import read_tflite
     from tucano.ops import CustomOp, TfOp
     from tucano.rewrite.cut import cut_model
-    from tucano.tflite import read_tflite
 
     model = read_tflite(path)
     operators = operator_counts(model)
     if model.is_compressed:
-        from tucano.tflite.compression import decode_weights
+        from tucano.formats.tflite.compression import decode_weights
 
         decode_weights(model)
     cut_model(model, options.signatures, options.inputs, options.outputs, options.constants)
     if options.keep:
-        from tucano.tf.extend.keeping import keep_stored_composites
+        from tucano.frontends.tensorflow.extend.keeping import keep_stored_composites
 
         keep_stored_composites(model, options)
     if any(
         isinstance(op, TfOp) or (options.composites and isinstance(op, CustomOp))
         for op in model.ops()
     ):
-        from tucano.tf.importer import lower_tf_ops
+        from tucano.frontends.tensorflow.importer import lower_tf_ops
 
         lower_tf_ops(model, options)
     return Source(path, "tflite", options, model, operators)

@@ -83,7 +83,7 @@ def summarize(model: Model, format: str, path: Path, operators: Mapping[str, int
     runtime = needed_by = None
     needs = {}
     if format in ("tflite", "c_array"):
-        from tucano.tflite import required_runtime
+        from tucano.targets.requirements import required_runtime
 
         if not (model.bound_by or model.is_compressed):  # else no stock release runs it
             runtime, needed_by = required_runtime(model)
@@ -113,7 +113,7 @@ def _need(op: Op) -> tuple[str, str] | None:
         return "the Interpreter API", op.name  # CompiledModel refuses variable tensors
     if not isinstance(op, ops.TfOp | ops.CustomOp):
         return None
-    from tucano.tflite.custom import FLEX_PREFIX
+    from tucano.formats.tflite.custom import FLEX_PREFIX
 
     is_flex = op.encoding == "flex" if isinstance(op, ops.TfOp) else op.code.startswith(FLEX_PREFIX)
     if is_flex:

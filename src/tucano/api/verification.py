@@ -21,13 +21,13 @@ from tucano.api.differences import Difference, Unproven
 from tucano.api.runners import LiteRunner
 from tucano.api.sources import Source, import_options, model_file, read_source
 from tucano.errors import TucanoError, UsageError, VerificationError, context
+from tucano.frontends.options import ImportOptions
 from tucano.ir import Array, Model, Signature
 from tucano.runtime import compiled
 from tucano.runtime.arrays import as_mapping, by_input, fit, real_values
-from tucano.tf.options import ImportOptions
 
 if TYPE_CHECKING:
-    from tucano.quantize.samples import Sample
+    from tucano.passes.quantize.samples import Sample
 
 _LINES_IN_ERROR = 10
 
@@ -95,7 +95,7 @@ def verify_conversion(
     )
     with TemporaryDirectory() as folder:
         if format == "c_array":
-            from tucano.tflite import write_tflite
+            from tucano.backends.tflite.writer import write_tflite
 
             with open(result := Path(folder, "model.tflite"), "w+b") as file:
                 write_tflite(model, file)

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Self
 from tucano.compat._converter import Converter
 from tucano.compat._options import OpsSet, Optimize, RepresentativeDataset, TargetSpec
 from tucano.errors import UnsupportedError, UsageError
-from tucano.keras.live import Owned
+from tucano.frontends.keras.live import Owned
 
 __all__ = [  # noqa: F822  (`__getattr__` has the rest)
     "Interpreter",
@@ -59,7 +59,7 @@ class TFLiteConverter(Converter):
 def __getattr__(name: str) -> Any:
     """What needs a slow import."""
     if name == "OpHint":
-        from tucano.tf.extend.authoring import OpHint
+        from tucano.frontends.tensorflow.extend.authoring import OpHint
 
         return OpHint
     if name not in ("Interpreter", "experimental"):
@@ -68,7 +68,7 @@ def __getattr__(name: str) -> Any:
 
     if name == "Interpreter":
         return interpreter.Interpreter
-    from tucano.tf.extend.stubs import convert_op_hints_to_stubs
+    from tucano.frontends.tensorflow.extend.stubs import convert_op_hints_to_stubs
 
     return SimpleNamespace(
         OpResolverType=interpreter.OpResolverType,

@@ -14,8 +14,8 @@ from tucano.composite.values import (
     natural_dtype,
 )
 from tucano.errors import UsageError, suggestion
+from tucano.formats.tensorflow.op_defs import REQUIRED, Argument, OpDef, find_op_def
 from tucano.ir import DType, Tensor
-from tucano.tf.op_defs import REQUIRED, Argument, OpDef, find_op_def
 
 
 class Call(NamedTuple):

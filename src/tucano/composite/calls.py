@@ -25,8 +25,8 @@ from tucano.composite.specs import implied_names, is_list
 from tucano.composite.stock import stock_op
 from tucano.composite.values import for_body
 from tucano.errors import TucanoError, UsageError, listing, suggestion
+from tucano.formats.tensorflow.op_defs import OpDef, op_names
 from tucano.ir import DType
-from tucano.tf.op_defs import OpDef, op_names
 
 # The arguments that `tf.raw_ops` knows by other names than the graph does.
 _REDUCTIONS = ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
@@ -225,7 +225,7 @@ def _with_engine(call: Callable[[Engine], Any], arguments: list[Any]) -> Any:
     try:
         if (engine := _running.get().engine) is not None:
             return call(engine)
-        from tucano.tf.extend.expansion.direct import call_directly
+        from tucano.frontends.tensorflow.extend.expansion.direct import call_directly
 
         return call_directly(call, arguments)
     except TucanoError as error:

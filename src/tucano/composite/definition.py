@@ -16,7 +16,7 @@ from typing import Any
 from tucano.composite.places import calling_line
 from tucano.composite.specs import MisfitError, Specs, implied_names, name_in, parse_specs
 from tucano.errors import TucanoError, UsageError, listing, suggestion
-from tucano.tf.op_defs import OpDef, find_op_def
+from tucano.formats.tensorflow.op_defs import OpDef, find_op_def
 
 _BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 

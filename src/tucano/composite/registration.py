@@ -6,7 +6,7 @@ import json
 
 from tucano.composite.definition import Composite
 from tucano.composite.dtypes import spec_name
-from tucano.tf.op_defs import Argument
+from tucano.formats.tensorflow.op_defs import Argument
 
 
 def format_registration(composite: Composite) -> str:

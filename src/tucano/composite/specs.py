@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from tucano.composite.dtypes import DTYPES, FAMILIES
 from tucano.errors import TucanoError, UsageError
-from tucano.tf.op_defs import REQUIRED, Argument, Attribute, OpDef
+from tucano.formats.tensorflow.op_defs import REQUIRED, Argument, Attribute, OpDef
 
 # Each kind of attribute, and its field in an AttrValue.
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
@@ -131,8 +131,8 @@ def _base(text: str) -> tuple[str, Any]:
 def _default(text: str, base: str, many: bool) -> Any:
     from google.protobuf import text_format
 
-    from tucano.schema.graph_pb2 import AttrValue, NodeDef
-    from tucano.tf.attributes import Attributes
+    from tucano.formats.tensorflow.attributes import Attributes
+    from tucano.formats.tensorflow.schema.graph_pb2 import AttrValue, NodeDef
 
     field = f"{_FIELDS[base]}: {text}"
     try:

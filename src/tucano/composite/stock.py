@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from tucano.composite.dtypes import DTYPES
-from tucano.tf.op_defs import OpDef, find_op_def
+from tucano.formats.tensorflow.op_defs import OpDef, find_op_def
 
 # Written by tools/generate_op_dtypes.py.
 TABLE = Path(__file__).with_name("op_dtypes.json")

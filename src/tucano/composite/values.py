@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tucano.composite.dtypes import DataType, Shape, as_dtype
+from tucano.formats.tensorflow.op_defs import REQUIRED, Attribute
 from tucano.ir import Array, ArrayTensor, DType, Tensor
-from tucano.tf.op_defs import REQUIRED, Attribute
 
 # The kinds of literal that a tensor of each kind takes.
 _TAKES = {"b": "b", "i": "iu", "u": "iu", "q": "iu", "f": "iuf", "c": "iufc", "S": "S"}

@@ -95,9 +95,9 @@ def _dtypes(source: Source) -> set[DType]:
 
 def _mixed_dtypes(source: Source) -> set[DType]:
     """Keras computes in these, although its layers were read as float32."""
-    from tucano.keras.architecture import parse_model
-    from tucano.keras.calls import HALF_FLOATS, policy_of
-    from tucano.keras.containers import open_saved
+    from tucano.frontends.keras.architecture import parse_model
+    from tucano.frontends.keras.calls import HALF_FLOATS, policy_of
+    from tucano.frontends.keras.containers import open_saved
 
     with open_saved(source.path) as saved:
         root = parse_model(saved.config, saved.version, saved.layer_names)

@@ -9,7 +9,7 @@ from tucano.composite.definition import Composite
 from tucano.composite.tfr.functions import translate
 from tucano.composite.tfr.signatures import declaration, symbol
 from tucano.errors import UsageError
-from tucano.tf.op_defs import OpDef
+from tucano.formats.tensorflow.op_defs import OpDef
 
 __all__ = ["format_module"]
 

@@ -25,8 +25,8 @@ from tucano.composite.tfr.text import (
     terminator,
 )
 from tucano.errors import UsageError
+from tucano.formats.tensorflow.op_defs import REQUIRED, Argument, OpDef
 from tucano.ir import DType
-from tucano.tf.op_defs import REQUIRED, Argument, OpDef
 
 _ELEMENTS = {"int": DType.INT64, "shape": DType.INT64, "float": DType.FLOAT32}
 _ELEMENTS |= {"bool": DType.BOOL, "string": DType.STRING}

@@ -31,8 +31,8 @@ from tucano.composite.tfr.text import (
 )
 from tucano.composite.values import choose_dtype, literal_tensor, natural_dtype
 from tucano.errors import UsageError
+from tucano.formats.tensorflow.op_defs import REQUIRED, Argument, OpDef
 from tucano.ir import DType
-from tucano.tf.op_defs import REQUIRED, Argument, OpDef
 
 # A dtype, or else a tensor or a type attribute that will tell it.
 Like: TypeAlias = DType | Ssa | None

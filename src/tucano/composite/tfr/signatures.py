@@ -7,7 +7,7 @@ import re
 from tucano.composite.definition import Composite
 from tucano.composite.specs import implied_names, is_list, name_in
 from tucano.composite.tfr.text import ATTR, BOOL, FLOAT, INT, TENSOR, TENSORS, element_type, quoted
-from tucano.tf.op_defs import REQUIRED, Argument, OpDef
+from tucano.formats.tensorflow.op_defs import REQUIRED, Argument, OpDef
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")
 

@@ -1,0 +1,109 @@
+"""Everything that the page shows, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from tucano import ops
+from tucano.backends.report import describe
+from tucano.ir import Graph, Model, Op, Value
+from tucano.passes.legalize import Target
+from tucano.passes.legalize.fallbacks import problem
+from tucano.targets.requirements import required_runtime
+from tucano.targets.xnnpack import xnnpack_objection
+
+if TYPE_CHECKING:
+    from tucano.passes.quantize import QuantizationReport
+
+_EXAMPLES = 3
+
+
+def gather_facts(
+    model: Model, title: str, quantization: QuantizationReport | None
+) -> dict[str, Any]:
+    graphs, micro = model.graphs(), Target("micro")
+    real_ops = [op for op in model.ops() if not isinstance(op, ops.StateTensor)]
+    keys = {signature.graph: signature.key for signature in model.signatures}
+    numbers, counted = {graph: i for i, graph in enumerate(graphs)}, set[Value]()
+    release, culprit = required_runtime(model)
+    return {
+        "title": title,
+        "runtime": {"release": release, "culprit": culprit},
+        "colours": describe.COLOURS,
+        "interface": list(_interface(model)),
+        "graphs": [
+            {
+                "name": keys.get(graph) or f"{i}: {graph.name or 'subgraph'}",
+                "nodes": list(_nodes(graph, numbers, counted)),
+            }
+            for graph, i in numbers.items()
+        ],
+        "xnnpack": _objections(real_ops, xnnpack_objection),
+        "micro": _objections(real_ops, lambda op: problem(micro, op)),
+        "notes": _grouped(((note.kind, note.message), note.node) for note in model.notes),
+        "quantization": None if quantization is None else asdict(quantization),
+    }
+
+
+def _interface(model: Model) -> Iterator[list[str]]:
+    for key, graph, input_keys, output_keys in model.signatures:
+        sides = ("input", input_keys, graph.inputs), ("output", output_keys, graph.outputs)
+        for side, names, values in sides:
+            for name, value in zip(names, values, strict=True):
+                yield [key or "", side, name, str(value.type)]
+
+
+def _grouped(entries: Iterable[tuple[tuple[str, str], str]]) -> list[dict[str, Any]]:
+    """One row for each pair of a kind and a text, with its count and some of its nodes."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for key, node in entries:
+        groups.setdefault(key, []).append(node)
+    return [
+        {"kind": kind, "text": text, "count": len(nodes), "nodes": nodes[:_EXAMPLES]}
+        for (kind, text), nodes in groups.items()
+    ]
+
+
+def _objections(all_ops: list[Op], objection: Callable[[Op], str | None]) -> list[dict[str, Any]]:
+    return _grouped(((op.name, why), op.label) for op in all_ops if (why := objection(op)))
+
+
+def _nodes(
+    graph: Graph, numbers: dict[Graph, int], counted: set[Value]
+) -> Iterator[dict[str, Any]]:
+    """Inputs, ops and outputs. `from` lists the edges: a node's position and the tensor's type."""
+    positions = {value: i for i, value in enumerate(graph.inputs)}
+
+    def edges(values: Iterable[Value]) -> list[tuple[int, str]]:
+        return [(positions[v], str(v.type).split()[0]) for v in values if v in positions]
+
+    def end(kind: str, name: str, value: Value) -> dict[str, Any]:
+        details = [["type", describe.value_text(value)]]
+        return {"op": kind, "name": name, "family": "end", "from": [], "details": details}
+
+    yield from (end("input", value.name, value) for value in graph.inputs)
+    for position, op in enumerate(graph, len(graph.inputs)):
+        positions |= dict.fromkeys(op.outputs, position)
+        own = set(op.operands) - counted  # a shared constant counts for its first user
+        counted.update(own)
+        operands = zip(describe.operand_names(op), op.inputs, strict=True)
+        details = [(name, describe.value_text(value)) for name, value in operands if value]
+        details += [("result", str(value.type)) for value in op.outputs]
+        details += describe.attribute_texts(op).items()
+        yield {
+            "op": op.name,
+            "name": op.label,
+            "family": describe.family(op),
+            "from": edges(op.operands),
+            "details": details,
+            "origins": op.origins,
+            "subgraphs": [
+                (r, numbers[g]) for r, g in zip(op.graph_names, op.subgraphs, strict=True)
+            ],
+            "bytes": sum(value.constant.nbytes for value in own if value.constant),
+            "multiplyAdds": describe.multiply_adds(op),
+        }
+    for name, value in zip(graph.output_names, graph.outputs, strict=True):
+        yield end("output", name, value) | {"from": edges([value])}

@@ -1,0 +1,1 @@
+"""GraphDef and SavedModel output: `export` makes nodes of ops, and `write` stores them."""

@@ -1,0 +1,61 @@
+"""Rewrites a model until each of its ops is one TensorFlow node that runs on the CPU."""
+
+from __future__ import annotations
+
+from tucano.backends.tensorflow.export import (
+    affine,
+    detection,
+    elementwise,
+    foreign,
+    indexing,
+    lookup,
+    random_bits,
+    spatial,
+    stablehlo,
+)
+from tucano.backends.tensorflow.export.control import inline_calls
+from tucano.backends.tensorflow.export.fake_quant import fake_quant_node, without_fake_quant
+from tucano.backends.tensorflow.export.outlining import outline
+from tucano.backends.tensorflow.export.real_values import use_real_values
+from tucano.backends.tensorflow.export.resources import Resources, take_resources
+from tucano.backends.tensorflow.export.state import expose_state
+from tucano.ir import Model
+from tucano.ops import FakeQuant
+from tucano.rewrite import apply_rules
+
+_FAMILIES = (
+    affine,
+    elementwise,
+    spatial,
+    indexing,
+    detection,
+    lookup,
+    stablehlo,
+    random_bits,
+    foreign,
+)
+
+
+def prepare(
+    model: Model, *, fake_quant: bool, allow_custom_ops: bool, trainable: bool
+) -> Resources:
+    """Change the model in place. Returns its variables and tables, which no op fills any more."""
+    if not allow_custom_ops:
+        foreign.refuse_custom_ops(model)
+    notes = len(model.notes)
+    inline_calls(model)
+    expose_state(model, use_real_values(model, fake_quant))
+    resources = take_resources(model)
+    outline(model)
+    kinds = {type(op) for op in model.ops()}
+    rules = [rule for family in _FAMILIES for rule in family.RULES]
+    # Regions are read before their ops change, and weights move under their FakeQuant.
+    if any(hasattr(kind, "has_regions") for kind in kinds):
+        apply_rules(model, stablehlo.REGION_RULES)
+    if FakeQuant in kinds and not fake_quant:
+        apply_rules(model, [without_fake_quant])
+    apply_rules(model, affine.TRAINING_RULES + rules if trainable else rules)
+    if FakeQuant in kinds and fake_quant:
+        apply_rules(model, [fake_quant_node])
+    del model.notes[notes:]  # translating an op is no rewrite that a report should list
+    return resources

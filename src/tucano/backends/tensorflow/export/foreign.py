@@ -1,0 +1,97 @@
+"""Ops that only their name tells anything about: TensorFlow's own pass, and custom ones may."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from flatbuffers import flexbuffers
+
+from tucano import ops
+from tucano.errors import InvalidModelError, UnsupportedError, listing
+from tucano.formats.tensorflow.attributes import Attributes, FunctionName
+from tucano.formats.tensorflow.op_defs import find_op_def
+from tucano.formats.tensorflow.schema.graph_pb2 import NodeDef
+from tucano.formats.tflite.custom import FLEX_PREFIX
+from tucano.frontends.tensorflow.lower.registry import tf_ops
+from tucano.ir import Model, Op, Value
+from tucano.ops import Builder
+from tucano.rewrite import rule
+
+_RETIRED = re.compile(r"AdjustContrast|QuantizeAndDequantize|Batch(Cholesky|I?FFT|Matrix|Svd)\w*")
+
+
+def _tensorflow_name(op: ops.CustomOp | ops.TfOp) -> str:
+    return op.op if isinstance(op, ops.TfOp) else op.code.removeprefix(FLEX_PREFIX)
+
+
+def _is_custom(op: Op) -> bool:
+    if isinstance(op, ops.CustomOp) and not op.code.startswith(FLEX_PREFIX):
+        return True
+    return isinstance(op, ops.CustomOp | ops.TfOp) and not find_op_def(_tensorflow_name(op))
+
+
+def _is_kept(op: Op) -> bool:
+    """Whether `--keep` asked for it, which is permission enough."""
+    return isinstance(op, ops.TfOp) and op.encoding == "custom"
+
+
+def refuse_custom_ops(model: Model) -> None:
+    if custom := [op for op in model.ops() if _is_custom(op) and not _is_kept(op)]:
+        cause = f"TensorFlow has no op for {listing(dict.fromkeys(op.name for op in custom))}"
+        remedy = "Pass --allow-custom-ops to keep nodes of these names, and register them yourself."
+        raise UnsupportedError(cause, remedy, node=custom[0].label)
+
+
+@rule
+def custom_op(b: Builder, op: ops.CustomOp) -> list[Value]:
+    types = [value.type for value in op.outputs]
+    name = _tensorflow_name(op)
+    attributes = flex_attributes(op) if op.code.startswith(FLEX_PREFIX) else _attributes(op)
+    stateful = (op_def := find_op_def(name)) is None or op_def.stateful
+    kept = ops.TfOp([*op.operands], tuple(types), name, attributes, stateful=stateful)
+    return b.add_all(kept, types)
+
+
+def flex_attributes(op: ops.CustomOp) -> dict[str, Any]:
+    """The options are a flexbuffer vector of the op's name and its NodeDef."""
+    try:
+        node = NodeDef.FromString(flexbuffers.GetRoot(op.custom_options).AsVector[1].AsStringBytes)
+    except Exception as error:  # the parser has no error of its own
+        raise InvalidModelError(f"the options of {op.code} are damaged") from error
+    # Annotations refer to the graph that the node came from.
+    attributes = {name: value for name, value in Attributes(node).items() if name[:1] != "_"}
+    if any(isinstance(value, FunctionName) for value in attributes.values()):
+        raise UnsupportedError(f"{op.code} calls a function, which a .tflite does not hold")
+    return attributes
+
+
+def _attributes(op: ops.CustomOp) -> dict[str, Any]:
+    """Options are the op's own business, but most are a flexbuffer map of numbers and strings."""
+    if not op.custom_options:
+        return {}
+    try:
+        options = flexbuffers.Loads(op.custom_options)
+    except Exception:  # the parser has no error of its own
+        options = None
+    if isinstance(options, dict) and all(map(_is_attribute, options.values())):
+        return options
+    return {"custom_options": op.custom_options}
+
+
+def _is_attribute(value: object) -> bool:
+    elements = value if isinstance(value, list) else [value]
+    kinds = set(map(type, elements))
+    return len(kinds) <= 1 and kinds <= {bool, int, float, str, bytes}
+
+
+@rule
+def retired_op(b: Builder, op: ops.TfOp) -> list[Value] | None:
+    """TensorFlow no longer runs these, so only their decompositions can be exported."""
+    if not _RETIRED.fullmatch(op.op) or (op_def := find_op_def(op.op)) is None:
+        return None
+    attributes = {name: value for name, value in op.attrs.items() if name in op_def.attributes}
+    return tf_ops(b, op.op, *op.operands, **attributes)
+
+
+RULES = [custom_op, retired_op]

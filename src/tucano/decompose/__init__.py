@@ -1,0 +1,1 @@
+"""Each op in terms of simpler ones."""

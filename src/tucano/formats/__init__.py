@@ -1,0 +1,1 @@
+"""Bytes, messages and op definitions of the file formats. Nothing here converts a model."""

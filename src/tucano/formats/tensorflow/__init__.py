@@ -1,0 +1,1 @@
+"""GraphDefs, SavedModels and checkpoints, and the definitions of TensorFlow's ops."""

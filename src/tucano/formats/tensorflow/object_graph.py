@@ -1,0 +1,45 @@
+"""Which checkpoint key each variable of a v2 SavedModel has, according to its object graph.
+
+The restore op cannot always tell: for Keras 3 it restores copies that no signature uses.
+"""
+
+from __future__ import annotations
+
+import re
+
+from google.protobuf.message import DecodeError
+
+from tucano.errors import InvalidModelError
+from tucano.formats.tensorflow.attributes import FunctionName
+from tucano.formats.tensorflow.checkpoint import Checkpoint
+from tucano.formats.tensorflow.messages import COPY_AGAIN
+from tucano.formats.tensorflow.program import Program
+from tucano.formats.tensorflow.schema.checkpoint_pb2 import TrackableObjectGraph
+
+_OBJECT_GRAPH_KEY = b"_CHECKPOINTABLE_OBJECT_GRAPH"
+_LIST_ENTRY = re.compile(r"/\d+/\.ATTRIBUTES/")
+
+
+def checkpoint_keys(program: Program, checkpoint: Checkpoint) -> dict[str, bytes]:
+    """By node name, for the variables that the signatures capture."""
+    if program.meta_graph is None or _OBJECT_GRAPH_KEY not in checkpoint:
+        return {}
+    try:
+        stored = checkpoint.tensor(_OBJECT_GRAPH_KEY).numpy().item()
+        objects = TrackableObjectGraph.FromString(stored).nodes
+    except (DecodeError, TypeError, ValueError) as error:
+        raise InvalidModelError("the checkpoint's object graph is damaged", COPY_AGAIN) from error
+    functions = program.meta_graph.object_graph_def.concrete_functions
+    keys = {}
+    for node in program.nodes.values():
+        called = node.attributes.get("f") if node.op == "StatefulPartitionedCall" else None
+        if isinstance(called, FunctionName) and called.name in functions:
+            # The captures are the last operands.
+            captures = functions[called.name].bound_inputs[::-1]
+            for (name, _), number in zip(node.inputs[::-1], captures, strict=False):
+                for attribute in objects[number].attributes if 0 <= number < len(objects) else ():
+                    if attribute.name == "VARIABLE_VALUE":
+                        keys[name] = attribute.checkpoint_key.encode()
+                        if _LIST_ENTRY.search(attribute.checkpoint_key):
+                            checkpoint.names[keys[name]] = attribute.full_name
+    return keys

@@ -1,0 +1,1 @@
+"""The FlatBuffers of a .tflite: its schema, options, stored constants and metadata."""

@@ -1,0 +1,1 @@
+"""What each source format means, in the ops of the IR."""

@@ -1,0 +1,157 @@
+"""What the function that builds a layer is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tucano.errors import UnsupportedError
+from tucano.frontends.keras.architecture import Layer, leaves
+from tucano.ir import DType, Symbol, Value
+
+if TYPE_CHECKING:
+    from tucano.frontends.keras.network import Tracer
+
+HALF_FLOATS = (DType.FLOAT16, DType.BFLOAT16)
+EXPORT_INSTEAD = "Export a SavedModel, or pass the loaded model to tucano.convert."
+
+
+class Masked:
+    """A tensor between layers. Its mask, if it has one, is false at the steps to be skipped.
+
+    Keras keeps a mask on the tensor object, so what returns its very input returns this object.
+    """
+
+    __slots__ = ("dtype", "mask", "value")
+
+    def __init__(self, value: Value, mask: Value | None = None, dtype: DType | None = None) -> None:
+        self.value = value
+        self.mask = mask
+        # As Keras has it: a value of half precision is held in float32.
+        is_half = dtype in HALF_FLOATS and value.dtype is DType.FLOAT32
+        self.dtype = dtype if dtype and is_half else value.dtype
+
+
+def agree(value: Value, shape: Sequence[int | None]) -> bool:
+    """Whether it can have the shape that Keras recorded."""
+    pairs = zip(value.shape, shape, strict=False)
+    return value.rank == len(shape) and all(
+        ours == saved or saved is None or isinstance(ours, Symbol) for ours, saved in pairs
+    )
+
+
+def dtype_named(name: Any) -> DType:
+    if (dtype := DType.__members__.get(str(name).upper())) is None:
+        raise UnsupportedError(f"there is no tensor type {name!r:.60}")
+    return dtype
+
+
+def policy_of(layer: Layer) -> str:
+    policy = layer.config.get("dtype") or "float32"
+    if isinstance(policy, dict):
+        config = policy["config"]
+        is_quantized = "mode" in config or "policy_map" in config
+        return f"{config.get('mode')}_from_float" if is_quantized else str(config["name"])
+    return str(policy)
+
+
+def compute_dtype(layer: Layer) -> DType:
+    return DType.__members__.get(policy_of(layer).removeprefix("mixed_").upper(), DType.FLOAT32)
+
+
+class Call:
+    def __init__(self, tracer: Tracer, layer: Layer, given: Mapping[str, Any]) -> None:
+        self.tracer = tracer
+        self.b = tracer.b
+        self.version = tracer.version
+        self.layer = layer
+        # The arguments with their masks, by the names of the function's parameters.
+        self.given = given
+        # The dtype of its floats in Keras, for a layer to set if its policy does not tell that.
+        self.gives: DType | None = None
+
+    @property
+    def keras_3(self) -> bool:
+        return self.version >= (3, 0)
+
+    @property
+    def dtype(self) -> DType:
+        """The floats that the layer computes in."""
+        dtype = compute_dtype(self.layer)
+        # In Keras 2, a dtype that is no float describes the input.
+        if self.keras_3 and not dtype.is_float:
+            cause = f"this {self.layer.kind} computes with fractions, but its dtype is {dtype}"
+            raise UnsupportedError(cause, EXPORT_INSTEAD)
+        return DType.FLOAT64 if dtype is DType.FLOAT64 else DType.FLOAT32
+
+    def in_own_dtype(self, x: Value) -> Value:
+        """For the layers that cast to their dtype even if it is an integer."""
+        dtype = compute_dtype(self.layer)
+        return self.real(x) if dtype.is_float else self.b.cast(x, dtype)
+
+    def real(self, x: Value) -> Value:
+        return self.b.cast(x, self.dtype)
+
+    def truncated(self, y: Value, dtype: DType) -> Value:
+        """For the layers of Keras 3 that give their result the dtype of an integer input."""
+        if dtype.kind != "i":
+            cause = f"Keras casts the result of this {self.layer.kind} back to its input's {dtype}"
+            raise UnsupportedError(cause, "Cast its input to float32.")
+        return self.b.cast(y, dtype)
+
+    def weight(self, name: str) -> Value:
+        return self.real(self.layer.weights[name])
+
+    def optional(self, name: str) -> Value | None:
+        return self.weight(name) if name in self.layer.weights else None
+
+    def biased(self, x: Value, name: str = "bias") -> Value:
+        return x if (bias := self.optional(name)) is None else x + bias
+
+    def activate(self, x: Value, activation: Any) -> Value:
+        from tucano.frontends.keras.layers.activations import activate
+
+        return activate(self, x, activation)
+
+    def tensors(self, parameter: str) -> list[Masked]:
+        return [x for x in leaves(self.given.get(parameter)) if isinstance(x, Masked)]
+
+    def masks(self, parameter: str) -> list[Value | None]:
+        """Of each tensor in an argument."""
+        return [x.mask and self.b.cast(x.mask, DType.BOOL) for x in self.tensors(parameter)]
+
+    def mask_as_given(self, parameter: str, explicit: Any = None) -> Value | None:
+        """The mask that was passed for an argument, else the one that came with it."""
+        passed: Value | None = next(leaves(explicit), None)
+        return passed or next((x.mask for x in self.tensors(parameter)), None)
+
+    def mask(self, parameter: str, explicit: Any = None) -> Value | None:
+        """The same, as truths."""
+        mask = self.mask_as_given(parameter, explicit)
+        return mask and self.b.cast(mask, DType.BOOL)
+
+    def onward_mask(self, parameter: str, explicit: Any = None) -> Value | None:
+        """The one for the layer's output. Keras 3.0 to 3.11 overlook one passed by hand."""
+        is_overlooked = (3, 0) <= self.version < (3, 12)
+        return self.mask_as_given(parameter, None if is_overlooked else explicit)
+
+    def of_function(self, results: Any, dtype: DType | None, hands_on: bool) -> list[Masked]:
+        """The results of a function, whose floats have `dtype`, or else that of its operands.
+
+        One that `hands_on` returns its very input, with the mask, where it has nothing to do.
+        """
+        arguments = [list(x) if isinstance(x, tuple) else x for x in self.given.values()]
+        given = [x for x in leaves(arguments) if isinstance(x, Masked)]
+        floats = {x.dtype for x in given if x.dtype.is_float}
+        dtype = dtype or (floats.pop() if len(floats) == 1 else None)
+        made = [Masked(y, dtype=dtype) for y in leaves(results)]
+        if hands_on and made[0].value is given[0].value and made[0].dtype is given[0].dtype:
+            return given[:1]
+        return made
+
+    def part(self, attribute: str) -> Layer:
+        return self.layer.parts[attribute][0]
+
+    def run(self, layer: Layer, *positional: Any, **named: Any) -> Sequence[Masked]:
+        """Call a layer that this one wraps."""
+        return self.tracer.call(layer, list(positional), named)

@@ -1,0 +1,111 @@
+"""Lambdas and custom layers. Their code is never run: a Composite takes their place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from tucano.errors import UnsupportedError, UsageError, listing
+from tucano.frontends.keras.architecture import Arguments, Layer, leaves
+from tucano.frontends.keras.calls import Call, Masked
+from tucano.frontends.keras.registry import find_recipe
+from tucano.frontends.options import ImportOptions
+from tucano.frontends.tensorflow.lower.registry import tf_op
+from tucano.ir import Value
+
+if TYPE_CHECKING:
+    from tucano.composite import Composite
+    from tucano.frontends.keras.network import Tracer
+
+WAYS_ON = (
+    "Write a Composite of that name and pass it with --composites: it receives the inputs, the "
+    "weights and the configuration.\nOr export a SavedModel where the model's code is, and "
+    "convert that."
+)
+_MOST_KINDS_LISTED = 10
+
+
+def composite_named(name: str, options: ImportOptions) -> Composite | None:
+    return next((c for c in options.composites if c.op_name == name), None)
+
+
+def assign_composites(root: Layer, options: ImportOptions) -> None:
+    """One of the layer's own name comes first, since each Lambda is another function."""
+    if not options.composites:
+        return
+    from tucano.frontends.keras.layers.activations import ACTIVATIONS
+
+    classes = {layer.kind for layer in root.walk() if not layer.is_op}
+    for layer in root.walk():
+        # Keras names the first Softmax layer "softmax", and the node of `x + y` is an Add.
+        by_name = is_custom(layer) or layer.name not in ACTIVATIONS
+        by_class = not layer.is_op or layer.kind not in classes
+        if layer.kind in ("Conv2D", "Conv3D") and not is_custom(layer):
+            by_class = False  # that Composite redefines TensorFlow's op, which the layer calls
+        named = composite_named(layer.name, options) if by_name else None
+        if layer.kind != "InputLayer" and not (layer is root and root.is_model):
+            layer.composite = named or (composite_named(layer.kind, options) if by_class else None)
+
+
+def call_op(c: Call, op: str, *inputs: Value, **attributes: Any) -> Value:
+    """One of TensorFlow's, which a Composite may have redefined."""
+    if (composite := composite_named(op, c.tracer.options)) is None:
+        return tf_op(c.b, op, *inputs, **attributes)
+    from tucano.frontends.tensorflow.extend.expansion import expand
+
+    return expand(c.b, composite, inputs, attributes, c.tracer.options, strict=False)[0]
+
+
+def is_custom(layer: Layer) -> bool:
+    return not (layer.is_model or layer.kind == "InputLayer" or find_recipe(layer))
+
+
+def refuse_custom_layers(layers: Iterable[Layer]) -> None:
+    kinds: dict[str, list[str]] = {}
+    origins: dict[str, str] = {}
+    for layer in dict.fromkeys(layers):
+        if is_custom(layer) and not layer.composite:
+            kind = f"keras.ops {layer.kind}" if layer.is_op else layer.kind
+            kinds.setdefault(kind, []).append(layer.name)
+            origins[kind] = f" ({layer.origin})" if layer.origin else ""
+    if kinds:
+        lines = [f"  {kind}: {listing(names)}{origins[kind]}" for kind, names in kinds.items()]
+        if len(lines) > _MOST_KINDS_LISTED:
+            lines[_MOST_KINDS_LISTED - 1 :] = [
+                f"  and {listing(list(kinds)[_MOST_KINDS_LISTED - 1 :])}"
+            ]
+        heading = "tucano has no definition of these layers, and never runs code from a model:"
+        raise UnsupportedError("\n".join([heading, *lines]), WAYS_ON)
+
+
+def call_composite(
+    tracer: Tracer, layer: Layer, composite: Composite, arguments: Arguments
+) -> list[Masked]:
+    from tucano.frontends.tensorflow.extend.expansion import expand
+
+    b = tracer.b
+    named = {k: v for k, v in arguments.named.items() if not k.endswith("mask") or v is not None}
+    passed_mask = named.pop("mask", None)
+    tensors = [x for x in leaves([arguments.positional, named]) if isinstance(x, Masked)]
+    # Only Keras's own classes are known to pass a mask on.
+    recipe = find_recipe(layer) if layer.module else None
+    mask = tensors[0].mask if tensors and recipe and recipe.keeps_mask else None
+    if not mask and (any(x.mask for x in tensors) or any(leaves(passed_mask))):
+        b.note("warning", "the mask that reaches this layer does not pass through its Composite")
+    weights = [weight for inner in layer.walk() for weight in inner.weights.values()]
+    literals = {k: v for k, v in named.items() if not any(x in tensors for x in leaves(v))}
+    inputs = [*(x.value for x in tensors), *weights]
+    if layer.is_op and not any(isinstance(x, list | slice) for x in arguments.positional):
+        from tucano.frontends.keras.functions.promotion import common_dtype, tensor
+
+        dtype = common_dtype(*inputs)
+        given = (
+            x.value if isinstance(x, Masked) else tensor(b, x, dtype) for x in arguments.positional
+        )
+        inputs = [*given, *(x.value for x in leaves(named) if isinstance(x, Masked))]
+    op_def = None if composite.specs else composite.op_def
+    if op_def and len(inputs) != len(op_def.inputs) and (weights or not is_custom(layer)):
+        cause = f"the Composite {composite.op_name} takes the inputs of TensorFlow's op"
+        raise UsageError(cause, f"Name it {layer.name!r}, after the layer.")
+    results = expand(b, composite, inputs, layer.config | literals, tracer.options, strict=False)
+    return [Masked(value, mask) for value in results]

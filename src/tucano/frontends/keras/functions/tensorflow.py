@@ -1,0 +1,315 @@
+"""TensorFlow's Python functions, by the names under which a Keras 2 model calls them.
+
+The first argument comes by position, and the others under TensorFlow's own names.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from tucano.errors import UnsupportedError
+from tucano.formats.tensorflow.op_defs import find_op_def
+from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
+from tucano.frontends.keras.functions import arrays, maths
+from tucano.frontends.keras.functions.images import grayscale, resize
+from tucano.frontends.keras.functions.lattice import quotient_dtype
+from tucano.frontends.keras.functions.promotion import common_dtype, integers, promoted, tensor
+from tucano.frontends.keras.functions.windows import TF_FUNCTIONS
+from tucano.frontends.keras.layers import activations
+from tucano.frontends.keras.layers.normalization import l2_normalize
+from tucano.frontends.keras.registry import words
+from tucano.frontends.tensorflow.lower.operands import as_size, as_sizes, product
+from tucano.frontends.tensorflow.lower.registry import tf_op, tf_ops
+from tucano.ir import DType, Value
+from tucano.ops import Builder
+
+# Where a function is not named as its op is.
+_RENAMED = {
+    "add": "AddV2",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "multiply_no_nan": "MulNoNan",
+    "divide_no_nan": "DivNoNan",
+    "realdiv": "RealDiv",
+    "floordiv": "FloorDiv",
+    "floor_div": "FloorDiv",
+    "floormod": "FloorMod",
+    "mod": "FloorMod",
+    "negative": "Neg",
+    "log1p": "Log1p",
+    "logical_xor": "NotEqual",
+    "eq": "Equal",
+    "ne": "NotEqual",
+    "inv": "MatrixInverse",
+    "det": "MatrixDeterminant",
+    "band_part": "MatrixBandPart",
+    "reverse": "ReverseV2",
+    "local_response_normalization": "LRN",
+    "rgb_to_hsv": "RGBToHSV",
+    "hsv_to_rgb": "HSVToRGB",
+    "tensor_scatter_nd_add": "TensorScatterAdd",
+    "tensor_scatter_nd_update": "TensorScatterUpdate",
+}
+# The functions that do no more than their op, and take its inputs and attributes in its order.
+_PLAIN = words(
+    """acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_or bitwise_xor broadcast_to
+    ceil complex cos cosh cumprod cumsum depth_to_space digamma elu equal erf erfc exp
+    expm1 floor greater greater_equal identity imag is_finite is_inf is_nan left_shift less
+    less_equal lgamma log logical_and logical_not logical_or maximum minimum not_equal pow
+    reciprocal relu relu6 right_shift rint rsqrt selu sigmoid sign sin sinh slice
+    softplus softsign space_to_depth sqrt square squared_difference stop_gradient tan tanh
+    tile xdivy xlogy bias_add leaky_relu scatter_nd fake_quant_with_min_max_args"""
+)
+_DTYPE_ARGUMENTS = ("dtype", "out_type", "output_type", "index_type")
+_REDUCTIONS = {
+    f"reduce_{op.lower()}": op for op in ["Sum", "Mean", "Prod", "Max", "Min", "Any", "All"]
+}
+
+
+def _as_op(op: str, b: Builder, *positional: Any, **named: Any) -> list[Value]:
+    """Arguments that are no attributes are the op's inputs. Literals take the inputs' types."""
+    op_def = find_op_def(op)
+    assert op_def is not None
+    attributes = {k: named.pop(k) for k in list(named) if k in op_def.attributes}
+    rest = [argument.name for argument in op_def.inputs[len(positional) :]]
+    # Python's name for an input may not be the op's, which is harmless if it is the only one.
+    strays = [named.pop(name) for name in list(named) if name not in rest]
+    if len(strays) > 1 or len(strays) + len(named) != len(rest):
+        raise TypeError(f"{op} takes {rest}")
+    given = [*positional, *(named[name] if name in named else strays[0] for name in rest)]
+    alike: dict[str, list[Any]] = {}
+    for argument, x in zip(op_def.inputs, given, strict=True):
+        alike.setdefault(argument.type_attr, []).append(x)
+    inputs: list[Any] = []
+    for argument, x in zip(op_def.inputs, given, strict=True):
+        dtype = argument.dtype or common_dtype(*alike[argument.type_attr])
+        inputs.append(tensor(b, x, dtype))
+    return tf_ops(b, op, *inputs, **{k: v for k, v in attributes.items() if v is not None})
+
+
+def _reduce(op: str, b: Builder, x: Any, axis: Any = None, keepdims: Any = False) -> Value:
+    return maths.reduce(b, op, tensor(b, x), axis, keepdims)
+
+
+def _abs(b: Builder, x: Value) -> Value:
+    if not x.dtype.is_complex:
+        return tf_op(b, "Abs", x)
+    part = DType.FLOAT32 if x.dtype is DType.COMPLEX64 else DType.FLOAT64
+    return tf_op(b, "ComplexAbs", x, Tout=part)
+
+
+def _divide(b: Builder, x: Any, y: Any) -> Value:
+    x, y = promoted(b, x, y)
+    dtype = quotient_dtype(x.dtype)
+    return tf_op(b, "RealDiv", b.cast(x, dtype), b.cast(y, dtype))
+
+
+def _matmul(b: Builder, x: Any, y: Any, **flags: Any) -> Value:
+    adjoint = [flags.get(f"transpose_{side}") or flags.get(f"adjoint_{side}") for side in "ab"]
+    product = maths.matmul(b, x, y, *map(bool, adjoint))
+    return b.cast(product, flags.get("output_type") or product.dtype)
+
+
+def _place(op: str, b: Builder, x: Value, axis: Any = None, output_type: Any = None) -> Value:
+    return tf_op(b, op, x, integers(b, axis or 0), output_type=output_type or DType.INT64)
+
+
+def _gather(
+    b: Builder,
+    x: Any,
+    indices: Any,
+    axis: Any = None,
+    batch_dims: int = 0,
+    validate_indices: Any = None,
+) -> Value:
+    along = integers(b, batch_dims if axis is None else axis)
+    return tf_op(b, "GatherV2", tensor(b, x), tensor(b, indices), along, batch_dims=batch_dims)
+
+
+def _gather_nd(b: Builder, x: Any, indices: Any, batch_dims: int = 0, **_: Any) -> Value:
+    if batch_dims:
+        raise UnsupportedError("it calls tf.gather_nd with batch_dims", EXPORT_INSTEAD)
+    return tf_op(b, "GatherNd", tensor(b, x), tensor(b, indices))
+
+
+def _one_hot(
+    b: Builder,
+    indices: Value,
+    depth: Any,
+    on_value: Any = None,
+    off_value: Any = None,
+    axis: int | None = None,
+    dtype: DType | None = None,
+) -> Value:
+    given = [x for x in (on_value, off_value) if x is not None]
+    dtype = dtype or common_dtype(*given or [0.0])
+    on, off = (tensor(b, k if x is None else x, dtype) for x, k in ((on_value, 1), (off_value, 0)))
+    return arrays.one_hot(b, indices, depth, -1 if axis is None else axis, on, off)
+
+
+def _where(b: Builder, condition: Value, x: Any = None, y: Any = None) -> Value:
+    return tf_op(b, "Where", condition) if x is None else arrays.where(b, condition, x, y)
+
+
+def _resize(
+    b: Builder,
+    images: Value,
+    size: Any,
+    method: str = "bilinear",
+    preserve_aspect_ratio: bool = False,
+    antialias: bool = False,
+) -> Value:
+    if preserve_aspect_ratio:
+        raise UnsupportedError("it resizes with preserve_aspect_ratio", EXPORT_INSTEAD)
+    return resize(b, images, as_sizes(b, integers(b, size)), method, antialias)
+
+
+def _range(b: Builder, start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Value:
+    bounds = promoted(b, *((0, start) if limit is None else (start, limit)), delta)
+    return tf_op(b, "Range", *(b.cast(x, dtype or x.dtype) for x in bounds))
+
+
+def _filled(element: int, b: Builder, shape: Any, dtype: Any = None, layout: Any = None) -> Value:
+    return b.fill(b.reshape(integers(b, shape), [-1]), element, dtype or DType.FLOAT32)
+
+
+def _like(element: int, b: Builder, x: Value, dtype: Any = None, **_: Any) -> Value:
+    return b.full_like(x, element, dtype)
+
+
+def _sort(which: int, b: Builder, x: Value, axis: int = -1, direction: str = "", **_: Any) -> Value:
+    return arrays.sort(b, x, axis, direction == "DESCENDING")[which]
+
+
+def _norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any = None) -> Value:
+    if axis is None and not keepdims:
+        x = b.reshape(x, [-1])
+    return maths.norm(b, x, ord, axis, keepdims)
+
+
+def _l2_normalize(
+    b: Builder, x: Value, axis: Any = None, epsilon: float = 1e-12, dim: Any = None
+) -> Value:
+    return l2_normalize(b, x, dim if axis is None else axis, epsilon)
+
+
+def _softmax(op: str, b: Builder, x: Value, axis: int | None = None) -> Value:
+    return activations.softmax(b, x, -1 if axis is None else axis, op)
+
+
+def _sequence_mask(b: Builder, lengths: Value, maxlen: Any = None, dtype: Any = None) -> Value:
+    lengths = integers(b, lengths)
+    longest = (
+        b.maximum(maths.reduce(b, "Max", lengths), 0) if maxlen is None else integers(b, maxlen)
+    )
+    return b.cast(b.range(as_size(b, longest)) < lengths[..., None], dtype or DType.BOOL)
+
+
+def _silu(b: Builder, x: Value, beta: float = 1.0) -> Value:
+    return x * b.sigmoid(x if beta == 1 else x * beta)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: partial(_reduce, op) for name, op in _REDUCTIONS.items()},
+    "reduce_variance": maths.variance,
+    "reduce_std": maths.deviation,
+    "reduce_logsumexp": maths.logsumexp,
+    "moments": lambda b, x, axes, shift=None, keepdims=False: maths.moments(b, x, axes, keepdims),
+    "abs": _abs,
+    "round": lambda b, x: x if x.dtype.is_integer else tf_op(b, "Round", x),
+    "conj": lambda b, x: tf_op(b, "Conj", x) if x.dtype.is_complex else x,
+    "real": lambda b, x: _as_op("Real", b, x) if x.dtype.is_complex else x,
+    "norm": _norm,
+    "l2_normalize": _l2_normalize,
+    "truediv": _divide,
+    "divide": _divide,
+    "add_n": lambda b, xs: tf_op(b, "AddN", promoted(b, *xs)) if len(xs) > 1 else xs[0],
+    "matmul": lambda builder, x, b, **flags: _matmul(builder, x, b, **flags),
+    "tensordot": lambda builder, x, b, axes: maths.tensordot(builder, x, b, axes),
+    "clip_by_value": lambda b, x, clip_value_min, clip_value_max: b.clip(
+        *promoted(b, x, clip_value_min, clip_value_max)
+    ),
+    "argmax": partial(_place, "ArgMax"),
+    "argmin": partial(_place, "ArgMin"),
+    "top_k": lambda b, x, k=1, sorted=True, index_type=DType.INT32: tf_ops(
+        b, "TopKV2", x, integers(b, k), index_type=index_type
+    ),
+    "sort": partial(_sort, 0),
+    "argsort": partial(_sort, 1),
+    "cumsum": lambda b, x, axis=0, **how: tf_op(b, "Cumsum", x, integers(b, axis), **how),
+    "cumprod": lambda b, x, axis=0, **how: tf_op(b, "Cumprod", x, integers(b, axis), **how),
+    "softmax": partial(_softmax, "Softmax"),
+    "log_softmax": partial(_softmax, "LogSoftmax"),
+    "log_sigmoid": activations.ACTIVATIONS["log_sigmoid"],
+    "gelu": activations.gelu,
+    "silu": _silu,
+    "swish": _silu,
+    "cast": lambda b, x, dtype: tensor(b, x, dtype),
+    "convert_to_tensor": lambda b, x, dtype=None, dtype_hint=None: tensor(b, x, dtype),
+    "ensure_shape": lambda b, x, shape: x,
+    "shape": lambda b, x, out_type=None: b.cast(b.shape_of(x), out_type or DType.INT32),
+    "size": lambda b, x, out_type=None: tf_op(b, "Size", x, out_type=out_type or DType.INT32),
+    "rank": lambda b, x: b.constant(x.rank),
+    "getitem": lambda b, x, slice_spec, var=None: arrays.get_item(b, x, slice_spec),
+    "reshape": arrays.reshape,
+    "transpose": lambda b, x, perm=None, conjugate=False: arrays.transpose(
+        b, tf_op(b, "Conj", x) if conjugate and x.dtype.is_complex else x, perm
+    ),
+    "squeeze": lambda b, x, axis=None, squeeze_dims=None: arrays.squeeze(
+        b, x, squeeze_dims if axis is None else axis
+    ),
+    "expand_dims": arrays.expand_dims,
+    "concat": arrays.concatenate,
+    "stack": arrays.stack,
+    "unstack": arrays.unstack,
+    "split": lambda b, x, num_or_size_splits, axis=0, num=None: arrays.split(
+        b, x, num_or_size_splits, axis
+    ),
+    "repeat": arrays.repeat,
+    "pad": lambda b, x, paddings, mode="CONSTANT", constant_values=0: arrays.pad(
+        b, x, paddings, mode, constant_values
+    ),
+    "roll": arrays.roll,
+    "gather": _gather,
+    "gather_nd": _gather_nd,
+    "one_hot": _one_hot,
+    "where": _where,
+    "range": _range,
+    "fill": lambda b, dims, value, layout=None: b.fill(integers(b, dims), tensor(b, value)),
+    "zeros": partial(_filled, 0),
+    "ones": partial(_filled, 1),
+    "zeros_like": partial(_like, 0),
+    "ones_like": partial(_like, 1),
+    "resize": _resize,
+    "rgb_to_grayscale": grayscale,
+    "flip_left_right": lambda b, x: b.reverse(x, x.rank - 2),
+    "flip_up_down": lambda b, x: b.reverse(x, x.rank - 3),
+    "batch_flatten": lambda b, x: b.reshape(x, [b.dim(x, 0), product(b.dims(x)[1:])]),
+    "sequence_mask": _sequence_mask,
+}
+# These compute something else in `tf.compat.v1`, or in a module with a function of the same name.
+_OTHER_MEANINGS = re.compile(
+    r"compat\.v1\.(where|image\.resize.*)$|(strings|sparse|ragged|experimental)\."
+)
+
+
+def call_function(c: Call, path: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+    name = path.rpartition(".")[2]
+    options = {
+        key: c.tracer.computed_as(value) if value and key in _DTYPE_ARGUMENTS else value
+        for key, value in named.items()
+    }
+    if "keep_dims" in options:
+        options["keepdims"] = options.pop("keep_dims") or options.get("keepdims")
+    if not _OTHER_MEANINGS.search(path):
+        if name in _FUNCTIONS:
+            return _FUNCTIONS[name](c.b, *positional, **options)
+        if name in TF_FUNCTIONS and ".backend." not in path:
+            return TF_FUNCTIONS[name](c, *positional, **options)
+        if name in _RENAMED or name in _PLAIN:
+            op = _RENAMED.get(name) or name.title().replace("_", "")
+            return _as_op(op, c.b, *positional, **options)
+    raise UnsupportedError(f"it calls tf.{path}, which tucano cannot read here", EXPORT_INSTEAD)

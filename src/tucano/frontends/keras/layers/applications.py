@@ -1,0 +1,23 @@
+"""The layers that `keras.applications` defines for itself."""
+
+from __future__ import annotations
+
+from tucano.frontends.keras.calls import Call, Masked
+from tucano.frontends.keras.registry import layer
+from tucano.ir import Value
+
+
+@layer("LayerScale", slots=lambda _: ["gamma"])
+def layer_scale(c: Call, x: Value, *, init_values: float, projection_dim: int) -> Value:
+    return x * c.weight("gamma")
+
+
+@layer("StochasticDepth", trains_differently=True, unaware_of_masks=True)
+def stochastic_depth(c: Call, x: Value, *, drop_path_rate: float) -> Masked:
+    return c.tensors("x")[0]
+
+
+@layer("CustomScaleLayer")
+def scaled_residual(c: Call, inputs: list[Value], *, scale: float) -> Value:
+    shortcut, residual = inputs
+    return shortcut + residual * scale

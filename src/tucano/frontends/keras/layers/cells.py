@@ -1,0 +1,166 @@
+"""One step of each recurrent cell."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from tucano.errors import UnsupportedError
+from tucano.frontends.keras.architecture import Layer
+from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked
+from tucano.frontends.keras.registry import find_recipe, layer, with_bias
+from tucano.ir import Value
+from tucano.ops import Size
+
+# An input and the states give an output and the next states.
+StepFunction: TypeAlias = Callable[[Value, Sequence[Value]], tuple[Value, list[Value]]]
+
+CELL_SLOTS = with_bias("kernel", "recurrent_kernel")
+CELL_OPTIONS = [
+    *["units", "use_bias", "unit_forget_bias", "implementation", "use_cudnn"],
+    *["activation", "recurrent_activation", "reset_after"],
+]
+
+
+class Cell(NamedTuple):
+    step: StepFunction
+    # Of each state, without the batch.
+    shapes: list[list[Size]]
+    # Which state the output is.
+    output: int = 0
+
+
+def slots_of_inner_cell(config: Mapping[str, Any]) -> list[str]:
+    return [f"cell/{name}" for name in CELL_SLOTS(config)]
+
+
+def make_cell(c: Call, prefix: str = "") -> Cell:
+    """Of a cell, or of a layer that has the weights of its own cell under `prefix`."""
+    kind = c.layer.kind.removesuffix("Cell")
+    kernel, recurrent = c.weight(f"{prefix}kernel"), c.weight(f"{prefix}recurrent_kernel")
+    build = {"SimpleRNN": _simple, "LSTM": _lstm, "GRU": _gru}[kind]
+    step = build(c, kernel, recurrent, c.optional(f"{prefix}bias"))
+    return Cell(step, [[c.b.dim(recurrent, 0)]] * (1 + (kind == "LSTM")))
+
+
+def make_cudnn_cell(c: Call) -> Cell:
+    """cuDNN keeps each gate's matrices by rows of outputs, and has two biases."""
+    b, is_lstm = c.b, c.layer.kind == "CuDNNLSTM"
+    gates = 4 if is_lstm else 3
+
+    def relaid(name: str) -> Value:
+        parts = b.split(c.weight(f"{name}"), gates, 1)
+        return b.concat([b.transpose(b.reshape(p, b.dims(p)[::-1]), [1, 0]) for p in parts], 1)
+
+    kernel, recurrent = relaid("kernel"), relaid("recurrent_kernel")
+    biases = b.reshape(c.weight("bias"), [2, -1])
+    c.layer.config |= {"activation": "tanh", "recurrent_activation": "sigmoid", "reset_after": True}
+    step = (
+        _lstm(c, kernel, recurrent, b.sum(biases, 0))
+        if is_lstm
+        else _gru(c, kernel, recurrent, biases)
+    )
+    return Cell(step, [[b.dim(recurrent, 0)]] * (1 + is_lstm))
+
+
+def cell_of_layer(c: Call) -> Cell:
+    """The cell that was passed to an RNN, which may be a stack of them."""
+    inner = Call(c.tracer, c.part("cell"), {})
+    layers = inner.layer.parts.get("cells", [inner.layer])
+    if inner.layer.composite:
+        layers = [inner.layer]
+    for one in (x for x in layers if not x.composite):
+        if not one.kind.endswith("Cell") or (recipe := find_recipe(one)) is None:
+            raise UnsupportedError(f"its cell is a custom {one.kind}", EXPORT_INSTEAD)
+        c.tracer.check(one, recipe)
+    cells = [
+        _replaced_cell(c, one) if one.composite else make_cell(Call(c.tracer, one, {}))
+        for one in layers
+    ]
+
+    def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
+        after: list[Value] = []
+        for cell in cells:
+            x, own = cell.step(x, states[len(after) : len(after) + len(cell.shapes)])
+            after += own
+        return x, after
+
+    shapes = [shape for cell in cells for shape in cell.shapes]
+    return Cell(step, shapes, len(shapes) - len(cells[-1].shapes))
+
+
+def _replaced_cell(c: Call, cell: Layer) -> Cell:
+    """Its Composite takes the input and the states, and gives the output and the next states."""
+    if not isinstance(units := cell.config.get("units"), int):
+        cause = f"the file does not tell the sizes of the states of its {cell.kind}"
+        raise UnsupportedError(cause, "Name the Composite after the RNN, to replace all of it.")
+
+    def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
+        y, *after = (result.value for result in c.run(cell, [*map(Masked, [x, *states])]))
+        if len(after) != len(states):
+            raise ValueError(f"the Composite must give the output and {len(states)} states")
+        return y, after
+
+    return Cell(step, [[units]] * (2 if "LSTM" in cell.kind else 1))
+
+
+def _affine(c: Call, x: Value, kernel: Value, bias: Value | None) -> Value:
+    return c.b.matmul(x, kernel) + bias if bias else c.b.matmul(x, kernel)
+
+
+def _simple(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
+    def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
+        total = _affine(c, x, kernel, bias) + c.b.matmul(states[0], recurrent)
+        h = c.activate(total, c.layer.config["activation"])
+        return h, [h]
+
+    return step
+
+
+def _lstm(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
+    def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
+        gates = _affine(c, x, kernel, bias) + c.b.matmul(states[0], recurrent)
+        return lstm_update(c, gates, states[1])
+
+    return step
+
+
+def lstm_update(c: Call, gates: Value, carry: Value) -> tuple[Value, list[Value]]:
+    inner, gating = c.layer.config["activation"], c.layer.config["recurrent_activation"]
+    admit, keep, candidate, emit = c.b.split(gates, 4, gates.rank - 1)
+    carry = c.activate(keep, gating) * carry + c.activate(admit, gating) * c.activate(
+        candidate, inner
+    )
+    h = c.activate(emit, gating) * c.activate(carry, inner)
+    return h, [h, carry]
+
+
+def _gru(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
+    b, config = c.b, c.layer.config
+    reset_after, units = config.get("reset_after", False), b.dim(recurrent, 0)
+    bias, recurrent_bias = (bias[0], bias[1]) if bias and reset_after else (bias, None)
+
+    def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
+        (h,) = states
+        x_update, x_reset, x_new = b.split(_affine(c, x, kernel, bias), 3, 1)
+        if reset_after:
+            h_update, h_reset, h_new = b.split(_affine(c, h, recurrent, recurrent_bias), 3, 1)
+        else:
+            h_update, h_reset = b.split(b.matmul(h, recurrent[:, : 2 * units]), 2, 1)
+        update = c.activate(x_update + h_update, config["recurrent_activation"])
+        reset = c.activate(x_reset + h_reset, config["recurrent_activation"])
+        recalled = reset * h_new if reset_after else b.matmul(reset * h, recurrent[:, 2 * units :])
+        h = update * h + (1 - update) * c.activate(x_new + recalled, config["activation"])
+        return h, [h]
+
+    return step
+
+
+@layer("SimpleRNNCell", "LSTMCell", "GRUCell", slots=CELL_SLOTS, ignores=CELL_OPTIONS)
+def single_step(c: Call, inputs: Value, states: list[Value] | Value) -> list[Any]:
+    return list(make_cell(c).step(inputs, states if isinstance(states, list) else [states]))
+
+
+@layer("StackedRNNCells")
+def stack(c: Call, inputs: Value, states: Any) -> Value:
+    raise UnsupportedError("a stack of cells is called outside an RNN", EXPORT_INSTEAD)

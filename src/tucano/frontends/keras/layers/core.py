@@ -1,0 +1,75 @@
+"""Dense layers, embeddings, masking, and the layers that do nothing at inference."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tucano.frontends.keras.calls import Call, Masked
+from tucano.frontends.keras.registry import in_ranks, layer, with_bias
+from tucano.frontends.tensorflow.lower.registry import tf_op
+from tucano.ir import DType, Value
+from tucano.ops import Builder
+
+
+@layer("Dense", slots=with_bias("kernel"), keeps_mask=True, ignores=["units", "use_bias"])
+def dense(c: Call, inputs: Value, *, activation: Any) -> Value:
+    return c.activate(c.biased(c.b.matmul(c.real(inputs), c.weight("kernel"))), activation)
+
+
+@layer(
+    "EinsumDense",
+    slots=lambda config: ["kernel", "bias"][: 1 + bool(config.get("bias_axes"))],
+    ignores=["output_shape", "bias_axes"],
+)
+def einsum_dense(c: Call, inputs: Value, *, equation: str, activation: Any) -> Value:
+    product = einsum(c.b, equation, c.real(inputs), c.weight("kernel"))
+    return c.activate(c.biased(product), activation)
+
+
+def einsum(b: Builder, equation: str, *operands: Value) -> Value:
+    return tf_op(b, "Einsum", list(operands), equation=equation.replace(" ", ""))
+
+
+@layer("Embedding", slots=lambda _: ["embeddings"], ignores=["output_dim"], autocasts=False)
+def embedding(c: Call, inputs: Value, *, mask_zero: bool) -> Masked:
+    b, table = c.b, c.layer.weights["embeddings"]
+    ids = inputs if inputs.dtype is DType.INT64 else b.cast(inputs, DType.INT32)
+    rows = tf_op(
+        b, "GatherV2", c.in_own_dtype(table) if c.keras_3 else c.real(table), ids, b.constant(0)
+    )
+    return Masked(rows, b.not_equal(inputs, 0) if mask_zero else None)
+
+
+@layer("Masking")
+def masking(c: Call, inputs: Value, *, mask_value: float) -> Masked:
+    b = c.b
+    if inputs.dtype.is_float or not float(mask_value).is_integer():
+        comparable = c.real(inputs)
+    else:
+        comparable = inputs if inputs.dtype.bits >= 32 else b.cast(inputs, DType.INT32)
+    kept = b.any(b.not_equal(comparable, mask_value), -1, keep_dims=True)
+    return Masked(b.select(kept, inputs, 0), b.squeeze(kept, -1))
+
+
+@layer("Identity")
+def identity(c: Call, inputs: Any) -> Any:
+    return c.given["inputs"] if c.keras_3 else inputs
+
+
+@layer("ActivityRegularization", keeps_mask=True, ignores=None)
+def regularization(c: Call, inputs: Value) -> Value:
+    return inputs
+
+
+@layer(
+    "Dropout",
+    "AlphaDropout",
+    "GaussianDropout",
+    "GaussianNoise",
+    *in_ranks("SpatialDropout#D"),
+    keeps_mask=True,
+    ignores=["rate", "noise_shape", "stddev", "data_format"],
+    trains_differently=True,
+)
+def noise(c: Call, inputs: Value) -> Value:
+    return inputs

@@ -1,0 +1,69 @@
+"""Tells whether Keras itself may load a file, to be the reference for `verify`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tucano.frontends.keras.containers import open_saved
+from tucano.frontends.keras.custom import is_custom
+from tucano.frontends.keras.layers.output_padding import RECOVERED
+from tucano.frontends.keras.model import input_keys, read_layers
+from tucano.frontends.keras.registry import words
+from tucano.frontends.keras.weight_lists import is_out_of_order
+from tucano.ir import Model
+
+_HARMLESS_MODULES = words(
+    """layers ops models engine initializers regularizers constraints activations dtype_policies
+    mixed_precision applications"""
+)
+
+
+class Reference(NamedTuple):
+    keras_2: bool
+    # Why Keras cannot be the reference, if it cannot.
+    obstacle: str
+
+
+def as_reference(path: Path, model: Model) -> Reference:
+    """`model` is what was read from the file."""
+    with open_saved(path) as saved:
+        root = read_layers(saved)
+        obstacle = ""
+        if any(map(is_custom, root.walk())) or not all(
+            map(_is_harmless, _objects(saved.config["config"]))
+        ):
+            obstacle = "Keras would run code to load the file"
+        elif saved.legacy and any(layer.is_op for layer in root.walk()):
+            obstacle = "Keras cannot load the nodes of keras.ops from an .h5"
+        elif list(input_keys(root)) != model.signatures[0].input_keys:
+            obstacle = "Keras cannot run a cut model"
+        elif saved.legacy and is_out_of_order(root, saved):
+            obstacle = "Keras would mix up the weights of frozen layers"
+        elif any(note.message == RECOVERED for note in model.notes):
+            obstacle = "Keras would lose an output_padding"
+        return Reference(saved.version < (3, 0), obstacle)
+
+
+def _objects(config: Any) -> Iterator[dict[str, Any]]:
+    pending = [config]
+    while pending:
+        if isinstance(item := pending.pop(), list):
+            pending += item
+        elif isinstance(item, dict):
+            pending += (inner for key, inner in item.items() if key != "compile_config")
+            if "class_name" in item:
+                yield item
+
+
+def _is_harmless(entry: dict[str, Any]) -> bool:
+    package, *inner = [
+        part for part in str(entry.get("module", "keras")).split(".") if part != "src"
+    ]
+    is_code = entry["class_name"] in ("Lambda", "__lambda__", "function")
+    return (
+        not is_code
+        and package in ("keras", "tf_keras")
+        and set(inner[:1]) <= set(_HARMLESS_MODULES)
+    )

@@ -1,0 +1,142 @@
+"""Finds the function that builds a layer.
+
+Such a function takes a `Call`, then the arguments of the layer's call under Keras's own names, then
+by keyword the options that it needs from the layer's configuration.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any, TypeAlias, TypeVar
+
+from tucano.frontends.keras.architecture import Layer
+
+F = TypeVar("F", bound=Callable[..., Any])
+# The names of a layer's weights in Keras's order, given its configuration. One that a layer inside
+# it holds has that layer's attribute in front, as in "cell/kernel".
+Slots: TypeAlias = Callable[[Mapping[str, Any]], Sequence[str]]
+
+
+def words(text: str) -> list[str]:
+    return text.split()
+
+
+# Each is imported only when those before it lack a layer.
+_FAMILIES = (
+    "core",
+    "activations",
+    "convolution",
+    "pooling",
+    "normalization",
+    "merging",
+    "reshaping",
+    "preprocessing",
+    "recurrent",
+    "attention",
+    "applications",
+    "tensorflow_ops",
+    "lookup",
+    "legacy",
+)
+# Options that bear only on training, or on nothing that a layer computes.
+_WITHOUT_BEARING = words(
+    """name trainable dtype seed batch_input_shape batch_shape input_shape input_dim input_length
+    autocast dropout recurrent_dropout rng_type lora_rank lora_alpha"""
+)
+
+
+class Recipe:
+    def __init__(
+        self,
+        build: Callable[..., Any],
+        slots: Slots | None = lambda _: (),
+        keeps_mask: bool = False,
+        ignores: Sequence[str] | None = (),
+        trains_differently: bool = False,
+        augments: bool = False,
+        autocasts: bool = True,
+        unaware_of_masks: bool = False,
+    ) -> None:
+        self.build = build
+        # None if the weights, whatever they are, go unused.
+        self.slots = slots
+        self.keeps_mask = keeps_mask
+        # Options that make no difference, or that the weights' shapes tell. None for all.
+        self.ignores = ignores
+        self.trains_differently = trains_differently
+        self.augments = augments
+        # Whether Keras casts the floats that it is given to the layer's dtype.
+        self.autocasts = autocasts
+        # Whether a mask gets through it only by staying on the tensor that it hands on.
+        self.unaware_of_masks = unaware_of_masks
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        """Of the layer's call."""
+        parameters = list(inspect.signature(self.build).parameters.values())[1:]
+        return inspect.Signature([p for p in parameters if p.kind is not p.KEYWORD_ONLY])
+
+    @cached_property
+    def options(self) -> dict[str, bool]:
+        """The names that it asks for, and whether it can do without each."""
+        parameters = inspect.signature(self.build).parameters.values()
+        return {p.name: p.default is not p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+    def fits(self, config: Mapping[str, Any]) -> bool:
+        return all(optional or name in config for name, optional in self.options.items())
+
+    def unknown_options(self, config: Mapping[str, Any]) -> list[str]:
+        """Those that are switched on."""
+        if self.ignores is None:
+            return []
+        return [
+            name
+            for name, value in config.items()
+            if name not in self.options
+            and name not in _WITHOUT_BEARING
+            and name not in self.ignores
+            and not name.endswith(("_initializer", "_regularizer", "_constraint"))
+            and value is not None
+            and value is not False
+        ]
+
+
+_recipes: dict[str, Recipe] = {}
+
+
+def layer(*kinds: str, **traits: Any) -> Callable[[F], F]:
+    """Register a function for these classes, with the traits of a `Recipe`."""
+
+    def register(build: F) -> F:
+        _recipes.update(dict.fromkeys(kinds, Recipe(build, **traits)))
+        return build
+
+    return register
+
+
+def in_ranks(*patterns: str, ranks: Sequence[int] = (1, 2, 3)) -> list[str]:
+    """ "Conv#D" stands for Conv1D, Conv2D and Conv3D."""
+    return [pattern.replace("#", str(rank)) for pattern in patterns for rank in ranks]
+
+
+def with_bias(*kernels: str) -> Slots:
+    return lambda config: [*kernels, *["bias"] * bool(config.get("use_bias", True))]
+
+
+def find_recipe(target: Layer) -> Recipe | None:
+    """None for a custom layer, even if it has the name of one of Keras's."""
+    if target.is_foreign:
+        return None
+    if target.is_op:
+        from tucano.frontends.keras.functions.keras_ops import find_op
+
+        return find_op(target)
+    for family in _FAMILIES:
+        if target.kind in _recipes:
+            break
+        import_module(f"tucano.frontends.keras.layers.{family}")
+    recipe = _recipes.get(target.kind)
+    return recipe if recipe and recipe.fits(target.config) else None

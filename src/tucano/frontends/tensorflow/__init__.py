@@ -1,0 +1,1 @@
+"""GraphDefs and SavedModels: cut, structured and lowered to the IR."""

@@ -1,0 +1,35 @@
+"""Between coordinates and positions in a flattened tensor."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.frontends.tensorflow.lower.operands import static_size
+from tucano.frontends.tensorflow.lower.sizes import flatten
+from tucano.ir import Value
+from tucano.ops import Builder
+
+
+def _strides(b: Builder, shape: Value) -> Value:
+    axes = b.range(static_size(shape, 0, "the rank"))
+    return b.prod(b.select(axes > axes[:, None], shape, 1), 1)
+
+
+def ravel(b: Builder, coordinates: Value, shape: Value) -> Value:
+    """The coordinates lie along the last axis."""
+    return b.sum(coordinates * _strides(b, b.cast(shape, coordinates.dtype)), -1)
+
+
+def unravel(b: Builder, positions: Value, shape: Value) -> Value:
+    """The coordinates, along a new last axis."""
+    sizes = b.maximum(b.cast(shape, positions.dtype), 1)
+    return b.expand_dims(positions, -1) // _strides(b, sizes) % sizes
+
+
+def true_positions(b: Builder, mask: Value) -> Value:
+    """Of a vector."""
+    return flatten(b, b.add(ops.Where(mask)))
+
+
+def ascending_order(b: Builder, keys: Value) -> Value:
+    """Of a vector that holds nothing negative. Equal keys keep their order."""
+    return b.add_all(ops.TopK(-keys, b.scalar(b.dim(keys, 0))))[1]

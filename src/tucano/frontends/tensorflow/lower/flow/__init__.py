@@ -1,0 +1,1 @@
+"""Lowerings of branches, loops, tensor lists and tensor arrays."""

@@ -1,0 +1,205 @@
+"""Gradients with respect to a layer's input: saliency maps, forces from energies, unpooling.
+
+`dy` is the gradient that arrives, `x` the layer's input and `y` its result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tucano import ops
+from tucano.errors import UnsupportedError
+from tucano.frontends.tensorflow.lower.operands import (
+    as_sizes,
+    constant_ints,
+    product,
+    ranked,
+    static_size,
+)
+from tucano.frontends.tensorflow.lower.registry import channels_last, decomposes, tf_op, tf_ops
+from tucano.frontends.tensorflow.lower.segments import segment_sum
+from tucano.frontends.tensorflow.lower.sizes import flatten, pad_axis
+from tucano.ir import DType, Value
+from tucano.ops import Builder
+
+
+@decomposes("ReluGrad")
+def relu(b: Builder, dy: Value, x: Value) -> Value:
+    return dy * b.cast(x > 0, dy.dtype)
+
+
+@decomposes("Relu6Grad")
+def relu6(b: Builder, dy: Value, x: Value) -> Value:
+    return dy * b.cast((x > 0) & (x < 6), dy.dtype)
+
+
+@decomposes("LeakyReluGrad")
+def leaky_relu(b: Builder, dy: Value, x: Value, *, alpha: float) -> Value:
+    return b.select(x > 0, dy, dy * alpha)
+
+
+@decomposes("EluGrad")
+def elu(b: Builder, dy: Value, y: Value) -> Value:
+    return dy * (b.minimum(y, 0) + 1)
+
+
+@decomposes("SoftplusGrad")
+def softplus(b: Builder, dy: Value, x: Value) -> Value:
+    return dy * b.sigmoid(x)
+
+
+@decomposes("SoftsignGrad")
+def softsign(b: Builder, dy: Value, x: Value) -> Value:
+    return dy / b.square(b.abs(x) + 1)
+
+
+@decomposes("ReciprocalGrad", "InvGrad")
+def reciprocal(b: Builder, y: Value, dy: Value) -> Value:
+    return -dy * b.square(tf_op(b, "Conj", y))
+
+
+def _returned(b: Builder, dy: Value, sources: Value, shape: Value) -> Value:
+    """Add each element to the place that it came from, in a flattened tensor of this shape."""
+    sizes = as_sizes(b, shape)
+    return b.reshape(segment_sum(b, flatten(b, dy), flatten(b, sources), product(sizes)), sizes)
+
+
+def _places(b: Builder, shape: Value) -> Value:
+    sizes = as_sizes(b, shape)
+    return b.reshape(b.range(product(sizes)), sizes)
+
+
+@decomposes("StridedSliceGrad")
+def strided_slice(
+    b: Builder,
+    shape: Value,
+    begin: Value,
+    end: Value,
+    strides: Value,
+    dy: Value,
+    *,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> Value:
+    return tf_op(
+        b,
+        "TensorStridedSliceUpdate",
+        *(b.fill(shape, 0, dy.dtype), begin, end, strides, dy),
+        begin_mask=begin_mask,
+        end_mask=end_mask,
+        ellipsis_mask=ellipsis_mask,
+        new_axis_mask=new_axis_mask,
+        shrink_axis_mask=shrink_axis_mask,
+    )
+
+
+@decomposes("MirrorPadGrad")
+def mirror_pad(b: Builder, dy: Value, paddings: Value, *, mode: str) -> Value:
+    margins, edge = constant_ints(paddings, "the paddings"), int(mode == "REFLECT")
+    for axis in range(dy.rank):
+        before, after = margins[2 * axis : 2 * axis + 2]
+        size, lead = b.dim(dy, axis) - before - after, (slice(None),) * axis
+        total = dy[*lead, before : -after or None] if before or after else dy
+        if before:
+            total += pad_axis(
+                b, b.reverse(dy[*lead, :before], axis), axis, edge, size - before - edge
+            )
+        if after:
+            total += pad_axis(
+                b, b.reverse(dy[*lead, -after:], axis), axis, size - after - edge, edge
+            )
+        dy = total
+    return dy
+
+
+@decomposes("ResizeNearestNeighborGrad")
+def resize_nearest(
+    b: Builder, dy: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool
+) -> Value:
+    batch, height, width, channels = b.dims(ranked(b, dy, 4))
+    shape = b.vector([batch, *as_sizes(b, size), channels])
+    resize = ops.ResizeNearestNeighbor(
+        _places(b, shape), b.vector([height, width]), align_corners, half_pixel_centers
+    )
+    return _returned(b, dy, b.add(resize), shape)
+
+
+def _to_channels_last(b: Builder, x: Value, data_format: str) -> Value:
+    return b.move_axis(ranked(b, x, len(data_format)), data_format.index("C"), -1)
+
+
+@decomposes("MaxPoolGrad")
+def max_pool(
+    b: Builder,
+    x: Value,
+    _y: Value,
+    dy: Value,
+    *,
+    ksize: list[int],
+    strides: list[int],
+    padding: str,
+    data_format: str,
+) -> Value:
+    if padding == "EXPLICIT":
+        raise UnsupportedError("the gradient of a pool with explicit padding cannot be converted")
+    x, dy = (_to_channels_last(b, image, data_format) for image in (x, dy))
+    order = [data_format.index(axis) for axis in "NHWC"]
+    _, winners = tf_ops(
+        b,
+        "MaxPoolWithArgmax",
+        x,
+        ksize=[ksize[axis] for axis in order],
+        strides=[strides[axis] for axis in order],
+        padding=padding,
+        include_batch_in_index=True,
+        Targmax=DType.INT32,
+    )
+    return b.move_axis(_returned(b, dy, winners, b.shape_of(x)), -1, data_format.index("C"))
+
+
+@decomposes("AvgPoolGrad")
+@channels_last
+def average_pool(
+    b: Builder,
+    input_sizes: Value,
+    x: Value,
+    *,
+    ksize: Sequence[int],
+    strides: list[int],
+    padding: str,
+) -> Value:
+    """Here `x` is the gradient. Each window shares it among those of its pixels that exist."""
+    x, sizes = ranked(b, x, 4), as_sizes(b, input_sizes)
+    window = b.fill([*ksize[1:3], static_size(x, 3, "the number of channels"), 1], 1, x.dtype)
+    sliding = {"strides": strides, "padding": padding}
+    if padding == "SAME":
+        ones = b.fill([1, *sizes[1:3], 1], 1, x.dtype)
+        x /= tf_op(b, "Conv2D", ones, window[:, :, :1], **sliding)
+    else:
+        x /= ksize[1] * ksize[2]
+    return tf_op(b, "DepthwiseConv2dNativeBackpropInput", input_sizes, window, x, **sliding)
+
+
+@decomposes("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
+def batch_norm(
+    b: Builder,
+    dy: Value,
+    x: Value,
+    scale: Value,
+    mean: Value,
+    variance: Value,
+    *_reserved: Value,
+    epsilon: float,
+    data_format: str,
+    is_training: bool,
+) -> list[Value]:
+    if is_training:
+        raise UnsupportedError("the gradient of a batch norm in training cannot be converted")
+    dtype = dy.dtype
+    dy, x = (b.cast(_to_channels_last(b, v, data_format), scale.dtype) for v in (dy, x))
+    inverse, others = b.rsqrt(variance + epsilon), range(dy.rank - 1)
+    dx = b.cast(b.move_axis(dy * (scale * inverse), -1, data_format.index("C")), dtype)
+    return [dx, b.sum(dy * (x - mean), others) * inverse, b.sum(dy, others)]

@@ -1,0 +1,1 @@
+"""A .tflite as a model of the IR."""

@@ -1,0 +1,1 @@
+"""Builder functions that belong to no framework. Import the module that you need."""

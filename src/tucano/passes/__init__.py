@@ -1,0 +1,1 @@
+"""What is done to a model between reading and writing it."""

@@ -1,0 +1,132 @@
+"""Carries infinities and NaNs to the ops that test for them.
+
+The kernels of arithmetic and of layers clamp each result to the largest finite number, and
+XNNPACK's LOG and EXP know no NaN.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import Model, Value
+from tucano.ops import Activation, Builder
+from tucano.passes.legalize.exact_kernels import confined
+from tucano.passes.legalize.faults import has_epsilon
+from tucano.passes.legalize.operands import broadcast_all
+from tucano.rewrite import apply_rules, rule
+from tucano.rewrite.exactness import is_learned_layer, tests_finiteness
+from tucano.rewrite.flow import Flow
+
+_LARGEST = float.fromhex("0x1.fffffep127")
+_SMALLEST = 2.0**-126
+# A constant of this size is a mask or an infinity.
+_HUGE = 1e37
+# A network with more layers is followed only from where it makes an infinity itself.
+_FEW_LAYERS = 4
+_BOUNDED = ops.Logistic, ops.Tanh, ops.Softmax
+
+
+def keep_infinities(model: Model) -> bool:
+    """Returns whether anything changed."""
+    tested = [x for op in model.ops() if tests_finiteness(op) for x in op.operands]
+    if not tested:
+        return False
+    values = _carriers(Flow(model), tested)
+    rules = [add_by_reduction, restore_clamped_product, restore_clamped_layer, pass_nan_on]
+    rules += [find_nan, bypass_function]
+    return apply_rules(model, [confined(each, values) for each in rules])
+
+
+def _carriers(flow: Flow, tested: list[Value]) -> set[Value]:
+    """The values through which an infinity or a NaN is followed."""
+    region = flow.before(tested, lambda _: True)
+    layers = {value for value in region if is_learned_layer(value.producer)}
+    if len(layers) <= _FEW_LAYERS:
+        return region
+    poles = filter(_makes_infinity, region)
+    behind = flow.after(poles, region, lambda y: -1 if isinstance(y.producer, _BOUNDED) else 1)
+    return behind | flow.before(tested, lambda value: value not in layers)
+
+
+def _makes_infinity(value: Value) -> bool:
+    op = value.producer
+    if isinstance(op, ops.Div):
+        return op.y.constant is None and _may_be_zero(op.y)
+    if isinstance(op, ops.Log | ops.Rsqrt):
+        return _may_be_zero(op.x)
+    if isinstance(op, ops.Pow):
+        return not (op.y.uniform or 0) > 0 and _may_be_zero(op.x)
+    return isinstance(op, ops.Exp) or abs(value.uniform or 0) == math.inf
+
+
+def _may_be_zero(x: Value) -> bool:
+    return not has_epsilon(x.producer.x if isinstance(x.producer, ops.Sqrt) else x)
+
+
+@rule
+def add_by_reduction(b: Builder, op: ops.Add | ops.Sub | ops.AddN) -> Value:
+    """SUM does not clamp, so an infinity stays one, and the largest number stays finite."""
+    terms = [op.x, -op.y] if isinstance(op, ops.Sub) else op.operands
+    total = b.sum(b.stack(broadcast_all(b, terms, op.output)), 0)
+    return b.activate(total, getattr(op, "activation", Activation.NONE))
+
+
+def _infinity_like(b: Builder, y: Value) -> Value:
+    return b.select(y < 0, b.constant(-math.inf, y.dtype), math.inf)
+
+
+@rule
+def restore_clamped_product(b: Builder, op: ops.Mul | ops.Div) -> Value:
+    """The largest number is a true result only if the opposite operation leads back from it."""
+    y = b.add(op.replaced(activation=Activation.NONE))
+    if isinstance(op, ops.Div):
+        is_wrong = b.not_equal(y * op.y, op.x)
+    else:
+        is_wrong = b.not_equal(y / op.y, op.x) & b.not_equal(y / op.x, op.y)
+    is_clamped = b.equal(b.abs(y), _LARGEST) & is_wrong
+    return b.activate(b.select(is_clamped, _infinity_like(b, y), y), op.activation)
+
+
+@rule
+def restore_clamped_layer(b: Builder, op: ops.Affine | ops.Pool) -> Value:
+    """A sum of products that is just the largest number has overflowed, unless a mask is added."""
+    plain = op.replaced(activation=Activation.NONE)
+    bias = op.bias if isinstance(op, ops.Affine) else None
+    is_mask = bias is not None and bias.array is not None and (np.abs(bias.array) > _HUGE).any()
+    y = b.add(plain.replaced(bias=None) if is_mask else plain, op.output.type)
+    # TensorFlow's maximum of a window is never below the least finite number either.
+    size = y if isinstance(op, ops.MaxPool2D) else b.abs(y)
+    y = b.select(b.equal(size, _LARGEST), _infinity_like(b, y), y)
+    if is_mask and bias is not None:
+        y = b.sum(b.stack(broadcast_all(b, [y, bias], y)), 0)
+    return b.activate(y, op.activation)
+
+
+@rule
+def pass_nan_on(b: Builder, op: ops.Extremum) -> Value | None:
+    """The kernel gives its second operand when one is NaN. A constant is later put first."""
+    if op.x.constant is not None or op.y.constant is not None:
+        return None
+    y = b.add(op.replaced())
+    for x in op.operands:
+        y = b.select(b.equal(x, x), y, x)
+    return y
+
+
+@rule
+def find_nan(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value:
+    """The kernel passes over a NaN."""
+    has_nan = b.max(b.cast(b.not_equal(op.x, op.x), op.x.dtype), op.axes, op.keep_dims) > 0
+    return b.select(has_nan, math.nan, b.add(op.replaced()))
+
+
+@rule
+def bypass_function(b: Builder, op: ops.Log | ops.Exp) -> Value:
+    """Both functions leave infinity and NaN as they are."""
+    x = op.x
+    if isinstance(op, ops.Log) and x.producer is not None:
+        x = b.select(b.abs(x) < _SMALLEST, 0, x)  # TensorFlow's results underflow sooner
+    return b.select(x < math.inf, b.add(op.replaced(x=x)), x)

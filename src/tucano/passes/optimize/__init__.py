@@ -1,0 +1,7 @@
+"""Rewrites that make a model leaner and keep its values."""
+
+from __future__ import annotations
+
+from tucano.passes.optimize.pipeline import optimize
+
+__all__ = ["optimize"]

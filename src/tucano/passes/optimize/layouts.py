@@ -1,0 +1,279 @@
+"""A transposition or a reshape, as a change of layout that other ops can be moved across."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import Op, Shape, Value
+from tucano.ir.dims import normalize_axis, product
+from tucano.ops import Builder
+from tucano.passes.optimize.matching import View, constant_sizes, reshaped, unit_axes
+
+_PORTABLE_RANK = 4
+_KNOWS_AXES = (
+    ops.Concatenation,
+    ops.Split,
+    ops.SplitV,
+    ops.Padder,
+    ops.Tile,
+    ops.Reverse,
+    ops.Slice,
+    ops.StridedSlice,
+    ops.Reduction,
+    ops.ArgReduction,
+    ops.Normalization,
+)
+# The operands that have an entry for each axis, and the entry that leaves a size of one alone.
+_FOR_A_UNIT_AXIS = {"paddings": 0, "multiples": 1, "begin": 0, "size": 1, "end": 1, "strides": 1}
+
+
+class Change:
+    """Takes values from an inner layout to an outer one. Ops move from the outer to the inner."""
+
+    key: Hashable
+
+    def admits(self, op: Op) -> bool:
+        """Whether the op can do its work in the inner layout."""
+        raise NotImplementedError
+
+    def applied_by(self, op: Op | None) -> bool:
+        raise NotImplementedError
+
+    def undone_by(self, op: Op) -> bool:
+        raise NotImplementedError
+
+    def merges_with(self, op: Op | None, value: Value) -> bool:
+        """Whether changing the layout of the value, and this op next to it, make one op."""
+        if not isinstance(op, View):
+            return False
+        return op.output is value or (op.x is value and bool(constant_sizes(op.output.type.shape)))
+
+    def can_undo(self) -> bool:
+        return True
+
+    def apply(self, b: Builder, value: Value, shape: Shape) -> Value:
+        """From the inner layout to the outer one, in which the value has this shape."""
+        raise NotImplementedError
+
+    def _undo(self, b: Builder, value: Value) -> Value:
+        raise NotImplementedError
+
+    def carried(self, op: Op) -> list[Value]:
+        """The operands whose layout matters."""
+        if op.elementwise:
+            return [value for value in op.operands if value.type.shape != ()]
+        return op.operands if isinstance(op, ops.Concatenation) else [op.data]
+
+    def keeps_layout(self, op: Op) -> bool:
+        """Whether the results are in the layout of the operands."""
+        return op.elementwise or len(op.output.shape) == len(op.data.shape)
+
+    def _fields(self, b: Builder, op: Op) -> dict[str, Any]:
+        """The op's fields that speak of axes, for the inner layout."""
+        return {}
+
+    def move(self, b: Builder, op: Op) -> list[Value]:
+        """The op's results, computed in the inner layout."""
+        inner = {
+            value: value.producer.data  # type: ignore[union-attr]
+            if self.applied_by(value.producer)
+            else self._undo(b, value)
+            for value in dict.fromkeys(self.carried(op))
+        }
+        twin = op.create([value and inner.get(value, value) for value in op.inputs], op.attributes)
+        results = b.add_all(twin.replaced(**self._fields(b, op)))
+        if not self.keeps_layout(op):
+            return results
+        return [self.apply(b, new, old.shape) for new, old in zip(results, op.outputs, strict=True)]
+
+
+def change_of(op: Op | None) -> Change | None:
+    if not isinstance(op, ops.Transpose | View) or op.is_quantized:
+        return None
+    if op.x.type.shape is None or not op.output.type.shape:
+        return None
+    if any(value.constant is None for value in op.operands[1:]):
+        return None
+    if isinstance(op, ops.Transpose):
+        return Transposition(op.order or [])
+    axes = unit_axes(op, added=False) if op.x.rank <= _PORTABLE_RANK else []
+    return Squeezing(axes[-1], op.x.rank) if axes else Reshaping(op)
+
+
+def _is_simple(op: Op) -> bool:
+    """Whether every tensor of the op has a rank, and a type that any mover takes."""
+    kernel = ops.Transpose.kernel
+    values = (*op.operands, *op.outputs)
+    plain = all(v.type.shape is not None and not v.type.quantization for v in values)
+    return plain and all(kernel.runs(value.type) for value in values)
+
+
+class AxisChange(Change):
+    """Each axis of the outer layout is one of the inner: `order` says which."""
+
+    def __init__(self, order: Sequence[int], inner_rank: int) -> None:
+        self.order = list(order)
+        self.inner_rank = inner_rank
+        self.key = *order, inner_rank
+
+    def admits(self, op: Op) -> bool:
+        if not (op.elementwise or isinstance(op, _KNOWS_AXES)) or not _is_simple(op):
+            return False
+        rank, carried = len(self.order), self.carried(op)
+        if isinstance(op, ops.Prelu) or any(v.rank != rank and not v.constant for v in carried):
+            return False
+        if op.elementwise or isinstance(op, ops.Concatenation):
+            return op.output.rank == rank
+        if any(value.constant is None for value in op.operands if value is not op.data):
+            return False
+        if op.data.rank != rank:
+            return False
+        if isinstance(op, ops.Reverse):
+            return len(op.axes.ints or ()) == 1  # several may no longer be adjacent
+        if isinstance(op, ops.Normalization):
+            return self.order[-1] == self.inner_rank - 1
+        if isinstance(op, ops.StridedSlice):
+            masks = op.ellipsis_mask | op.new_axis_mask | op.shrink_axis_mask
+            return not masks and op.begin.shape == (rank,)
+        if isinstance(op, ops.Reduction | ops.ArgReduction) and not self.keeps_layout(op):
+            gone = self._inner_axes(op.operands[1])
+            kept = [axis for axis in self.order if axis not in gone]
+            return kept == sorted(kept) and (rank == self.inner_rank or "axes" in op.fields)
+        return True
+
+    def _inner_axes(self, axes: Value) -> list[int]:
+        return [self.order[normalize_axis(axis, len(self.order))] for axis in axes.ints or ()]
+
+    def _padded(self, b: Builder, value: Value) -> Value:
+        """A constant with the leading axes that broadcasting would give it."""
+        shape = (1,) * (len(self.order) - value.rank) + value.shape
+        return reshaped(b, value, shape) or value
+
+    def _fields(self, b: Builder, op: Op) -> dict[str, Any]:
+        if isinstance(op, ops.Concatenation):
+            return {"axis": self.order[op.axis]}
+        fields: dict[str, Any] = {}
+        if isinstance(op, ops.Split | ops.SplitV | ops.ArgReduction):
+            fields["axis"] = b.constant(self._inner_axes(op.axis)[0])
+        if isinstance(op, ops.Reduction | ops.Reverse):
+            unseen = [] if self.keeps_layout(op) else set(range(self.inner_rank)) - set(self.order)
+            fields["axes"] = b.vector(sorted([*self._inner_axes(op.axes), *unseen]))
+        for name in _FOR_A_UNIT_AXIS.keys() & op.fields.keys():
+            outer = getattr(op, name).array
+            inner = np.full(
+                (self.inner_rank, *outer.shape[1:]), _FOR_A_UNIT_AXIS[name], outer.dtype
+            )
+            inner[self.order] = outer
+            fields[name] = b.constant(inner)
+        for name in op.fields.keys() & {"begin_mask", "end_mask"}:
+            mask = getattr(op, name)
+            fields[name] = sum((mask >> i & 1) << axis for i, axis in enumerate(self.order))
+        return fields
+
+
+class Transposition(AxisChange):
+    def __init__(self, order: Sequence[int]) -> None:
+        super().__init__(order, len(order))
+        self.inverse = sorted(range(len(order)), key=self.order.__getitem__)
+
+    def applied_by(self, op: Op | None) -> bool:
+        return isinstance(op, ops.Transpose) and not op.is_quantized and op.order == self.order
+
+    def undone_by(self, op: Op) -> bool:
+        return isinstance(op, ops.Transpose) and not op.is_quantized and op.order == self.inverse
+
+    def merges_with(self, op: Op | None, value: Value) -> bool:
+        if isinstance(op, ops.Transpose):
+            return op.permutation.constant is not None
+        moved = [axis for axis in self.inverse if value.shape[axis] != 1]
+        return moved == sorted(moved) and super().merges_with(op, value)
+
+    def apply(self, b: Builder, value: Value, shape: Shape) -> Value:
+        return b.add(ops.Transpose(value, b.vector(self.order)), value.type.with_shape(shape))
+
+    def _undo(self, b: Builder, value: Value) -> Value:
+        return b.add(ops.Transpose(self._padded(b, value), b.vector(self.inverse)))
+
+
+class Squeezing(AxisChange):
+    """As between 1-D convolutions, which run on images of one row."""
+
+    def __init__(self, axis: int, inner_rank: int) -> None:
+        super().__init__([a for a in range(inner_rank) if a != axis], inner_rank)
+        self.axis = axis
+
+    def applied_by(self, op: Op | None) -> bool:
+        squeezes = self.axis in unit_axes(op, added=False)
+        return squeezes and op is not None and op.data.rank == self.inner_rank
+
+    def undone_by(self, op: Op) -> bool:
+        return self.axis in unit_axes(op, added=True) and op.output.rank == self.inner_rank
+
+    def apply(self, b: Builder, value: Value, shape: Shape) -> Value:
+        return b.squeeze(value, self.axis)
+
+    def _undo(self, b: Builder, value: Value) -> Value:
+        return b.expand_dims(self._padded(b, value), self.axis)
+
+
+class Reshaping(Change):
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.inner, self.outer = view.x.shape, view.output.shape
+        self.key = self.inner, self.outer
+
+    def admits(self, op: Op) -> bool:
+        if not (op.elementwise or isinstance(op, ops.Normalization)):
+            return False
+        if op.output.type.shape != self.outer or not _is_simple(op):
+            return False
+        if len(self.inner) > max(len(self.outer), _PORTABLE_RANK):
+            return False
+        if isinstance(op, ops.Normalization):
+            lacks_rank = isinstance(op, ops.LocalResponseNormalization)
+            return not lacks_rank and self.inner[-1:] == self.outer[-1:]
+        return all(
+            value.shape == self.outer or (value.constant and self._fitted(value.shape) is not None)
+            for value in self.carried(op)
+        )
+
+    def _fitted(self, shape: Shape) -> Shape | None:
+        """The shape in which a constant broadcasts in the inner layout as it did in the outer."""
+        if shape == self.outer:
+            return self.inner
+        places = {(dim, product(self.inner[i + 1 :])): i for i, dim in enumerate(self.inner)}
+        fitted: list[Any] = [1] * len(self.inner)
+        for axis in range(-len(shape), 0):
+            if shape[axis] != 1:
+                place = places.get((shape[axis], product(self.outer[axis:][1:])))
+                if place is None:
+                    return None
+                fitted[place] = shape[axis]
+        return tuple(fitted) if math.prod(fitted) > 1 else ()
+
+    def _is_view(self, op: Op | None, source: Shape, target: Shape) -> bool:
+        if not isinstance(op, View) or op.is_quantized:
+            return False
+        return op.x.type.shape == source and op.output.type.shape == target
+
+    def applied_by(self, op: Op | None) -> bool:
+        return self._is_view(op, self.inner, self.outer)
+
+    def undone_by(self, op: Op) -> bool:
+        return self._is_view(op, self.outer, self.inner)
+
+    def can_undo(self) -> bool:
+        return constant_sizes(self.inner) is not None
+
+    def apply(self, b: Builder, value: Value, shape: Shape) -> Value:
+        return b.add(self.view.replaced(x=value), value.type.with_shape(shape))
+
+    def _undo(self, b: Builder, value: Value) -> Value:
+        result = reshaped(b, value, self._fitted(value.shape))
+        assert result is not None
+        return result

@@ -1,0 +1,26 @@
+"""Clean-up of branches and loops, and the recognition of recurrent layers."""
+
+from __future__ import annotations
+
+from tucano.ir import Model
+from tucano.passes.optimize.loops.cells import ALL_KERNELS, Kernels
+from tucano.passes.optimize.loops.unrolled import fuse_unrolled_layers
+
+
+def optimize_loops(model: Model, for_tensorflow: bool, kernels: Kernels = ALL_KERNELS) -> bool:
+    """Returns whether it changed anything."""
+    changed = False
+    known = len(model.notes)
+    graphs = model.graphs()
+    if len(graphs) > len(model.signatures):
+        from tucano.passes.optimize.loops.rules import rewrite_control_flow
+
+        changed = rewrite_control_flow(model, for_tensorflow, kernels)
+        graphs = model.graphs()
+    if not for_tensorflow:
+        for graph in graphs:
+            changed |= fuse_unrolled_layers(graph, model.notes, kernels)
+    # What stayed before stays again, for the same reason.
+    told = set(model.notes[:known])
+    model.notes[known:] = [n for n in model.notes[known:] if n.kind != "skipped" or n not in told]
+    return changed

@@ -1,0 +1,30 @@
+"""The order in which the rules for branches and loops run."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.ir import Graph, Model
+from tucano.passes.optimize.loops import branches, cleanup, recurrent
+from tucano.passes.optimize.loops.cells import Kernels
+from tucano.rewrite import apply_rules
+
+_CLEANUP = [*branches.RULES, *cleanup.RULES]
+# Dropping a result in an outer graph can leave an inner one unused.
+_MOST_ROUNDS = 8
+
+
+def rewrite_control_flow(model: Model, for_tensorflow: bool, kernels: Kernels) -> bool:
+    changed = False
+    for _ in range(_MOST_ROUNDS):
+        if not apply_rules(model, _CLEANUP, _hosts(model)):
+            break
+        changed = True
+    if not for_tensorflow and kernels.wanted:
+        changed |= apply_rules(model, [recurrent.project_inputs_inside_loop], _hosts(model))
+    if not for_tensorflow:
+        changed |= apply_rules(model, [*_CLEANUP, *recurrent.rules_for(kernels)], _hosts(model))
+    return changed
+
+
+def _hosts(model: Model) -> list[Graph]:
+    return [g for g in model.graphs() if any(isinstance(op, ops.If | ops.While) for op in g)]

@@ -1,0 +1,98 @@
+"""The order in which the passes and the rules run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tucano.ir import Effect, Graph, Model, Op
+from tucano.ops import SequenceLstm, SequenceRnn, StateTensor
+from tucano.passes.optimize import (
+    activations,
+    arithmetic,
+    broadcasts,
+    clamps,
+    convolutions,
+    dense,
+    identities,
+    normalization,
+    reshapes,
+    slices,
+    upsampling,
+    weights,
+)
+from tucano.passes.optimize.goal import Goal
+from tucano.passes.optimize.loops import optimize_loops
+from tucano.passes.optimize.loops.cells import Kernels
+from tucano.passes.optimize.regions import move_regions
+from tucano.passes.optimize.shapes import read_shapes_early
+from tucano.passes.optimize.sharing import share_results
+from tucano.rewrite import Rule, apply_rules
+
+_MOST_ROUNDS = 8
+# These give the same bits. For one op, earlier rules go first.
+_EXACT = [
+    *identities.RULES,
+    *broadcasts.RULES,
+    *reshapes.RULES,
+    *slices.RULES,
+    *upsampling.RULES,
+    *clamps.RULES,
+    *arithmetic.EXACT_RULES,
+    *convolutions.EXACT_RULES,
+]
+# These may round differently.
+_ROUNDING = [
+    *convolutions.RULES,
+    *activations.RULES,
+    *normalization.RULES,
+    *weights.RULES,
+    *arithmetic.RULES,
+    *dense.RULES,
+]
+
+
+def optimize(
+    model: Model,
+    *,
+    for_tensorflow: bool = False,
+    allowed: Callable[[type[Op]], bool] = lambda kind: True,
+    fuse_recurrent: bool = False,
+    lstm_variants: bool = True,
+) -> None:
+    """Make the model leaner in place. `allowed` says which op classes may be created."""
+    goal = Goal(model, for_tensorflow, allowed)
+    exact, rounding = _EXACT, _ROUNDING
+    if not for_tensorflow:
+        exact, rounding = exact + reshapes.LITE_RULES, rounding + dense.LITE_RULES
+    rules = [goal.guard(rule, exact=rule in exact) for rule in exact + rounding]
+    _simplify(model, goal, rules)
+    kernels = Kernels(allowed(SequenceRnn), allowed(SequenceLstm), lstm_variants, fuse_recurrent)
+    if optimize_loops(model, for_tensorflow, kernels):
+        goal.steps.survey(model)
+        _simplify(model, goal, rules)
+
+
+def _simplify(model: Model, goal: Goal, rules: list[Rule]) -> None:
+    """Rules see an op's neighbours, and the passes a whole graph. They take turns."""
+    frozen = {graph for graph in model.graphs() if _observes_state(graph)}
+    graphs = [graph for graph in model.graphs() if graph not in frozen]
+    for graph in graphs:
+        graph.remove_dead_ops()
+        share_results(graph)
+    for _ in range(_MOST_ROUNDS):
+        apply_rules(model, rules, graphs)
+        graphs = [g for g in model.graphs() if g not in frozen and _restructure(model, g, goal)]
+        if not graphs:
+            break
+
+
+def _observes_state(graph: Graph) -> bool:
+    """Whether a plain op reads a tensor that another updates in place, so that its time matters."""
+    states = (op.output for op in graph if type(op) is StateTensor)
+    users = (user for state in states for user in state.users)
+    return any(user.effect is Effect.NONE and user is not graph.end for user in users)
+
+
+def _restructure(model: Model, graph: Graph, goal: Goal) -> bool:
+    changed = read_shapes_early(graph, goal) | share_results(graph)
+    return move_regions(graph, goal, model.notes) | changed

@@ -1,0 +1,7 @@
+"""Post-training quantization, and quantization by the ranges of training."""
+
+from tucano.passes.quantize.quality import QuantizationReport
+from tucano.passes.quantize.quantizer import Quantizer
+from tucano.passes.quantize.settings import Settings
+
+__all__ = ["QuantizationReport", "Quantizer", "Settings"]

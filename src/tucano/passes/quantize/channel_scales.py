@@ -1,0 +1,99 @@
+"""Takes uneven channel scales out of weights that get just one, as a folded batch norm leaves."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import (
+    Array,
+    DerivedTensor,
+    DType,
+    Graph,
+    Model,
+    Quantization,
+    TensorType,
+    Value,
+    constant,
+)
+from tucano.ops import Activation, Builder
+from tucano.passes.legalize import Target
+from tucano.passes.quantize.settings import Settings
+
+# How many times coarser than its own the shared step may be for the average channel. Weights
+# that nothing was folded into are mostly below two.
+_MOST_COARSENING = 2.0
+_SMALLEST_SHARE = 2.0**-40
+
+
+class ChannelScales:
+    """layer(x, w, bias)  ->  layer(x, w / s) * s + bias, where s evens out the channels of w."""
+
+    def __init__(self) -> None:
+        self._evened = cache(_evened)
+
+    def separate(self, layer: ops.Affine) -> ops.Affine:
+        """The layer that now does the product, which is the same one if its weights are even."""
+        found = self._evened(layer.weights, layer.layout.output_axis)
+        if found is None or layer.x.constant is not None:
+            return layer
+        weights, scales = found
+        even = layer.replaced(weights=weights, bias=None, activation=Activation.NONE)
+        assert layer.graph is not None
+        with Builder(layer.graph) as b:
+            b.move_before(layer)
+            b.origins = layer.origins
+            if isinstance(layer, ops.Conv2D | ops.DepthwiseConv2D):  # their kernels need a bias
+                even = even.replaced(bias=b.constant(np.zeros_like(scales)))
+            product, factors = b.add(even, layer.output.type), b.constant(scales)
+            if layer.bias is None:
+                last: ops.Arithmetic = ops.Mul(product, factors, layer.activation)
+            else:
+                last = ops.Add(b.add(ops.Mul(product, factors)), layer.bias, layer.activation)
+            result = b.add(last, layer.output.type)
+        result.name = layer.output.name
+        layer.output.replace_uses(result)
+        layer.graph.erase(layer)
+        return even
+
+
+def separate_for_int16(model: Model, settings: Settings, target: Target) -> None:
+    """In 8 bits this gains nothing: the factors would be as coarse as the weights were."""
+    if settings.integer_only and not _adds_int16(target):
+        return
+    scales, kept = ChannelScales(), settings.kept_in_float(model)
+    for op in list(model.ops()):
+        if not isinstance(op, ops.Affine) or op in kept or op.is_quantized:
+            continue
+        has_kernel = op.kernel is not None and DType.INT16 in op.kernel.quantized
+        if has_kernel and not settings.has_per_channel(target, op, hybrid=False):
+            scales.separate(op)
+
+
+def _adds_int16(target: Target) -> bool:
+    if target.runtime is None:
+        return True
+    from tucano.passes.legalize.fallbacks import integer_problem
+
+    x = (graph := Graph()).add_input(TensorType(DType.INT16, (1,), Quantization(1.0)))
+    add = ops.Add(x, x, pot_scale_int16=False)
+    graph.insert(add, [x.type], graph.end)
+    return integer_problem(target, add) is None
+
+
+def _evened(weights: Value, axis: int) -> tuple[Value, Array] | None:
+    """Weights whose channels all have the same peak, and the factors that restore them."""
+    tensor = weights.constant
+    if tensor is None or tensor.dtype is not DType.FLOAT32 or not tensor.size:
+        return None
+    others = tuple(a for a in range(weights.rank) if a != axis)
+    peaks = np.abs(tensor.numpy()).max(others, keepdims=True)
+    if not 0 < (largest := peaks.max()) < np.inf:
+        return None
+    scales = np.where(peaks > _SMALLEST_SHARE * largest, peaks / largest, np.float32(1))
+    if np.mean(scales**-2.0) <= _MOST_COARSENING**2:
+        return None
+    even = DerivedTensor(DType.FLOAT32, tensor.shape, lambda array: array / scales, [tensor])
+    return constant(even, name=weights.name), scales.reshape(-1)

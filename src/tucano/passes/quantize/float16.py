@@ -1,0 +1,82 @@
+"""Stores constants as float16, but for those that would lose too much in it."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import DerivedTensor, DType, Model, Note, Op, Tensor, Value, constant
+from tucano.passes.optimize.matching import MOST_ELEMENTS_READ, as_linear, magnitude
+from tucano.passes.optimize.noise import LARGEST_FLOAT16, SMALLEST_FLOAT16_WEIGHTS
+from tucano.passes.quantize.settings import Settings
+from tucano.passes.quantize.weights_only import dequantized, float_constants, fold_fake_quant
+
+# Smaller constants save less than the op that expands them would cost.
+_FEWEST = 64
+# Four times float16's own rounding. Only a factor that underflows is further off.
+_MOST_RELATIVE_ERROR = 2.0**-9
+# Shifts above 4 round by more. They mostly cancel a mean, and their error is then what is left.
+_MOST_ERROR_OF_SHIFT = 2.0**-10
+
+
+def store_as_float16(model: Model, settings: Settings) -> None:
+    """Each constant is expanded once in each graph, by a DEQUANTIZE."""
+    fold_fake_quant(model)
+    kept = settings.kept_in_float(model)
+
+    @cache
+    def halved(value: Value) -> Value | None:
+        assert value.constant is not None
+        if not _fits(value.constant):
+            message = "weights outside the range of float16 stay in float32"
+            model.notes.append(Note("notice", message, value.name))
+            return None
+        tensor = DerivedTensor(DType.FLOAT16, value.constant.shape, np.asarray, [value.constant])
+        return constant(tensor, name=value.name)
+
+    for graph in model.graphs():
+        expanded: dict[Value, Value] = {}
+        for op in graph:
+            if op in kept or isinstance(op, ops.Foreign):
+                continue
+            for position, value in float_constants(op, _FEWEST):
+                if not _needs_precision(op, value) and (stored := halved(value)):
+                    if value not in expanded:
+                        expanded[value] = dequantized(graph, stored, op)
+                    op.set_input(position, expanded[value])
+
+
+def _fits(tensor: Tensor) -> bool:
+    """Whether nothing overflows, and the elements as a whole do not underflow."""
+    peak = 0.0
+    for chunk in tensor.chunks():
+        peak = max(peak, float(np.abs(chunk).max(initial=0, where=np.isfinite(chunk))))
+    return peak == 0 or SMALLEST_FLOAT16_WEIGHTS <= peak <= LARGEST_FLOAT16
+
+
+def _needs_precision(op: Op, value: Value) -> bool:
+    """Whether it is a scale or a shift whose rounding may show in the result."""
+    tensor = value.constant
+    is_bias = isinstance(op, ops.Affine) and value is op.bias
+    if not (is_bias or isinstance(op, ops.Arithmetic | ops.SquaredDifference)):
+        return False
+    if tensor is None or tensor.size > MOST_ELEMENTS_READ:
+        return False
+    # One number for each channel saves next to nothing, and may be far above the signal.
+    if max(tensor.shape) == tensor.size:
+        return True
+    array = tensor.numpy()
+    array = array[np.abs(array) <= LARGEST_FLOAT16]
+    error = np.abs(array.astype(np.float16) - array)
+    if isinstance(op, ops.Mul | ops.Div):
+        return bool((error > _MOST_RELATIVE_ERROR * np.abs(array)).any())
+    # A feature's mean may be any number of times its deviation, which a later factor makes one.
+    is_mean = any(map(_scales_up, op.output.users))
+    return bool(error.max(initial=0) > (0 if is_mean else _MOST_ERROR_OF_SHIFT))
+
+
+def _scales_up(op: Op) -> bool:
+    linear = as_linear(op)
+    return linear is not None and linear.scale is not None and magnitude(linear.scale) > 1

@@ -1,0 +1,173 @@
+"""The integer weights and biases of dense layers, convolutions and LSTMs."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import Array, DType, Quantization, TensorType, Value
+from tucano.passes.quantize import parameters
+from tucano.passes.quantize.selection import stored
+
+# The kernel's tanh takes a cell state of up to six integer bits.
+LARGEST_CELL_STATE = 64.0
+_GATE_SCALE = 2.0**-12
+
+
+class Context(NamedTuple):
+    """What a layer's weights depend on besides themselves."""
+
+    input_scale: float
+    activations: DType
+    per_channel: bool
+    # What equalization multiplies each channel of the input and of the output by.
+    input_gains: Array | None = None
+    output_gains: Array | None = None
+    # Of each input channel, for correcting the bias.
+    input_mean: Array | None = None
+    # Beyond this, the result saturates.
+    output_range: parameters.Range = (-math.inf, math.inf)
+
+
+def real_array(value: Value) -> Array:
+    """A constant's data, after its FakeQuant if it has one."""
+    source = stored(value)
+    assert source is not None and source.constant is not None
+    data = source.constant.numpy()
+    return data if value.producer is None else np.asarray(value.producer.evaluate(data))
+
+
+def _per_input_channel(op: ops.Affine, factors: Array) -> Array:
+    """Spread along the weights' last axis, which holds the inputs in every 2-D layout."""
+    if isinstance(op, ops.DepthwiseConv2D):
+        return factors.repeat(op.depth_multiplier)
+    return factors
+
+
+def _trained_grid(weights: Value, dtype: DType, axis: int | None) -> Quantization | None:
+    """The grid of training, if the kernel can use it as it is."""
+    fake = weights.producer
+    if not isinstance(fake, ops.FakeQuant) or fake.num_bits > 8:
+        return None
+    grid = fake.grid()
+    if not (grid.scale > 0).all() or not (grid.per_tensor or fake.axis == axis):
+        return None
+    if dtype is DType.UINT8:
+        return grid
+    first, last = (step - grid.zero_point for step in fake.steps)
+    fits = first.min() >= DType.INT8.limits[0] and last.max() <= DType.INT8.limits[1]
+    return Quantization(grid.scale, 0, grid.axis) if fits else None
+
+
+def quantize_weights(weights: Value, axis: int | None, context: Context) -> Value:
+    """Weights that have no bias and take no gains."""
+    return _Weights(weights, axis, context).constant()
+
+
+class _Weights:
+    def __init__(
+        self, weights: Value, axis: int | None, context: Context, factors: list[Array] | None = None
+    ) -> None:
+        self._value, self._factors = weights, factors or []
+        self.dtype = DType.UINT8 if context.activations is DType.UINT8 else DType.INT8
+        self._source = stored(weights)
+        assert self._source is not None and self._source.constant is not None
+        self._tensor = self._source.constant
+        array, axis = self.real(), axis if context.per_channel else None
+        grid = _trained_grid(weights, self.dtype, axis)
+        self.is_trained = grid is not None
+        # The kernels for 8-bit activations assume that no weight is -128.
+        self._narrow = context.activations is not DType.INT16
+        if grid is None and self.dtype is DType.UINT8:
+            parameters.finite(array, self._source.name)
+            grid = parameters.for_range((float(array.min()), float(array.max())), self.dtype)
+        scales = parameters.symmetric_scales(array, axis, weights.label) if grid is None else 0
+        self.grid = grid or Quantization(scales, 0, axis or 0)
+
+    def _prepare(self, array: Array) -> Array:
+        if self._value.producer is not None:
+            array = self._value.producer.evaluate(array)
+        for factor in self._factors:
+            array = array * factor
+        return array
+
+    def real(self) -> Array:
+        return self._prepare(self._tensor.numpy())
+
+    def constant(self) -> Value:
+        return parameters.lazy_weights(
+            self._tensor, self.grid, self.dtype, self._value.label, self._prepare, self._narrow
+        )
+
+
+def _saturated(bias: Array, op: ops.Affine, grid: Quantization, context: Context) -> Array:
+    """The bias, no larger than it takes to saturate the result for any input, as a mask does."""
+    terms = math.prod(op.weights.type.static_shape or ()) // max(len(bias), 1)
+    largest_weight = 255 if context.activations is DType.UINT8 else 128
+    largest_input = 2**15 if context.activations is DType.INT16 else 255
+    step = grid.scale.astype(np.float64) * context.input_scale
+    reach = terms * largest_weight * largest_input * step
+    low, high = context.output_range
+    return np.asarray(np.clip(bias, low - reach, high + reach))
+
+
+def quantize_layer(op: ops.Affine, context: Context) -> tuple[Value, Value | None]:
+    """The weights and the bias."""
+    axis, rank = op.layout.output_axis, op.weights.rank
+    bias = np.zeros(op.channels) if op.bias is None else real_array(op.bias).astype(np.float64)  # type: ignore[arg-type]
+    factors = []
+    if context.input_gains is not None:
+        factors.append(1 / _per_input_channel(op, context.input_gains))
+    if context.output_gains is not None:
+        factors.append(context.output_gains.reshape([-1] + [1] * (rank - 1 - axis)))
+        bias = bias * context.output_gains
+    weights = _Weights(op.weights, axis, context, factors)
+
+    bias = _saturated(parameters.finite(bias, op.label), op, weights.grid, context)
+    # Coarser weights are the lesser evil where the bias would overflow its accumulator.
+    dtype = DType.INT64 if context.activations is DType.INT16 else DType.INT32
+    room = 2.0**38 if dtype is DType.INT64 else 2.0**30
+    least = np.abs(bias) / (context.input_scale * room)
+    grid = weights.grid
+    scales = np.maximum(grid.scale, least.max(initial=0) if grid.per_tensor else least)
+    grid = weights.grid = Quantization(scales, grid.zero_point, grid.axis)
+
+    if context.input_mean is not None and not weights.is_trained:
+        real = weights.real()
+        error = grid.dequantize(parameters.round_weights(real, grid, weights.dtype)) - real
+        shift = error * _per_input_channel(op, context.input_mean.astype(np.float32))
+        bias = bias - shift.sum(tuple(a for a in range(rank) if a != axis))
+    elif op.bias is None and isinstance(op, ops.FullyConnected | ops.TransposeConv):
+        return weights.constant(), None
+    bias_grid = Quantization(grid.scale.astype(np.float64) * context.input_scale)
+    name = op.bias.label if op.bias else ""
+    return weights.constant(), parameters.quantized_constant(bias, bias_grid, dtype, name)
+
+
+def cell_state_type(state: Value, peak: float) -> TensorType:
+    """Symmetric int16 with a power of two as its scale, and room for twice the peak seen."""
+    bound = min(2.0 ** math.ceil(math.log2(max(2 * peak, 1))), LARGEST_CELL_STATE)
+    return state.type.with_dtype(DType.INT16, Quantization(bound / 32768))
+
+
+def quantize_cell(cell: ops.LstmCell[Value], input_scale: float) -> ops.LstmCell[Value]:
+    weights, recurrent = (
+        [w and parameters.symmetric_weights(w, None) for w in matrices]
+        for matrices in (cell.weights, cell.recurrent_weights)
+    )
+    biases = []
+    for bias, w in zip(cell.biases, weights, strict=True):
+        if bias and w.type.quantization:
+            grid = Quantization(w.type.quantization.scale * input_scale)
+            bias = parameters.quantized_constant(real_array(bias), grid, DType.INT32, bias.name)
+        biases.append(bias)
+    return cell._replace(weights=weights, recurrent_weights=recurrent, biases=biases)
+
+
+def lstm_intermediates(output: Quantization) -> tuple[TensorType, ...]:
+    """The four gates before their activations, then the hidden state."""
+    gate = TensorType(DType.INT16, (0,), Quantization(_GATE_SCALE))
+    return (*[gate] * 4, TensorType(DType.INT8, (0,), output))

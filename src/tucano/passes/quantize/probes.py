@@ -1,0 +1,93 @@
+"""A copy of a model whose outputs are the tensors that we want to see."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tucano import ops
+from tucano.backends.tflite.writer import write_tflite
+from tucano.ir import DType, Graph, Model, Op, Signature, Symbol, TensorType, Value
+from tucano.ops import Builder
+from tucano.passes.legalize import Target, legalize
+from tucano.passes.quantize.copying import Copier
+
+_LOG = TensorType(DType.FLOAT32, (Symbol(),))
+
+
+class Probed(NamedTuple):
+    """A file, and for each signature the numbers of the values that it gives, in order."""
+
+    path: str
+    outputs: list[list[int]]
+    input_types: list[list[TensorType]]
+    # Values inside loops and branches. Each comes flat: a zero, then all that it ever held.
+    logged: frozenset[int]
+
+
+def write_probed(model: Model, values: Sequence[Value], path: Path) -> Probed:
+    copier = _Prober(model, values)
+    probed = copier.copy()
+    probed.signatures = [
+        Signature(str(i), graph, [str(n) for n in range(len(graph.inputs))], graph.output_names)
+        for i, (_, graph, _, _) in enumerate(probed.signatures)
+    ]
+    legalize(probed, Target(allow_custom_ops=True), from_tflite=True)
+    with open(path, "w+b") as file:
+        write_tflite(probed, file)
+    outputs = [[int(key) for key in signature.output_keys] for signature in probed.signatures]
+    types = [[value.type for value in signature.graph.inputs] for signature in probed.signatures]
+    for signature in probed.signatures:
+        signature.graph.clear()
+    return Probed(str(path), outputs, types, frozenset(copier.logged))
+
+
+class _Prober(Copier):
+    """The interpreter shows nothing of a subgraph, so values there are appended to variables."""
+
+    def __init__(self, model: Model, values: Sequence[Value]) -> None:
+        super().__init__(model)
+        self._numbers = {value: number for number, value in enumerate(values)}
+        self._entries = {signature.graph for signature in model.signatures}
+        self.logged = {n for value, n in self._numbers.items() if value.graph not in self._entries}
+
+    def _below(self, entry: Graph) -> dict[Value, int]:
+        graphs = set(entry.walk())
+        return {value: n for value, n in self._numbers.items() if value.graph in graphs}
+
+    @staticmethod
+    def _handle(b: Builder, number: int) -> Value:
+        return b.add(ops.VarHandle(str(number), "calibration"))
+
+    def _log(self, b: Builder, values: Sequence[Value]) -> None:
+        for value in values:
+            if (number := self._numbers.get(value)) in self.logged:
+                assert number is not None
+                handle = self._handle(b, number)
+                flat = b.reshape(self.copies[value], [-1])
+                log = b.concat([b.add(ops.ReadVariable(handle, _LOG)), flat])
+                b.add_all(ops.AssignVariable(handle, log))
+
+    def begin(self, b: Builder, graph: Graph) -> None:
+        super().begin(b, graph)
+        self._log(b, graph.inputs)
+        if graph in self._entries:
+            for number in sorted(self.logged.intersection(self._below(graph).values())):
+                b.add_all(ops.AssignVariable(self._handle(b, number), b.constant([0.0])))
+
+    def copy_op(self, b: Builder, op: Op) -> None:
+        super().copy_op(b, op)
+        self._log(b, op.outputs)
+
+    def finish(self, b: Builder, graph: Graph) -> None:
+        if graph not in self._entries:
+            return super().finish(b, graph)
+        below = self._below(graph)
+        outputs = [
+            b.add(ops.ReadVariable(self._handle(b, n), _LOG))
+            if n in self.logged
+            else self.copies[v]
+            for v, n in below.items()
+        ]
+        return b.graph.set_outputs(outputs, [str(number) for number in below.values()])

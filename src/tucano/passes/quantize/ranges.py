@@ -1,0 +1,210 @@
+"""Gives each integer tensor its parameters, within what the ops around it demand."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from tucano import ops
+from tucano.ir import Array, DType, Op, Quantization, Return, Value
+from tucano.ir.traits import FixedOutput, SameScale
+from tucano.passes.quantize import parameters
+from tucano.passes.quantize.parameters import Range
+from tucano.passes.quantize.selection import Selection, is_real, real_operands, real_results, stored
+from tucano.passes.quantize.statistics import Statistics
+from tucano.rewrite.interface import input_encodings
+
+# Past these, a function's result no longer changes in 8 and in 16 bits.
+_SATURATION = {ops.Logistic: (7.0, 12.0), ops.Tanh: (3.5, 6.0), ops.Softmax: (10.0, 16.0)}
+# A tensor with other users is converted for a concatenation, rather than lose more than this.
+_MOST_WIDENING = 2.0
+_MOST_STEPS = 2.0**30
+_TAKE_MASKS = ops.Softmax, ops.ReduceMax
+
+
+class Ranges:
+    """Some values are pinned: by a kernel, by training or by the user. The others form groups."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        statistics: Mapping[Value, Statistics],
+        gains: Mapping[Value, Array] | None = None,
+        *,
+        clipping: bool = False,
+    ) -> None:
+        self._selection, self._statistics, self._clipping = selection, statistics, clipping
+        self.gains = gains or {}
+        self.dtype = selection.settings.activations
+        self._pinned: dict[Value, Quantization] = {}
+        self._groups: dict[Value, list[Value]] = {}
+        self._chosen: dict[Value, Quantization] = {}
+        self.own_range = cache(self._own_range)
+        self._linked = {value for link in selection.links() for value in link}
+        self._pin_inputs()
+        for graph in selection.model.graphs():
+            for op in reversed(graph):
+                self._pin_backward(op)
+            for op in graph:
+                self._pin_forward(op)
+        for link in selection.links():
+            self._join([value for value in link if not stored(value)])
+
+    def _pin_inputs(self) -> None:
+        settings = self._selection.settings
+        given = settings.io_types[0] if settings.io_types[0].is_integer else self.dtype
+        encodings = input_encodings(self._selection.model, settings.input_stats, given)
+        self._pinned |= {x: parameters.recoded(q, given, self.dtype) for x, q in encodings.items()}
+
+    def _pin_backward(self, op: Op) -> None:
+        """A trained range applies to what only it reads."""
+        if op not in self._selection.integer:
+            return
+        if isinstance(op, ops.FakeQuant):
+            self._pinned[op.output] = parameters.trained(op, self.dtype)
+        elif not _moves(op) or len(op.outputs) > 1 or isinstance(op, ops.AveragePool2D):
+            return
+        if op.output in self._pinned:
+            for value in real_operands(op):
+                if value.has_one_use and not isinstance(value.producer, ops.FakeQuant):
+                    self._pinned.setdefault(value, self._pinned[op.output])
+
+    def _pin_forward(self, op: Op) -> None:
+        if isinstance(op, ops.Dequantize) and op.x.dtype is self.dtype and op.x.type.quantization:
+            self._pinned.setdefault(op.output, op.x.type.quantization)
+        if op not in self._selection.integer:
+            return
+        if isinstance(op.quantization, FixedOutput):
+            self._pinned[op.output] = parameters.fixed(op.quantization, self.dtype)
+        if not _moves(op) or not (results := real_results(op)):
+            return
+        operands = real_operands(op)
+        pins = {self._pinned.get(value) for value in operands}
+        if len(pins) == 1 and (pin := pins.pop()):
+            self._pinned |= dict.fromkeys(results, pin)
+        elif results[0] not in self._pinned:
+            free = [value for value in operands if value not in self._pinned and not stored(value)]
+            if len(operands) > 1:
+                free = [
+                    v
+                    for v in free
+                    if v.has_one_use or not self._is_crushed(v, results[0], _MOST_WIDENING)
+                ]
+            self._join([*results, *free])
+
+    def _is_crushed(self, value: Value, into: Value, factor: float) -> bool:
+        own, whole = self.own_range(value), self.own_range(into)
+        return bool(own and whole and 0 < _width(own) * factor < _width(whole))
+
+    def crushed_inputs(self, op: Op, factor: float) -> list[Value]:
+        """The operands of a joining op whose range is that many times narrower than its own."""
+        operands = [value for value in real_operands(op) if not stored(value)]
+        return [value for value in operands if self._is_crushed(value, op.output, factor)]
+
+    def overflows(self, value: Value, grid: Quantization) -> bool:
+        """Whether it was seen so far out, as a mask is, that QUANTIZE would wrap round in int32."""
+        statistics = self._statistics.get(value)
+        extremes = statistics.extremes(self.gains.get(value, 1.0)) if statistics else (0, 0)
+        return bool(np.abs(extremes).max() > _MOST_STEPS * grid.scale.item(0))
+
+    def _join(self, values: list[Value]) -> None:
+        groups = [self._groups.setdefault(value, [value]) for value in values]
+        largest = max(groups, key=len, default=[])
+        for value in values:
+            if (group := self._groups[value]) is not largest:
+                largest += group
+                self._groups |= dict.fromkeys(group, largest)
+
+    def _own_range(self, value: Value) -> Range | None:
+        if value in self._pinned:
+            return parameters.range_of(self._pinned[value], self.dtype)
+        if (seen := self._seen_range(value)) is None:
+            return _implied_range(value)
+        low, high = self._useful_range(value)
+        return min(max(seen[0], low), 0), max(min(seen[1], high), 0)
+
+    def _seen_range(self, value: Value) -> Range | None:
+        if (source := stored(value)) and (array := source.array) is not None:
+            return float(array.min(initial=0)), float(array.max(initial=0))
+        if (statistics := self._statistics.get(value)) is None:
+            return None
+        gains = self.gains.get(value, 1.0)
+        low, high = statistics.extremes(gains)
+        below, above = statistics.headroom(1 << self.dtype.bits)
+        span = low * below, high * above
+        is_end = value.producer is None or any(type(user) is Return for user in value.users)
+        if self._clipping and not is_end and np.isfinite(span).all():
+            best = statistics.best_range(gains)
+            span = best[0] if below == 1 else span[0], best[1] if above == 1 else span[1]
+        bounds = _implied_range(value) or span
+        return max(span[0], bounds[0]), min(span[1], bounds[1])
+
+    def _useful_range(self, value: Value) -> Range:
+        """Beyond this, saturating changes nothing for any user. That tames additive masks."""
+        spans = [self._useful_to(user, value) for user in value.users]
+        return min((s[0] for s in spans), default=-np.inf), max(
+            (s[1] for s in spans), default=np.inf
+        )
+
+    def _useful_to(self, user: Op, value: Value) -> Range:
+        limit = _SATURATION.get(type(user), (np.inf, np.inf))[self.dtype is DType.INT16]
+        if isinstance(user, ops.Softmax):
+            seen = self._statistics.get(value)
+            if seen is None or user.beta <= 0 or not np.isfinite(seen.lowest_peak):
+                return -np.inf, np.inf
+            # Unseen rows are less confident, so their peaks may be as much lower again.
+            return 2 * seen.lowest_peak - seen.extremes()[1] - limit / user.beta, np.inf
+        if isinstance(user, ops.Clamp):
+            return user.low, np.inf if user.high is None else user.high
+        if isinstance(user, ops.Reshape):
+            return self._useful_range(user.output)
+        if isinstance(user, ops.ReduceMax | ops.ReduceMin) and (won := self.own_range(user.output)):
+            spare = _width(won)  # what loses by more is a mask
+            is_max = isinstance(user, ops.ReduceMax)
+            return (won[0] - spare, np.inf) if is_max else (-np.inf, won[1] + spare)
+        if isinstance(user, ops.Add) and all(type(x) in _TAKE_MASKS for x in user.output.users):
+            other = self._seen_range(user.y if value is user.x else user.x)
+            return self._useful_range(user.output)[0] - (other[1] if other else np.inf), np.inf
+        return -limit, limit
+
+    def of(self, value: Value) -> Quantization | None:
+        """None if nothing tells its range."""
+        if value in self._pinned and value not in self._linked:
+            return self._pinned[value]
+        if value not in self._chosen:
+            members = self._groups.get(value, [value])
+            spans = [span for member in members if (span := self._member_range(member))]
+            if not spans and (default := self._selection.settings.default_range):
+                spans = [default]
+            if not spans or not np.isfinite(spans).all():
+                return None
+            whole = min(low for low, _ in spans), max(high for _, high in spans)
+            self._chosen |= dict.fromkeys(members, parameters.for_range(whole, self.dtype))
+        return self._chosen[value]
+
+    def _member_range(self, value: Value) -> Range | None:
+        """An uncalibrated result of moving data spans what was moved."""
+        op = value.producer
+        if (span := self.own_range(value)) or op is None or not _moves(op):
+            return span
+        spans = [span for operand in real_operands(op) if (span := self.own_range(operand))]
+        return (min(low for low, _ in spans), max(high for _, high in spans)) if spans else None
+
+
+def _moves(op: Op) -> bool:
+    return isinstance(op.quantization, SameScale) and any(map(is_real, op.outputs))
+
+
+def _width(span: Range) -> float:
+    return max(span[1], 0) - min(span[0], 0)
+
+
+def _implied_range(value: Value) -> Range | None:
+    """The bounds of a clamping activation."""
+    op = value.producer
+    low, high = (op.low, op.high) if isinstance(op, ops.Clamp) else (None, None)
+    if isinstance(op, ops.Affine | ops.Arithmetic):
+        low, high = op.activation.bounds
+    return None if low is None or high is None else (low, high)

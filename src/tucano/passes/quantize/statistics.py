@@ -1,0 +1,100 @@
+"""What calibration remembers of a tensor, in bounded memory, and the ranges that follow from it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tucano.ir import Array
+from tucano.passes.quantize.parameters import Range
+
+_KEPT_ELEMENTS = 1 << 16
+_FOLDS = 1, 2, 4, 7, 8, 14, 16, 28, 32, 56, 64
+_LONGEST_ROW = 4096
+_TAIL = 6
+_SHRINK = np.linspace(1, 0.3, 15)
+# Large values matter more than their squared error says, and unseen data has larger ones.
+_CLIPPING_WEIGHT = 2.0
+
+
+class Statistics:
+    """A tensor is seen as rows of its last axis: its channels."""
+
+    def __init__(self, channels: int, samples: int) -> None:
+        self.low = np.full(channels, np.inf, np.float32)
+        self.high = np.full(channels, -np.inf, np.float32)
+        self.total = np.zeros(channels)
+        self.count = 0
+        # The least of the rows' maxima, for the operand of a softmax.
+        self.lowest_peak = np.inf
+        self.rows: list[Array] = []
+        self._sample_extremes: list[tuple[float, float]] = []
+        self._quota = max(_KEPT_ELEMENTS // channels, 8) / samples
+        self._due = 1.0
+
+    def add(self, rows: Array, rng: np.random.Generator, *, peaks: bool = False) -> None:
+        if not rows.size:
+            return
+        # NumPy reduces a few long rows much faster than many short ones, while one fits the cache.
+        most = max(_LONGEST_ROW // rows.shape[1], 1)
+        fold = max(k for k in _FOLDS if k <= most and len(rows) % k == 0)
+        wide = rows.reshape(len(rows) // fold, -1)
+        low, high = wide.min(0).reshape(fold, -1).min(0), wide.max(0).reshape(fold, -1).max(0)
+        self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
+        self._sample_extremes.append((-low.min(), high.max()))
+        self.total += wide.sum(0).reshape(fold, -1).sum(0)
+        self.count += len(rows)
+        if peaks:
+            self.lowest_peak = min(self.lowest_peak, float(rows.max(1).min()))
+        self._due += self._quota
+        if taken := min(int(self._due), len(rows)):
+            self.rows.append(rows[rng.choice(len(rows), taken, replace=False)])
+        self._due %= 1
+
+    @property
+    def mean(self) -> Array:
+        return self.total / max(self.count, 1)
+
+    @property
+    def peaks(self) -> Array:
+        return np.asarray(np.maximum(self.high, -self.low))
+
+    def extremes(self, gains: Array | float = 1.0) -> Range:
+        """`gains` multiply the channels."""
+        return float((self.low * gains).min()), float((self.high * gains).max())
+
+    def headroom(self, steps: int) -> Range:
+        """The factors by which both extremes should grow, for the inputs that were not seen.
+
+        The samples' extremes are taken to have an exponential tail. Room is added until it costs
+        as much in rounding as it saves in clipping, which happens soon for a large tensor.
+        """
+        ranked = -np.sort(-np.array(self._sample_extremes, np.float64), 0)[: _TAIL + 1]
+        width = np.maximum(ranked[0], 0).sum()
+        if len(ranked) < 3 or not 0 < width < np.inf:
+            return 1.0, 1.0
+        decay = (ranked[:-1] - ranked[-1]).mean(0)
+        worth = 12 * steps**2 * decay / (self.count * len(self.low) * width)
+        room = decay * np.log(np.maximum(worth, 1)) / np.maximum(ranked[0], width * 1e-3)
+        below, above = 1 + np.minimum(room, 1)
+        return float(below), float(above)
+
+    def best_range(self, gains: Array | float = 1.0) -> Range:
+        """The range in which rounding to 8 bits and clipping give the least squared error."""
+        low, high = self.extremes(gains)
+        kept = (np.concatenate(self.rows) * gains).ravel()
+        # Each kept value stands for many. The channels' extremes stand for the tail it may miss.
+        edges = np.concatenate([self.low * gains, self.high * gains])
+        weight, edge_weight = 1 / kept.size, 1 / (self.count * len(self.low))
+
+        def clipping(sign: int, limits: Array) -> Array:
+            tails = [x[x > limits[-1]] for x in (sign * kept, sign * edges)]
+            kept_error, edge_error = (
+                np.square(np.maximum(tail - limits[:, None], 0)).sum(1) for tail in tails
+            )
+            return np.asarray(np.maximum(kept_error * weight, edge_error * edge_weight))
+
+        lows, highs = min(low, 0) * _SHRINK, max(high, 0) * _SHRINK
+        rounding = np.square((highs - lows[:, None]) / 255) / 12 * np.count_nonzero(kept) * weight
+        error = rounding + _CLIPPING_WEIGHT * (clipping(-1, -lows)[:, None] + clipping(1, highs))
+        i, j = np.unravel_index(error.argmin(), error.shape)
+        return float(lows[i]), float(highs[j])

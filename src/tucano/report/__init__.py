@@ -1,5 +1,0 @@
-"""Pictures of a model: Graphviz text, and a page for the browser."""
-
-from tucano.report.html import write_report
-
-__all__ = ["write_report"]

@@ -1,0 +1,243 @@
+"""The release that an op needs: for its version, and for features that no version number shows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from tucano import ops
+from tucano.ir import DType, Model, Op, Quantization, Value
+from tucano.ops.binary import Binary
+from tucano.ops.versions import is_hybrid, rank_of
+from tucano.targets.releases import (
+    FIRST_RELEASE,
+    Release,
+    builtin_name,
+    first_release,
+    format_release,
+)
+
+# The releases below are the first of 2.3, 2.7, 2.10, 2.13 and this one in which the feature works.
+# Older ones refuse it, abort or give wrong numbers.
+RECENT: Release = (2, 22, 0)
+PER_CHANNEL_DENSE: Release = (2, 10, 0)
+EXACT_INT32: Release = (2, 7, 0)
+
+
+class Requirement(NamedTuple):
+    release: Release
+    feature: str
+
+
+class _Feature(NamedTuple):
+    name: str
+    classes: tuple[type[Op], ...]
+    release: Release
+    in_use: Callable[[Any], object]
+
+
+def _of(*dtypes: DType) -> Callable[[Op], bool]:
+    return lambda op: op.data.dtype in dtypes
+
+
+def _broadcasts_above(rank: int) -> Callable[[Op], bool]:
+    return lambda op: (
+        max(map(rank_of, op.operands)) > rank and len({v.type.shape for v in op.operands}) > 1
+    )
+
+
+def _per_channel(op: ops.FullyConnected) -> bool:
+    grid = op.weights.type.quantization
+    return op.x.type.quantization is not None and grid is not None and not grid.per_tensor
+
+
+def _in_blocks(op: Op) -> bool:
+    return any(v.type.quantization and v.type.quantization.block_size for v in op.operands)
+
+
+def has_short_bounds(op: ops.StridedSlice) -> bool:
+    return op.x.type.shape is not None and op.begin.type.shape != (op.x.rank,)
+
+
+def clamps_int32(op: Op) -> bool:
+    """Whether it is int32 arithmetic that old kernels clamp, and so round, as a float32."""
+    if not isinstance(op, ops.Arithmetic | ops.Pow) or op.x.dtype is not DType.INT32:
+        return False
+    if isinstance(op, ops.Pow):  # a single exponent that is broadcast goes to the kernel of MUL
+        sizes = op.y.type.shape
+        single = sizes is not None and all(n == 1 for n in sizes if isinstance(n, int))
+        return single and op.x.type.static_shape != (1,) * op.y.rank
+    # A file does not say which open sizes are equal, so any of them may broadcast.
+    shape = op.x.type.static_shape
+    return not (isinstance(op, ops.Add) and shape is not None and shape == op.y.type.static_shape)
+
+
+def _broadcasts_anew(op: Op) -> bool:
+    """Whether it goes beyond the fifth axis that a few kernels gained with a version."""
+    five = isinstance(op, ops.Sub | ops.Div | ops.Maximum | ops.Minimum) and not op.is_quantized
+    return _broadcasts_above(4 + five)(op)
+
+
+_INT8, _INT16 = DType.INT8, DType.INT16
+_V2_7: Release = (2, 7, 0)
+_LSTM_GATE = Quantization(2.0**-12)
+# A release that lacks a tensor type loads no file that has it, whichever op holds it.
+_LATER_TYPES: dict[DType, Release] = {
+    DType.UINT32: _V2_7,
+    DType.UINT64: _V2_7,
+    DType.COMPLEX128: _V2_7,
+    DType.UINT16: (2, 10, 0),
+    DType.BFLOAT16: RECENT,
+}
+_FEATURES = [
+    _Feature("broadcast at a high rank", (Binary,), RECENT, _broadcasts_anew),
+    _Feature("broadcast at a high rank", (ops.SelectV2,), RECENT, _broadcasts_above(4)),
+    _Feature("on int32 without rounding", (ops.Arithmetic, ops.Pow), EXACT_INT32, clamps_int32),
+    _Feature(
+        "with a scalar condition",
+        (ops.Select,),
+        _V2_7,
+        lambda op: op.condition.type.shape == () != op.x.type.shape,
+    ),
+    _Feature("above rank 4", (ops.L2Normalization,), RECENT, lambda op: rank_of(op.x) > 4),
+    _Feature(
+        "on int16 above rank 4",
+        (ops.Softmax,),
+        RECENT,
+        lambda op: op.x.dtype is _INT16 and rank_of(op.x) > 4,
+    ),
+    _Feature("with a scale per channel", (ops.FullyConnected,), PER_CHANNEL_DENSE, _per_channel),
+    _Feature(
+        "on int16 with a scale per channel",
+        (ops.FullyConnected,),
+        RECENT,
+        lambda op: op.x.dtype is _INT16 and _per_channel(op),
+    ),
+    _Feature(
+        "on int16 above rank 2",
+        (ops.FullyConnected,),
+        (2, 10, 0),
+        lambda op: op.x.dtype is _INT16 and op.keep_num_dims and rank_of(op.x) != 2,
+    ),
+    _Feature(
+        "of int16 and int8",
+        (ops.BatchMatMul,),
+        (2, 13, 0),
+        lambda op: (op.x.dtype, op.y.dtype) == (_INT16, _INT8),
+    ),
+    _Feature(
+        "with blockwise weights", (ops.FullyConnected, ops.EmbeddingLookup), RECENT, _in_blocks
+    ),
+    _Feature("on several axes", (ops.Reverse,), RECENT, lambda op: op.axes.type.shape != (1,)),
+    _Feature(
+        "at an unchanged scale",
+        (ops.Sum,),
+        RECENT,
+        lambda op: op.is_quantized and op.x.type.quantization == op.output.type.quantization,
+    ),
+    _Feature(
+        "on 8 bits", (ops.Sum,), (2, 13, 0), lambda op: op.is_quantized and op.x.dtype.bits == 8
+    ),
+    _Feature("on int8 or int16", (ops.Div,), RECENT, _of(_INT8, _INT16)),
+    _Feature("on int8 or int16", (ops.Neg,), RECENT, _of(_INT8, _INT16)),
+    _Feature("on int16", (ops.Gelu, ops.Greater, ops.LessEqual, ops.Tile), RECENT, _of(_INT16)),
+    _Feature("on uint8", (ops.Fill, ops.DynamicUpdateSlice), RECENT, _of(DType.UINT8)),
+    _Feature("on int32", (ops.ResizeNearestNeighbor,), RECENT, _of(DType.INT32)),
+    _Feature(
+        "on bool",
+        (ops.BatchShuffle, ops.BlockShuffle, ops.MirrorPad, ops.ResizeNearestNeighbor),
+        RECENT,
+        _of(DType.BOOL),
+    ),
+    _Feature(
+        "with int64 paddings",
+        (ops.Pad, ops.PadV2),
+        RECENT,
+        lambda op: op.paddings.dtype is DType.INT64,
+    ),
+    _Feature("on int64", (ops.Split,), RECENT, _of(DType.INT64)),
+    _Feature("on bool", (ops.ScatterNd,), (2, 10, 0), _of(DType.BOOL)),
+    _Feature("on bool", (ops.Concatenation,), _V2_7, _of(DType.BOOL)),
+    _Feature("above rank 4", (ops.BatchMatMul,), (2, 10, 0), lambda op: rank_of(op.output) > 4),
+    _Feature("on int8", (ops.Elu,), _V2_7, _of(_INT8)),
+    _Feature("on int8", (ops.SequenceLstm,), (2, 13, 0), _of(_INT8)),
+    _Feature(
+        "in time-major order with two results",
+        (ops.BidirectionalSequenceRnn,),
+        (2, 13, 0),
+        lambda op: op.time_major and not op.merge_outputs,
+    ),
+    _Feature(
+        "in batch-major order with int8 weights",
+        (ops.BidirectionalSequenceLstm,),
+        (2, 10, 0),
+        lambda op: not op.time_major and is_hybrid(op.x, op.cell.weights[1]),
+    ),
+    _Feature("on int16", (ops.SequenceLstm, ops.Sum), RECENT, _of(_INT16)),
+    _Feature("on float16", (ops.Densify,), _V2_7, _of(DType.FLOAT16)),
+    _Feature("with fewer bounds than axes", (ops.StridedSlice,), _V2_7, has_short_bounds),
+    _Feature(
+        "with sparse integer weights",
+        (ops.FullyConnected,),
+        RECENT,
+        lambda op: op.is_quantized and getattr(op.weights.constant, "is_sparse", False),
+    ),
+    _Feature("on int16", (ops.Add, ops.Sub), _V2_7, _of(_INT16)),
+    _Feature(
+        "on int16 at any scale",
+        (ops.Logistic, ops.Tanh),
+        _V2_7,
+        lambda op: op.x.dtype is _INT16 and op.x.type.quantization != _LSTM_GATE,
+    ),
+    _Feature("on int16", (ops.Cast,), _V2_7, lambda op: _INT16 in (op.x.dtype, op.out_data_type)),
+    _Feature(
+        "on int8 with half-pixel centres",
+        (ops.ResizeBilinear,),
+        _V2_7,
+        lambda op: op.half_pixel_centers and op.x.dtype is _INT8,
+    ),
+]
+
+
+@cache
+def _features_of(cls: type) -> list[_Feature]:
+    return [feature for feature in _FEATURES if issubclass(cls, feature.classes)]
+
+
+@cache
+def _of_version(name: str, version: int) -> Requirement:
+    return Requirement(first_release(name, version) or RECENT, f"{name} version {version}")
+
+
+def requirements(op: Op) -> Iterator[Requirement]:
+    if (name := builtin_name(op)) is None:
+        return
+    yield _of_version(name, op.version())
+    cls: type = type(op)
+    for feature in _features_of(cls):
+        if feature.in_use(op):
+            yield Requirement(feature.release, f"{name} {feature.name}")
+    yield from _of_types(f"{name} on", (*op.operands, *op.outputs))
+
+
+def _of_types(holder: str, values: Iterable[Value]) -> Iterator[Requirement]:
+    for value in values:
+        if value.dtype in _LATER_TYPES:
+            yield Requirement(_LATER_TYPES[value.dtype], f"{holder} {value.dtype}")
+
+
+def edge_requirements(model: Model) -> Iterator[tuple[Requirement, Value]]:
+    """Of the inputs that no op reads, and the outputs that are constants."""
+    for graph in model.graphs():
+        unread = (value for value in graph.inputs if set(value.users) <= {graph.end})
+        for value in (*unread, *(y for y in graph.outputs if y.constant is not None)):
+            yield from ((need, value) for need in _of_types("a tensor of", [value]))
+
+
+def required_runtime(model: Model) -> tuple[str, str]:
+    """The oldest release that is known to run the model, and the op that demands it."""
+    needs = [need for op in model.ops() for need in requirements(op)]
+    needs += (need for need, _ in edge_requirements(model))
+    release, feature = max(needs, default=(FIRST_RELEASE, ""))
+    return format_release(release), feature

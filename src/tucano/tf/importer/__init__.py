@@ -1,9 +1,0 @@
-"""From a TensorFlow program to the IR: cut, prune, inline, lower, and freeze the variables."""
-
-from __future__ import annotations
-
-from tucano.tf.importer.cuts import Cut, Input, resolve_cuts
-from tucano.tf.importer.flex import lower_tf_ops
-from tucano.tf.importer.model import import_program
-
-__all__ = ["Cut", "Input", "import_program", "lower_tf_ops", "resolve_cuts"]

@@ -1,7 +1,0 @@
-"""Rewrites that make a model leaner and keep its values."""
-
-from __future__ import annotations
-
-from tucano.transforms.pipeline import optimize
-
-__all__ = ["optimize"]
