@@ -1,10 +1,15 @@
 import os
 
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # TensorFlow's own kernels are the oracle
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# Hypothesis mixes the literals of whatever source is loaded into its examples, which would make
+# them depend on the order of the tests.
+providers.is_local_module_file = lambda path: False
 
 settings.register_profile(
     "seeded",
