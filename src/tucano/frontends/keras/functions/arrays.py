@@ -11,10 +11,10 @@ import numpy as np
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.calls import EXPORT_INSTEAD
 from tucano.frontends.keras.functions.promotion import integers, promoted, tensor
-from tucano.frontends.tensorflow.lower.operands import as_size, product
 from tucano.frontends.tensorflow.lower.registry import tf_op, tf_ops
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.operands import as_size, product
 from tucano.ops import Builder
 
 

@@ -14,10 +14,10 @@ from tucano.frontends.keras.functions.promotion import tensor
 from tucano.frontends.keras.layers.convolution import convolve
 from tucano.frontends.keras.layers.pooling import pooled
 from tucano.frontends.keras.layers.windows import per_axis, with_channels_last
-from tucano.frontends.tensorflow.lower.operands import larger
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.operands import larger
 
 
 def _convolution(

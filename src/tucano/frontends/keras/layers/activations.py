@@ -13,10 +13,10 @@ from tucano.frontends.keras.custom import assign_composites, composite_named
 from tucano.frontends.keras.functions.lattice import as_converted, as_float
 from tucano.frontends.keras.origin import function_named, mark_users_layers
 from tucano.frontends.keras.registry import find_recipe, layer
-from tucano.frontends.tensorflow.lower.operands import product
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.operands import product
 from tucano.ops import Builder
 
 MASKED_LOGIT = -1e9

@@ -12,9 +12,9 @@ from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.functions.arrays import repeat
 from tucano.frontends.keras.layers.activations import masked_softmax
 from tucano.frontends.keras.registry import layer, words
-from tucano.frontends.tensorflow.lower.operands import product, static_size
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.operands import product, static_size
 from tucano.ops import Builder
 
 

@@ -10,9 +10,9 @@ from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.custom import call_op
 from tucano.frontends.keras.layers.windows import padding_of, per_axis, slide, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer, with_bias
-from tucano.frontends.tensorflow.lower.operands import static_size
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import Value
+from tucano.lib.operands import static_size
 from tucano.ops import Size
 
 Steps: TypeAlias = int | Sequence[int]

@@ -10,9 +10,9 @@ from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
 from tucano.frontends.keras.functions.lattice import as_float, quotient_dtype
 from tucano.frontends.keras.layers.windows import padding_of, per_axis, slide, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer
-from tucano.frontends.tensorflow.lower.operands import static_size
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
+from tucano.lib.operands import static_size
 
 # Before, the numbers in a mask weigh the steps of an average.
 _MASKS_ARE_TRUTHS = (3, 15)

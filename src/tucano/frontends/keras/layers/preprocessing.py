@@ -15,9 +15,9 @@ from tucano.frontends.keras.layers.normalization import Axes, along, axes_of
 from tucano.frontends.keras.layers.windows import with_channels_last
 from tucano.frontends.keras.origin import AUGMENTATIONS_OF_KERAS_2, AUGMENTATIONS_OF_KERAS_3
 from tucano.frontends.keras.registry import layer
-from tucano.frontends.tensorflow.lower.operands import static_size
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
+from tucano.lib.operands import static_size
 
 _EPSILON = 1e-7
 _FOR_BOXES = ["bounding_box_format"]

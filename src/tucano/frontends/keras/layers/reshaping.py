@@ -12,9 +12,9 @@ from tucano.frontends.keras.functions.arrays import repeat
 from tucano.frontends.keras.functions.images import resize, rounded_to
 from tucano.frontends.keras.layers.windows import per_axis, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer
-from tucano.frontends.tensorflow.lower.operands import product
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
+from tucano.lib.operands import product
 
 
 @layer("Flatten")

@@ -7,8 +7,8 @@ from typing import Any
 
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.calls import Call
-from tucano.frontends.tensorflow.lower.operands import product
 from tucano.ir import Value
+from tucano.lib.operands import product
 from tucano.ops import Builder
 
 

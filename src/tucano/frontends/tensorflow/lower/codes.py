@@ -9,8 +9,8 @@ import math
 from typing import NamedTuple
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.floats import divide_or_zero, round_half_away
 from tucano.ir import DType, Value
+from tucano.lib.floats import divide_or_zero, round_half_away
 from tucano.ops import Builder
 
 # The greatest float32 that an int32 holds.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from tucano.frontends.tensorflow.lower.floats import divide_or_zero, real_valued
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
+from tucano.lib.floats import divide_or_zero, real_valued
 from tucano.ops import Builder
 
 

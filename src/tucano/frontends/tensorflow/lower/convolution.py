@@ -7,15 +7,9 @@ from typing import Any, NamedTuple
 
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.tensorflow.lower.operands import (
-    as_sizes,
-    larger,
-    product,
-    ranked,
-    static_size,
-)
 from tucano.frontends.tensorflow.lower.registry import channels_last, decomposes, lowers
 from tucano.ir import Value
+from tucano.lib.operands import as_sizes, larger, product, ranked, static_size
 from tucano.ops import Builder, Padding, Size, layout
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.frontends.tensorflow.lower.elementwise import conjugate
-from tucano.frontends.tensorflow.lower.operands import larger, product, ranked
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
+from tucano.lib.operands import larger, product, ranked
 from tucano.ops import Builder
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.floats import LARGEST
-from tucano.frontends.tensorflow.lower.loops import collect
-from tucano.frontends.tensorflow.lower.operands import as_size, smaller
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_ops
-from tucano.frontends.tensorflow.lower.sizes import dims_of, flatten, pad_axis
 from tucano.ir import DType, Value
+from tucano.lib.floats import LARGEST
+from tucano.lib.loops import collect
+from tucano.lib.operands import as_size, smaller
+from tucano.lib.sizes import dims_of, flatten, pad_axis
 from tucano.ops import Builder
 
 _MANY_CLASSES = 32

@@ -6,12 +6,12 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.codes import Range, codes_of
 from tucano.frontends.tensorflow.lower.convolution import Sliding
-from tucano.frontends.tensorflow.lower.floats import round_half_away, truncate
 from tucano.frontends.tensorflow.lower.recoding import ONE_STEP
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.frontends.tensorflow.lower.resize import source_positions
-from tucano.frontends.tensorflow.lower.sizes import dims_of, height_and_width
 from tucano.ir import DerivedTensor, DType, Quantization, Value
+from tucano.lib.floats import round_half_away, truncate
+from tucano.lib.sizes import dims_of, height_and_width
 from tucano.ops import Builder
 
 _SUMMED = f"rounding in float32 where a sum exceeds 2^24; {ONE_STEP}"

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 from tucano import ops
 from tucano.errors import InvalidModelError
-from tucano.frontends.tensorflow.lower.operands import product, ranked
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import Value
+from tucano.lib.operands import product, ranked
 from tucano.ops import Builder, Size
 
 # A letter, or an axis of the ellipsis counted from its end.

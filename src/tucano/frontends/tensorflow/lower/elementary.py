@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.floats import (
+from tucano.frontends.tensorflow.lower.logarithms import log1p
+from tucano.frontends.tensorflow.lower.registry import decomposes
+from tucano.ir import DType, Value
+from tucano.lib.floats import (
     exact_and_real_valued,
     log_of_large,
     overflowing,
@@ -13,10 +16,7 @@ from tucano.frontends.tensorflow.lower.floats import (
     real_valued,
     with_sign_of,
 )
-from tucano.frontends.tensorflow.lower.logarithms import log1p
-from tucano.frontends.tensorflow.lower.operands import as_size
-from tucano.frontends.tensorflow.lower.registry import decomposes
-from tucano.ir import DType, Value
+from tucano.lib.operands import as_size
 from tucano.ops import Builder
 
 _ERROR = "1e-6 relative"

@@ -8,8 +8,8 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.philox import halves
 from tucano.ir import DType, Value
+from tucano.lib.philox import halves
 from tucano.ops import Builder
 
 _K0, _K1, _K2 = np.array(

@@ -9,17 +9,11 @@ from collections.abc import Sequence
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.operands import (
-    as_sizes,
-    constant_ints,
-    product,
-    ranked,
-    static_size,
-)
 from tucano.frontends.tensorflow.lower.registry import channels_last, decomposes, tf_op, tf_ops
 from tucano.frontends.tensorflow.lower.segments import segment_sum
-from tucano.frontends.tensorflow.lower.sizes import flatten, pad_axis
 from tucano.ir import DType, Value
+from tucano.lib.operands import as_sizes, constant_ints, product, ranked, static_size
+from tucano.lib.sizes import flatten, pad_axis
 from tucano.ops import Builder
 
 

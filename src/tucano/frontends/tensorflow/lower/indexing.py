@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.errors import InvalidModelError
-from tucano.frontends.tensorflow.lower.operands import along_axis, product, static_size
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.frontends.tensorflow.lower.shapes import zero_of
 from tucano.ir import DType, Value
+from tucano.lib.operands import along_axis, product, static_size
 from tucano.ops import Builder, Size
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import TypeAlias
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes
-from tucano.ir import DType, Note, Value
+from tucano.ir import DType, Value
+from tucano.lib.floats import narrowed, polynomial
 from tucano.ops import Builder
 
 Formula: TypeAlias = Callable[[Builder, Value], Value]
@@ -31,22 +32,6 @@ _TWICE_ATANH_SERIES = 2 / 7, 2 / 5, 2 / 3, 2
 # The first two are so short that their products with the turns in a reducible angle are exact.
 _HALF_PI_PARTS = 1.5703125, 4.837512969970703125e-4, 7.54978995489188216e-8
 _REDUCIBLE = 8192
-
-
-def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """In Horner's form, the highest power first."""
-    total = x * coefficients[0] + coefficients[1]
-    for coefficient in coefficients[2:]:
-        total = total * x + coefficient
-    return total
-
-
-def narrowed(b: Builder, x: Value) -> Value:
-    """A float of any width as float32, for a formula that is no more precise than that."""
-    notice = Note("notice", "float64 is computed in float32, less precisely")
-    if x.dtype is DType.FLOAT64 and notice not in b.notes:
-        b.notes.append(notice)
-    return b.cast(x, DType.FLOAT32)
 
 
 def _real_function(formula: Formula) -> Formula:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.operands import as_size, as_sizes, larger
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.frontends.tensorflow.lower.segments import occurrences
-from tucano.frontends.tensorflow.lower.sizes import flatten, pad_axis
 from tucano.ir import DType, Value
+from tucano.lib.operands import as_size, as_sizes, larger
+from tucano.lib.sizes import flatten, pad_axis
 from tucano.ops import Builder, Size
 
 

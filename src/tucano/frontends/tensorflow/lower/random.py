@@ -8,13 +8,6 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.operands import as_sizes, constant_ints, product
-from tucano.frontends.tensorflow.lower.philox import (
-    key_and_counter,
-    random_words,
-    unsigned,
-    unsigned_remainder,
-)
 from tucano.frontends.tensorflow.lower.registry import (
     Flowing,
     as_value,
@@ -24,6 +17,8 @@ from tucano.frontends.tensorflow.lower.registry import (
     tf_ops,
 )
 from tucano.ir import DType, Value
+from tucano.lib.operands import as_sizes, constant_ints, product
+from tucano.lib.philox import key_and_counter, random_words, unsigned, unsigned_remainder
 from tucano.ops import Builder, Size
 
 _PHILOX, _AUTOMATIC = 1, 3

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.operands import constant_ints, product
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
+from tucano.lib.operands import constant_ints, product
 from tucano.ops import Builder
 
 

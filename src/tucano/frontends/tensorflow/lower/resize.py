@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import partial
 
 from tucano.errors import InvalidModelError
-from tucano.frontends.tensorflow.lower.floats import divide_or_zero, power_series
-from tucano.frontends.tensorflow.lower.operands import as_size, product, smaller
 from tucano.frontends.tensorflow.lower.registry import decomposes
-from tucano.frontends.tensorflow.lower.sizes import as_float, dims_of, height_and_width, ramp
 from tucano.ir import DType, Value
+from tucano.lib.floats import divide_or_zero, power_series
+from tucano.lib.operands import as_size, product, smaller
+from tucano.lib.sizes import as_float, dims_of, height_and_width, ramp
 from tucano.ops import Builder, Size
 
 # TensorFlow looks bicubic weights up in a table of this many steps.

@@ -5,16 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tucano.errors import InvalidModelError
-from tucano.frontends.tensorflow.lower.floats import round_half_away, truncate
 from tucano.frontends.tensorflow.lower.registry import decomposes
-from tucano.frontends.tensorflow.lower.sizes import (
-    as_float,
-    dims_of,
-    flatten,
-    height_and_width,
-    ramp,
-)
 from tucano.ir import DType, Value
+from tucano.lib.floats import round_half_away, truncate
+from tucano.lib.sizes import as_float, dims_of, flatten, height_and_width, ramp
 from tucano.ops import Builder, Size
 
 

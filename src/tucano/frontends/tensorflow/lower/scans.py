@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.floats import is_finite, real_valued
 from tucano.frontends.tensorflow.lower.logarithms import log1p
-from tucano.frontends.tensorflow.lower.loops import doublings, powers_of_two, repeat
-from tucano.frontends.tensorflow.lower.operands import along_axis, as_size
 from tucano.frontends.tensorflow.lower.registry import decomposes
-from tucano.frontends.tensorflow.lower.sizes import first_along, pad_axis
 from tucano.ir import DType, Value
+from tucano.lib.floats import is_finite, real_valued
+from tucano.lib.loops import doublings, powers_of_two, repeat
+from tucano.lib.operands import along_axis, as_size
+from tucano.lib.sizes import first_along, pad_axis
 from tucano.ops import Builder, Size
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.coordinates import ravel, true_positions
-from tucano.frontends.tensorflow.lower.operands import as_sizes, product, static_size
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.frontends.tensorflow.lower.segments import segment_extreme, segment_sum
-from tucano.frontends.tensorflow.lower.sizes import flatten
 from tucano.ir import DType, Value
+from tucano.lib.coordinates import ravel, true_positions
+from tucano.lib.operands import as_sizes, product, static_size
+from tucano.lib.sizes import flatten
 from tucano.ops import Builder
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.operands import as_size, larger
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
+from tucano.lib.operands import as_size, larger
 from tucano.ops import Builder, Size
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.loops import collect
-from tucano.frontends.tensorflow.lower.operands import as_size, larger
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
-from tucano.frontends.tensorflow.lower.sizes import dims_of, first_along, pad_axis
 from tucano.ir import DType, Value
+from tucano.lib.loops import collect
+from tucano.lib.operands import as_size, larger
+from tucano.lib.sizes import dims_of, first_along, pad_axis
 from tucano.ops import Builder
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.operands import along_axis, ranked, static_size
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.ir.dims import open_dims, same_shape
+from tucano.lib.operands import along_axis, ranked, static_size
 from tucano.ops import Builder
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.operands import as_size, larger
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.operands import as_size, larger
 from tucano.ops import Builder, Size
 
 

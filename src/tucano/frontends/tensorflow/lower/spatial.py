@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.tensorflow.lower.convolution import Sliding
-from tucano.frontends.tensorflow.lower.operands import constant_ints, product, ranked
 from tucano.frontends.tensorflow.lower.registry import channels_last, decomposes, lowers, tf_op
 from tucano.ir import DType, Value
+from tucano.lib.operands import constant_ints, product, ranked
 from tucano.ops import Builder
 
 

@@ -7,7 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tucano.frontends.tensorflow.lower.floats import (
+from tucano.frontends.tensorflow.lower.logarithms import lgamma, log1p
+from tucano.frontends.tensorflow.lower.registry import decomposes
+from tucano.ir import Value
+from tucano.lib.floats import (
     is_below_infinity,
     log_of_large,
     overflowing,
@@ -15,9 +18,6 @@ from tucano.frontends.tensorflow.lower.floats import (
     real_valued,
     with_sign_of,
 )
-from tucano.frontends.tensorflow.lower.logarithms import lgamma, log1p
-from tucano.frontends.tensorflow.lower.registry import decomposes
-from tucano.ir import Value
 from tucano.ops import Builder
 
 # With w = -log(1 - x * x), Chebyshev fits of erfinv(x) / x in w - 2.5 for w below 5,

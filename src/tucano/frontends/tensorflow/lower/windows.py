@@ -9,13 +9,13 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.tensorflow.lower.floats import LARGEST, lowest
-from tucano.frontends.tensorflow.lower.loops import repeat
-from tucano.frontends.tensorflow.lower.operands import larger, product, ranked, static_size
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.frontends.tensorflow.lower.segments import segment_sum
-from tucano.frontends.tensorflow.lower.sizes import dims_of, flatten
 from tucano.ir import DType, Value
+from tucano.lib.floats import LARGEST, lowest
+from tucano.lib.loops import repeat
+from tucano.lib.operands import larger, product, ranked, static_size
+from tucano.lib.sizes import dims_of, flatten
 from tucano.ops import Builder, Size
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tucano.frontends.tensorflow.lower.operands import as_sizes, product
 from tucano.ir import DType, Value
+from tucano.lib.operands import as_sizes, product
 from tucano.ops import Builder, Size
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.operands import static_size
-from tucano.frontends.tensorflow.lower.sizes import flatten
 from tucano.ir import Value
+from tucano.lib.operands import static_size
+from tucano.lib.sizes import flatten
 from tucano.ops import Builder
 
 

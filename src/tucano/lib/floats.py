@@ -10,14 +10,29 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.logarithms import narrowed, polynomial
-from tucano.ir import DType, Value
+from tucano.ir import DType, Note, Value
 from tucano.ops import Builder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 LARGEST = float(np.finfo(np.float32).max)
 _JUST_BELOW_HALF = 0.5 - 2**-25
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """In Horner's form, the highest power first."""
+    total = x * coefficients[0] + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * x + coefficient
+    return total
+
+
+def narrowed(b: Builder, x: Value) -> Value:
+    """A float of any width as float32, for a formula that is no more precise than that."""
+    notice = Note("notice", "float64 is computed in float32, less precisely")
+    if x.dtype is DType.FLOAT64 and notice not in b.notes:
+        b.notes.append(notice)
+    return b.cast(x, DType.FLOAT32)
 
 
 def real_valued(function: F, *, keeps_float64: bool = False) -> F:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.operands import as_size
 from tucano.ir import Value
+from tucano.lib.operands import as_size
 from tucano.ops import Builder, Size
 
 MOST_UNROLLED = 24
