@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.ir import Value
-from tucano.lib.operands import static_size
-from tucano.lib.sizes import flatten
+from tucano.lib.axes import flatten
+from tucano.lib.sizes import static_size
 from tucano.ops import Builder
 
 

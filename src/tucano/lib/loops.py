@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tucano import ops
 from tucano.ir import Value
-from tucano.lib.operands import as_size
+from tucano.lib.sizes import as_size
 from tucano.ops import Builder, Size
 
 MOST_UNROLLED = 24

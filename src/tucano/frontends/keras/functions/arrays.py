@@ -14,7 +14,7 @@ from tucano.frontends.keras.functions.promotion import integers, promoted, tenso
 from tucano.frontends.tensorflow.lower.registry import tf_op, tf_ops
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
-from tucano.lib.operands import as_size, product
+from tucano.lib.sizes import as_size, product
 from tucano.ops import Builder
 
 

@@ -9,7 +9,7 @@ from tucano.frontends.keras.calls import EXPORT_INSTEAD
 from tucano.frontends.keras.layers.windows import with_channels_last
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
-from tucano.lib.operands import as_size, larger, smaller
+from tucano.lib.sizes import as_size, larger, smaller
 from tucano.ops import Builder, Size
 
 _CENTRED = {"bilinear": "ResizeBilinear", "bicubic": "ResizeBicubic"}

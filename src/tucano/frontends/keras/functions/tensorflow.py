@@ -23,7 +23,7 @@ from tucano.frontends.keras.layers.normalization import l2_normalize
 from tucano.frontends.keras.registry import words
 from tucano.frontends.tensorflow.lower.registry import tf_op, tf_ops
 from tucano.ir import DType, Value
-from tucano.lib.operands import as_size, as_sizes, product
+from tucano.lib.sizes import as_size, as_sizes, product
 from tucano.ops import Builder
 
 # Where a function is not named as its op is.

@@ -17,7 +17,7 @@ from tucano.frontends.keras.layers.windows import per_axis, with_channels_last
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import Value
 from tucano.ir.dims import normalize_axis
-from tucano.lib.operands import larger
+from tucano.lib.sizes import larger
 
 
 def _convolution(

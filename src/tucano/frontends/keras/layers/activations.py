@@ -16,7 +16,7 @@ from tucano.frontends.keras.registry import find_recipe, layer
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
-from tucano.lib.operands import product
+from tucano.lib.sizes import product
 from tucano.ops import Builder
 
 MASKED_LOGIT = -1e9

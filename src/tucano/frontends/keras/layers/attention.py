@@ -14,7 +14,7 @@ from tucano.frontends.keras.layers.activations import masked_softmax
 from tucano.frontends.keras.registry import layer, words
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
-from tucano.lib.operands import product, static_size
+from tucano.lib.sizes import product, static_size
 from tucano.ops import Builder
 
 

@@ -12,7 +12,7 @@ from tucano.frontends.keras.layers.windows import padding_of, per_axis, slide, w
 from tucano.frontends.keras.registry import in_ranks, layer, with_bias
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import Value
-from tucano.lib.operands import static_size
+from tucano.lib.sizes import static_size
 from tucano.ops import Size
 
 Steps: TypeAlias = int | Sequence[int]

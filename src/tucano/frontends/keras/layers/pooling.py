@@ -12,7 +12,7 @@ from tucano.frontends.keras.layers.windows import padding_of, per_axis, slide, w
 from tucano.frontends.keras.registry import in_ranks, layer
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
-from tucano.lib.operands import static_size
+from tucano.lib.sizes import static_size
 
 # Before, the numbers in a mask weigh the steps of an average.
 _MASKS_ARE_TRUTHS = (3, 15)

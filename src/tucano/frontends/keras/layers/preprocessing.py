@@ -17,7 +17,7 @@ from tucano.frontends.keras.origin import AUGMENTATIONS_OF_KERAS_2, AUGMENTATION
 from tucano.frontends.keras.registry import layer
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
-from tucano.lib.operands import static_size
+from tucano.lib.sizes import static_size
 
 _EPSILON = 1e-7
 _FOR_BOXES = ["bounding_box_format"]

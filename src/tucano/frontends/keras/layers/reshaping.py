@@ -14,7 +14,7 @@ from tucano.frontends.keras.layers.windows import per_axis, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer
 from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
-from tucano.lib.operands import product
+from tucano.lib.sizes import product
 
 
 @layer("Flatten")

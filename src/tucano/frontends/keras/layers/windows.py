@@ -8,7 +8,7 @@ from typing import Any
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.calls import Call
 from tucano.ir import Value
-from tucano.lib.operands import product
+from tucano.lib.sizes import product
 from tucano.ops import Builder
 
 

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.tensorflow.lower.registry import channels_last, decomposes, lowers
+from tucano.frontends.tensorflow.lower.data_format import channels_last
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import Value
-from tucano.lib.operands import as_sizes, larger, product, ranked, static_size
+from tucano.lib.axes import ranked
+from tucano.lib.sizes import as_sizes, larger, product, static_size
 from tucano.ops import Builder, Padding, Size, layout
 
 

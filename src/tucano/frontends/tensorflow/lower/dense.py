@@ -6,7 +6,8 @@ from tucano import ops
 from tucano.frontends.tensorflow.lower.elementwise import conjugate
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
-from tucano.lib.operands import larger, product, ranked
+from tucano.lib.axes import ranked
+from tucano.lib.sizes import larger, product
 from tucano.ops import Builder
 
 

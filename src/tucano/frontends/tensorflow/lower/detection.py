@@ -7,10 +7,10 @@ import math
 from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_ops
 from tucano.ir import DType, Value
+from tucano.lib.axes import flatten, pad_axis
 from tucano.lib.floats import LARGEST
 from tucano.lib.loops import collect
-from tucano.lib.operands import as_size, smaller
-from tucano.lib.sizes import dims_of, flatten, pad_axis
+from tucano.lib.sizes import as_size, dims_of, smaller
 from tucano.ops import Builder
 
 _MANY_CLASSES = 32

@@ -7,7 +7,7 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.frontends.tensorflow.lower.shapes import zero_of
 from tucano.ir import Value
-from tucano.lib.operands import as_size, as_sizes, larger, product, smaller
+from tucano.lib.sizes import as_size, as_sizes, larger, product, smaller
 from tucano.ops import Builder, Size
 
 

@@ -11,7 +11,8 @@ from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import Value
-from tucano.lib.operands import product, ranked
+from tucano.lib.axes import ranked
+from tucano.lib.sizes import product
 from tucano.ops import Builder, Size
 
 # A letter, or an axis of the ellipsis counted from its end.

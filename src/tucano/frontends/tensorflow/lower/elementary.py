@@ -16,7 +16,7 @@ from tucano.lib.floats import (
     real_valued,
     with_sign_of,
 )
-from tucano.lib.operands import as_size
+from tucano.lib.sizes import as_size
 from tucano.ops import Builder
 
 _ERROR = "1e-6 relative"

@@ -12,9 +12,9 @@ from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import Array, DType, Value
+from tucano.lib.axes import first_along, pad_axis
 from tucano.lib.loops import doublings, powers_of_two
-from tucano.lib.operands import as_size, as_sizes, larger, product
-from tucano.lib.sizes import first_along, pad_axis
+from tucano.lib.sizes import as_size, as_sizes, larger, product
 from tucano.ops import Builder, Size
 
 _ERROR = "2e-6 of the largest magnitude"

@@ -7,7 +7,8 @@ from tucano.errors import InvalidModelError
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.frontends.tensorflow.lower.shapes import zero_of
 from tucano.ir import DType, Value
-from tucano.lib.operands import along_axis, product, static_size
+from tucano.lib.axes import along_axis
+from tucano.lib.sizes import product, static_size
 from tucano.ops import Builder, Size
 
 

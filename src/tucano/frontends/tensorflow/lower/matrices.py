@@ -9,10 +9,10 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.ir import DType, Value
+from tucano.lib.axes import first_along, flatten
 from tucano.lib.floats import divide_or_zero, real_valued
 from tucano.lib.loops import repeat
-from tucano.lib.operands import product, smaller
-from tucano.lib.sizes import first_along, flatten
+from tucano.lib.sizes import product, smaller
 from tucano.ops import Builder, Size
 
 _ERROR = "rounding in float32, which grows with the condition number"

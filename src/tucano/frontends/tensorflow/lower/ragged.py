@@ -7,8 +7,8 @@ from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.frontends.tensorflow.lower.segments import occurrences
 from tucano.ir import DType, Value
-from tucano.lib.operands import as_size, as_sizes, larger
-from tucano.lib.sizes import flatten, pad_axis
+from tucano.lib.axes import flatten, pad_axis
+from tucano.lib.sizes import as_size, as_sizes, larger
 from tucano.ops import Builder, Size
 
 

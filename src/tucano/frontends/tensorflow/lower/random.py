@@ -17,8 +17,8 @@ from tucano.frontends.tensorflow.lower.registry import (
     tf_ops,
 )
 from tucano.ir import DType, Value
-from tucano.lib.operands import as_sizes, constant_ints, product
 from tucano.lib.philox import key_and_counter, random_words, unsigned, unsigned_remainder
+from tucano.lib.sizes import as_sizes, constant_ints, product
 from tucano.ops import Builder, Size
 
 _PHILOX, _AUTOMATIC = 1, 3

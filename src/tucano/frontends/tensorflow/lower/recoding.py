@@ -6,8 +6,8 @@ from tucano.frontends.tensorflow.lower.codes import Range, codes_of
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.axes import along_axis
 from tucano.lib.floats import LARGEST, round_half_away
-from tucano.lib.operands import along_axis
 from tucano.ops import Builder
 
 ONE_STEP = "a value that falls between two codes may take the other"

@@ -6,7 +6,7 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
-from tucano.lib.operands import constant_ints, product
+from tucano.lib.sizes import constant_ints, product
 from tucano.ops import Builder
 
 

@@ -10,8 +10,7 @@ from tucano.errors import InvalidModelError
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.lib.floats import divide_or_zero, power_series
-from tucano.lib.operands import as_size, product, smaller
-from tucano.lib.sizes import as_float, dims_of, height_and_width, ramp
+from tucano.lib.sizes import as_float, as_size, dims_of, height_and_width, product, ramp, smaller
 from tucano.ops import Builder, Size
 
 # TensorFlow looks bicubic weights up in a table of this many steps.

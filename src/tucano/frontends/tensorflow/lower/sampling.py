@@ -7,8 +7,9 @@ from collections.abc import Callable
 from tucano.errors import InvalidModelError
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
+from tucano.lib.axes import flatten
 from tucano.lib.floats import round_half_away, truncate
-from tucano.lib.sizes import as_float, dims_of, flatten, height_and_width, ramp
+from tucano.lib.sizes import as_float, dims_of, height_and_width, ramp
 from tucano.ops import Builder, Size
 
 

@@ -9,10 +9,10 @@ from tucano import ops
 from tucano.frontends.tensorflow.lower.logarithms import log1p
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
+from tucano.lib.axes import along_axis, first_along, pad_axis
 from tucano.lib.floats import is_finite, real_valued
 from tucano.lib.loops import doublings, powers_of_two, repeat
-from tucano.lib.operands import along_axis, as_size
-from tucano.lib.sizes import first_along, pad_axis
+from tucano.lib.sizes import as_size
 from tucano.ops import Builder, Size
 
 

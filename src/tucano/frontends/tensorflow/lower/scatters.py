@@ -6,9 +6,9 @@ from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.frontends.tensorflow.lower.segments import segment_extreme, segment_sum
 from tucano.ir import DType, Value
+from tucano.lib.axes import flatten
 from tucano.lib.coordinates import ravel, true_positions
-from tucano.lib.operands import as_sizes, product, static_size
-from tucano.lib.sizes import flatten
+from tucano.lib.sizes import as_sizes, product, static_size
 from tucano.ops import Builder
 
 

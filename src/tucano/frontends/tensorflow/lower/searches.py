@@ -10,11 +10,11 @@ from tucano.frontends.tensorflow.lower.ragged import row_ids
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_ops
 from tucano.frontends.tensorflow.lower.segments import occurrences, segment_sum
 from tucano.ir import Array, DType, Value
+from tucano.lib.axes import first_along, flatten, pad_axis
 from tucano.lib.coordinates import true_positions, unravel
 from tucano.lib.floats import is_finite
 from tucano.lib.loops import doublings, powers_of_two, repeat
-from tucano.lib.operands import as_size
-from tucano.lib.sizes import as_float, dims_of, first_along, flatten, pad_axis
+from tucano.lib.sizes import as_float, as_size, dims_of
 from tucano.ops import Builder, Size
 
 # Comparing with every entry of a table this short is faster than halving it.

@@ -7,7 +7,7 @@ import math
 from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
-from tucano.lib.operands import as_size, larger
+from tucano.lib.sizes import as_size, larger
 from tucano.ops import Builder, Size
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.ir import DType, Value
+from tucano.lib.axes import first_along, pad_axis
 from tucano.lib.loops import collect
-from tucano.lib.operands import as_size, larger
-from tucano.lib.sizes import dims_of, first_along, pad_axis
+from tucano.lib.sizes import as_size, dims_of, larger
 from tucano.ops import Builder
 
 

@@ -8,7 +8,8 @@ from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.ir.dims import open_dims, same_shape
-from tucano.lib.operands import along_axis, ranked, static_size
+from tucano.lib.axes import along_axis, ranked
+from tucano.lib.sizes import static_size
 from tucano.ops import Builder
 
 

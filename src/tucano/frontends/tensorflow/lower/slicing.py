@@ -8,7 +8,7 @@ from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
-from tucano.lib.operands import as_size, larger
+from tucano.lib.sizes import as_size, larger
 from tucano.ops import Builder, Size
 
 

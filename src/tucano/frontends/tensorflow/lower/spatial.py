@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.tensorflow.lower.convolution import Sliding
-from tucano.frontends.tensorflow.lower.registry import channels_last, decomposes, lowers, tf_op
+from tucano.frontends.tensorflow.lower.data_format import channels_last
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers, tf_op
 from tucano.ir import DType, Value
-from tucano.lib.operands import constant_ints, product, ranked
+from tucano.lib.axes import ranked
+from tucano.lib.sizes import constant_ints, product
 from tucano.ops import Builder
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
-from tucano.lib.operands import ranked
+from tucano.lib.axes import ranked
 from tucano.ops import Builder
 
 _FLOAT = np.finfo(np.float32)

@@ -14,7 +14,7 @@ from tucano.frontends.tensorflow.lower.convolution import spread
 from tucano.frontends.tensorflow.lower.einsum import Labels, Term, einsum, sum_of_products
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers, tf_op
 from tucano.ir import DType, Value
-from tucano.lib.operands import constant_ints
+from tucano.lib.sizes import constant_ints
 from tucano.ops import Builder, Size
 
 _FIELD_NUMBERS = range(1, 13)
