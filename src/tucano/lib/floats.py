@@ -29,80 +29,96 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 def narrowed(b: Builder, x: Value) -> Value:
     """A float of any width as float32, for a formula that is no more precise than that."""
+    # The notice names no node, since it is given once for the whole model.
     notice = Note("notice", "float64 is computed in float32, less precisely")
     if x.dtype is DType.FLOAT64 and notice not in b.notes:
         b.notes.append(notice)
     return b.cast(x, DType.FLOAT32)
 
 
-def real_valued(function: F, *, keeps_float64: bool = False) -> F:
-    """Refuse complex operands, and compute in float32, unless float64 constants fold."""
+def real_valued(formula: F, *, keeps_float64: bool = False) -> F:
+    """Let a float32 formula take floats of any width, and refuse complex numbers.
 
-    @wraps(function)
-    def lowering(b: Builder, *inputs: Value, **attributes: Any) -> Any:
-        if any(x.dtype.is_complex for x in inputs):
+    It takes the builder, then tensors by position, and gives one tensor or a list. Those of the
+    first operand's type are computed in float32 and cast back, unless float64 constants fold.
+    """
+
+    @wraps(formula)
+    def of_any_width(b: Builder, *operands: Value, **keywords: Any) -> Any:
+        if any(x.dtype.is_complex for x in operands):
             remedy = "Compute it from the real and imaginary parts."
             raise UnsupportedError("it is decomposed for real numbers only", remedy)
-        keeps = keeps_float64 or all(x.constant is not None for x in inputs)
-        kept = (DType.FLOAT32, DType.FLOAT64) if keeps else (DType.FLOAT32,)
-        other = inputs[0].dtype if inputs[0].dtype.is_float else DType.FLOAT32
-        if other in kept:
-            return function(b, *inputs, **attributes)
-        operands = [narrowed(b, x) if x.dtype is other else x for x in inputs]
-        results = function(b, *operands, **attributes)
-        results = [results] if isinstance(results, Value) else results
-        return [b.cast(y, other) if y.dtype is DType.FLOAT32 else y for y in results]
+        dtype = operands[0].dtype
+        exact = keeps_float64 or all(x.constant is not None for x in operands)
+        if not dtype.is_float or dtype is DType.FLOAT32 or (dtype is DType.FLOAT64 and exact):
+            return formula(b, *operands, **keywords)
 
-    return cast("F", lowering)
+        def restored(y: Value) -> Value:
+            return b.cast(y, dtype) if y.dtype is DType.FLOAT32 else y
+
+        singles = [narrowed(b, x) if x.dtype is dtype else x for x in operands]
+        results = formula(b, *singles, **keywords)
+        return restored(results) if isinstance(results, Value) else [restored(y) for y in results]
+
+    return cast("F", of_any_width)
 
 
-def exact_and_real_valued(function: F) -> F:
+def exact_and_real_valued(formula: F) -> F:
     """`real_valued` for a formula that has float64's precision too."""
-    return real_valued(function, keeps_float64=True)
+    return real_valued(formula, keeps_float64=True)
 
 
 def power_series(x: Value, coefficients: Sequence[float]) -> Value:
-    """The constant term comes first."""
+    """A polynomial whose constant term comes first."""
     return polynomial(x, coefficients[::-1])
 
 
 def overflowing(b: Builder, magnitude: Value) -> Value:
-    """The builtin arithmetic kernels stop at the largest float, where TensorFlow gives infinity."""
+    """Infinity in place of the largest float, at which the builtin arithmetic kernels stop."""
     if magnitude.constant is not None:
         return magnitude
     return b.select(magnitude >= LARGEST, math.inf, magnitude)
 
 
 def log_of_large(b: Builder, x: Value) -> Value:
-    """XNNPACK's LOG overflows on the largest floats."""
+    """The logarithm of a number above one. XNNPACK's LOG overflows on the largest floats."""
     return b.select(is_below_infinity(x), b.log(0.5 * x) + math.log(2), x)
 
 
 def with_sign_of(b: Builder, x: Value, magnitude: Value) -> Value:
+    """`magnitude`, negated where `x` is below zero."""
     return b.select(x < 0, -magnitude, magnitude)
 
 
 def is_below_infinity(x: Value) -> Value:
-    """A comparison with infinity would have all the arithmetic before it keep its infinities."""
+    """False for NaN too.
+
+    A comparison with infinity would have all the arithmetic before it keep its infinities.
+    """
     return x <= LARGEST if x.dtype is DType.FLOAT32 else x < math.inf
 
 
 def is_finite(b: Builder, x: Value) -> Value:
+    """Where `x` is neither infinite nor NaN. See `is_below_infinity` for its form."""
     return is_below_infinity(b.abs(x))
 
 
 def round_half_away(b: Builder, x: Value) -> Value:
+    """To the nearest whole float, with ties away from zero."""
     return b.sign(x) * b.floor(b.abs(x) + _JUST_BELOW_HALF)
 
 
 def truncate(b: Builder, x: Value) -> Value:
+    """To a whole float, toward zero."""
     return b.sign(x) * b.floor(b.abs(x))
 
 
 def divide_or_zero(b: Builder, x: Value | float, y: Value) -> Value:
+    """`x / y`, and zero where `y` is zero. No division by zero takes place."""
     zero = b.equal(y, 0)
     return b.select(zero, 0, x / b.select(zero, 1, y))
 
 
 def lowest(dtype: DType) -> float:
+    """The value that no other of the type is below."""
     return -math.inf if dtype.is_float else dtype.limits[0]

@@ -11,9 +11,9 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.data_format import channels_last
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op, tf_ops
-from tucano.frontends.tensorflow.lower.segments import segment_sum
 from tucano.ir import DType, Value
 from tucano.lib.axes import flatten, pad_axis, ranked
+from tucano.lib.segments import segment_sum
 from tucano.lib.sizes import as_sizes, constant_ints, product, static_size
 from tucano.ops import Builder
 

@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes
-from tucano.frontends.tensorflow.lower.segments import occurrences
 from tucano.ir import DType, Value
 from tucano.lib.axes import flatten, pad_axis
+from tucano.lib.segments import ids_of, occurrences, splits_of
 from tucano.lib.sizes import as_size, as_sizes, larger
 from tucano.ops import Builder, Size
-
-
-def row_ids(b: Builder, splits: Value, total: Size) -> Value:
-    """The row of each value."""
-    return b.add(ops.Cumsum(occurrences(b, splits[1:], total + 1), b.constant(0)))[:-1]
-
-
-def splits_of(b: Builder, lengths: Value) -> Value:
-    return b.add(ops.Cumsum(pad_axis(b, lengths, 0, 1, 0), b.constant(0)))
 
 
 def _rows_and_columns(b: Builder, splits: Value) -> tuple[Value, Value]:
     splits = b.cast(splits, DType.INT32)
     total = as_size(b, splits[-1])
-    rows = row_ids(b, splits, total)
+    rows = ids_of(b, splits, total)
     return rows, b.range(total) - b.gather(splits, rows)
 
 

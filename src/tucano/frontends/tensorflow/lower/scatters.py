@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
-from tucano.frontends.tensorflow.lower.segments import segment_extreme, segment_sum
 from tucano.ir import DType, Value
 from tucano.lib.axes import flatten
 from tucano.lib.coordinates import ravel, true_positions
+from tucano.lib.segments import segment_extreme, segment_sum
 from tucano.lib.sizes import as_sizes, product, static_size
 from tucano.ops import Builder
 

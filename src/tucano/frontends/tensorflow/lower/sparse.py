@@ -7,14 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.ragged import splits_of
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.frontends.tensorflow.lower.scatters import scatter
-from tucano.frontends.tensorflow.lower.segments import occurrences, segment_extreme, segment_sum
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.lib.axes import flatten
 from tucano.lib.coordinates import ascending_order, ravel, true_positions, unravel
+from tucano.lib.segments import occurrences, segment_extreme, segment_sum, splits_of
 from tucano.lib.sizes import as_size, as_sizes, constant_ints, product, static_size
 from tucano.ops import Builder
 

@@ -10,11 +10,11 @@ import numpy as np
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes
-from tucano.frontends.tensorflow.lower.segments import segment_sum
 from tucano.ir import DType, Value
 from tucano.lib.axes import flatten, ranked
 from tucano.lib.floats import LARGEST, lowest
 from tucano.lib.loops import repeat
+from tucano.lib.segments import segment_sum
 from tucano.lib.sizes import dims_of, larger, product, static_size
 from tucano.ops import Builder, Size
 

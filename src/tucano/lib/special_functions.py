@@ -4,22 +4,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
-from tucano.frontends.tensorflow.lower.logarithms import lgamma, log1p
-from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import Value
+from tucano.lib.elementary import log1p
 from tucano.lib.floats import (
     is_below_infinity,
     log_of_large,
     overflowing,
+    polynomial,
     power_series,
     real_valued,
     with_sign_of,
 )
 from tucano.ops import Builder
 
+# lgamma(a) / ((a - 1) * (a - 2)) on [0.5, 4], as a polynomial in log(a): a least-squares fit.
+_LGAMMA_FIT = (
+    -2.00821901e-05,
+    3.28292336e-05,
+    -3.36196304e-05,
+    -0.000582502137,
+    0.0328090706,
+    -0.245252008,
+    0.577215653,
+)
+_STIRLING_SERIES = 1 / 1260, -1 / 360, 1 / 12
 # With w = -log(1 - x * x), Chebyshev fits of erfinv(x) / x in w - 2.5 for w below 5,
 # and of erfinv(x) / (x * sqrt(w)) in 1 / sqrt(w) - 0.25 from there to the least float32.
 _ERFINV_CENTRE = (
@@ -37,6 +49,23 @@ _MOST_TERMS = 4000
 _CONVERGED = 2e-7
 
 
+@real_valued
+def lgamma(b: Builder, x: Value) -> Value:
+    """The logarithm of the absolute value of the gamma function."""
+    reflected = x < 0.5
+    a = b.select(reflected, 1 - x, x)
+    log_a, inverse = b.log(a), 1 / a
+    near = (a - 1) * (a - 2) * polynomial(log_a, _LGAMMA_FIT)
+    tail = inverse * polynomial(b.square(inverse), _STIRLING_SERIES)
+    far = (a - 0.5) * (log_a - 1) + (tail + (math.log(2 * math.pi) - 1) / 2)
+    positive = b.select(a < 4, near, far)
+
+    fraction = b.abs(x - b.round(x))
+    negative = math.log(math.pi) - b.log(b.sin(fraction * math.pi)) - positive
+    infinite = (reflected & b.equal(fraction, 0)) | b.equal(b.abs(x), math.inf)
+    return b.select(infinite, math.inf, b.select(reflected, negative, positive))
+
+
 def _scaled_bessel(b: Builder, size: Value, order: int) -> Value:
     """I(x) * exp(-x), by the power series up to 10 and the asymptotic series beyond."""
     powers = [1 / (math.factorial(k) * math.factorial(k + order)) for k in range(20)]
@@ -47,13 +76,12 @@ def _scaled_bessel(b: Builder, size: Value, order: int) -> Value:
     return b.select(size < 10, near * (0.5 * size) if order else near, far)
 
 
-@decomposes("BesselI0", "BesselI1", error="5e-6 relative")
-@decomposes("BesselI0e", "BesselI1e", error="2e-6 relative")
 @real_valued
-def bessel(b: Builder, x: Value, *, op: str) -> Value:
-    size, order = b.abs(x), int("1" in op)
+def bessel_i(b: Builder, x: Value, *, order: Literal[0, 1], scaled: bool = False) -> Value:
+    """The modified Bessel function of the first kind; if `scaled`, times exp(-|x|)."""
+    size = b.abs(x)
     result = _scaled_bessel(b, size, order)
-    if not op.endswith("e"):
+    if not scaled:
         growth = b.exp(size)
         result = b.select(is_below_infinity(growth), result * growth, growth)
     return with_sign_of(b, x, result) if order else result
@@ -65,20 +93,19 @@ def _inverse_erf(b: Builder, x: Value, complement: Value) -> Value:
     root = b.sqrt(w)
     tail = root * power_series(1 / root - 0.25, _ERFINV_TAIL)
     inside = x * b.select(w < 5, power_series(w - 2.5, _ERFINV_CENTRE), tail)
-    return b.select(
-        b.equal(complement, 0), with_sign_of(b, x, b.constant(math.inf, x.dtype)), inside
-    )
+    at_end = b.equal(complement, 0)
+    return b.select(at_end, with_sign_of(b, x, b.constant(math.inf, x.dtype)), inside)
 
 
-@decomposes("Erfinv", error="1e-6 relative")
 @real_valued
 def erfinv(b: Builder, x: Value) -> Value:
+    """The inverse of the error function."""
     return _inverse_erf(b, x, (1 - x) * (1 + x))
 
 
-@decomposes("Ndtri", error="1e-6 relative")
 @real_valued
 def normal_quantile(b: Builder, p: Value) -> Value:
+    """The inverse of the standard normal distribution function."""
     half = _inverse_erf(b, 2 * p - 1, 4 * p * (1 - p))
     return b.select(is_below_infinity(b.abs(half)), half * math.sqrt(2), half)
 
@@ -91,7 +118,9 @@ def _is_pole(b: Builder, x: Value) -> Value:
     return (x <= 0) & b.equal(x, b.floor(x))
 
 
-def _digamma(b: Builder, x: Value) -> Value:
+@real_valued
+def digamma(b: Builder, x: Value) -> Value:
+    """The derivative of `lgamma`."""
     positive = b.select(x > 0, x, 1 - x)
     far = positive + _SHIFT
     series = power_series(1 / (far * far), [0, *(v / (2 * k) for k, v in enumerate(_BERNOULLI, 1))])
@@ -102,14 +131,9 @@ def _digamma(b: Builder, x: Value) -> Value:
     return b.select(x > 0, positive_side, b.select(b.equal(x, 0), -math.inf, reflected))
 
 
-@decomposes("Digamma", error="2e-6, relative above one")
 @real_valued
-def digamma(b: Builder, x: Value) -> Value:
-    return _digamma(b, x)
-
-
-def _hurwitz_zeta(b: Builder, s: Value, q: Value) -> Value:
-    """By Euler and Maclaurin. A negative q is first walked up to zero."""
+def hurwitz_zeta(b: Builder, s: Value, q: Value) -> Value:
+    """The sum of (q + k)^-s, by Euler and Maclaurin. A negative q is first walked up to zero."""
 
     def step(head: Value, q: Value) -> list[Value]:
         return [b.select(pending(q), head + b.pow(q, -s), head), b.select(pending(q), q + 1, q)]
@@ -130,19 +154,13 @@ def _hurwitz_zeta(b: Builder, s: Value, q: Value) -> Value:
     return b.select(infinite & (s >= 1), math.inf, b.select(undefined, math.nan, total))
 
 
-@decomposes("Zeta", error="1e-5 relative")
-@real_valued
-def zeta(b: Builder, s: Value, q: Value) -> Value:
-    return _hurwitz_zeta(b, s, q)
-
-
-@decomposes("Polygamma", error="1e-5, relative above one")
 @real_valued
 def polygamma(b: Builder, n: Value, x: Value) -> Value:
+    """The `n`th derivative of `digamma`. `n` is a whole float."""
     factor = (2 * (n % 2) - 1) * b.exp(lgamma(b, n + 1))
-    derivative = factor * _hurwitz_zeta(b, n + 1, x)
+    derivative = factor * hurwitz_zeta(b, n + 1, x)
     derivative = with_sign_of(b, derivative, overflowing(b, b.abs(derivative)))
-    result = b.select(b.equal(n, 0), _digamma(b, x), derivative)
+    result = b.select(b.equal(n, 0), digamma(b, x), derivative)
     return b.select((n >= 0) & b.equal(n, b.floor(n)), result, math.nan)
 
 
@@ -163,10 +181,12 @@ def _stirling_remainder(a: Value) -> Value:
     return power_series(1 / (a * a), terms) / a
 
 
-@decomposes("Igamma", "Igammac", error="2e-5 for a up to 1e4")
 @real_valued
-def incomplete_gamma(b: Builder, a: Value, x: Value, *, op: str) -> Value:
-    """The lower part by its series where x is small, the upper by its continued fraction."""
+def incomplete_gamma(b: Builder, a: Value, x: Value, *, upper: bool = False) -> Value:
+    """The regularized incomplete gamma function P(a, x), or with `upper`, Q(a, x).
+
+    P is summed by its series where x is small, and elsewhere Q by its continued fraction.
+    """
     ones, small = b.full_like(a + x, 1), x < a + 1
     near, far = b.select(small, x, 0), b.select(small, a + 1e4, b.minimum(x, 1e30))
 
@@ -191,15 +211,17 @@ def incomplete_gamma(b: Builder, a: Value, x: Value, *, op: str) -> Value:
     weight = b.exp(b.select(a > _SHIFT, stirling - _stirling_remainder(a), direct))
     part = b.select(small, weight * series / a, weight * fraction)
     part = b.select((x > 0) & is_below_infinity(x), part, 0)
-    result = b.select(small if op == "Igamma" else ~small, part, 1 - part)
+    result = b.select(~small if upper else small, part, 1 - part)
     defined = b.select((a > 0) & (x >= 0), result, math.nan)
-    return b.select(b.equal(x, 0), 0, defined) if op == "Igamma" else defined
+    return defined if upper else b.select(b.equal(x, 0), 0, defined)
 
 
-@decomposes("Betainc", error="1e-5 for a and b up to 10, and 2e-6 times the larger beyond")
 @real_valued
 def incomplete_beta(b: Builder, p: Value, q: Value, x: Value) -> Value:
-    """By the continued fraction, on the side of the mean where it converges fast."""
+    """The regularized incomplete beta function.
+
+    By the continued fraction, on the side of the mean where it converges fast.
+    """
     defined = (p > 0) & (q > 0) & (x >= 0) & (x <= 1)
     logarithm = p * b.log(x) + q * log1p(b, -x) + lgamma(b, p + q) - lgamma(b, p) - lgamma(b, q)
     low = x < (p + 1) / (p + q + 2)

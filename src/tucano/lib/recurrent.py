@@ -1,0 +1,120 @@
+"""One step of the recurrent cells.
+
+A step takes its input already weighted and biased, since a caller may do that for all times in
+one product, or by a convolution.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
+
+from tucano.ir import Value
+from tucano.ops import Builder
+
+T = TypeVar("T")
+Function: TypeAlias = Callable[[Value], Value]
+
+
+class Gates(NamedTuple, Generic[T]):
+    """Something for each gate of an LSTM, and for the candidate that the input gate lets in."""
+
+    input: T
+    forget: T
+    candidate: T
+    output: T
+
+
+_NONE = Gates(None, None, None, None)
+
+
+def clipped(b: Builder, x: Value, limit: float) -> Value:
+    """Within plus and minus `limit`. A limit that is not positive stands for none."""
+    return b.clip(x, -limit, limit) if limit > 0 else x
+
+
+def with_peephole(total: Value, cell: Value, peephole: Value | None) -> Value:
+    """A gate's sum, with its view of the cell state if it has weights for one."""
+    return total if peephole is None else total + cell * peephole
+
+
+def rnn_step(driven: Value, hidden: Value, recurrent: Function, activation: Function) -> Value:
+    """The next hidden state. `recurrent` multiplies a state by the recurrent weights."""
+    return activation(driven + recurrent(hidden))
+
+
+def lstm_step(
+    b: Builder,
+    sums: Gates[Value] | Gates[Value | None],
+    cell: Value,
+    *,
+    gate_activation: Function,
+    activation: Function,
+    peepholes: Gates[Value | None] | Gates[None] = _NONE,
+    normalizers: Gates[Function | None] | Gates[None] = _NONE,
+    cell_clip: float = 0.0,
+    round_cell: Function | None = None,
+) -> tuple[Value, Value]:
+    """The next hidden state, before any projection, and the next cell state.
+
+    `sums` has each gate's weighted input and hidden state. Without one for the input gate, that
+    is coupled: one minus the forget gate. A normalizer takes a gate's sum after the peephole and
+    before the activation. `round_cell` gives the cell state as it will be stored.
+    """
+    by_gate = Gates(*zip(sums, peepholes, normalizers, strict=True))
+
+    def argument(gate: tuple[Value | None, Value | None, Function | None], cell: Value) -> Value:
+        total, peephole, normalize = gate
+        assert total is not None, "only the input gate can do without a sum"
+        total = with_peephole(total, cell, peephole)
+        return normalize(total) if normalize else total
+
+    forget_gate = gate_activation(argument(by_gate.forget, cell))
+    kept = forget_gate * cell
+    if sums.input is None:
+        input_gate = 1 - forget_gate
+    else:
+        input_gate = gate_activation(argument(by_gate.input, cell))
+    candidate = activation(argument(by_gate.candidate, cell))
+    cell = clipped(b, kept + input_gate * candidate, cell_clip)
+    if round_cell:
+        cell = round_cell(cell)
+    output_gate = gate_activation(argument(by_gate.output, cell))
+    return output_gate * activation(cell), cell
+
+
+def gru_step(
+    b: Builder,
+    driven: Value,
+    hidden: Value,
+    recurrent_weights: Value,
+    recurrent_bias: Value | None = None,
+    *,
+    reset_after: bool,
+    gate_activation: Function,
+    activation: Function,
+) -> Value:
+    """The next hidden state.
+
+    The columns of `driven` and of the weights are the update gate's, the reset gate's and the
+    candidate's. With `reset_after`, the reset gate scales the weighted hidden state, and not the
+    state itself; only then is there a `recurrent_bias`.
+    """
+    driven_update, driven_reset, driven_candidate = b.split(driven, 3, 1)
+    gate_columns = 2 * b.dim(recurrent_weights, 0)
+    if reset_after:
+        recalled = b.matmul(hidden, recurrent_weights)
+        if recurrent_bias is not None:
+            recalled += recurrent_bias
+        recalled_update, recalled_reset, recalled_candidate = b.split(recalled, 3, 1)
+    else:
+        recalled = b.matmul(hidden, recurrent_weights[:, :gate_columns])
+        recalled_update, recalled_reset = b.split(recalled, 2, 1)
+    update_gate = gate_activation(driven_update + recalled_update)
+    reset_gate = gate_activation(driven_reset + recalled_reset)
+    if reset_after:
+        recalled_candidate = reset_gate * recalled_candidate
+    else:
+        recalled_candidate = b.matmul(reset_gate * hidden, recurrent_weights[:, gate_columns:])
+    kept = update_gate * hidden
+    return kept + (1 - update_gate) * activation(driven_candidate + recalled_candidate)
