@@ -4,8 +4,8 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from tucano.frontends.tensorflow.importer.tracer import CALLS, V1_CONTROL_FLOW
 from tucano.frontends.tensorflow.lower.registry import all_lowerings
+from tucano.frontends.tensorflow.tracer import CALLS, V1_CONTROL_FLOW
 from tucano.ir import BUILTIN_OPS, CUSTOM_OPS
 from tucano.passes.legalize import APPROXIMATIONS
 

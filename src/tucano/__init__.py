@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from tucano.api.summary import ModelInfo
     from tucano.api.verification import Verification, verify
     from tucano.composite import Composite
-    from tucano.frontends.tensorflow.extend.authoring import OpHint
-    from tucano.frontends.tensorflow.extend.stubs import (
+    from tucano.frontends.tensorflow.hints.authoring import OpHint
+    from tucano.frontends.tensorflow.hints.stubs import (
         convert_op_hints_to_stubs,
         find_all_hinted_output_nodes,
     )
@@ -52,11 +52,11 @@ _HOMES = {
     "Composite": "composite",
     "Conversion": "api.conversion",
     "ModelInfo": "api.summary",
-    "OpHint": "frontends.tensorflow.extend.authoring",
+    "OpHint": "frontends.tensorflow.hints.authoring",
     "Verification": "api.verification",
     "convert": "api.conversion",
-    "convert_op_hints_to_stubs": "frontends.tensorflow.extend.stubs",
-    "find_all_hinted_output_nodes": "frontends.tensorflow.extend.stubs",
+    "convert_op_hints_to_stubs": "frontends.tensorflow.hints.stubs",
+    "find_all_hinted_output_nodes": "frontends.tensorflow.hints.stubs",
     "inspect": "api.inspection",
     "run": "api.running",
     "verify": "api.verification",

@@ -7,7 +7,7 @@ from tucano import convert
 from tucano.formats.tensorflow.attributes import set_attributes
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.extend.expansion import expand
+from tucano.frontends.tensorflow.composites.expander import expand
 from tucano.ir import ArrayTensor, DType, Graph, Model, Signature, TensorType
 from tucano.ops import Builder
 

@@ -24,7 +24,7 @@ from tests.support.files import unpacked
 from tests.support.lite import lite_ops, run_tflite
 from tucano import Composite, UsageError, raw_ops
 from tucano.composite.binding import leaves
-from tucano.frontends.tensorflow.extend.expansion import symbolic
+from tucano.frontends.tensorflow.composites import symbolic
 from tucano.frontends.tensorflow.lower.registry import Lowering, all_lowerings
 from tucano.ir import DType
 

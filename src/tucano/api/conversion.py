@@ -183,7 +183,7 @@ def convert(
         if pixels is not None:
             pixels.check(quantizer.first_sample if quantizer else None)
         if attaching:
-            from tucano.formats.tflite.metadata import attach_metadata
+            from tucano.backends.tflite.metadata import attach_metadata
 
             label_file = None if labels is None else Path(labels)
             attach_metadata(

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tucano.backends.tflite.metadata import Normalization, is_image, normalizations
 from tucano.errors import UsageError
-from tucano.formats.tflite.metadata import Normalization, is_image, normalizations
 from tucano.ir import Array, DType, Model, Note, Value
 
 _BRIGHTEST = 255

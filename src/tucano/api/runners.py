@@ -208,7 +208,7 @@ class _WithFallback(Runner):
 def _why_not_tensorflow(source: Source) -> str:
     options = source.options
     if source.program and any(isinstance(op, DetectionPostProcess) for op in source.model.ops()):
-        from tucano.frontends.tensorflow.extend.implements import has_dummy_detection
+        from tucano.frontends.tensorflow.implements import has_dummy_detection
 
         if has_dummy_detection(source.program.library):
             return "the source cannot be the reference: its TFLite_Detection_PostProcess is a dummy"

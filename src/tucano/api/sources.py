@@ -104,12 +104,14 @@ def model_file(source: object) -> Iterator[Path]:
 
 
 def read_source(path: Path, options: ImportOptions) -> Source:
+    if options.keep:
+        options = options._replace(found_regions=set())
     source = _read(path, options)
     if options.keep:
-        from tucano.frontends.tensorflow.extend.keeping import require_kept
+        from tucano.frontends.keeping import require_kept
 
         with context(file=path):
-            require_kept(source.model, options)
+            require_kept(options)
     return source
 
 
@@ -139,12 +141,12 @@ def _read_tflite(path: Path, options: ImportOptions) -> Source:
     model = read_tflite(path)
     operators = operator_counts(model)
     if model.is_compressed:
-        from tucano.formats.tflite.compression import decode_weights
+        from tucano.frontends.tflite.decompression import decode_weights
 
         decode_weights(model)
     cut_model(model, options.signatures, options.inputs, options.outputs, options.constants)
     if options.keep:
-        from tucano.frontends.tensorflow.extend.keeping import keep_stored_composites
+        from tucano.frontends.tflite.composites import keep_stored_composites
 
         keep_stored_composites(model, options)
     if any(

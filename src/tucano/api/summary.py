@@ -113,7 +113,7 @@ def _need(op: Op) -> tuple[str, str] | None:
         return "the Interpreter API", op.name  # CompiledModel refuses variable tensors
     if not isinstance(op, ops.TfOp | ops.CustomOp):
         return None
-    from tucano.formats.tflite.custom import FLEX_PREFIX
+    from tucano.formats.tflite.custom_options import FLEX_PREFIX
 
     is_flex = op.encoding == "flex" if isinstance(op, ops.TfOp) else op.code.startswith(FLEX_PREFIX)
     if is_flex:

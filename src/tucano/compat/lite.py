@@ -59,7 +59,7 @@ class TFLiteConverter(Converter):
 def __getattr__(name: str) -> Any:
     """What needs a slow import."""
     if name == "OpHint":
-        from tucano.frontends.tensorflow.extend.authoring import OpHint
+        from tucano.frontends.tensorflow.hints.authoring import OpHint
 
         return OpHint
     if name not in ("Interpreter", "experimental"):
@@ -68,7 +68,7 @@ def __getattr__(name: str) -> Any:
 
     if name == "Interpreter":
         return interpreter.Interpreter
-    from tucano.frontends.tensorflow.extend.stubs import convert_op_hints_to_stubs
+    from tucano.frontends.tensorflow.hints.stubs import convert_op_hints_to_stubs
 
     return SimpleNamespace(
         OpResolverType=interpreter.OpResolverType,

@@ -225,7 +225,7 @@ def _with_engine(call: Callable[[Engine], Any], arguments: list[Any]) -> Any:
     try:
         if (engine := _running.get().engine) is not None:
             return call(engine)
-        from tucano.frontends.tensorflow.extend.expansion.direct import call_directly
+        from tucano.frontends.tensorflow.composites.direct import call_directly
 
         return call_directly(call, arguments)
     except TucanoError as error:

@@ -20,6 +20,8 @@ class ImportOptions(NamedTuple):
     tags: Sequence[str] | None = None
     composites: Sequence[Composite] = ()
     keep: Mapping[str, Literal["custom", "composite"]] = {}
+    # If given, the reader adds the name of each region that `keep` could take.
+    found_regions: set[str] | None = None
     # Whether the model will be written as TensorFlow ops again.
     for_tensorflow: bool = False
     flex: bool = False

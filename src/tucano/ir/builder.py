@@ -77,6 +77,10 @@ class GraphBuilder:
     def note(self, kind: NoteKind, message: str) -> None:
         self.notes.append(Note(kind, message, self.origins[-1] if self.origins else ""))
 
+    def retract_notes(self, kept: int) -> None:
+        """Drop all but the first `kept` notes: the later ones are about an abandoned attempt."""
+        del self.notes[kept:]
+
     def add(self, op: Op, type: TensorType | None = None, *, folding: bool = True) -> Value:
         """Add an op of one result. A given type, such as a quantized one, replaces inference."""
         return self.add_all(op, None if type is None else [type], folding=folding)[0]

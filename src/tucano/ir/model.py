@@ -9,14 +9,11 @@ from typing import Literal, NamedTuple, TypeAlias
 from tucano.ir.graph import Graph
 from tucano.ir.op import Op
 
-NoteKind: TypeAlias = Literal["warning", "notice", "rewritten", "decomposed", "skipped", "keepable"]
+NoteKind: TypeAlias = Literal["warning", "notice", "rewritten", "decomposed", "skipped"]
 
 
 class Note(NamedTuple):
-    """Warnings and notices are printed; the other kinds appear only in the report.
-
-    A "keepable" note holds a name that `--keep` could take, and lasts until reading ends.
-    """
+    """Warnings and notices are printed; the other kinds appear only in the report."""
 
     kind: NoteKind
     message: str

@@ -308,7 +308,7 @@ class Builder(GraphBuilder):
         types = [value.type for value in initial]
         varying: set[tuple[int, int]] = set()
         while True:
-            notes = len(self.notes)
+            noted = len(self.notes)
             step = self.trace(body, types, "body")
             settled = list(types)
             for i, (type, result) in enumerate(zip(types, step.graph.outputs, strict=True)):
@@ -325,7 +325,7 @@ class Builder(GraphBuilder):
                 break
             types = settled
             step.graph.clear()
-            del self.notes[notes:]
+            self.retract_notes(noted)
         test = self.trace(lambda *xs: [condition(*xs)], types, "cond")
         captured = _share_captures((test, step), len(types))
         step.graph.set_outputs([*step.graph.outputs, *step.graph.inputs[len(types) :]])

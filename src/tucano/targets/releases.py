@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
-from tucano.formats.tflite.opaque import OpaqueBuiltin
 from tucano.ir import Op
 from tucano.ops import StateTensor
+from tucano.ops.opaque import OpaqueBuiltin
 
 Release: TypeAlias = tuple[int, int, int]
 

@@ -13,7 +13,7 @@ from tests.support.samples import TYPES, weighted
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.formats.tensorflow.schema.graph_pb2 import NodeDef
-from tucano.formats.tflite import buffers
+from tucano.formats.tflite import buffer_writer as buffers
 from tucano.ir import DerivedTensor, DType, Quantization, Signature, TensorType
 from tucano.targets.requirements import required_runtime
 

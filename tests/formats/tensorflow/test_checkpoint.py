@@ -8,7 +8,7 @@ from tests.support import random_array
 from tests.support.sources import check_session, imported, session, v1
 from tucano.errors import InvalidModelError
 from tucano.formats.tensorflow.checkpoint import Checkpoint
-from tucano.formats.tensorflow.table import _decompress
+from tucano.formats.tensorflow.sstable import _decompress
 
 ARRAYS = {
     "floats": random_array((70, 3)),

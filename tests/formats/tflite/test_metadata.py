@@ -7,8 +7,9 @@ from flatbuffers.table import Table
 from tests.support import build_model, random_array, to_tflite
 from tests.support.files import read_bytes
 from tucano import ops
+from tucano.backends.tflite.metadata import attach_metadata
 from tucano.errors import UsageError
-from tucano.formats.tflite.metadata import ENTRY, attach_metadata, describe_metadata
+from tucano.formats.tflite.metadata import ENTRY, describe_metadata
 
 
 def classifier():

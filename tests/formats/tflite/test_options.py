@@ -11,10 +11,11 @@ from tests.support import build_model, evaluate, run_tflite, to_tflite
 from tests.support.arrays import assert_close
 from tests.support.files import read_bytes, unpacked
 from tests.support.samples import SAMPLES, TYPES, lstm, runnable_samples, sample_model
+from tucano.formats.tflite.operator_reader import OperatorReader
 from tucano.formats.tflite.options import bindings
 from tucano.formats.tflite.schema import MODEL, SUBGRAPH
 from tucano.formats.tflite.unpacker import Unpacker
-from tucano.frontends.tflite.operator_reader import OperatorReader, attributes_of, class_of
+from tucano.frontends.tflite.op_classes import attributes_of, class_of
 from tucano.ir import BUILTIN_OPS, CUSTOM_OPS, DType, Graph, Model, Signature, TensorType
 from tucano.ops import enums
 

@@ -11,11 +11,12 @@ from tests.support import assert_close, build_model, evaluate, random_array, run
 from tests.support.files import packed, read_bytes, unpacked
 from tests.support.samples import lstm, sample_model
 from tucano import ops
+from tucano.backends.tflite.metadata import attach_metadata
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, UsageError
-from tucano.formats.tflite.metadata import attach_metadata, describe_metadata
-from tucano.formats.tflite.opaque import OpaqueBuiltin
+from tucano.formats.tflite.metadata import describe_metadata
 from tucano.frontends.tflite.reader import read_tflite
 from tucano.ir import DType, MappedTensor, Symbol, TensorType
+from tucano.ops.opaque import OpaqueBuiltin
 from tucano.targets.requirements import required_runtime
 
 X = random_array((2, 3))

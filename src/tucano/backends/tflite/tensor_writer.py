@@ -8,7 +8,7 @@ import numpy as np
 
 from tucano.errors import UnsupportedError
 from tucano.formats.tflite import schema
-from tucano.formats.tflite.buffers import PENDING, Buffers
+from tucano.formats.tflite.buffer_writer import PENDING, Buffers
 from tucano.formats.tflite.options import dtype_code
 from tucano.formats.tflite.packer import Packer
 from tucano.formats.tflite.storage import INDEX_TYPES, SparseTensor, initial_size

@@ -11,8 +11,7 @@ from tucano import ops
 from tucano.backends.tflite.tensor_writer import Entry, TensorList
 from tucano.errors import TucanoError, UnsupportedError
 from tucano.formats.tflite import schema
-from tucano.formats.tflite.buffers import Buffers
-from tucano.formats.tflite.opaque import OpaqueBuiltin
+from tucano.formats.tflite.buffer_writer import Buffers
 from tucano.formats.tflite.options import (
     encode_options,
     map_subgraphs,
@@ -32,6 +31,7 @@ from tucano.ir import (
     Value,
     constant,
 )
+from tucano.ops.opaque import OpaqueBuiltin
 from tucano.targets.releases import resetting_builtin
 from tucano.targets.requirements import required_runtime
 
@@ -286,7 +286,7 @@ def _custom_operator(op: Op) -> tuple[str, bytes]:
         return op.code, op.custom_options
     if not (op.custom or isinstance(op, ops.TfOp)):
         raise UnsupportedError(f"{op.name} is not a TensorFlow Lite operator")
-    from tucano.formats.tflite.custom import encode_custom
+    from tucano.formats.tflite.custom_options import encode_custom
 
     return encode_custom(op)
 

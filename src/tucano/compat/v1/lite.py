@@ -87,7 +87,7 @@ class TFLiteConverter(Converter):
     ) -> Self:
         import tensorflow as tf
 
-        from tucano.frontends.tensorflow.extend.stubs import find_all_hinted_output_nodes
+        from tucano.frontends.tensorflow.hints.stubs import find_all_hinted_output_nodes
 
         graph_def = sess.graph.as_graph_def()
         kept = [y.op.name for y in output_tensors] + find_all_hinted_output_nodes(

@@ -13,9 +13,6 @@ from tucano.formats.tensorflow.messages import COPY_AGAIN, read_message
 from tucano.formats.tensorflow.program import Program
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 
-# The function in which recurrent stubs keep their regions.
-_HINTED_REGIONS = "TucanoHintedRegions"
-
 
 def load(path: str | Path, tags: Sequence[str] | None = None) -> Program:
     """Read a file, whose format is told from its content, or a SavedModel's folder."""
@@ -39,6 +36,7 @@ def load(path: str | Path, tags: Sequence[str] | None = None) -> Program:
 
 
 def load_graph_def(data: bytes) -> Program:
+    """Read a binary GraphDef that is in no file."""
     try:
         graph = GraphDef.FromString(data)
     except DecodeError as error:
@@ -49,11 +47,6 @@ def load_graph_def(data: bytes) -> Program:
 def _checked(program: Program) -> Program:
     if not program.library.graph.node:
         raise InvalidModelError("the graph has no nodes", "Export the model again.")
-    if program.library.functions.pop(_HINTED_REGIONS, None):
-        from tucano.frontends.tensorflow.extend.originals import restore_originals
-
-        with context(file=program.path):
-            restore_originals(program.library.graph)
     return program
 
 

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from tucano.errors import InvalidModelError
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef, NodeDef
-from tucano.formats.tensorflow.table import TABLE_MAGIC
+from tucano.formats.tensorflow.sstable import TABLE_MAGIC
 from tucano.formats.tensorflow.tensors import FILE_SPAN, LEFT_IN_FILE, read_varint, varint
 
 if TYPE_CHECKING:

@@ -11,12 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.formats.tflite.packer import Layout
-from tucano.formats.tflite.schema import DECODE
 from tucano.formats.tflite.unpacker import Unpacker, damaged
-from tucano.ir import Array, DerivedTensor, DType, Model, Tensor, TensorType, Value, constant
+from tucano.ir import Array, DerivedTensor, DType, Tensor, TensorType
 
 _METADATA = Layout("version:I subgraphs")
 _SUBGRAPH = Layout("tensors")
@@ -78,26 +76,9 @@ def _is_plain(dtype: DType) -> bool:
     return dtype.kind in "biuf" and dtype.bits >= 8
 
 
-def decode_weights(model: Model) -> None:
-    """Put constants in place of the decoding operators. One that stays binds the model."""
-    for op in [op for op in model.ops() if isinstance(op, ops.CustomOp) and op.code == DECODE]:
-        pairs = zip(op.inputs[::2], op.inputs[1::2], op.outputs, strict=False)
-        tensors = [tensor for pair in pairs if (tensor := _decoded(*pair)) is not None]
-        if len(tensors) != len(op.outputs):
-            model.bound_by = "its weights are compressed for Micro by a method that tucano lacks"
-            continue
-        for value, tensor in zip(op.outputs, tensors, strict=True):
-            value.replace_uses(
-                constant(tensor, name=value.name, quantization=value.type.quantization)
-            )
-        assert op.graph is not None
-        op.graph.erase(op)
-
-
-def _decoded(encoded: Value | None, ancillary: Value | None, result: Value) -> Tensor | None:
-    packed, extra = (None if value is None else value.constant for value in (encoded, ancillary))
-    type = result.type
-    if packed is None or extra is None or type.static_shape is None or not _is_plain(type.dtype):
+def decoded(packed: Tensor, extra: Tensor, type: TensorType) -> Tensor | None:
+    """What the decoding operator makes of two of its operands. None for an unknown method."""
+    if type.static_shape is None or not _is_plain(type.dtype):
         return None
     if not (_is_plain(packed.dtype) and _is_plain(extra.dtype)):
         return None

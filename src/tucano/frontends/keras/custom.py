@@ -51,7 +51,7 @@ def call_op(c: Call, op: str, *inputs: Value, **attributes: Any) -> Value:
     """One of TensorFlow's, which a Composite may have redefined."""
     if (composite := composite_named(op, c.tracer.options)) is None:
         return tf_op(c.b, op, *inputs, **attributes)
-    from tucano.frontends.tensorflow.extend.expansion import expand
+    from tucano.frontends.tensorflow.composites.expander import expand
 
     return expand(c.b, composite, inputs, attributes, c.tracer.options, strict=False)[0]
 
@@ -81,7 +81,7 @@ def refuse_custom_layers(layers: Iterable[Layer]) -> None:
 def call_composite(
     tracer: Tracer, layer: Layer, composite: Composite, arguments: Arguments
 ) -> list[Masked]:
-    from tucano.frontends.tensorflow.extend.expansion import expand
+    from tucano.frontends.tensorflow.composites.expander import expand
 
     b = tracer.b
     named = {k: v for k, v in arguments.named.items() if not k.endswith("mask") or v is not None}

@@ -11,7 +11,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError
-from tucano.formats.tflite.opaque import opaque_class
+from tucano.formats.tflite.operator_reader import StoredOperator
 from tucano.formats.tflite.options import (
     bindings,
     decode_attribute,
@@ -19,8 +19,9 @@ from tucano.formats.tflite.options import (
     refers_to_subgraphs,
 )
 from tucano.formats.tflite.schema import DECODE
+from tucano.formats.tflite.tensor_reader import StoredTensor
 from tucano.formats.tflite.unpacker import damaged, pick
-from tucano.frontends.tflite.operator_reader import StoredOperator, attributes_of, class_of
+from tucano.frontends.tflite.op_classes import attributes_of, class_of
 from tucano.frontends.tflite.stored_shapes import (
     SETS_RESULT_TYPE,
     believed_shape,
@@ -28,7 +29,6 @@ from tucano.frontends.tflite.stored_shapes import (
     retyped,
     widened_loop_shapes,
 )
-from tucano.frontends.tflite.tensor_reader import StoredTensor
 from tucano.ir import (
     DType,
     Graph,
@@ -41,6 +41,7 @@ from tucano.ir import (
 )
 from tucano.ir.builder import DEEPEST_NESTING
 from tucano.ops.foreign import Foreign
+from tucano.ops.opaque import opaque_class
 from tucano.ops.versions import is_hybrid
 
 # A subgraph is built for each op that runs it, and a loop's body until its shapes settle.

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError, context
 from tucano.formats.tflite import schema
+from tucano.formats.tflite.operator_reader import OperatorReader
+from tucano.formats.tflite.tensor_reader import TensorReader
 from tucano.formats.tflite.unpacker import Fields, Unpacker, damaged, pick
 from tucano.frontends.tflite.graph_reader import GraphReader, StoredGraph
-from tucano.frontends.tflite.operator_reader import OperatorReader
-from tucano.frontends.tflite.tensor_reader import TensorReader
 from tucano.ir import Graph, Model, Note, Signature
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ Old converters had no way to mark a size as open, and wrote 1 or whatever they l
 from __future__ import annotations
 
 from tucano import ops
-from tucano.frontends.tflite.tensor_reader import StoredTensor
+from tucano.formats.tflite.tensor_reader import StoredTensor
 from tucano.ir import DType, Op, Shape, Symbol, TensorType
 from tucano.ir.dims import fresh_dims
 from tucano.ops.foreign import Foreign

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from tests.support import assert_close, build_model, evaluate, random_array, run_tflite, to_tflite
 from tests.support.export import check_export
 from tucano import ops
-from tucano.formats.tflite.opaque import opaque_class
 from tucano.ir import DType, TensorType
+from tucano.ops.opaque import opaque_class
 
 COMBINERS = ops.StableHloAdd, ops.StableHloMultiply, ops.StableHloMaximum, ops.StableHloMinimum
 X = random_array((5, 6, 3), low=-2, high=2)

@@ -9,7 +9,6 @@ from tucano import ops
 from tucano.backends.tensorflow.export.direct import as_call
 from tucano.backends.tensorflow.export.names import Names, short_name
 from tucano.backends.tensorflow.export.nodes import is_weight
-from tucano.backends.tensorflow.export.outlining import Implementation
 from tucano.backends.tensorflow.export.resources import (
     Resource,
     Resources,
@@ -23,6 +22,7 @@ from tucano.formats.tensorflow.graph import Node, Port
 from tucano.formats.tensorflow.op_defs import Argument, OpDef, find_op_def
 from tucano.ir import DType, Effect, Graph, Op, Tensor, TensorType, Value, constant
 from tucano.ir.dims import plain_dims
+from tucano.ops.implementation import Implementation
 
 # What exists once in a model, however many functions use it. A `Value` is a weight.
 Shared: TypeAlias = Value | Resource
@@ -235,7 +235,7 @@ class Emitter:
     def _emit_call(self, op: Implementation) -> list[Edge]:
         name, types = self._name(op, kind := "PartitionedCall"), [v.type for v in op.outputs]
         ((body, results),), captured = self._nested([op.body])
-        function = body.function("call", results, _implements=op.implements)
+        function = body.function("call", results, _implements=FunctionName(op.implements, op.attrs))
         return self._add_op(
             op, name, kind, self._operands(op.xs, captured, name), types, {"f": function}
         )

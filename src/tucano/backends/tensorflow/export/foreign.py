@@ -5,14 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from flatbuffers import flexbuffers
-
 from tucano import ops
-from tucano.errors import InvalidModelError, UnsupportedError, listing
-from tucano.formats.tensorflow.attributes import Attributes, FunctionName
+from tucano.errors import UnsupportedError, listing
 from tucano.formats.tensorflow.op_defs import find_op_def
-from tucano.formats.tensorflow.schema.graph_pb2 import NodeDef
-from tucano.formats.tflite.custom import FLEX_PREFIX
+from tucano.formats.tflite.custom_options import FLEX_PREFIX, read_flexbuffer_map
+from tucano.formats.tflite.flex import decode_flex
 from tucano.frontends.tensorflow.lower.registry import tf_ops
 from tucano.ir import Model, Op, Value
 from tucano.ops import Builder
@@ -47,34 +44,16 @@ def refuse_custom_ops(model: Model) -> None:
 def custom_op(b: Builder, op: ops.CustomOp) -> list[Value]:
     types = [value.type for value in op.outputs]
     name = _tensorflow_name(op)
-    attributes = flex_attributes(op) if op.code.startswith(FLEX_PREFIX) else _attributes(op)
+    attributes = decode_flex(op) if op.code.startswith(FLEX_PREFIX) else _attributes(op)
     stateful = (op_def := find_op_def(name)) is None or op_def.stateful
     kept = ops.TfOp([*op.operands], tuple(types), name, attributes, stateful=stateful)
     return b.add_all(kept, types)
 
 
-def flex_attributes(op: ops.CustomOp) -> dict[str, Any]:
-    """The options are a flexbuffer vector of the op's name and its NodeDef."""
-    try:
-        node = NodeDef.FromString(flexbuffers.GetRoot(op.custom_options).AsVector[1].AsStringBytes)
-    except Exception as error:  # the parser has no error of its own
-        raise InvalidModelError(f"the options of {op.code} are damaged") from error
-    # Annotations refer to the graph that the node came from.
-    attributes = {name: value for name, value in Attributes(node).items() if name[:1] != "_"}
-    if any(isinstance(value, FunctionName) for value in attributes.values()):
-        raise UnsupportedError(f"{op.code} calls a function, which a .tflite does not hold")
-    return attributes
-
-
 def _attributes(op: ops.CustomOp) -> dict[str, Any]:
     """Options are the op's own business, but most are a flexbuffer map of numbers and strings."""
-    if not op.custom_options:
-        return {}
-    try:
-        options = flexbuffers.Loads(op.custom_options)
-    except Exception:  # the parser has no error of its own
-        options = None
-    if isinstance(options, dict) and all(map(_is_attribute, options.values())):
+    options = read_flexbuffer_map(op.custom_options)
+    if options is not None and all(map(_is_attribute, options.values())):
         return options
     return {"custom_options": op.custom_options}
 

@@ -7,23 +7,11 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.backends.tensorflow.export.nodes import building_before, is_weight, pinned, replace
-from tucano.formats.tensorflow.attributes import FunctionName
-from tucano.ir import Graph, Model, Op, TensorType, Value
+from tucano.ir import Model, Op, Value
 from tucano.ops import Builder
-from tucano.ops.control import outer_types
+from tucano.ops.implementation import Implementation
 
 _OUTLINED = ops.DetectionPostProcess, ops.DynamicUpdateSlice, ops.Suppression
-
-
-class Implementation(Op):
-    xs: list[Value]
-    body: Graph
-    implements: FunctionName
-
-    folds = False
-
-    def infer(self) -> list[TensorType]:
-        return outer_types(self.body, self.xs)
 
 
 def outline(model: Model) -> None:
@@ -48,4 +36,4 @@ def _call(b: Builder, op: Op) -> list[Value]:
 
     graph = b.trace(body, [value.type for value in operands]).graph
     name = op.custom or f"tucano.{op.builtin}"
-    return b.add_all(Implementation(operands, graph, FunctionName(name, op.attributes)), types)
+    return b.add_all(Implementation(operands, graph, name, op.attributes), types)

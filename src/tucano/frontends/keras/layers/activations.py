@@ -150,7 +150,7 @@ def activate(c: Call, x: Value, activation: Any) -> Value:
     # Keras 3 saves "swish" as "silu", and "hard_swish" as "hard_silu".
     for spelling in (name, *([name.replace("silu", "swish")] if library == "keras 3" else [])):
         if composite := composite_named(spelling, c.tracer.options):
-            from tucano.frontends.tensorflow.extend.expansion import expand
+            from tucano.frontends.tensorflow.composites.expander import expand
 
             return expand(c.b, composite, [x], {}, c.tracer.options, strict=False)[0]
     if library is None or _ALIASES.get(name, name) not in ACTIVATIONS:

@@ -10,8 +10,8 @@ from tucano.errors import InvalidModelError, UsageError, context, listing, sugge
 from tucano.formats.tensorflow.graph import Body, Node, Port, parse_port, port_name, prune
 from tucano.formats.tensorflow.program import Program, SignatureDef
 from tucano.frontends.options import ImportOptions
+from tucano.frontends.tensorflow.fallback import PIPELINE_ENDS
 from tucano.frontends.tensorflow.importer.feeds import check_output, declared_type
-from tucano.frontends.tensorflow.importer.leftovers import PIPELINE_ENDS
 from tucano.frontends.tensorflow.importer.order import in_own_order
 from tucano.frontends.tensorflow.lower.basics import PLACEHOLDERS
 from tucano.ir import Tensor

@@ -9,8 +9,8 @@ from tucano.errors import InvalidModelError, context
 from tucano.formats.tensorflow.graph import Body, Node, Port, prune
 from tucano.formats.tensorflow.library import Library
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.extend.implements import stays_whole
-from tucano.frontends.tensorflow.importer.tracer import Tracer
+from tucano.frontends.tensorflow.implements import stays_whole
+from tucano.frontends.tensorflow.tracer import Tracer
 
 
 def with_calls_inlined(

@@ -7,8 +7,8 @@ from tucano.formats.tensorflow.graph import Node
 from tucano.formats.tensorflow.library import Library
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.importer.tracer import Tracer
 from tucano.frontends.tensorflow.lower.registry import Flowing
+from tucano.frontends.tensorflow.tracer import Tracer
 from tucano.ir import Model, Value
 from tucano.ops import Builder, TfOp
 
@@ -21,7 +21,7 @@ def lower_tf_ops(model: Model, options: ImportOptions | None = None) -> bool:
     tracer = Tracer(Library(GraphDef()), options or ImportOptions())
     changed = False
     if tracer.composites is not None:
-        from tucano.frontends.tensorflow.extend.expansion.custom_ops import expand_custom_ops
+        from tucano.frontends.tensorflow.composites.custom_ops import expand_custom_ops
 
         changed = expand_custom_ops(model, tracer.composites)
     for graph in model.graphs():

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from tucano.errors import TucanoError
 from tucano.formats.tensorflow.graph import Node, Port
 from tucano.formats.tensorflow.library import Library
-from tucano.frontends.tensorflow.importer.leftovers import PIPELINE_ENDS
+from tucano.frontends.tensorflow.fallback import PIPELINE_ENDS
 from tucano.frontends.tensorflow.importer.training import (
     ABOUT_SHAPE,
     TrainingGraph,

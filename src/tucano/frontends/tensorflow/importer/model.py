@@ -6,6 +6,8 @@ from tucano.errors import TucanoError, UsageError, context
 from tucano.formats.tensorflow.graph import Body, Port, port_name, prune
 from tucano.formats.tensorflow.program import Program
 from tucano.frontends.options import ImportOptions
+from tucano.frontends.tensorflow.fallback import PIPELINE_ENDS
+from tucano.frontends.tensorflow.hints import ORIGINALS
 from tucano.frontends.tensorflow.importer.cuts import Cut, resolve_cuts
 from tucano.frontends.tensorflow.importer.feeds import (
     allows,
@@ -13,18 +15,22 @@ from tucano.frontends.tensorflow.importer.feeds import (
     given_type,
     recorded_shape,
 )
-from tucano.frontends.tensorflow.importer.leftovers import PIPELINE_ENDS
-from tucano.frontends.tensorflow.importer.tracer import TracedFunction, Tracer
 from tucano.frontends.tensorflow.lower.basics import PLACEHOLDERS
 from tucano.frontends.tensorflow.lower.registry import as_value
 from tucano.frontends.tensorflow.lower.resources import Resources
+from tucano.frontends.tensorflow.tracer import TracedFunction, Tracer
 from tucano.ir import DType, Graph, Model, Note, Signature, TensorType, Value
 from tucano.ir.dims import open_dims
 from tucano.ops import Builder
 
 
 def import_program(program: Program, options: ImportOptions | None = None) -> Model:
+    """The model of a program's signatures, or of the part of it that the options cut out."""
     with context(file=program.path):
+        if program.library.functions.pop(ORIGINALS, None):
+            from tucano.frontends.tensorflow.hints.originals import restore_originals
+
+            restore_originals(program.library.graph)
         return Importer(program, options or ImportOptions()).run()
 
 
@@ -87,7 +93,7 @@ class Importer:
         if node.op.startswith("Placeholder") or not (shape_matters or type.dtype is DType.UNKNOWN):
             return type
         # What is cut off may be anything, and is traced apart from the model's own state.
-        scout = Importer(self.program, self.options)
+        scout = Importer(self.program, self.options._replace(found_regions=None))
         try:
             (value,) = scout._trace_aside(Body("", cut.nodes, [], [port]), Graph())
             type = value.type.refreshed()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from tucano.formats.tensorflow.graph import Node, Port
-from tucano.frontends.tensorflow.importer.leftovers import PIPELINE_ENDS
+from tucano.frontends.tensorflow.fallback import PIPELINE_ENDS
 from tucano.frontends.tensorflow.lower.basics import PLACEHOLDERS
 from tucano.ir import DType
 

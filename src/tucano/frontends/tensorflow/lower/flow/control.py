@@ -31,12 +31,12 @@ def _truth(b: Builder, x: Value) -> Value:
 
 def _until_settled(b: Builder, build: Callable[[], list[Flowing]]) -> list[Flowing]:
     """Forms only ever become more general, so this ends."""
-    notes = len(b.notes)
+    noted = len(b.notes)
     while True:
         try:
             return build()
         except FormChanged:
-            del b.notes[notes:]
+            b.retract_notes(noted)
 
 
 def _choose(
