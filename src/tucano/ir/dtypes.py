@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -82,6 +83,22 @@ class DType(enum.Enum):
             return 0, (1 << self.bits) - 1
         return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
 
+    @property
+    def fraction_bits(self) -> int:
+        """How many bits a float of 16 bits or more stores after the binary point."""
+        return _FRACTION_BITS[self]
+
+    @property
+    def largest(self) -> float:
+        """The largest finite value of a float of 16 bits or more."""
+        exponent_bits = self.bits - 1 - self.fraction_bits
+        return math.ldexp(2 - 0.5**self.fraction_bits, (1 << exponent_bits - 1) - 1)
+
+    @property
+    def exact_integers(self) -> int:
+        """Up to this magnitude, a float of 16 bits or more holds every integer."""
+        return 1 << self.fraction_bits + 1
+
     @staticmethod
     def of(dtype: np.dtype[Any]) -> DType:
         """The type that a NumPy dtype stands for."""
@@ -93,4 +110,5 @@ class DType(enum.Enum):
         return _BY_NUMPY[dtype]
 
 
+_FRACTION_BITS = {DType.BFLOAT16: 7, DType.FLOAT16: 10, DType.FLOAT32: 23, DType.FLOAT64: 52}
 _BY_NUMPY: dict[np.dtype[Any], DType] = {}

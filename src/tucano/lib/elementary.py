@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from tucano import ops
 from tucano.ir import Value
 from tucano.lib.floats import (
@@ -55,7 +53,7 @@ def log1p(b: Builder, x: Value) -> Value:
     ratio = x / (x + 2)
     near = ratio * polynomial(b.square(ratio), _TWICE_ATANH_SERIES)
     # The sum may clamp an infinity, and XNNPACK's logarithm knows neither that nor NaN.
-    far = b.select(x <= float(np.finfo(x.dtype.numpy).max), b.log(x + 1), x)
+    far = b.select(x <= x.dtype.largest, b.log(x + 1), x)
     return b.select(b.abs(x) < 0.25, near, far)
 
 

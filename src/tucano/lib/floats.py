@@ -7,15 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Note, Value
 from tucano.ops import Builder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-LARGEST = float(np.finfo(np.float32).max)
+LARGEST = DType.FLOAT32.largest
 _JUST_BELOW_HALF = 0.5 - 2**-25
 
 

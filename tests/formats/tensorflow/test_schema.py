@@ -1,16 +1,17 @@
 import pytest
 from google.protobuf import descriptor_pool
+from tensorflow.compiler.xla import xla_data_pb2  # noqa: F401
 from tensorflow.core.framework import variable_pb2  # noqa: F401
 from tensorflow.core.protobuf import saved_model_pb2 as _  # noqa: F401
 from tensorflow.core.protobuf import tensor_bundle_pb2  # noqa: F401
 
-from tucano.formats.tensorflow.schema import checkpoint_pb2, graph_pb2, saved_model_pb2
+from tucano.formats.tensorflow.schema import checkpoint_pb2, graph_pb2, saved_model_pb2, xla_pb2
 
-FILES = [module.DESCRIPTOR for module in (graph_pb2, checkpoint_pb2, saved_model_pb2)]
+FILES = [module.DESCRIPTOR for module in (graph_pb2, checkpoint_pb2, saved_model_pb2, xla_pb2)]
 
 
 def theirs(descriptor):
-    return descriptor.full_name.replace("tucano.", "tensorflow.")
+    return descriptor.full_name.replace("tucano.xla.", "xla.").replace("tucano.", "tensorflow.")
 
 
 def fields(message):

@@ -8,11 +8,11 @@ import numpy as np
 
 from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
-from tucano.frontends.tensorflow.lower.scatters import scatter
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.lib.axes import flatten
 from tucano.lib.coordinates import ascending_order, ravel, true_positions, unravel
+from tucano.lib.scatter import scattered_sums
 from tucano.lib.segments import occurrences, segment_extreme, segment_sum, splits_of
 from tucano.lib.sizes import as_size, as_sizes, constant_ints, product, static_size
 from tucano.ops import Builder
@@ -110,7 +110,7 @@ def times_dense(
 @decomposes("SparseTensorDenseAdd")
 def plus_dense(b: Builder, indices: Value, values: Value, _shape: Value, dense: Value) -> Value:
     indices = b.reshape(indices, [-1, dense.rank])
-    return scatter(b, dense, indices, values, op="ScatterNdNonAliasingAdd")
+    return dense + scattered_sums(b, dense, indices, values)
 
 
 @decomposes("SparseDenseCwiseAdd", "SparseDenseCwiseMul", "SparseDenseCwiseDiv")

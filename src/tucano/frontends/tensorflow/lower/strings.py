@@ -6,10 +6,10 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.fingerprints import fingerprint
+from tucano.frontends.tensorflow.lower.farmhash import fingerprint
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
-from tucano.lib.philox import unsigned_remainder
+from tucano.lib.bitwise import unsigned_remainder
 from tucano.ops import Builder
 
 _MOST_CLASSES = 1 << 16

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tucano import ops
 from tucano.ir import DType, Value
-from tucano.lib.philox import halves
+from tucano.lib.bitwise import bitcast, halves, xor
 from tucano.ops import Builder
 
 _K0, _K1, _K2 = np.array(
@@ -18,11 +17,11 @@ _K0, _K1, _K2 = np.array(
 
 
 def _joined(b: Builder, parts: Value) -> Value:
-    return b.add(ops.Bitcast(parts, DType.INT64))
+    return bitcast(b, parts, DType.INT64)
 
 
 def _xor(b: Builder, x: Value, y: Value) -> Value:
-    return _joined(b, b.binary("BITWISE_XOR", halves(b, x), halves(b, y)))
+    return _joined(b, xor(b, halves(b, x), halves(b, y)))
 
 
 def _shifted(b: Builder, x: Value, bits: int) -> Value:
