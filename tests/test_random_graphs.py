@@ -13,7 +13,7 @@ from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.random_graphs import BATCH, RandomGraph, random_inputs
 from tests.support.random_programs import RandomProgram, TensorFlow
 from tests.support.sources import imported, session, v1
-from tucano.pipeline import prepare_tflite
+from tests.support.stages import prepare_tflite
 
 GRAPHS = 10 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
 FLAGS = np.array([[1, 0, 1, 0], [0, 0, 0, 0], [0, 1, 1, 1], [1, 0, 1, 0]], bool)

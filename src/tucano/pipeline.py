@@ -2,23 +2,134 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from tucano.errors import TucanoError
-from tucano.ir import Model, Op
-from tucano.ops import SequenceLstm, SequenceRnn
-from tucano.passes.legalize import Target, legalize
-from tucano.passes.legalize.guards import defers_shape_checks
-from tucano.passes.optimize import optimize
+from tucano.ir import Model
+from tucano.ops import Recoding, SequenceLstm, SequenceRnn
+from tucano.passes import legalize as legalizer
+from tucano.passes import optimize as optimizer
 from tucano.rewrite import apply_rules
+from tucano.targets.litert import LiteRT
+from tucano.targets.target import Target
+
+
+class Settings(NamedTuple):
+    """What the stages work towards."""
+
+    target: Target
+    optimize: bool = True
+    # Whether an LSTM or RNN is to be one op even where that keeps it out of CompiledModel.
+    fuse_recurrent: bool = False
+    quantizer: Callable[[Model], None] | None = None
+
+
+class Stage(NamedTuple):
+    """`run` returns whether it may have changed the model. It is left out unless it `applies`."""
+
+    name: str
+    run: Callable[[Model, Settings], bool]
+    applies: Callable[[Model, Settings], bool] = lambda model, settings: True
+
+
+def _litert(settings: Settings) -> LiteRT:
+    assert isinstance(settings.target, LiteRT)
+    return settings.target
+
+
+def _fuses_recurrent(model: Model, settings: Settings) -> bool:
+    asked = settings.fuse_recurrent or model.has_recurrent_hint
+    return asked or not settings.target.prefers_loops
+
+
+def _fit_interface(model: Model, settings: Settings) -> bool:
+    from tucano.passes.legalize.static_shapes import make_static
+
+    return make_static(model)
+
+
+def _expand_weights(model: Model, settings: Settings) -> bool:
+    """They are about to be stored anew, so it is no matter whether the target takes their form."""
+    from tucano.passes.quantize.prepare import expand_weights
+
+    expand_weights(model)
+    return True
+
+
+def _requantizes(model: Model, settings: Settings) -> bool:
+    if settings.quantizer is None:
+        return False
+    return any(isinstance(op, Recoding) or op.is_quantized for op in model.ops())
+
+
+def _unfuse(model: Model, settings: Settings) -> bool:
+    from tucano.passes.optimize.loops.unfusing import unfuse_recurrent_layer
+
+    return apply_rules(model, [unfuse_recurrent_layer])
+
+
+def _has_unwanted_fused_layer(model: Model, settings: Settings) -> bool:
+    if not settings.optimize or _fuses_recurrent(model, settings):
+        return False
+    return any(isinstance(op, SequenceLstm | SequenceRnn) for op in model.ops())
+
+
+def _optimize(model: Model, settings: Settings) -> bool:
+    optimizer.optimize(model, settings.target, fuse_recurrent=_fuses_recurrent(model, settings))
+    return True
+
+
+def _quantize(model: Model, settings: Settings) -> bool:
+    assert settings.quantizer is not None
+    settings.quantizer(model)
+    return True
+
+
+prepare = Stage("prepare", _fit_interface, lambda _, settings: _litert(settings).has_static_arena)
+expand = Stage("expand", _expand_weights, _requantizes)
+unfuse = Stage("unfuse", _unfuse, _has_unwanted_fused_layer)
+optimize = Stage("optimize", _optimize, lambda model, settings: settings.optimize)
+legalize = Stage("legalize", lambda model, settings: legalizer.legalize(model, _litert(settings)))
+quantize = Stage("quantize", _quantize, lambda model, settings: settings.quantizer is not None)
+finalize = Stage("finalize", lambda model, settings: legalizer.finalize(model, _litert(settings)))
+
+TO_TFLITE = [prepare, expand, unfuse, optimize, legalize, optimize, quantize, legalize, finalize]
+TO_TENSORFLOW = [optimize]
+
+
+def run_stages(
+    stages: Sequence[Stage], model: Model, settings: Settings, dump: Path | None = None
+) -> None:
+    """Change the model in place. A stage runs again only if another has changed it meanwhile.
+
+    With a folder to `dump` into, the IR is written there as it was read, and after each stage.
+    """
+    ran = ["read"]
+    _dump(model, dump, ran)
+    up_to_date: set[Stage] = set()
+    for stage in stages:
+        if stage in up_to_date or not stage.applies(model, settings):
+            continue
+        with in_stage(stage.name):
+            if stage.run(model, settings):
+                up_to_date.clear()
+        up_to_date.add(stage)
+        ran.append(stage.name)
+        _dump(model, dump, ran)
+
+
+def _dump(model: Model, folder: Path | None, ran: Sequence[str]) -> None:
+    if folder is not None:
+        from tucano.backends.report.dump import write_dump
+
+        write_dump(model, folder, f"{len(ran) - 1}-{ran[-1]}")
 
 
 @contextmanager
-def stage(name: str) -> Iterator[None]:
+def in_stage(name: str) -> Iterator[None]:
     """Name the stage in any error that is our own fault."""
     try:
         yield
@@ -27,99 +138,3 @@ def stage(name: str) -> Iterator[None]:
     except Exception as error:
         error.add_note(f"in the stage '{name}'")
         raise
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A graph is many small objects that all live on, so collecting would only rescan them."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-class Stages:
-    """Runs stages on a model, and writes its IR after each one if there is a folder for that."""
-
-    def __init__(self, model: Model, dump: Path | None = None) -> None:
-        self._model = model
-        self._dump = dump
-        self._count = 0
-        self.run("read", lambda _: None)
-
-    def run(self, name: str, function: Callable[[Model], object]) -> object:
-        with stage(name):
-            result = function(self._model)
-        if self._dump is not None:
-            from tucano.backends.report.dump import write_dump
-
-            write_dump(self._model, self._dump, f"{self._count}-{name}")
-        self._count += 1
-        return result
-
-
-def prepare_tflite(
-    model: Model,
-    target: Target | None = None,
-    *,
-    optimizing: bool = True,
-    from_tflite: bool = False,
-    fuse_recurrent: bool = False,
-    quantizer: Callable[[Model], None] | None = None,
-    dump: Path | None = None,
-) -> None:
-    """Leave only what the target's kernels run."""
-    target = target or Target()
-    # Only today's LiteRT has CompiledModel, which cannot load a fused layer.
-    fuse_recurrent = fuse_recurrent or target.runtime is not None or model.has_recurrent_hint
-    optimizer = partial(
-        optimize,
-        allowed=_allowed_ops(target),
-        fuse_recurrent=fuse_recurrent,
-        lstm_variants=target.runtime != "micro",
-    )
-    guarded = from_tflite and defers_shape_checks(model)
-    legalizer = partial(legalize, target=target, from_tflite=from_tflite, guarded=guarded)
-    stages = Stages(model, dump)
-    if target.runtime is not None:
-        from tucano.passes.legalize.fallbacks import prepare
-
-        stages.run("prepare", partial(prepare, target=target))
-    if quantizer is not None and from_tflite:
-        from tucano.passes.quantize.prepare import expand_weights
-
-        # They are about to be stored anew, so it is no matter whether the target takes their form.
-        stages.run("expand", expand_weights)
-    if optimizing and from_tflite and not fuse_recurrent and _has_fused_layer(model):
-        from tucano.passes.optimize.loops.unfusing import unfuse_recurrent_layer
-
-        stages.run("unfuse", partial(apply_rules, rules=[unfuse_recurrent_layer]))
-    if optimizing:
-        stages.run("optimize", optimizer)
-    changed = stages.run("legalize", partial(legalizer, final=False))
-    if changed and optimizing:
-        stages.run("optimize", optimizer)
-    if quantizer is not None:
-        stages.run("quantize", quantizer)
-    stages.run("legalize", partial(legalizer, settled=not changed and quantizer is None))
-
-
-def _has_fused_layer(model: Model) -> bool:
-    return any(isinstance(op, SequenceLstm | SequenceRnn) for op in model.ops())
-
-
-def _allowed_ops(target: Target) -> Callable[[type[Op]], bool]:
-    if target.runtime is None:
-        return lambda _: True
-    from tucano.passes.legalize.fallbacks import has_op
-
-    return partial(has_op, target)
-
-
-def prepare_tensorflow(model: Model, *, optimizing: bool = True, dump: Path | None = None) -> None:
-    stages = Stages(model, dump)
-    if optimizing:
-        stages.run("optimize", partial(optimize, for_tensorflow=True))

@@ -6,11 +6,14 @@ import pytest
 from tests.support import assert_close, evaluate
 from tests.support.kernels import SEEDS, run_kernels, tolerance_of
 from tests.support.op_samples import SAMPLES, draw, usual_dtype
+from tests.support.stages import as_stored
 from tucano import ops
 from tucano.ir import BUILTIN_OPS, CUSTOM_OPS, DType
-from tucano.passes.legalize import Target, legalize
+from tucano.passes.legalize import legalize
+from tucano.targets.kernels import kernel_for
+from tucano.targets.litert import LiteRT
 
-KINDS = [kind for kind in SAMPLES if kind.kernel]
+KINDS = [kind for kind in SAMPLES if kernel_for(kind)]
 # int16 kernels interpolate in tables of 512 entries, which is worst where EXP saturates. The
 # bilinear one keeps 10 bits of each of two coordinates.
 _INT16_STEPS = {ops.Exp: 64, ops.ResizeBilinear: 256}
@@ -56,27 +59,27 @@ def test_values_and_types(kind):
 
 @each_kind
 def test_declared_types_run(kind):
-    for dtype in kind.kernel.plain:
+    for dtype in kernel_for(kind).plain:
         for d in _draws(kind, dtype, len(SEEDS) // 6, extreme=kind is not ops.Pow):
             _check(d)
 
 
 @pytest.mark.parametrize(
-    "kind", [kind for kind in KINDS if kind.kernel.max_rank], ids=lambda kind: kind.__name__
+    "kind", [kind for kind in KINDS if kernel_for(kind).max_rank], ids=lambda kind: kind.__name__
 )
 def test_declared_rank_runs(kind):
-    for d in _draws(kind, usual_dtype(kind), len(SEEDS) // 3, rank=kind.kernel.max_rank):
+    for d in _draws(kind, usual_dtype(kind), len(SEEDS) // 3, rank=kernel_for(kind).max_rank):
         _check(d)
 
 
 @pytest.mark.parametrize(
     "kind",
     # Integer cells need scales for their inner tensors, which only the quantizer has.
-    [kind for kind in KINDS if kind.kernel.quantized and not issubclass(kind, ops.Cell)],
+    [kind for kind in KINDS if kernel_for(kind).quantized and not issubclass(kind, ops.Cell)],
     ids=lambda kind: kind.__name__,
 )
 def test_declared_quantized_types_run(kind):
-    for dtype in kind.kernel.quantized:
+    for dtype in kernel_for(kind).quantized:
         for d in _draws(kind, dtype, len(SEEDS) // 3, quantized=True):
             expected = evaluate(d.model, d.arrays)
             steps = 1 if dtype.bits == 8 else _INT16_STEPS.get(kind, 16)
@@ -91,12 +94,12 @@ def test_declared_quantized_types_run(kind):
 
 @each_kind
 def test_what_runs_in_a_tflite_stays(kind):
-    for dtype in kind.kernel.plain:
+    for dtype in kernel_for(kind).plain:
         (d,) = _draws(kind, dtype, 1)
         # The last steps work round the GPU and CompiledModel, and have tests of their own.
-        assert not legalize(d.model, Target(), final=False, from_tflite=True), dtype
+        assert not legalize(as_stored(d.model), LiteRT()), dtype
 
 
 def test_every_op_with_a_kernel_has_a_sample():
-    kinds = {kind for kind in (*BUILTIN_OPS.values(), *CUSTOM_OPS.values()) if kind.kernel}
+    kinds = {kind for kind in (*BUILTIN_OPS.values(), *CUSTOM_OPS.values()) if kernel_for(kind)}
     assert kinds - set(SAMPLES) == {ops.Multinomial}

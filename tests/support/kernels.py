@@ -11,7 +11,7 @@ from hypothesis import settings
 from tests.support.arrays import assert_close
 from tests.support.lite import run_tflite, to_tflite
 from tests.support.models import build_model, evaluate
-from tucano.passes.legalize import Target, legalize
+from tests.support.stages import legalize_fully
 
 SEEDS = range(settings().max_examples)
 _TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
@@ -42,8 +42,7 @@ def tolerance_of(dtype):
 def check_legalized(model, inputs, tolerance=2e-5, *, relative=False, expected=None):
     """Hold the legalized model, in the interpreter, to the model as it was, in NumPy."""
     expected = evaluate(model, inputs) if expected is None else expected
-    legalize(model, Target(), final=False)
-    legalize(model, Target())
+    legalize_fully(model)
     for outputs in run_kernels(model, inputs):
         assert_close(outputs, expected, tolerance, relative=relative)
     return model

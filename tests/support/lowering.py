@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from tests.support.arrays import assert_close
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.models import evaluate
+from tests.support.stages import prepare_tflite
 from tests.support.tensorflow import import_graph_def, trace
-from tucano.pipeline import prepare_tflite
 
 raw = tf.raw_ops
 

@@ -7,6 +7,7 @@ from tests.support.arrays import assert_close, random_array
 from tests.support.models import build_model, check_rule, evaluate, op_counts
 from tucano import ops
 from tucano.passes.optimize import optimize
+from tucano.targets.litert import LiteRT
 
 
 def case(rule, function, *inputs, gives=None, open_axes=()):
@@ -75,12 +76,12 @@ def raw_transpose(b, x, order):
     return b.add(ops.Transpose(x, b.constant(np.array(order, np.int32))))
 
 
-def check_optimized(function, *inputs, open_axes=(), **options):
+def check_optimized(function, *inputs, open_axes=(), target=None, **options):
     """Hold that `optimize` keeps the values. Returns how often each op is left."""
     arrays = _arrays(inputs)
     model = build_model(function, *arrays, open_axes=open_axes)
     expected = evaluate(model, arrays)
-    optimize(model, **options)
+    optimize(model, target or LiteRT(), **options)
     assert_close(evaluate(model, arrays), expected)
     return op_counts(model)
 

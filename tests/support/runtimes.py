@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests.support.lite import to_tflite
-from tucano.passes.legalize import Target
-from tucano.pipeline import prepare_tflite
+from tests.support.stages import prepare_tflite
+from tucano.targets.registry import find_target
 
 # Arrays travel as lists, since the two NumPy versions do not share a pickle format.
 _OLD_INTERPRETER = """
@@ -34,7 +34,7 @@ pickle.dump(results, sys.stdout.buffer)
 
 
 def for_target(model, runtime, **options):
-    prepare_tflite(model, Target(runtime), **options)
+    prepare_tflite(model, find_target(runtime), **options)
     return to_tflite(model)
 
 

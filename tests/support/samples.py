@@ -8,6 +8,7 @@ from tucano import ops
 from tucano.ir import BUILTIN_OPS, DType, Quantization, TensorType
 from tucano.ir.traits import FixedOutput
 from tucano.ops import Activation, Padding
+from tucano.targets.kernels import runs
 
 TYPES = {
     "f32": TensorType(DType.FLOAT32, ()),
@@ -240,5 +241,5 @@ def runnable_samples():
         (name, kind)
         for name in SAMPLES
         for kind, type in TYPES.items()
-        if BUILTIN_OPS[name.split()[0]].kernel.runs(type)
+        if runs(BUILTIN_OPS[name.split()[0]], type)
     ]

@@ -8,12 +8,12 @@ from google.protobuf import text_format
 
 from tests.support import assert_close, to_tflite
 from tests.support.lite import interpreter
+from tests.support.stages import prepare_tflite
 from tucano.evaluate import Evaluator
 from tucano.formats.tensorflow.loading import load, load_graph_def
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.importer import import_program
-from tucano.pipeline import prepare_tflite
 
 v1 = tf.compat.v1
 

@@ -6,10 +6,10 @@ import tensorflow as tf
 from tests.support.arrays import assert_close
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.models import evaluate
+from tests.support.stages import prepare_tflite
 from tucano.formats.tensorflow.loading import load_graph_def
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.importer import import_program
-from tucano.pipeline import prepare_tflite
 
 
 def trace(function, *inputs, open_axes=()):

@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from tests.support import random_array, to_tflite
 from tests.support.files import read_bytes, unpacked
+from tests.support.stages import prepare_tflite
 from tests.support.tensorflow import import_graph_def, trace
 from tucano.formats.tflite.schema import BUILTINS
-from tucano.pipeline import prepare_tflite
 
 IMAGE = random_array((1, 6, 6, 16))
 

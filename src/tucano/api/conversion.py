@@ -11,16 +11,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tucano import pipeline
+from tucano.api.collector import collector_paused
 from tucano.api.formats import target_format
 from tucano.api.outputs import carry_assets, require_apart, require_replaceable
 from tucano.api.sources import as_list, import_options, model_file, operator_counts, read_source
 from tucano.api.summary import ModelInfo, summarize
 from tucano.errors import UsageError, context
 from tucano.files import staged
-from tucano.ir import DType, Model, Op
-from tucano.passes.legalize import Target
-from tucano.pipeline import Stages, collector_paused, prepare_tensorflow, prepare_tflite, stage
+from tucano.ir import DType, Model
+from tucano.pipeline import in_stage
 from tucano.rewrite.interface import encode_inputs, feed_back
+from tucano.targets.litert import LiteRT
+from tucano.targets.registry import find_target
+from tucano.targets.tensorflow import TensorFlow
 
 if TYPE_CHECKING:
     from tucano.api.pixels import Pixels
@@ -88,16 +92,14 @@ def convert(
     destination = None if target is None else Path(target)
     format = target_format(destination, to)
     lite = format in ("tflite", "c_array")
-    if not isinstance(target_runtime, str | None):  # as numbers, 2.1 and 2.10 are the same
-        raise UsageError(f"the runtime {target_runtime!r} is not a string", 'Write it as "2.3".')
-    runtime = Target(target_runtime, allow_custom_ops, allow_flex_ops)
+    runtime = find_target(target_runtime, custom_ops=allow_custom_ops, flex_ops=allow_flex_ops)
     options = import_options(inputs, outputs, constants, signatures, tags, composites, keep)
     options = options._replace(
         for_tensorflow=format in ("graphdef", "saved_model"),
         flex=allow_flex_ops,
         for_quantization=quantize in ("int8", "int16x8", "uint8"),
         bidirectional=target_runtime is None and quantize in (None, "float16"),
-        target_problem=None if target_runtime is None else partial(_target_problem, runtime),
+        target_problem=runtime.objection,
     )
     dump = None if dump_ir is None else Path(dump_ir)
     attaching = description or labels or input_mean is not None or input_std is not None
@@ -146,7 +148,7 @@ def convert(
 
             changed = bool(feedback or quantize or encoded_inputs or attaching or not fake_quant)
             if stored := model_to_copy(read, format, runtime, changed):
-                notices = _copy(stored, path, out, format, target_runtime, report, dump)
+                notices = _copy(stored, path, out, format, runtime, report, dump)
                 return Conversion(
                     source=before,
                     result=summarize(stored, format, out, read.operators),
@@ -154,8 +156,8 @@ def convert(
                     notices=notices,
                     data=out.read_bytes() if destination is None else None,
                 )
-        if feedback and target_runtime == "micro":
-            from tucano.passes.legalize.fallbacks import fix_batch
+        if feedback and runtime.has_static_arena:
+            from tucano.passes.legalize.static_shapes import fix_batch
 
             fix_batch(model)  # a variable needs a fixed shape
         if feedback:
@@ -167,19 +169,12 @@ def convert(
         if not fake_quant and not options.for_tensorflow:
             _drop_fake_quant(model)
         if lite or quantize or target_runtime:
-            prepare_tflite(
-                model,
-                runtime,
-                optimizing=optimize,
-                from_tflite=read.format == "tflite",
-                fuse_recurrent=fuse_recurrent or integer_only,  # an integer loop loses accuracy
-                quantizer=quantizer,
-                dump=dump,
-            )
-        elif options.for_tensorflow:
-            prepare_tensorflow(model, optimizing=optimize, dump=dump)
-        elif dump is not None:
-            Stages(model, dump)  # a drawing has only the stage of reading
+            # An integer loop loses accuracy.
+            work = pipeline.Settings(runtime, optimize, fuse_recurrent or integer_only, quantizer)
+            pipeline.run_stages(pipeline.TO_TFLITE, model, work, dump)
+        else:
+            stages = pipeline.TO_TENSORFLOW if options.for_tensorflow else []
+            pipeline.run_stages(stages, model, pipeline.Settings(TensorFlow(), optimize), dump)
         if pixels is not None:
             pixels.check(quantizer.first_sample if quantizer else None)
         if attaching:
@@ -189,7 +184,7 @@ def convert(
             attach_metadata(
                 model, description=description, labels=label_file, mean=input_mean, std=input_std
             )
-        with stage("write"):
+        with in_stage("write"):
             operators = _write(model, out, format, fake_quant, allow_custom_ops)
         after = summarize(model, format, out, operators)
 
@@ -199,7 +194,7 @@ def convert(
 
             samples = quantizer.kept_samples if quantizer else []
             verification = verify_conversion(read, model, out, format, data, tolerance, samples)
-        notices = _messages(model, "notice") + _micro_notices(model, target_runtime)
+        notices = _messages(model, "notice") + _target_notices(model, runtime)
         quantization = quantizer.report if quantizer else None
         if report is not None:
             _write_report(model, Path(report), path.name, quantization)
@@ -219,7 +214,7 @@ def _copy(
     source: Path,
     out: Path,
     format: str,
-    target_runtime: str | None,
+    target: LiteRT,
     report: PathLike | None,
     dump: Path | None,
 ) -> list[str]:
@@ -227,10 +222,10 @@ def _copy(
     from tucano.api.copying import write_copy
 
     write_copy(source, out, format)
-    Stages(model, dump)
+    pipeline.run_stages([], model, pipeline.Settings(target), dump)
     if report is not None:
         _write_report(model, Path(report), source.name, None)
-    return _messages(model, "notice") + _micro_notices(model, target_runtime)[:1]
+    return _messages(model, "notice") + target.instructions(model)
 
 
 def _write_report(
@@ -240,12 +235,6 @@ def _write_report(
 
     with staged(path) as page:
         write_report(model, page, title=title, quantization=quantization)
-
-
-def _target_problem(target: Target, op: Op) -> str | None:
-    from tucano.passes.legalize.fallbacks import problem
-
-    return problem(target, op)
 
 
 def _pixels(
@@ -259,7 +248,7 @@ def _pixels(
 
 
 def _quantizer(
-    settings: Settings, calibration: Any, target: Target, pixels: Pixels | None
+    settings: Settings, calibration: Any, target: LiteRT, pixels: Pixels | None
 ) -> Quantizer:
     from tucano.passes.quantize import Quantizer
 
@@ -347,12 +336,10 @@ def _messages(model: Model, kind: str) -> list[str]:
     ]
 
 
-def _micro_notices(model: Model, target_runtime: str | None) -> list[str]:
-    if target_runtime != "micro":
-        return []
-    from tucano.passes.legalize.fallbacks import arena_estimate, resolver_lines
+def _target_notices(model: Model, target: LiteRT) -> list[str]:
+    notices = target.instructions(model)
+    if target.has_static_arena:
+        from tucano.passes.memory.arena import arena_estimate
 
-    return [
-        "\n  ".join(["register these ops:", *resolver_lines(model)]),
-        f"the tensor arena needs about {arena_estimate(model):,} bytes",
-    ]
+        notices.append(f"the tensor arena needs about {arena_estimate(model):,} bytes")
+    return notices

@@ -9,10 +9,10 @@ from tucano.api.sources import Source
 from tucano.errors import UnsupportedError
 from tucano.frontends.tflite.reader import read_tflite
 from tucano.ir import Model, Note
-from tucano.passes.legalize import Target
+from tucano.targets.litert import LiteRT
 
 
-def model_to_copy(source: Source, format: str, target: Target, changed: bool) -> Model | None:
+def model_to_copy(source: Source, format: str, target: LiteRT, changed: bool) -> Model | None:
     """The model as it is stored, if its bytes are to be the result. Else it has to be rewritten.
 
     `changed` tells whether a change was asked for beyond the options of reading.
@@ -22,8 +22,8 @@ def model_to_copy(source: Source, format: str, target: Target, changed: bool) ->
         return None
     cuts = options.inputs or options.outputs or options.constants or options.signatures
     changed = changed or bool(cuts or options.composites or options.keep or model.weight_files)
-    for_micro = target.runtime == "micro" or (target.runtime is None and format == "c_array")
-    may_copy = format in ("tflite", "c_array") and target.runtime in (None, "micro") and not changed
+    for_micro = target.has_static_arena or (target.is_current and format == "c_array")
+    may_copy = format in ("tflite", "c_array") and (target.is_current or for_micro) and not changed
     problem = None
     if may_copy and (for_micro or model.bound_by):
         stored = read_tflite(source.path)
@@ -43,12 +43,8 @@ def model_to_copy(source: Source, format: str, target: Target, changed: bool) ->
     return None
 
 
-def _first_problem(model: Model, target: Target) -> str | None:
-    if target.runtime is None:
-        return None
-    from tucano.passes.legalize.fallbacks import problem
-
-    return next((f"on Micro, {why}" for op in model.ops() if (why := problem(target, op))), None)
+def _first_problem(model: Model, target: LiteRT) -> str | None:
+    return next((f"on Micro, {why}" for op in model.ops() if (why := target.objection(op))), None)
 
 
 def write_copy(source: Path, path: Path, format: str) -> None:

@@ -9,12 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tucano.api.collector import collector_paused
 from tucano.api.outputs import require_apart
 from tucano.api.sources import Source, as_list, import_options, model_file, read_source
 from tucano.api.summary import ModelInfo, summarize
 from tucano.errors import context
 from tucano.files import staged
-from tucano.pipeline import collector_paused, stage
+from tucano.passes.legalize import finalize, legalize, unsupported
+from tucano.passes.optimize import optimize
+from tucano.pipeline import in_stage
+from tucano.targets.litert import LiteRT
 
 
 def inspect(
@@ -43,7 +47,7 @@ def inspect(
         if html is not None:
             from tucano.backends.report import write_report
 
-            with staged(Path(html)) as page, stage("report"):
+            with staged(Path(html)) as page, in_stage("report"):
                 write_report(read.model, page, title=path.name)
         return info
 
@@ -56,13 +60,12 @@ def interface(path: Path, **reading: Any) -> ModelInfo:
 
 
 def _unsupported(source: Source) -> list[str]:
-    from tucano.passes.legalize import Target, legalize, unsupported
-    from tucano.passes.optimize import optimize
-
-    with stage("legalize"):
-        optimize(source.model)
-        if not (problems := unsupported(source.model, Target())):
-            legalize(source.model, Target())  # so that the page shows what would be written
+    target = LiteRT()
+    with in_stage("legalize"):
+        optimize(source.model, target)
+        if not (problems := unsupported(source.model, target)):
+            legalize(source.model, target)  # so that the page shows what would be written
+            finalize(source.model, target)
         return list(map(str, problems))
 
 

@@ -14,7 +14,7 @@ from tucano.api.formats import source_format
 from tucano.errors import TucanoError, UsageError, context
 from tucano.frontends.options import ImportOptions
 from tucano.ir import Model
-from tucano.pipeline import stage
+from tucano.pipeline import in_stage
 
 if TYPE_CHECKING:
     from tucano.composite import Composite
@@ -117,7 +117,7 @@ def read_source(path: Path, options: ImportOptions) -> Source:
 
 def _read(path: Path, options: ImportOptions) -> Source:
     kind = source_format(path)
-    with context(file=path), stage("read"):
+    with context(file=path), in_stage("read"):
         if kind == "tensorflow":
             from tucano.formats.tensorflow.loading import load
             from tucano.frontends.tensorflow.importer import import_program

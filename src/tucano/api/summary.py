@@ -10,6 +10,7 @@ from typing import Any
 from tucano import ops
 from tucano.ir import Model, Op, Value
 from tucano.ir.dims import plain_dims
+from tucano.ops.foreign import FLEX_PREFIX
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,9 +114,7 @@ def _need(op: Op) -> tuple[str, str] | None:
         return "the Interpreter API", op.name  # CompiledModel refuses variable tensors
     if not isinstance(op, ops.TfOp | ops.CustomOp):
         return None
-    from tucano.formats.tflite.custom_options import FLEX_PREFIX
 
-    is_flex = op.encoding == "flex" if isinstance(op, ops.TfOp) else op.code.startswith(FLEX_PREFIX)
-    if is_flex:
+    if op.is_flex:
         return "the Flex delegate", op.name.removeprefix(FLEX_PREFIX)
     return "a custom kernel", op.name

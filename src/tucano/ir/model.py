@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
+from tucano.ir.dtypes import DType
 from tucano.ir.graph import Graph
 from tucano.ir.op import Op
+from tucano.ir.semantics import FRAMEWORK_SEMANTICS
+from tucano.ir.value import Value
 
 NoteKind: TypeAlias = Literal["warning", "notice", "rewritten", "decomposed", "skipped"]
 
@@ -36,6 +39,7 @@ class Model:
     def __init__(self, signatures: list[Signature] | None = None) -> None:
         # The first one is the main graph.
         self.signatures = signatures or []
+        self.semantics = FRAMEWORK_SEMANTICS
         self.description = ""
         # A .tflite's metadata entries, and the files in the archive appended to it.
         self.metadata: dict[str, bytes] = {}
@@ -63,3 +67,11 @@ class Model:
     def ops(self) -> Iterator[Op]:
         for graph in self.graphs():
             yield from graph
+
+    def first_open_value(self) -> Value | None:
+        """The first tensor whose shape only the run knows."""
+        for graph in self.graphs():
+            for value in (*graph.inputs, *(result for op in graph for result in op.outputs)):
+                if value.type.static_shape is None and value.dtype is not DType.RESOURCE:
+                    return value
+        return None

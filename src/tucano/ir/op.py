@@ -6,7 +6,7 @@ import enum
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
-from tucano.ir.traits import Kernel, Quantizable
+from tucano.ir.traits import Quantizable
 from tucano.ir.types import TensorType
 from tucano.ir.value import UnknownRankError, Value
 
@@ -62,7 +62,6 @@ class Op(_Linked):
     # Each field's annotation, as written, and its default.
     fields: ClassVar[dict[str, tuple[str, Any]]] = {}
 
-    kernel: ClassVar[Kernel | None] = None
     quantization: ClassVar[Quantizable | None] = None
     # Whether constant operands make it a constant.
     folds: ClassVar[bool] = True

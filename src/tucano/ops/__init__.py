@@ -1,4 +1,4 @@
-"""What each op means: its operands, types, values, version, kernel and quantization."""
+"""What each op means: its operands, types, values, version and quantization."""
 
 from tucano.ops.affine import (
     Affine,

@@ -10,7 +10,7 @@ import numpy as np
 from tucano.errors import InvalidModelError
 from tucano.ir import Array, Dim, DType, Op, TensorType, Value
 from tucano.ir.dims import broadcast, fresh_dims, product, same_dim
-from tucano.ir.traits import Kernel, Weighted
+from tucano.ir.traits import Weighted
 from tucano.ops import layout
 from tucano.ops.enums import Activation, Padding, WeightsFormat
 from tucano.ops.shape import shape_from
@@ -35,7 +35,6 @@ class Affine(Op, _AffineFields):
     """activation(x * weights + bias), with the output channels last."""
 
     layout: ClassVar[layout.WeightLayout]
-    kernel = Kernel("f32 q8 qu8 q16")
 
     @property
     def channels(self) -> Dim:
@@ -107,7 +106,6 @@ class BatchMatMul(Op, builtin="BATCH_MATMUL", options="BatchMatMulOptions"):
     adj_y: bool = False
     asymmetric_quantize_inputs: bool = False
 
-    kernel = Kernel("f32 q8 q16", 5)
     quantization = Weighted(axis=None, weights="y")
 
     def infer(self) -> TensorType:
@@ -263,7 +261,6 @@ class Conv3D(Convolution, builtin="CONV_3D", options="Conv3DOptions"):
     activation: Activation = Activation.NONE
 
     layout = layout.CONV_3D
-    kernel = Kernel("f32")
 
     def evaluate(self, x: Array, weights: Array, bias: Array | None) -> Any:
         return self._finish(self._slide(x, weights, self.window(weights.shape)), bias)
@@ -323,4 +320,3 @@ class Conv3DTranspose(TransposedConvolution, builtin="CONV_3D_TRANSPOSE", option
     dilation_w_factor: int = 1
 
     layout = layout.TRANSPOSED_CONV_3D
-    kernel = Kernel("f32")

@@ -10,9 +10,8 @@ import numpy as np
 from tucano.errors import InvalidModelError
 from tucano.ir import Array, DType, Op, Shape, TensorType, Value
 from tucano.ir.dims import broadcast, same_shape
-from tucano.ir.traits import FreeOutput, Kernel, SameScale
+from tucano.ir.traits import FreeOutput, SameScale
 from tucano.ops.enums import Activation
-from tucano.ops.shape import UP_TO_64_BITS
 from tucano.ops.versions import broadcasts_above_rank_4, by_dtype, dtype_version, highest, rank_of
 
 
@@ -66,7 +65,6 @@ class Add(Arithmetic, builtin="ADD", options="AddOptions"):
     function = np.add
     commutative = True
     symbolic_operands = slice(None)
-    kernel = Kernel("f16 f32 i16 i32 i64 q8 qu8 q16", 8, 4)
 
     def version(self) -> int:
         int16 = 5 if not self.x.type.quantization else 1 if self.pot_scale_int16 else 3
@@ -78,7 +76,6 @@ class Sub(Arithmetic, builtin="SUB", options="SubOptions"):
 
     function = np.subtract
     symbolic_operands = slice(None)
-    kernel = Kernel("f32 i32 i64 q8 qu8 q16", 8, 4)
 
     def version(self) -> int:
         version = dtype_version(self.x, int8=2, int64=4, int16=1 if self.pot_scale_int16 else 5)
@@ -89,7 +86,6 @@ class Mul(Arithmetic, builtin="MUL", options="MulOptions"):
     function = np.multiply
     commutative = True
     symbolic_operands = slice(None)
-    kernel = Kernel("f16 f32 i16 i32 u32 i64 c64 q8 qu8 q16", 8, 4)
 
     def version(self) -> int:
         x, y, out = (value.type.quantization for value in (self.x, self.y, self.output))
@@ -115,7 +111,6 @@ class Div(Arithmetic, builtin="DIV", options="DivOptions"):
 
     function = _divide
     # It accepts 8-bit operands too, and gives garbage where the quotient is far below one step.
-    kernel = Kernel("f32 i32 q16", 8, 5)
 
     def version(self) -> int:
         return highest((2, broadcasts_above_rank_4(self)))
@@ -123,7 +118,6 @@ class Div(Arithmetic, builtin="DIV", options="DivOptions"):
 
 class FloorDiv(Binary, builtin="FLOOR_DIV", options="FloorDivOptions"):
     symbolic_operands = slice(None)
-    kernel = Kernel("f32 i8 i16 i32", 8, 4)
     version = by_dtype(float32=2, int8=3, int16=3)
 
     def evaluate(self, x: Array, y: Array) -> Any:
@@ -132,7 +126,6 @@ class FloorDiv(Binary, builtin="FLOOR_DIV", options="FloorDivOptions"):
 
 class FloorMod(Binary, builtin="FLOOR_MOD", options="FloorModOptions"):
     symbolic_operands = slice(None)
-    kernel = Kernel("f32 i8 i16 i32 i64", 8, 4)
     version = by_dtype(int8=2, int16=2)
 
     def evaluate(self, x: Array, y: Array) -> Any:
@@ -141,12 +134,10 @@ class FloorMod(Binary, builtin="FLOOR_MOD", options="FloorModOptions"):
 
 class Pow(Binary, builtin="POW", options="PowOptions"):
     function = np.power
-    kernel = Kernel("f32 i32", 8, 4)
 
 
 class SquaredDifference(Binary, builtin="SQUARED_DIFFERENCE", options="SquaredDifferenceOptions"):
     commutative = True
-    kernel = Kernel("f32 i32 q8", 8, 4)
     quantization = FreeOutput()
     version = by_dtype(int8=2)
 
@@ -156,7 +147,6 @@ class SquaredDifference(Binary, builtin="SQUARED_DIFFERENCE", options="SquaredDi
 
 class Extremum(Binary):
     commutative = True
-    kernel = Kernel("f16 f32 i8 u8 i16 i32 i64 q8 qu8 q16", 8, 4)
     quantization = SameScale()
 
     def version(self) -> int:
@@ -176,13 +166,11 @@ class Atan2(Binary, builtin="ATAN2", options="ATan2Options"):
     """atan(x / y). The kernel does not broadcast."""
 
     function = np.arctan2
-    kernel = Kernel("f16 f32 f64")
 
 
 class Prelu(Binary, builtin="PRELU"):
     """`y` is the slope below zero."""
 
-    kernel = Kernel("f32 q8 qu8", None, 4)
     quantization = FreeOutput()
 
     def infer(self) -> TensorType:
@@ -195,13 +183,10 @@ class Prelu(Binary, builtin="PRELU"):
 class BitwiseXor(Binary, builtin="BITWISE_XOR", options="BitwiseXorOptions"):
     function = np.bitwise_xor
     commutative = True
-    kernel = Kernel("i8 u8 i16 u16 i32 u32", 8, 4)
 
 
 class RightShift(Binary, builtin="RIGHT_SHIFT", options="RightShiftOptions"):
     """The shift is clamped to the width of the type."""
-
-    kernel = Kernel("i8 u8 i16 u16 i32 u32", 8, 4)
 
     def evaluate(self, x: Array, y: Array) -> Any:
         return x >> np.clip(y, 0, self.x.dtype.bits - 1)
@@ -210,17 +195,14 @@ class RightShift(Binary, builtin="RIGHT_SHIFT", options="RightShiftOptions"):
 class LogicalAnd(Binary, builtin="LOGICAL_AND", options="LogicalAndOptions"):
     function = np.logical_and
     commutative = True
-    kernel = Kernel("bool", 8, 4)
 
 
 class LogicalOr(Binary, builtin="LOGICAL_OR", options="LogicalOrOptions"):
     function = np.logical_or
     commutative = True
-    kernel = Kernel("bool", 8, 4)
 
 
 class Comparison(Binary):
-    kernel = Kernel("f16 f32 i16 i32 i64 q8 qu8 q16", 8, 4)
     quantization = FreeOutput()
     version = by_dtype(int8=2)
 
@@ -231,7 +213,6 @@ class Comparison(Binary):
 class Equal(Comparison, builtin="EQUAL", options="EqualOptions"):
     function = np.equal
     commutative = True
-    kernel = Kernel("f16 f32 i16 i32 i64 bool str q8 qu8 q16", 8, 4)
     version = by_dtype(int8=2, string=3, int16=5)
 
 
@@ -239,7 +220,6 @@ class NotEqual(Comparison, builtin="NOT_EQUAL", options="NotEqualOptions"):
     function = np.not_equal
     commutative = True
     # It accepts int16 too, and answers wrongly.
-    kernel = Kernel("f16 f32 i32 i64 bool str q8 qu8", 8, 4)
     version = by_dtype(int8=2, string=3, int16=4)
 
 
@@ -267,7 +247,6 @@ class AddN(Op, builtin="ADD_N", options="AddNOptions"):
     xs: list[Value]
 
     elementwise = True
-    kernel = Kernel("f32 i32")
 
     def infer(self) -> TensorType:
         require_one_dtype(*self.xs)
@@ -284,7 +263,6 @@ class SelectV2(Op, builtin="SELECT_V2", options="SelectV2Options"):
     y: Value
 
     elementwise = True
-    kernel = Kernel(UP_TO_64_BITS, 8, 4)
     quantization = SameScale()
     version = by_dtype(uint32=2)
 
@@ -303,7 +281,6 @@ class Select(Op, builtin="SELECT", options="SelectOptions"):
     x: Value
     y: Value
 
-    kernel = SelectV2.kernel
     quantization = SameScale()
 
     def infer(self) -> TensorType:

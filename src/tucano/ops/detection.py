@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tucano.ir import Array, Dim, DType, Op, Symbol, TensorType, Value
-from tucano.ir.traits import Kernel
 
 
 def _overlaps(box: Array, boxes: Array) -> Array:
@@ -34,8 +33,6 @@ class Suppression(Op):
     limit: Value
     iou_threshold: Value
     score_threshold: Value
-
-    kernel = Kernel("f32")
 
     @property
     def _length(self) -> tuple[Dim]:
@@ -99,7 +96,6 @@ class DetectionPostProcess(Op, custom="TFLite_Detection_PostProcess"):
     use_regular_nms: bool = False
 
     folds = False
-    kernel = Kernel("f32 qu8")
 
     def infer(self) -> list[TensorType]:
         count = self.max_detections * self.max_classes_per_detection

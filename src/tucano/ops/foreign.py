@@ -6,6 +6,8 @@ from typing import Any
 
 from tucano.ir import Effect, Op, TensorType, Value
 
+FLEX_PREFIX = "Flex"
+
 
 class Foreign(Op):
     xs: list[Value | None]
@@ -34,6 +36,11 @@ class TfOp(Foreign):
         return self.op
 
     @property
+    def is_flex(self) -> bool:
+        """Whether a .tflite leaves it to the Flex delegate."""
+        return self.encoding == "flex"
+
+    @property
     def effect(self) -> Effect:
         return Effect.WRITES if self.stateful else Effect.NONE
 
@@ -51,6 +58,11 @@ class CustomOp(Foreign):
     @property
     def name(self) -> str:
         return self.code
+
+    @property
+    def is_flex(self) -> bool:
+        """Whether it is a TensorFlow op, which the Flex delegate runs."""
+        return self.code.startswith(FLEX_PREFIX)
 
     def version(self) -> int:
         return self.stored_version

@@ -9,8 +9,8 @@ import numpy as np
 from tucano.errors import InvalidModelError
 from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import normalize_axis, same_shape
-from tucano.ir.traits import Kernel, SameScale, Weighted
-from tucano.ops.shape import COMMON_TYPES, shape_from
+from tucano.ir.traits import SameScale, Weighted
+from tucano.ops.shape import shape_from
 from tucano.ops.versions import by_dtype, dtype_version, highest
 
 
@@ -31,7 +31,6 @@ class Gather(Op, builtin="GATHER", options="GatherOptions"):
     batch_dims: int = 0
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{COMMON_TYPES} str")
     quantization = SameScale()
 
     def _axes(self, rank: int, indices_rank: int) -> tuple[int, int]:
@@ -64,7 +63,6 @@ class GatherNd(Op, builtin="GATHER_ND", options="GatherNdOptions"):
     x: Value
     indices: Value
 
-    kernel = Kernel(f"{COMMON_TYPES} str")
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -90,7 +88,6 @@ class EmbeddingLookup(Op, builtin="EMBEDDING_LOOKUP"):
     ids: Value
     x: Value
 
-    kernel = Kernel("f16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool c64 c128 q8")
     quantization = Weighted(axis=0, weights="x")
 
     def infer(self) -> TensorType:
@@ -115,8 +112,6 @@ class ScatterNd(Op, builtin="SCATTER_ND", options="ScatterNdOptions"):
     x: Value
     shape: Value
 
-    kernel = Kernel("f32 i8 u8 i32 i64 bool")
-
     def infer(self) -> TensorType:
         return self.x.type.with_shape(shape_from(self.shape))
 
@@ -133,7 +128,6 @@ class SparseToDense(Op, builtin="SPARSE_TO_DENSE", options="SparseToDenseOptions
     default: Value
     validate_indices: bool = False
 
-    kernel = Kernel("f32 i8 u8 i32 i64", 4)
     version = by_dtype(int64=2, int8=3, uint8=3)
 
     def infer(self) -> TensorType:
@@ -154,8 +148,6 @@ class OneHot(Op, builtin="ONE_HOT", options="OneHotOptions"):
     off: Value
     axis: int = -1
 
-    kernel = Kernel("f32 i8 u8 i32 i64 bool")
-
     def infer(self) -> TensorType:
         shape = list(self.indices.shape)
         depth = (self.depth.elements or [Symbol()])[0]
@@ -171,8 +163,6 @@ class Where(Op, builtin="WHERE", options="WhereOptions"):
     """The coordinates of the elements that are not zero."""
 
     x: Value
-
-    kernel = Kernel("f32 i8 u8 i32 u32 i64 bool")
 
     def infer(self) -> TensorType:
         rank = Symbol() if self.x.type.shape is None else self.x.rank
@@ -191,8 +181,6 @@ class Unique(Op, builtin="UNIQUE", options="UniqueOptions"):
     x: Value
     idx_out_type: DType = DType.INT32
 
-    kernel = Kernel("f32 i8 u8 i16 i32 i64")
-
     def infer(self) -> list[TensorType]:
         return [self.x.type.with_shape([Symbol()]), TensorType(self.idx_out_type, self.x.dims(1))]
 
@@ -206,7 +194,6 @@ class Bucketize(Op, builtin="BUCKETIZE", options="BucketizeOptions"):
     boundaries: tuple[float, ...]
 
     elementwise = True
-    kernel = Kernel("f32 f64 i32 i64")
 
     def infer(self) -> TensorType:
         return self.x.type.with_dtype(DType.INT32)
@@ -220,8 +207,6 @@ class SegmentSum(Op, builtin="SEGMENT_SUM", options="SegmentSumOptions"):
 
     x: Value
     ids: Value
-
-    kernel = Kernel("f32 i32")
 
     def infer(self) -> TensorType:
         count = Symbol() if self.ids.ints is None else max(self.ids.ints, default=-1) + 1
@@ -241,7 +226,6 @@ class UnsortedSegment(Op):
     count: Value
 
     function: ClassVar[np.ufunc]
-    kernel = Kernel("f32 i32")
 
     def infer(self) -> TensorType:
         count = (self.count.elements or [Symbol()])[0]
@@ -285,8 +269,6 @@ class MatrixSetDiag(Op, builtin="MATRIX_SET_DIAG", options="MatrixSetDiagOptions
     x: Value
     diagonal: Value
 
-    kernel = Kernel("f32 i8 u8 i16 i32 i64")
-
     def infer(self) -> TensorType:
         return self.x.type
 
@@ -298,8 +280,6 @@ class MatrixSetDiag(Op, builtin="MATRIX_SET_DIAG", options="MatrixSetDiagOptions
 
 class MatrixDiag(Op, builtin="MATRIX_DIAG", options="MatrixDiagOptions"):
     x: Value
-
-    kernel = MatrixSetDiag.kernel
 
     def infer(self) -> TensorType:
         return self.x.type.with_shape((*self.x.shape, *self.x.shape[-1:]))

@@ -10,10 +10,10 @@ import numpy as np
 from tucano.errors import InvalidModelError
 from tucano.ir import Array, Dim, Op, Symbol, TensorType, UnknownRankError, Value
 from tucano.ir.dims import fresh_dims, normalize_axis, same_dim, same_shape
-from tucano.ir.traits import Kernel, SameScale
+from tucano.ir.traits import SameScale
 from tucano.ops.binary import require_one_dtype
 from tucano.ops.enums import MirrorMode
-from tucano.ops.shape import COMMON_TYPES, UP_TO_64_BITS, known_axis
+from tucano.ops.shape import known_axis
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 
 
@@ -30,7 +30,6 @@ class Concatenation(Op, builtin="CONCATENATION", options="ConcatenationOptions")
     axis: int = 0
 
     symbolic_operands = slice(None)
-    kernel = Kernel(f"{COMMON_TYPES} u32")
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3, uint32=4, int4=5, float16=6, float8=7)
 
@@ -51,7 +50,6 @@ class Pack(Op, builtin="PACK", options="PackOptions"):
     axis: int = 0
 
     symbolic_operands = slice(None)
-    kernel = Kernel("f32 i8 u8 i16 i32 u32 i64 q8 qu8 q16")
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3, uint32=4, float8=5)
 
@@ -74,7 +72,6 @@ class Unpack(Op, builtin="UNPACK", options="UnpackOptions"):
     num: int
     axis: int = 0
 
-    kernel = Kernel("f16 f32 i8 u8 i16 i32 bool q8 qu8 q16")
     quantization = SameScale()
     version = by_dtype(int8=2, uint8=2, bool=3, int16=4, float16=5, bfloat16=5, float8=6)
 
@@ -110,7 +107,6 @@ class Split(Op, builtin="SPLIT", options="SplitOptions"):
     x: Value
     num_splits: int
 
-    kernel = Kernel("f32 i8 u8 i16 i32 i64 q8 qu8 q16")
     quantization = SameScale()
     version = by_dtype(int8=2, int32=3, int16=4, float8=5)
 
@@ -127,7 +123,6 @@ class SplitV(Op, builtin="SPLIT_V", options="SplitVOptions"):
     axis: Value
     num_splits: int
 
-    kernel = Split.kernel
     quantization = SameScale()
     version = by_dtype(int8=2, float8=3)
 
@@ -145,7 +140,6 @@ class Tile(Op, builtin="TILE", options="TileOptions"):
     multiples: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{UP_TO_64_BITS} str")
     quantization = SameScale()
     version = by_dtype(string=2, int8=3)
 
@@ -166,7 +160,6 @@ class Reverse(Op, builtin="REVERSE_V2", options="ReverseV2Options"):
     axes: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(COMMON_TYPES, 8)
     quantization = SameScale()
     version = by_dtype(bool=2, int8=3, float8=4)
 
@@ -183,8 +176,6 @@ class ReverseSequence(Op, builtin="REVERSE_SEQUENCE", options="ReverseSequenceOp
     seq_dim: int
     batch_dim: int = 0
 
-    kernel = Kernel("f32 u8 i16 i32 i64")
-
     def infer(self) -> TensorType:
         return self.x.type
 
@@ -200,7 +191,6 @@ class Padder(Op):
     x: Value
     paddings: Value
 
-    kernel = Kernel(COMMON_TYPES, 5, 4)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -234,7 +224,6 @@ class PadV2(Padder, builtin="PADV2", options="PadV2Options"):
 class MirrorPad(Padder, builtin="MIRROR_PAD", options="MirrorPadOptions"):
     mode: MirrorMode = MirrorMode.REFLECT
 
-    kernel = Kernel(UP_TO_64_BITS)
     version = by_dtype(int8=2, int16=3)
 
     def evaluate(self, x: Array, paddings: Array) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tucano.ir import Array, Op, TensorType, Value
-from tucano.ir.traits import FixedOutput, Kernel
+from tucano.ir.traits import FixedOutput
 from tucano.ops.versions import by_dtype
 
 
@@ -21,7 +21,6 @@ class Normalization(Op):
 class Softmax(Normalization, builtin="SOFTMAX", options="SoftmaxOptions"):
     beta: float = 1.0
 
-    kernel = Kernel("f16 f32 q8 qu8 q16")
     quantization = FixedOutput(scale=1 / 256, zero_point=-128)
     version = by_dtype(int8=2, int16=3, float16=4)
 
@@ -31,7 +30,6 @@ class Softmax(Normalization, builtin="SOFTMAX", options="SoftmaxOptions"):
 
 
 class LogSoftmax(Normalization, builtin="LOG_SOFTMAX", options="LogSoftmaxOptions"):
-    kernel = Kernel("f32 q8 qu8")
     quantization = FixedOutput(scale=16 / 256, zero_point=127)
     version = by_dtype(int8=2)
 
@@ -41,7 +39,6 @@ class LogSoftmax(Normalization, builtin="LOG_SOFTMAX", options="LogSoftmaxOption
 
 
 class L2Normalization(Normalization, builtin="L2_NORMALIZATION", options="L2NormOptions"):
-    kernel = Kernel("f32 q8 qu8", None, 4)
     quantization = FixedOutput(scale=1 / 128, zero_point=0)
     version = by_dtype(int8=2)
 
@@ -58,8 +55,6 @@ class LocalResponseNormalization(
     bias: float
     alpha: float
     beta: float
-
-    kernel = Kernel("f32")
 
     def evaluate(self, x: Array) -> Any:
         channels = np.arange(x.shape[-1])

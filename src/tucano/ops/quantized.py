@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tucano.ir import Array, DType, Op, Quantization, TensorType, Value
-from tucano.ir.traits import Kernel
 from tucano.ops.versions import dtype_version, highest
 
 
@@ -71,7 +70,6 @@ class FakeQuant(Op, builtin="FAKE_QUANT", options="FakeQuantOptions"):
     axis: int | None = None
 
     folds = False
-    kernel = Kernel("f32")
 
     @property
     def steps(self) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tucano.ir import Array, Dim, Effect, Op, TensorType, Value
-from tucano.ir.traits import Kernel, Recurrent
+from tucano.ir.traits import Recurrent
 from tucano.ops.enums import Activation, LstmKernel
 from tucano.ops.state import StateTensor
 from tucano.ops.unary import sigmoid
@@ -49,7 +49,6 @@ class Cell(Op):
     """An op whose `StateTensor` operands remember what it has seen."""
 
     folds = False
-    kernel = Kernel("f32")
     quantization = Recurrent()
 
     @property
@@ -160,8 +159,6 @@ class SequenceLstm(
 ):
     time_major: bool = False
     diagonal_recurrent_tensors: bool = False
-
-    kernel = Kernel("f32 q8")
 
     def evaluate(self, x: Array, *parameters: Any) -> Any:
         cell = LstmCell.of(parameters)
@@ -295,8 +292,6 @@ class Svdf(Cell, builtin="SVDF", options="SVDFOptions"):
     rank: int = 1
     activation: Activation = Activation.NONE
     asymmetric_quantize_inputs: bool = False
-
-    kernel = Kernel("f32 q8")
 
     def infer(self) -> TensorType:
         return _sequence_type(self.x, self.weights.shape[0] // max(self.rank, 1))

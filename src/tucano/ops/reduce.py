@@ -8,7 +8,7 @@ import numpy as np
 
 from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims, normalize_axis
-from tucano.ir.traits import FreeOutput, Kernel, SameScale
+from tucano.ir.traits import FreeOutput, SameScale
 from tucano.ops.shape import known_axis
 from tucano.ops.versions import by_dtype, highest
 
@@ -52,7 +52,6 @@ class Reduction(Op):
 class Sum(Reduction, builtin="SUM", options="ReducerOptions"):
     function = np.sum
     symbolic_operands = slice(1)
-    kernel = Kernel("f32 i32 i64 q8 qu8 q16")
     quantization = FreeOutput()
     version = by_dtype(int8=2)
 
@@ -61,14 +60,12 @@ class ReduceProd(Reduction, builtin="REDUCE_PROD", options="ReducerOptions"):
     function = np.prod
     symbolic_operands = slice(1)
     # It accepts quantized operands too, and may overflow or ignore the result's scale.
-    kernel = Kernel("f32 i32 i64")
     version = by_dtype(int8=2, int16=2)
 
 
 class Mean(Reduction, builtin="MEAN", options="ReducerOptions"):
     """Integers are rounded toward zero."""
 
-    kernel = Sum.kernel
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=3)
 
@@ -82,7 +79,6 @@ class Mean(Reduction, builtin="MEAN", options="ReducerOptions"):
 
 
 class ReduceMax(Reduction, builtin="REDUCE_MAX", options="ReducerOptions"):
-    kernel = Kernel("f32 i8 u8 i16 i32 i64 q8 qu8 q16")
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3)
 
@@ -92,7 +88,6 @@ class ReduceMax(Reduction, builtin="REDUCE_MAX", options="ReducerOptions"):
 
 
 class ReduceMin(Reduction, builtin="REDUCE_MIN", options="ReducerOptions"):
-    kernel = ReduceMax.kernel
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3)
 
@@ -103,12 +98,10 @@ class ReduceMin(Reduction, builtin="REDUCE_MIN", options="ReducerOptions"):
 
 class ReduceAny(Reduction, builtin="REDUCE_ANY", options="ReducerOptions"):
     function = np.any
-    kernel = Kernel("bool")
 
 
 class ReduceAll(Reduction, builtin="REDUCE_ALL", options="ReducerOptions"):
     function = np.all
-    kernel = Kernel("bool")
 
 
 class ArgReduction(Op):
@@ -119,7 +112,6 @@ class ArgReduction(Op):
     output_type: DType = DType.INT32
 
     function: ClassVar[Any]
-    kernel = Kernel("f32 i8 u8 i32 bool q8 qu8")
     quantization = FreeOutput()
     version = by_dtype(int8=2, bool=3)
 
@@ -151,8 +143,6 @@ class Cumsum(Op, builtin="CUMSUM", options="CumsumOptions"):
     exclusive: bool = False
     reverse: bool = False
 
-    kernel = Kernel("f32 i32 i64")
-
     def infer(self) -> TensorType:
         return self.x.type
 
@@ -171,7 +161,6 @@ class TopK(Op, builtin="TOPK_V2", options="TopKV2Options"):
     k: Value
     index_type: DType = DType.INT32
 
-    kernel = Kernel("f32 i8 u8 i16 i32 i64 q8 qu8 q16")
     quantization = SameScale()
 
     def infer(self) -> list[TensorType]:

@@ -10,12 +10,8 @@ import numpy as np
 from tucano.errors import InvalidModelError
 from tucano.ir import Array, Dim, DType, Op, Shape, Symbol, TensorType, Value
 from tucano.ir.dims import broadcast, fresh_dims, normalize_axis, product, same_dim
-from tucano.ir.traits import Kernel, SameScale
+from tucano.ir.traits import SameScale
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
-
-COMMON_TYPES = "f16 f32 i8 u8 i16 i32 i64 bool q8 qu8 q16"
-UP_TO_64_BITS = f"{COMMON_TYPES} f64 u16 u32 u64 c64"
-ANY_TYPE = f"{UP_TO_64_BITS} c128 str"
 
 
 def shape_from(sizes: Value) -> Shape | None:
@@ -41,7 +37,6 @@ class ShapeOf(Op, builtin="SHAPE", options="ShapeOptions"):
     out_type: DType = DType.INT32
 
     symbolic_operands = slice(0)
-    kernel = Kernel(ANY_TYPE)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -53,8 +48,6 @@ class ShapeOf(Op, builtin="SHAPE", options="ShapeOptions"):
 
 class Rank(Op, builtin="RANK", options="RankOptions"):
     x: Value
-
-    kernel = Kernel(ANY_TYPE)
 
     def infer(self) -> TensorType:
         return TensorType(DType.INT32, ())
@@ -68,7 +61,6 @@ class Reshape(Op, builtin="RESHAPE"):
     shape: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(ANY_TYPE)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -104,7 +96,6 @@ class Squeeze(Op, builtin="SQUEEZE", options="SqueezeOptions"):
     squeeze_dims: tuple[int, ...] = ()
 
     symbolic_operands = slice(1)
-    kernel = Kernel(ANY_TYPE, 8)
     quantization = SameScale()
     version = by_dtype(string=2)
 
@@ -127,7 +118,6 @@ class ExpandDims(Op, builtin="EXPAND_DIMS", options="ExpandDimsOptions"):
     axis: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(ANY_TYPE)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -146,7 +136,6 @@ class Transpose(Op, builtin="TRANSPOSE", options="TransposeOptions"):
     permutation: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(UP_TO_64_BITS, 8, 4)
     quantization = SameScale()
 
     @property
@@ -178,8 +167,6 @@ class Bitcast(Op, builtin="BITCAST", options="BitcastOptions"):
     x: Value
     dtype: DType
 
-    kernel = Kernel("f16 f32 f64 i8 u8 i16 u16 i32 u32 i64 u64 bool c64 c128")
-
     def infer(self) -> TensorType:
         before, after, shape = self.x.dtype.bits, self.dtype.bits, self.x.shape
         if before < after:
@@ -201,7 +188,6 @@ class BroadcastTo(Op, builtin="BROADCAST_TO", options="BroadcastToOptions"):
     shape: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{UP_TO_64_BITS} c128", None, 8)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -223,7 +209,6 @@ class BroadcastArgs(Op, builtin="BROADCAST_ARGS"):
     y: Value
 
     symbolic_operands = slice(None)
-    kernel = Kernel("i32 i64")
 
     def infer(self) -> TensorType:
         (a,), (b,) = self.x.dims(1), self.y.dims(1)
@@ -239,7 +224,6 @@ class Fill(Op, builtin="FILL", options="FillOptions"):
     x: Value
 
     symbolic_operands = slice(1, 2)
-    kernel = Kernel(f"{UP_TO_64_BITS} str")
     quantization = SameScale()
     version = by_dtype(bool=2, string=2, int8=3, int16=3, float16=4, float8=5)
 
@@ -255,7 +239,6 @@ class Range(Op, builtin="RANGE", options="RangeOptions"):
     limit: Value
     delta: Value
 
-    kernel = Kernel("f32 i32 i64")
     version = by_dtype(int64=2)
 
     def infer(self) -> TensorType:

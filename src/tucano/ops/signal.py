@@ -8,7 +8,6 @@ import numpy as np
 
 from tucano.ir import Array, Dim, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims
-from tucano.ir.traits import Kernel
 from tucano.ops.binary import Binary
 from tucano.ops.shape import shape_from
 from tucano.ops.unary import Unary
@@ -31,8 +30,6 @@ class Complex(Binary):
 
 
 class FromComplex(Unary):
-    kernel = Kernel("c64 c128")
-
     def infer(self) -> TensorType:
         wide = self.x.dtype is DType.COMPLEX128
         return self.x.type.with_dtype(DType.FLOAT64 if wide else DType.FLOAT32)
@@ -56,8 +53,6 @@ class Rfft2D(Op, builtin="RFFT2D", options="Rfft2dOptions"):
     x: Value
     lengths: Value
 
-    kernel = Kernel("f32")
-
     def infer(self) -> TensorType:
         rows, columns = shape_from(self.lengths) or fresh_dims(2)
         shape = self.x.type.shape and (*self.x.shape[:-2], rows, columns // 2 + 1)
@@ -74,8 +69,6 @@ class AudioSpectrogram(Op, custom="AudioSpectrogram"):
     window_size: int
     stride: int
     magnitude_squared: bool = False
-
-    kernel = Kernel("f32")
 
     @property
     def fft_length(self) -> int:
@@ -105,8 +98,6 @@ class Mfcc(Op, custom="Mfcc"):
     lower_frequency_limit: float = 20
     filterbank_channel_count: int = 40
     dct_coefficient_count: int = 13
-
-    kernel = Kernel("f32")
 
     def infer(self) -> TensorType:
         return self.x.type.with_shape((*self.x.dims(3)[:2], self.dct_coefficient_count))

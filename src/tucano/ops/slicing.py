@@ -10,8 +10,7 @@ import numpy as np
 from tucano.errors import InvalidModelError
 from tucano.ir import Array, Dim, DType, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims, opaque
-from tucano.ir.traits import Kernel, SameScale
-from tucano.ops.shape import UP_TO_64_BITS
+from tucano.ir.traits import SameScale
 from tucano.ops.versions import dtype_version, highest, rank_of
 
 
@@ -23,7 +22,6 @@ class Slice(Op, builtin="SLICE", options="SliceOptions"):
     size: Value
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{UP_TO_64_BITS} str", None, 4)
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -67,7 +65,6 @@ class StridedSlice(Op, builtin="STRIDED_SLICE", options="StridedSliceOptions"):
     offset: bool = False
 
     symbolic_operands = slice(1)
-    kernel = Kernel(f"{UP_TO_64_BITS} str", None, 4)
     quantization = SameScale()
 
     def key(self, rank: int, *bounds: Sequence[Dim]) -> list[Any]:
@@ -144,7 +141,6 @@ class DynamicUpdateSlice(Op, builtin="DYNAMIC_UPDATE_SLICE", options="DynamicUpd
     update: Value
     begin: Value
 
-    kernel = Kernel(f"{UP_TO_64_BITS} c128", 8)
     quantization = SameScale()
 
     def infer(self) -> TensorType:

@@ -10,9 +10,9 @@ import numpy as np
 from tucano.errors import InvalidModelError
 from tucano.ir import Array, Op, TensorType, Value
 from tucano.ir.dims import fresh_dims, product, same_dim
-from tucano.ir.traits import Kernel, SameScale
+from tucano.ir.traits import SameScale
 from tucano.ops.enums import Activation, Padding
-from tucano.ops.shape import UP_TO_64_BITS, shape_from
+from tucano.ops.shape import shape_from
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 from tucano.ops.windows import Window
 
@@ -26,7 +26,6 @@ class Pool(Op):
     stride_w: int = 1
     activation: Activation = Activation.NONE
 
-    kernel = Kernel("f32 q8 qu8 q16")
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3)
 
@@ -59,7 +58,6 @@ class AveragePool2D(Pool, builtin="AVERAGE_POOL_2D", options="Pool2DOptions"):
 
 
 class L2Pool2D(Pool, builtin="L2_POOL_2D", options="Pool2DOptions"):
-    kernel = Kernel("f32")
     quantization = None  # type: ignore[assignment]
 
     def evaluate(self, x: Array) -> Any:
@@ -86,8 +84,6 @@ class Resize(Op):
 
 
 class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearOptions"):
-    kernel = Kernel("f32 q8 qu8 q16")
-
     def evaluate(self, x: Array, size: Array) -> Any:
         for axis in (1, 2):
             last = x.shape[axis] - 1
@@ -106,8 +102,6 @@ class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearO
 class ResizeNearestNeighbor(
     Resize, builtin="RESIZE_NEAREST_NEIGHBOR", options="ResizeNearestNeighborOptions"
 ):
-    kernel = Kernel("f16 f32 i8 u8 i16 u16 i32 u32 bool q8 qu8 q16")
-
     def evaluate(self, x: Array, size: Array) -> Any:
         for axis in (1, 2):
             at = self._positions(x.shape[axis], int(size[axis - 1])).astype(np.float64)
@@ -124,7 +118,6 @@ class BlockShuffle(Op):
     x: Value
     block_size: int
 
-    kernel = Kernel("f32 i8 u8 i32 i64 q8 qu8")
     quantization = SameScale()
     version = by_dtype(int8=2)
 
@@ -165,7 +158,6 @@ class BatchShuffle(Op):
     block_shape: Value
     margins: Value
 
-    kernel = Kernel(UP_TO_64_BITS, 4)
     quantization = SameScale()
 
     def infer(self) -> TensorType:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tucano.ir import DType, Effect, Op, Symbol, TensorType, Value
-from tucano.ir.traits import Kernel
 from tucano.ops.shape import shape_from
 
 
@@ -125,7 +124,6 @@ class Multinomial(Op, builtin="MULTINOMIAL", options="RandomOptions"):
     dtype: DType = DType.INT64
 
     effect = Effect.READS
-    kernel = Kernel("f32")
 
     def infer(self) -> TensorType:
         return TensorType(self.dtype, (self.x.dims(2)[0], (self.count.elements or [Symbol()])[0]))

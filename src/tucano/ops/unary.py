@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tucano.ir import Array, DType, Op, TensorType, Value
-from tucano.ir.traits import FixedOutput, FreeOutput, Kernel
+from tucano.ir.traits import FixedOutput, FreeOutput
 from tucano.ops.versions import by_dtype, dtype_version, highest
 
 
@@ -34,7 +34,6 @@ _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 class Abs(Unary, builtin="ABS", options="AbsOptions"):
     function = np.abs
-    kernel = Kernel("f32 i16 i32 q8 q16")
     quantization = FreeOutput()
 
     def version(self) -> int:
@@ -44,30 +43,25 @@ class Abs(Unary, builtin="ABS", options="AbsOptions"):
 
 class Neg(Unary, builtin="NEG", options="NegOptions"):
     function = np.negative
-    kernel = Kernel("f16 f32 i8 i16 i32 i64")
     symbolic_operands = slice(None)
 
 
 class Sign(Unary, builtin="SIGN", options="SignOptions"):
     function = np.sign
-    kernel = Kernel("f32 f64 i32")
     version = by_dtype(int32=2)
 
 
 class Square(Unary, builtin="SQUARE", options="SquareOptions"):
     function = np.square
-    kernel = Kernel("f32")
 
 
 class Sqrt(Unary, builtin="SQRT"):
     function = np.sqrt
-    kernel = Kernel("f32 q8 q16")
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=2)
 
 
 class Rsqrt(Unary, builtin="RSQRT"):
-    kernel = Kernel("f32 q8 q16")
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=3)
 
@@ -77,44 +71,36 @@ class Rsqrt(Unary, builtin="RSQRT"):
 
 class Exp(Unary, builtin="EXP", options="ExpOptions"):
     function = np.exp
-    kernel = Kernel("f32 q8 q16")
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=2)
 
 
 class Log(Unary, builtin="LOG"):
     function = np.log
-    kernel = Kernel("f32 q8 q16")
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=2)
 
 
 class Sin(Unary, builtin="SIN"):
     function = np.sin
-    kernel = Kernel("f16 f32")
     version = by_dtype(float16=2)
 
 
 class Cos(Unary, builtin="COS", options="CosOptions"):
     function = np.cos
-    kernel = Kernel("f16 f32")
     version = by_dtype(float16=2)
 
 
 class Floor(Unary, builtin="FLOOR"):
     function = np.floor
-    kernel = Kernel("f16 f32")
 
 
 class Ceil(Unary, builtin="CEIL"):
     function = np.ceil
-    kernel = Kernel("f32")
 
 
 class Round(Unary, builtin="ROUND"):
     """Halves go to the even neighbour."""
-
-    kernel = Kernel("f16 f32")
 
     def evaluate(self, x: Array) -> Any:
         return x if self.x.dtype.is_integer else np.rint(x)
@@ -122,12 +108,9 @@ class Round(Unary, builtin="ROUND"):
 
 class LogicalNot(Unary, builtin="LOGICAL_NOT", options="LogicalNotOptions"):
     function = np.logical_not
-    kernel = Kernel("bool")
 
 
 class ZerosLike(Unary, builtin="ZEROS_LIKE", options="ZerosLikeOptions"):
-    kernel = Kernel("f32 i32 i64")
-
     def evaluate(self, x: Array) -> Any:
         return np.full_like(x, b"" if x.dtype == object else 0)
 
@@ -137,7 +120,6 @@ class Clamp(Unary):
 
     low: ClassVar[int] = 0
     high: ClassVar[int | None] = None
-    kernel = Kernel("f32 q8 qu8")
     quantization = FreeOutput()
 
     def evaluate(self, x: Array) -> Any:
@@ -145,13 +127,11 @@ class Clamp(Unary):
 
 
 class Relu(Clamp, builtin="RELU"):
-    kernel = Kernel("f32 q8 qu8 q16")
     version = by_dtype(int8=2, uint8=2, int16=3)
 
 
 class Relu6(Clamp, builtin="RELU6"):
     high = 6
-    kernel = Kernel("f32 q8 qu8 q16")
     version = by_dtype(int8=2, int16=3)
 
 
@@ -166,7 +146,6 @@ class Relu0To1(Clamp, builtin="RELU_0_TO_1"):
 class LeakyRelu(Unary, builtin="LEAKY_RELU", options="LeakyReluOptions"):
     alpha: float
 
-    kernel = Kernel("f32 q8 qu8 q16")
     quantization = FreeOutput()
     version = by_dtype(int16=2)
 
@@ -175,7 +154,6 @@ class LeakyRelu(Unary, builtin="LEAKY_RELU", options="LeakyReluOptions"):
 
 
 class Elu(Unary, builtin="ELU"):
-    kernel = Kernel("f32 q8")
     quantization = FreeOutput()
 
     def evaluate(self, x: Array) -> Any:
@@ -184,20 +162,17 @@ class Elu(Unary, builtin="ELU"):
 
 class Logistic(Unary, builtin="LOGISTIC"):
     function = sigmoid
-    kernel = Kernel("f16 f32 q8 qu8 q16")
     quantization = FixedOutput(scale=1 / 256, zero_point=-128)
     version = by_dtype(int8=2, int16=3)
 
 
 class Tanh(Unary, builtin="TANH"):
     function = np.tanh
-    kernel = Kernel("f16 f32 q8 qu8 q16")
     quantization = FixedOutput(scale=1 / 128, zero_point=0)
     version = by_dtype(int8=2, int16=3)
 
 
 class HardSwish(Unary, builtin="HARD_SWISH", options="HardSwishOptions"):
-    kernel = Kernel("f32 q8 qu8")
     quantization = FreeOutput()
 
     def evaluate(self, x: Array) -> Any:
@@ -207,7 +182,6 @@ class HardSwish(Unary, builtin="HARD_SWISH", options="HardSwishOptions"):
 class Gelu(Unary, builtin="GELU", options="GeluOptions"):
     approximate: bool = False
 
-    kernel = Kernel("f16 f32 q8 qu8 q16")
     quantization = FreeOutput()
     version = by_dtype(int8=2, uint8=2, float16=3)
 
@@ -239,7 +213,6 @@ class Cast(Unary, builtin="CAST", options="CastOptions"):
 
     out_data_type: DType
 
-    kernel = Kernel("f16 f32 f64 i8 u8 i16 u16 i32 u32 i64 bool c64")
     symbolic_operands = slice(None)
 
     @property

@@ -44,9 +44,14 @@ def rule(
     """
     if function is None:
         return lambda function: rule(function)._replace(quantized=quantized)
+    return Rule(function, annotated_classes(function), quantized)
+
+
+def annotated_classes(function: Callable[..., Any]) -> tuple[type[Op], ...]:
+    """The op classes that a function's second parameter is annotated with."""
     annotation = function.__annotations__[function.__code__.co_varnames[1]]
-    roots = []
+    classes = []
     for name in annotation.split("|"):
         first, *attributes = name.strip().split(".")
-        roots.append(reduce(getattr, attributes, function.__globals__[first]))
-    return Rule(function, tuple(roots), quantized)
+        classes.append(reduce(getattr, attributes, function.__globals__[first]))
+    return tuple(classes)

@@ -1,21 +1,21 @@
-"""What TFLite Micro's reference kernels run, and how an application registers them."""
+"""What TFLite Micro's reference kernels run."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
-
 from tucano import ops
 from tucano.ir import DType, Model, Op, Quantization, Value
-from tucano.ir.traits import FixedOutput, Kernel
+from tucano.ir.traits import FixedOutput
 from tucano.ops.affine import Affine
 from tucano.ops.binary import Binary
 from tucano.ops.reduce import Reduction
 from tucano.ops.versions import is_hybrid, rank_of
 from tucano.passes.legalize.operands import index_positions
+from tucano.targets.kernels import Kernel, kernel_of
+from tucano.targets.litert import LiteRT
+from tucano.targets.micro_resolver import resolver_lines
 from tucano.targets.releases import builtin_name
 from tucano.targets.requirements import has_short_bounds
-from tucano.targets.runtime import Runtime
+from tucano.targets.target import miscomputes, objects_to
 
 MOST_CONCATENATED = 10
 # The kernel's scratch array has room for no more.
@@ -82,120 +82,210 @@ _ANY_INDEX_TYPE = (
     ops.BroadcastTo, ops.DynamicUpdateSlice, ops.Fill, ops.MirrorPad, ops.Reshape, ops.Slice,
 )  # fmt: skip
 _GREATEST_BROADCAST_OR_REDUCED_RANK = 5
-
-# Where the resolver's method is not the operator's name in camel case.
-_METHODS = {
-    "BATCH_MATMUL": "BatchMatMul",
-    "CUMSUM": "CumSum",
-    "ethos-u": "EthosU",
-    "PADV2": "PadV2",
-    "TFLM_DECODE": "Decode",
-    "TFLite_Detection_PostProcess": "DetectionPostprocess",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
-}
+_PER_CHANNEL = ops.FullyConnected, ops.Conv2D, ops.DepthwiseConv2D, ops.TransposeConv
 
 
 def type_name(value: Value) -> str:
     return f"quantized {value.dtype}" if value.type.quantization else str(value.dtype)
 
 
-class Micro(Runtime):
-    """It ignores operator versions."""
+class Micro(LiteRT):
+    """It ignores operator versions. The reasons of its checks follow the op's name."""
 
     name = "TFLite Micro"
+    option = "micro"
+    delegates = ()
+    is_current = False
+    prefers_loops = False
+    has_static_arena = True
+    has_lstm_variants = False
+    remedy = "Fix the shapes with --input, or cut those nodes off with --input and --output."
 
-    def problem(self, op: Op) -> str | None:
-        if isinstance(op, ops.TfOp | ops.CustomOp):
-            flex = op.encoding == "flex" if isinstance(op, ops.TfOp) else op.code.startswith("Flex")
-            return f"{op.name} needs TensorFlow itself" if flex else None
-        if not (name := op.custom or builtin_name(op)) or isinstance(op, ops.StateTensor):
-            return None
-        if not self.has_version(name, 1):
-            return f"{name} has no kernel"
-        if name in _KERNELS and not _KERNELS[name].runs(op.data.type):
-            return f"{name} has no kernel for {type_name(op.data)}"
-        return next((f"{name} {limit}" for limit in _limits(op)), None)
+    def has(self, kind: type[Op]) -> bool:
+        return self.has_version(kind.custom, 1) if kind.custom else super().has(kind)
 
     def has_version(self, builtin: str, version: int) -> bool:
         return builtin in _KERNELS or builtin in _UNTYPED
 
-    def has(self, cls: type[Op]) -> bool:
-        return self.has_version(cls.custom, 1) if cls.custom else super().has(cls)
-
-    def has_hybrid(self, cls: type[Op], per_channel: bool = False) -> bool:
+    def has_hybrid(self, kind: type[Op]) -> bool:
         return False
+
+    def has_per_channel(self, kind: type[Op], *, hybrid: bool) -> bool:
+        return not hybrid and kind in _PER_CHANNEL
+
+    def objection(self, op: Op) -> str | None:
+        if isinstance(op, ops.TfOp | ops.CustomOp):
+            return f"{op.name} needs TensorFlow itself" if op.is_flex else None
+        if not (op.custom or builtin_name(op)) or isinstance(op, ops.StateTensor):
+            return None
+        reason = super().objection(op)
+        return reason and f"{op.name} {reason}"
+
+    def objection_to_quantizing(self, op: Op) -> str | None:
+        return None if is_rescaling_relu6(op) else self.objection(op)  # a QUANTIZE cures that
+
+    def model_objections(self, model: Model) -> list[tuple[str, str]]:
+        if (value := model.first_open_value()) is None:
+            return []
+        source = value.producer.name if value.producer else "an input or a loop"
+        return [(f"{source} gives {value.type}, and shapes must be static", value.label)]
+
+    def instructions(self, model: Model) -> list[str]:
+        return ["\n  ".join(["register these ops:", *resolver_lines(model)])]
+
+    @objects_to
+    def kernel(self, op: Op) -> str | None:
+        if not self.has_version(op.name, 1):
+            return "has no kernel"
+        if op.name in _KERNELS and not _KERNELS[op.name].runs(op.data.type):
+            return f"has no kernel for {type_name(op.data)}"
+        return None
+
+    @objects_to
+    def computed_operands(self, op: Op) -> str | None:
+        operands = dict(zip(op.operand_names, op.operands, strict=False))
+        for name in _CONSTANT_OPERANDS.get(type(op), ()):
+            if (tensor := operands[name].constant) is None:
+                return f"needs a constant for its {name}"
+            if tensor.size == 0:
+                return f"takes no empty {name}"
+        return None
+
+    @miscomputes
+    def index_types(self, op: Op) -> str | None:
+        positions = wide_indices(op)
+        return f"needs int32 for its {op.operand_names[positions[0]]}" if positions else None
+
+    @miscomputes
+    def empty_result(self, op: Op) -> str | None:
+        # The shape [0] passes for a scalar of the oldest files.
+        is_empty = any(0 in (y.type.shape or ()) and y.rank > 1 for y in op.outputs)
+        return "cannot give an empty tensor" if is_empty else None
+
+    @miscomputes
+    def quantization(self, op: Op) -> str | None:
+        """The kernels take these for granted, and most of them do not check."""
+        if not (op.is_quantized and kernel_of(op)):
+            return None
+        x, y, fixed = op.data, op.output, op.quantization
+        computes = isinstance(op, ops.Arithmetic | ops.BatchMatMul | ops.Prelu | ops.Cell)
+        if (computes or isinstance(op, Affine)) and x.type.quantization and y.dtype is not x.dtype:
+            return f"cannot go from {x.dtype} to {y.dtype}"
+        if computes and any(map(_is_per_channel, op.operands)):
+            return "has no scales per channel"
+        if isinstance(fixed, FixedOutput) and y.dtype is DType.INT8:
+            assumed = Quantization(fixed.scale, fixed.zero_point)
+            return None if y.type.quantization == assumed else "ignores its result's scale"
+        return None
+
+    @miscomputes
+    def rank(self, op: Op) -> str | None:
+        limit = _rank_limit(op)
+        if limit is not None and max(map(rank_of, (*op.operands, op.output))) > limit:
+            return f"is limited to rank {limit}"
+        return None
+
+    @miscomputes
+    def integer_activation(self, op: ops.Add) -> str | None:
+        is_ignored = op.x.dtype is DType.INT32 and op.activation.bounds != (None, None)
+        return "ignores a fused activation on int32" if is_ignored else None
+
+    @miscomputes
+    def narrow_bias(self, op: ops.DepthwiseConv2D | ops.TransposeConv) -> str | None:
+        return "on int16 needs an int64 bias" if has_narrow_bias(op) else None
+
+    @objects_to
+    def absent_bias(self, op: ops.Svdf) -> str | None:
+        return "needs a bias" if op.bias is None else None
+
+    @objects_to
+    def negative_axes(self, op: ops.Transpose) -> str | None:
+        return "takes no negative axes" if min(op.permutation.ints or [0]) < 0 else None
+
+    @objects_to
+    def quantized_detection(self, op: ops.DetectionPostProcess) -> str | None:
+        return "takes only floats" if op.is_quantized else None
+
+    @miscomputes
+    def classes_per_detection(self, op: ops.DetectionPostProcess) -> str | None:
+        if op.max_classes_per_detection > 1 and not op.use_regular_nms:
+            return "misplaces its results with several classes for each detection"
+        return None
+
+    @objects_to
+    def weights(self, op: Affine | ops.Svdf) -> str | None:
+        return _objection_to_weights(op, op.weights)
+
+    @objects_to
+    def matrix_product(self, op: ops.BatchMatMul) -> str | None:
+        if reason := _objection_to_weights(op, op.y):
+            return reason
+        return None if op.x.dtype is op.y.dtype else "needs one type for both operands"
+
+    @objects_to
+    def lstm(self, op: ops.SequenceLstm) -> str | None:
+        cell = op.cell
+        if reason := _objection_to_weights(op, cell.weights[1]):
+            return reason
+        if cell.weights[0] is None or any([*cell.peepholes, cell.projection, *cell.norms]):
+            return "has no coupled gates, peepholes, projection or layer norm"
+        if op.activation is not ops.Activation.TANH or op.diagonal_recurrent_tensors:
+            return "has only the standard cell"
+        return "needs all 24 inputs" if len(op.parameters) < len(cell.flat()) else None
+
+    @objects_to
+    def hybrid_lookup(self, op: ops.EmbeddingLookup) -> str | None:
+        return None if op.x.dtype is op.output.dtype else "has no hybrid kernel"
+
+    @objects_to
+    def concatenation(self, op: ops.Concatenation) -> str | None:
+        is_too_long = len(op.xs) > MOST_CONCATENATED
+        return f"takes at most {MOST_CONCATENATED} inputs" if is_too_long else None
+
+    @miscomputes
+    def strided_slice(self, op: ops.StridedSlice) -> str | None:
+        if op.ellipsis_mask or op.new_axis_mask or op.offset:
+            return "has no ellipsis, new axes or offsets"
+        return "needs bounds for every axis" if has_short_bounds(op) else None
+
+    @miscomputes
+    def reduced_axes(self, op: Reduction) -> str | None:
+        has_too_many = len(op.axes.elements or ()) > MOST_REDUCED_AXES
+        return f"takes at most {MOST_REDUCED_AXES} axes" if has_too_many else None
+
+    @objects_to
+    def wide_result(self, op: ops.ArgMax | ops.ArgMin | ops.ShapeOf) -> str | None:
+        return None if op.output.dtype is DType.INT32 else "gives only int32"
+
+    @objects_to
+    def cast(self, op: ops.Cast) -> str | None:
+        return None if runs_type(op, op.out_data_type) else f"cannot give {op.out_data_type}"
+
+    @miscomputes
+    def padded_batches(self, op: ops.SpaceToBatch) -> str | None:
+        return "pads with the wrong value" if op.margins.uniform != 0 else None
+
+    @miscomputes
+    def rescaling_relu6(self, op: ops.Relu6) -> str | None:
+        return "ignores its result's scale" if is_rescaling_relu6(op) else None
+
+    @objects_to
+    def conversion(self, op: ops.Quantize | ops.Dequantize) -> str | None:
+        if _is_per_channel(op.x) or _is_per_channel(op.output):
+            return "has no scales per channel"
+        dtypes = {op.x.dtype, op.output.dtype}
+        if isinstance(op, ops.Quantize) and (
+            op.output.dtype.bits < 8
+            or (DType.UINT8 in dtypes and DType.INT8 not in dtypes)
+            or dtypes == {DType.FLOAT32, DType.INT32}
+        ):
+            return f"cannot go from {op.x.dtype} to {op.output.dtype}"
+        return None
 
 
 def runs_type(op: Op, dtype: DType, quantized: bool = False) -> bool:
     kernel = _KERNELS.get(op.name)
     return kernel is not None and dtype in (kernel.quantized if quantized else kernel.plain)
-
-
-def _limits(op: Op) -> Iterator[str]:
-    """What the op does that its kernel does not."""
-    for name in _CONSTANT_OPERANDS.get(type(op), ()):
-        if getattr(op, name).constant is None:
-            yield f"needs a constant for its {name}"
-        elif getattr(op, name).constant.size == 0:
-            yield f"takes no empty {name}"
-    for position in wide_indices(op):
-        yield f"needs int32 for its {op.operand_names[position]}"
-    # The shape [0] passes for a scalar of the oldest files.
-    if any(0 in (y.type.shape or ()) and y.rank > 1 for y in op.outputs):
-        yield "cannot give an empty tensor"
-    if op.is_quantized and op.kernel:
-        yield from _quantization_limits(op)
-    rank = _GREATEST_RANKS.get(type(op))
-    if rank is None and isinstance(op, Binary | ops.SelectV2 | Reduction):
-        alike = len({value.type.shape for value in op.operands}) == 1
-        rank = None if alike else _GREATEST_BROADCAST_OR_REDUCED_RANK
-    if rank is None and op.kernel and not isinstance(op, _ANY_RANK):
-        rank = GREATEST_RANK
-    if rank is not None and max(map(rank_of, (*op.operands, op.output))) > rank:
-        yield f"is limited to rank {rank}"
-    match op:
-        case ops.Add() if op.x.dtype is DType.INT32 and op.activation.bounds != (None, None):
-            yield "ignores a fused activation on int32"
-        case ops.DepthwiseConv2D() | ops.TransposeConv() if has_narrow_bias(op):
-            yield "on int16 needs an int64 bias"
-        case ops.Svdf() if op.bias is None:
-            yield "needs a bias"
-        case ops.Transpose() if min(op.permutation.ints or [0]) < 0:
-            yield "takes no negative axes"
-        case ops.DetectionPostProcess() if op.is_quantized:
-            yield "takes only floats"
-        case ops.DetectionPostProcess() if (
-            op.max_classes_per_detection > 1 and not op.use_regular_nms
-        ):
-            yield "misplaces its results with several classes for each detection"
-        case Affine() | ops.Svdf():
-            yield from _weight_limits(op, op.weights)
-        case ops.BatchMatMul():
-            yield from _weight_limits(op, op.y)
-            if op.x.dtype is not op.y.dtype:
-                yield "needs one type for both operands"
-        case ops.SequenceLstm():
-            yield from _lstm_limits(op)
-        case ops.EmbeddingLookup() if op.x.dtype is not op.output.dtype:
-            yield "has no hybrid kernel"
-        case ops.Concatenation() if len(op.inputs) > MOST_CONCATENATED:
-            yield f"takes at most {MOST_CONCATENATED} inputs"
-        case ops.StridedSlice() if op.ellipsis_mask or op.new_axis_mask or op.offset:
-            yield "has no ellipsis, new axes or offsets"
-        case ops.StridedSlice() if has_short_bounds(op):
-            yield "needs bounds for every axis"
-        case Reduction() if len(op.axes.elements or ()) > MOST_REDUCED_AXES:
-            yield f"takes at most {MOST_REDUCED_AXES} axes"
-        case ops.ArgMax() | ops.ArgMin() | ops.ShapeOf() if op.output.dtype is not DType.INT32:
-            yield "gives only int32"
-        case ops.Cast() if not runs_type(op, op.out_data_type):
-            yield f"cannot give {op.out_data_type}"
-        case ops.SpaceToBatch() if op.margins.uniform != 0:
-            yield "pads with the wrong value"
-        case ops.Relu6() if is_rescaling_relu6(op):
-            yield "ignores its result's scale"
-        case ops.Quantize() | ops.Dequantize():
-            yield from _conversion_limits(op)
 
 
 def wide_indices(op: Op) -> list[int]:
@@ -208,72 +298,35 @@ def has_narrow_bias(op: Affine) -> bool:
     return op.x.dtype is DType.INT16 and op.bias is not None and op.bias.dtype is DType.INT32
 
 
-def _quantization_limits(op: Op) -> Iterator[str]:
-    """The kernels take these for granted, and most of them do not check."""
-    x, y, fixed = op.data, op.output, op.quantization
-    computes = isinstance(op, ops.Arithmetic | ops.BatchMatMul | ops.Prelu | ops.Cell)
-    if (computes or isinstance(op, Affine)) and x.type.quantization and y.dtype is not x.dtype:
-        yield f"cannot go from {x.dtype} to {y.dtype}"
-    grids = [value.type.quantization for value in op.operands]
-    if computes and any(grid and not grid.per_tensor for grid in grids):
-        yield "has no scales per channel"
-    if isinstance(fixed, FixedOutput) and y.dtype is DType.INT8:
-        assumed = Quantization(fixed.scale, fixed.zero_point)
-        if y.type.quantization != assumed:
-            yield "ignores its result's scale"
-
-
 def is_rescaling_relu6(op: Op) -> bool:
     return isinstance(op, ops.Relu6) and op.x.type.quantization != op.output.type.quantization
 
 
-def _weight_limits(op: Op, weights: Value) -> Iterator[str]:
-    grid = weights.type.quantization
+def _is_per_channel(value: Value) -> bool:
+    return value.type.quantization is not None and not value.type.quantization.per_tensor
+
+
+def _rank_limit(op: Op) -> int | None:
+    if type(op) in _GREATEST_RANKS:
+        return _GREATEST_RANKS[type(op)]
+    shapes_differ = len({value.type.shape for value in op.operands}) > 1
+    if shapes_differ and isinstance(op, Binary | ops.SelectV2 | Reduction):
+        return _GREATEST_BROADCAST_OR_REDUCED_RANK
+    return GREATEST_RANK if kernel_of(op) and not isinstance(op, _ANY_RANK) else None
+
+
+def _objection_to_weights(op: Op, weights: Value) -> str | None:
+    quantization = weights.type.quantization
     if is_hybrid(op.data, weights):
-        yield "has no hybrid kernel"
+        return "has no hybrid kernel"
     if getattr(weights.constant, "is_sparse", False) or getattr(op, "weights_format", 0):
-        yield "needs plain dense weights"
-    if grid is not None and grid.block_size:
-        yield "has no blockwise weights"
-    if weights.dtype.bits < 8:
-        dense = isinstance(op, ops.FullyConnected) and grid is not None and grid.per_tensor
-        has_kernel = dense or isinstance(op, ops.Conv2D | ops.DepthwiseConv2D)
-        if not has_kernel or (op.data.dtype, weights.dtype) != (DType.INT8, DType.INT4):
-            yield f"takes no {weights.dtype} weights here"
-
-
-def _lstm_limits(op: ops.SequenceLstm) -> Iterator[str]:
-    cell = op.cell
-    yield from _weight_limits(op, cell.weights[1])
-    if cell.weights[0] is None or any([*cell.peepholes, cell.projection, *cell.norms]):
-        yield "has no coupled gates, peepholes, projection or layer norm"
-    if op.activation is not ops.Activation.TANH or op.diagonal_recurrent_tensors:
-        yield "has only the standard cell"
-    if len(op.parameters) < len(cell.flat()):
-        yield "needs all 24 inputs"
-
-
-def _conversion_limits(op: ops.Quantize | ops.Dequantize) -> Iterator[str]:
-    sides = op.x, op.output
-    if any(v.type.quantization and not v.type.quantization.per_tensor for v in sides):
-        yield "has no scales per channel"
-    dtypes = {value.dtype for value in sides}
-    if isinstance(op, ops.Quantize) and (
-        op.output.dtype.bits < 8
-        or (DType.UINT8 in dtypes and DType.INT8 not in dtypes)
-        or dtypes == {DType.FLOAT32, DType.INT32}
-    ):
-        yield f"cannot go from {op.x.dtype} to {op.output.dtype}"
-
-
-def resolver_lines(model: Model) -> list[str]:
-    """C++ that declares a resolver with just the model's operators."""
-    calls = set()
-    for op in model.ops():
-        if name := op.custom or builtin_name(op):
-            calls.add(f"resolver.Add{_METHODS.get(name) or name.title().replace('_', '')}();")
-        elif op.name in _METHODS:
-            calls.add(f"resolver.Add{_METHODS[op.name]}();")
-        elif not isinstance(op, ops.StateTensor):
-            calls.add(f"resolver.AddCustom({json.dumps(op.name)}, /* your registration */);")
-    return [f"tflite::MicroMutableOpResolver<{max(len(calls), 1)}> resolver;", *sorted(calls)]
+        return "needs plain dense weights"
+    if quantization is not None and quantization.block_size:
+        return "has no blockwise weights"
+    if weights.dtype.bits >= 8:
+        return None
+    is_dense = isinstance(op, ops.FullyConnected) and quantization and quantization.per_tensor
+    has_kernel = is_dense or isinstance(op, ops.Conv2D | ops.DepthwiseConv2D)
+    if has_kernel and (op.data.dtype, weights.dtype) == (DType.INT8, DType.INT4):
+        return None
+    return f"takes no {weights.dtype} weights here"

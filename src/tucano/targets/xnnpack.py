@@ -1,9 +1,10 @@
-"""Why XNNPACK would leave an op to the built-in kernels."""
+"""XNNPACK, the delegate that LiteRT applies by default. It leaves what it objects to."""
 
 from __future__ import annotations
 
 from tucano import ops
 from tucano.ir import DType, Op, Value
+from tucano.targets.target import Target, objects_to
 
 _TAKEN = (
     ops.Conv2D, ops.DepthwiseConv2D, ops.TransposeConv, ops.FullyConnected, ops.BatchMatMul,
@@ -15,6 +16,11 @@ _TAKEN = (
     ops.Split, ops.Slice, ops.StridedSlice, ops.Pad, ops.ResizeBilinear, ops.BlockShuffle,
     ops.Recoding, ops.VarHandle, ops.ReadVariable, ops.AssignVariable,
 )  # fmt: skip
+# It takes these at any rank, and then fails to start above its own limit.
+_TAKEN_AT_ANY_RANK = (
+    ops.Sum, ops.Mean, ops.ReduceMax, ops.ReduceMin, ops.Softmax, ops.Concatenation, ops.Split,
+    ops.FullyConnected,
+)  # fmt: skip
 _HIGHEST_RANK = 6
 _MOST_JOINED = 5
 
@@ -25,24 +31,53 @@ def _is_static(value: Value) -> bool:
     return value.constant is not None
 
 
-def xnnpack_objection(op: Op) -> str | None:
-    if not isinstance(op, _TAKEN):
-        return "it has no such operator"
-    for value in (*op.operands, *op.outputs):
-        eight_bits = value.type.quantization is not None and value.dtype.bits == 8
-        if not (eight_bits or value.dtype in (DType.FLOAT32, DType.RESOURCE) or _is_static(value)):
-            return f"it takes no {value.dtype} that is computed at run time"
-        if len(value.type.shape or ()) > _HIGHEST_RANK:
-            return f"a rank is above {_HIGHEST_RANK}"
-    if isinstance(op, ops.Convolution) and not _is_static(op.weights):
-        return "the weights are not constant"
-    if isinstance(op, ops.DepthwiseConv2D) and op.x.dtype.is_float and op.weights.dtype.is_integer:
-        return "it has no hybrid depthwise convolution"
-    if isinstance(op, ops.Concatenation) and len(op.inputs) > _MOST_JOINED:
-        return f"it joins at most {_MOST_JOINED} tensors"
-    if isinstance(op, ops.Softmax) and op.beta != 1:
-        return "beta is not 1"
-    if isinstance(op, ops.StridedSlice):
-        masked = op.shrink_axis_mask or op.ellipsis_mask or op.new_axis_mask
-        return "it takes only plain slices" if masked or op.strides.uniform != 1 else None
-    return None
+class Xnnpack(Target):
+    name = "XNNPACK"
+
+    def has(self, kind: type[Op]) -> bool:
+        return issubclass(kind, _TAKEN)
+
+    def greatest_rank(self, op: Op) -> int | None:
+        """The rank above which it would fail on the op, rather than leave it to the kernel."""
+        is_taken = isinstance(op, _TAKEN_AT_ANY_RANK) and op.data.dtype is DType.FLOAT32
+        return _HIGHEST_RANK if is_taken else None
+
+    @objects_to
+    def operator(self, op: Op) -> str | None:
+        return None if self.has(type(op)) else "it has no such operator"
+
+    @objects_to
+    def tensors(self, op: Op) -> str | None:
+        for value in (*op.operands, *op.outputs):
+            has_eight_bits = value.type.quantization is not None and value.dtype.bits == 8
+            has_type = has_eight_bits or value.dtype in (DType.FLOAT32, DType.RESOURCE)
+            if not (has_type or _is_static(value)):
+                return f"it takes no {value.dtype} that is computed at run time"
+            if len(value.type.shape or ()) > _HIGHEST_RANK:
+                return f"a rank is above {_HIGHEST_RANK}"
+        return None
+
+    @objects_to
+    def computed_weights(self, op: ops.Convolution) -> str | None:
+        return None if _is_static(op.weights) else "the weights are not constant"
+
+    @objects_to
+    def hybrid_depthwise(self, op: ops.DepthwiseConv2D) -> str | None:
+        is_hybrid = op.x.dtype.is_float and op.weights.dtype.is_integer
+        return "it has no hybrid depthwise convolution" if is_hybrid else None
+
+    @objects_to
+    def concatenation(self, op: ops.Concatenation) -> str | None:
+        return f"it joins at most {_MOST_JOINED} tensors" if len(op.xs) > _MOST_JOINED else None
+
+    @objects_to
+    def softmax(self, op: ops.Softmax) -> str | None:
+        return "beta is not 1" if op.beta != 1 else None
+
+    @objects_to
+    def strided_slice(self, op: ops.StridedSlice) -> str | None:
+        is_masked = op.shrink_axis_mask or op.ellipsis_mask or op.new_axis_mask
+        return "it takes only plain slices" if is_masked or op.strides.uniform != 1 else None
+
+
+XNNPACK = Xnnpack()

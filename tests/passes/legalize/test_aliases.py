@@ -3,7 +3,7 @@ import pytest
 
 from tests.support import assert_close, build_model, evaluate, op_counts, random_array
 from tests.support.lite import run_tflite, to_tflite
-from tucano.passes.legalize import Target, legalize
+from tests.support.stages import legalize_fully
 
 X = random_array((2, 6))
 
@@ -11,7 +11,7 @@ X = random_array((2, 6))
 def legalized(function):
     model = build_model(function, X)
     expected = evaluate(model, [X])
-    legalize(model, Target())
+    legalize_fully(model)
     for xnnpack in False, True:
         assert_close(run_tflite(to_tflite(model), [X], xnnpack), expected)
     return model

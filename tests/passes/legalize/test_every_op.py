@@ -10,6 +10,7 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType
 from tucano.passes.legalize.operands import MOVERS, SUMS
+from tucano.targets.kernels import kernel_for
 
 FLOATS = [DType.FLOAT16, DType.FLOAT64]
 INTEGERS = [dtype for dtype in DType if dtype.is_integer and dtype.bits >= 8]
@@ -45,12 +46,14 @@ def _check(kind, dtypes, **options):
 
 
 def _lacking(kind, dtypes):
-    return [dtype for dtype in dtypes if not kind.kernel or dtype not in kind.kernel.plain]
+    return [
+        dtype for dtype in dtypes if not kernel_for(kind) or dtype not in kernel_for(kind).plain
+    ]
 
 
 @each()
 def test_floats(kind):
-    if kind.kernel and DType.FLOAT32 not in kind.kernel.plain:
+    if kernel_for(kind) and DType.FLOAT32 not in kernel_for(kind).plain:
         with pytest.raises(UnsupportedError, match="no kernel runs it on float32"):
             d = draw(kind, DType.FLOAT32, rank=1)
             check_legalized(d.model, d.arrays, expected=[])

@@ -7,9 +7,9 @@ from tests.support import assert_close, build_model, op_counts, random_array, to
 from tests.support.kernels import check_built, check_legalized
 from tests.support.lite import interpreter, invoke
 from tests.support.op_samples import draw
+from tests.support.stages import legalize_fully
 from tucano import ops
 from tucano.ir import DType, Symbol, TensorType
-from tucano.passes.legalize import Target, legalize
 
 X, Y = np.float32([1, 2]), np.float32([3, 4])
 WORDS = np.array([b"a", b"toucan"], object)
@@ -152,7 +152,7 @@ def test_axes_are_merged_for_older_runtimes():
     worked = [op for op in model.ops() if op.name in ("MUL", "TRANSPOSE", "PAD", "STRIDED_SLICE")]
     assert len(worked) >= 4
     assert max(op.data.rank for op in worked) <= 4
-    assert not legalize(model, Target())
+    assert not legalize_fully(model)
 
 
 def test_large_splats_are_not_stored():
@@ -168,8 +168,7 @@ def test_input_takes_the_rank_that_its_user_demands():
 
 def test_input_of_unknown_rank_is_warned_of():
     model = build_model(lambda b, x: b.relu(x), TensorType(DType.FLOAT32, None))
-    legalize(model, Target(), final=False)
-    legalize(model, Target())
+    legalize_fully(model)
     assert [note.kind for note in model.notes] == ["warning"]
 
 
@@ -188,7 +187,7 @@ def test_ranks_that_only_the_run_knows():
 def test_a_selection_of_unknown_rank_has_its_operands_shape(shape):
     types = [TensorType(DType.FLOAT32, None)]
     model = build_model(lambda b, x: b.select(x > 1, x * 2, 0), *types)
-    legalize(model, Target())
+    legalize_fully(model)
     lite, x = interpreter(to_tflite(model)), random_array(shape, low=2)
     lite.resize_tensor_input(0, shape)
     assert_close(invoke(lite, [x]), [x * 2])

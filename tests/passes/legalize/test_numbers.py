@@ -8,9 +8,12 @@ import pytest
 from tests.support import build_model, op_counts, random_array
 from tests.support.draws import Draw
 from tests.support.kernels import check_built, check_legalized
+from tests.support.stages import legalize_fully
 from tucano import ops
 from tucano.ir import DType, TensorType
-from tucano.passes.legalize import APPROXIMATIONS, Target, legalize
+from tucano.passes.legalize import legalize
+from tucano.passes.legalize.special import APPROXIMATIONS
+from tucano.targets.litert import LiteRT
 
 
 @pytest.mark.parametrize("dtype", [DType.INT64, DType.UINT64, DType.UINT32])
@@ -100,7 +103,7 @@ def test_float16_weights_stay():
         weights = b.add(ops.Dequantize(b.constant(random_array((4, 3), "float16"))))
         return b.add(ops.FullyConnected(x, weights))
 
-    assert not legalize(build_model(build, random_array((2, 3))), Target())
+    assert not legalize_fully(build_model(build, random_array((2, 3))))
 
 
 def test_quantized_dtypes_are_their_storage():
@@ -179,6 +182,6 @@ def test_fake_quant(narrow, ranges):
         return [b.add(ops.FakeQuant(y, narrow_range=narrow, **ranges)) for y in (x, weights)]
 
     early = build_model(build, x)
-    assert not legalize(early, Target(), final=False)
+    assert not legalize(early, LiteRT())
     builtin = not narrow and ranges["max"] == 3.0
     assert op_counts(check_built(build, x))["FAKE_QUANT"] == builtin

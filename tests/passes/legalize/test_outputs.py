@@ -7,9 +7,9 @@ from tests.support.arrays import random_array
 from tests.support.compiled import check_compiled
 from tests.support.lite import lite_ops, to_tflite
 from tests.support.models import build_model, evaluate
+from tests.support.stages import prepare_tflite
 from tucano import ops
 from tucano.ir import DType
-from tucano.pipeline import prepare_tflite
 
 X = random_array((2, 4))
 
@@ -53,7 +53,7 @@ def test_an_output_of_a_fixed_size_arrives(name, optimizing):
     model = build_model(MODELS[name], X)
     calls = [[np.abs(X)], [X]]
     expected = [evaluate(model, call) for call in calls]
-    prepare_tflite(model, optimizing=optimizing)
+    prepare_tflite(model, optimize=optimizing)
     assert [y.shape for y in model.main.outputs] == [array.shape for array in expected[0]]
     check_compiled(to_tflite(model), calls, expected, gpu=False)
 

@@ -5,6 +5,7 @@ from tests.support.rules import check_optimized, weights
 from tucano import ops
 from tucano.ir import DType, Quantization, TensorType
 from tucano.passes.optimize import optimize
+from tucano.targets.litert import LiteRT
 
 X = (3, 4)
 
@@ -32,7 +33,7 @@ def test_random_numbers_and_reads_are_not_shared():
         return [before, after, *(b.add(ops.RandomUniform(b.vector([2]))) for _ in range(2))]
 
     model = build_model(function, random_array(X))
-    optimize(model)
+    optimize(model, LiteRT())
     assert [op.name for op in model.main] == [
         "VAR_HANDLE",
         "READ_VARIABLE",
@@ -48,7 +49,7 @@ def test_quantizers_to_different_grids_are_not_shared():
         return [b.add(ops.Quantize(x), type) for type in types]
 
     model = build_model(function, random_array(X))
-    optimize(model)
+    optimize(model, LiteRT())
     assert op_counts(model) == {"QUANTIZE": 2}
 
 

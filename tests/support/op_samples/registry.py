@@ -4,6 +4,7 @@ from tests.support.draws import Draw
 from tucano import ops
 from tucano.ir import BUILTIN_OPS, CUSTOM_OPS, DType
 from tucano.ops import Activation
+from tucano.targets.kernels import kernel_for
 
 SAMPLES = {}
 CLAMPS = [Activation.NONE, Activation.RELU, Activation.RELU_N1_TO_1, Activation.RELU6]
@@ -21,7 +22,7 @@ def draw(kind, dtype, seed=0, **options):
 
 def usual_dtype(kind):
     usual = DType.FLOAT32, DType.INT32, DType.BOOL, DType.COMPLEX64
-    return next(dtype for dtype in usual if not kind.kernel or dtype in kind.kernel.plain)
+    return next(dtype for dtype in usual if not kernel_for(kind) or dtype in kernel_for(kind).plain)
 
 
 def sample(*kinds):

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from tucano import ops
 from tucano.backends.report import describe
 from tucano.ir import Graph, Model, Op, Value
-from tucano.passes.legalize import Target
-from tucano.passes.legalize.fallbacks import problem
+from tucano.targets.micro import Micro
 from tucano.targets.requirements import required_runtime
-from tucano.targets.xnnpack import xnnpack_objection
+from tucano.targets.target import Target
+from tucano.targets.xnnpack import XNNPACK
 
 if TYPE_CHECKING:
     from tucano.passes.quantize import QuantizationReport
@@ -23,7 +23,7 @@ _EXAMPLES = 3
 def gather_facts(
     model: Model, title: str, quantization: QuantizationReport | None
 ) -> dict[str, Any]:
-    graphs, micro = model.graphs(), Target("micro")
+    graphs = model.graphs()
     real_ops = [op for op in model.ops() if not isinstance(op, ops.StateTensor)]
     keys = {signature.graph: signature.key for signature in model.signatures}
     numbers, counted = {graph: i for i, graph in enumerate(graphs)}, set[Value]()
@@ -40,8 +40,8 @@ def gather_facts(
             }
             for graph, i in numbers.items()
         ],
-        "xnnpack": _objections(real_ops, xnnpack_objection),
-        "micro": _objections(real_ops, lambda op: problem(micro, op)),
+        "xnnpack": _objections(real_ops, XNNPACK),
+        "micro": _objections(real_ops, Micro()),
         "notes": _grouped(((note.kind, note.message), note.node) for note in model.notes),
         "quantization": None if quantization is None else asdict(quantization),
     }
@@ -66,8 +66,8 @@ def _grouped(entries: Iterable[tuple[tuple[str, str], str]]) -> list[dict[str, A
     ]
 
 
-def _objections(all_ops: list[Op], objection: Callable[[Op], str | None]) -> list[dict[str, Any]]:
-    return _grouped(((op.name, why), op.label) for op in all_ops if (why := objection(op)))
+def _objections(all_ops: list[Op], target: Target) -> list[dict[str, Any]]:
+    return _grouped(((op.name, why), op.label) for op in all_ops if (why := target.objection(op)))
 
 
 def _nodes(

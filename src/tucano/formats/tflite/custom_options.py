@@ -12,8 +12,8 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.formats.tflite.options import dtype_code
 from tucano.ir import DType, Op
 from tucano.ops import TfOp
+from tucano.ops.foreign import FLEX_PREFIX
 
-FLEX_PREFIX = "Flex"
 # What the stock kernels make of a missing key, where that is not zero.
 _ASSUMED = {"detections_per_class": 100}
 _READ_AS_INTEGERS = ("upper_frequency_limit", "lower_frequency_limit")

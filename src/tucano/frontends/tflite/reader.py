@@ -15,6 +15,8 @@ from tucano.formats.tflite.tensor_reader import TensorReader
 from tucano.formats.tflite.unpacker import Fields, Unpacker, damaged, pick
 from tucano.frontends.tflite.graph_reader import GraphReader, StoredGraph
 from tucano.ir import Graph, Model, Note, Signature
+from tucano.ir.semantics import KERNEL_SEMANTICS
+from tucano.lib.hidden_shapes import defers_shape_checks
 
 if TYPE_CHECKING:
     from tucano.formats.tflite.compression import Lookup
@@ -49,6 +51,7 @@ def read_tflite(path: Path) -> Model:
                         _refuse_cut_archive(model, data)
         except OSError as error:
             raise InvalidModelError(f"cannot be read: {error.strerror or error}") from error
+    model.semantics = KERNEL_SEMANTICS._replace(lazy_shape_checks=defers_shape_checks(model))
     return model
 
 

@@ -7,17 +7,25 @@ The planner counts the uses of both ends of such a chain, but not of the links b
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import Graph, Op, Value
+from tucano.ir import Graph, Model, Op, Value
 from tucano.ir.dims import product
 from tucano.ops import Builder
 from tucano.passes.legalize.operands import whole_slice
+from tucano.targets.litert import LiteRT
 
 _VIEWS = ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.Bitcast
 _OVERWRITING = ops.Arithmetic, ops.Softmax, ops.DynamicUpdateSlice
 
 
-def protect_shared_memory(graph: Graph) -> bool:
+def protect_shared_memory(model: Model, target: LiteRT) -> bool:
     """Give such an op a copy to overwrite. Returns whether any needed one."""
+    if target.has_static_arena:  # its planner lets no two tensors share
+        return False
+    changed = [_protect(graph) for graph in model.graphs()]
+    return any(changed)
+
+
+def _protect(graph: Graph) -> bool:
     order = {op: index for index, op in enumerate([*graph, graph.end])}
     roots: dict[Value, Value] = {}
     # For a value that shares memory: when the earlier links of its chain are last read.

@@ -15,10 +15,10 @@ from tucano.passes.legalize.operands import (
     bitcast,
     broadcast_all,
     data_operands,
-    lacking_dtype,
     with_operands,
 )
 from tucano.rewrite import Rule, rule
+from tucano.targets.kernels import kernel_of, lacking_dtype
 
 _LINEAR = (*MOVERS, *SUMS, ops.Mean, ops.AveragePool2D, ops.ResizeBilinear)
 _IN_EVERY_RELEASE = ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.ShapeOf, ops.FromComplex
@@ -89,7 +89,7 @@ def join_pair(b: Builder, op: ops.Complex) -> Value:
 
 
 def _on_pairs(b: Builder, op: Op, portable: bool) -> Value | list[Value] | None:
-    if op.kernel is None or not op.data.dtype.is_complex or isinstance(op, ops.Bitcast):
+    if kernel_of(op) is None or not op.data.dtype.is_complex or isinstance(op, ops.Bitcast):
         return None
     data = data_operands(op)
     is_whole = not any(isinstance(x.producer, ops.Complex) for x in data.values())

@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import DType, Graph, Op, Symbol, Value
+from tucano.ir import DType, Graph, Model, Symbol, Value
+from tucano.lib.hidden_shapes import hides_shape, with_hidden_shape
 from tucano.ops import Builder
+from tucano.targets.litert import LiteRT
 
 
-def repair_control_flow(op: ops.If | ops.While | ops.StableHloComposite) -> bool:
+def repair_control_flow(model: Model, target: LiteRT) -> bool:
+    """Returns whether any loop, branch or composite needed it."""
+    changed = False
+    for op in model.ops():
+        if isinstance(op, ops.If | ops.While | ops.StableHloComposite):
+            changed |= _repair(op)
+    return changed
+
+
+def _repair(op: ops.If | ops.While | ops.StableHloComposite) -> bool:
     """The copies that this adds would not survive the optimizer."""
     if isinstance(op, ops.StableHloComposite):
         return _copy_outputs(op.decomposition_subgraph, False)
@@ -15,12 +26,6 @@ def repair_control_flow(op: ops.If | ops.While | ops.StableHloComposite) -> bool
         return _copy_outputs(op.then_subgraph, False) | _copy_outputs(op.else_subgraph, False)
     copied = _copy_outputs(op.body_subgraph, is_loop=True)
     return copied | _scalar_condition(op.cond_subgraph) | _mark_growth(op)
-
-
-def with_hidden_shape(b: Builder, x: Value) -> Value:
-    """A copy whose shape the runtime cannot know before it has run the graph that far."""
-    shape = b.add(ops.Maximum(b.add(ops.ShapeOf(x), folding=False), b.constant(0)), folding=False)
-    return b.add(ops.Reshape(x, shape), x.type, folding=False)
 
 
 def _reshape_output(graph: Graph, position: int) -> None:
@@ -86,7 +91,3 @@ def _resizes(y: Value) -> bool:
     op = y.producer
     cuts_or_joins = isinstance(op, ops.Slice | ops.StridedSlice | ops.Concatenation | ops.Padder)
     return bool(op and cuts_or_joins and (op.data.type.shape or ())[:1] != y.shape[:1])
-
-
-def hides_shape(op: Op | None) -> bool:
-    return isinstance(op, ops.Reshape) and isinstance(op.shape.producer, ops.Maximum)

@@ -21,6 +21,7 @@ from tucano.passes.legalize.scaled_integers import scale_in_integers
 from tucano.passes.legalize.sensitivity import FILTERS, ORDERED, sensitive_part
 from tucano.passes.legalize.softfloat import SoftFloat
 from tucano.rewrite import Rule, apply_rules
+from tucano.targets.kernels import kernel_of
 
 _WIDE = DType.FLOAT64
 
@@ -48,7 +49,7 @@ def keep_float64(model: Model, *, has_bitcast: bool) -> bool:
         passed.retype(op)
 
     def compute_in_float64(b: Builder, op: Op) -> Value | list[Value] | None:
-        if op not in chosen or op.kernel is None or op.data.dtype is not _WIDE:
+        if op not in chosen or kernel_of(op) is None or op.data.dtype is not _WIDE:
             return None
         mark = op.previous
         if (result := _in_simpler_ops(b, op)) is None:

@@ -6,8 +6,8 @@ from tucano import ops
 from tucano.ir import DerivedTensor, DType, Model, Op, TensorType, Value
 from tucano.ops import Builder
 from tucano.ops.versions import rank_of
-from tucano.passes.legalize.operands import lacking_dtype
 from tucano.rewrite import rule
+from tucano.targets.kernels import lacking_dtype
 
 
 def dtypes_in(model: Model) -> set[DType]:

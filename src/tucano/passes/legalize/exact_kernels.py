@@ -11,12 +11,14 @@ from tucano.rewrite import Rule, apply_rules, rule
 from tucano.rewrite.exactness import exact_values, is_step, signed_zeros, tests_finiteness
 from tucano.rewrite.flow import Flow
 from tucano.rewrite.rule import Outcome
+from tucano.targets.litert import LiteRT
+from tucano.targets.xnnpack import XNNPACK
 
 # The fractions of a root that are restored on a GPU.
 _STEPS_PER_UNIT = 16
 
 
-def use_exact_kernels(model: Model, *, has_xnnpack: bool) -> bool:
+def use_exact_kernels(model: Model, target: LiteRT) -> bool:
     """Returns whether anything changed."""
     steps = [op for op in model.ops() if is_step(op) and not tests_finiteness(op)]
     if not steps:
@@ -25,7 +27,7 @@ def use_exact_kernels(model: Model, *, has_xnnpack: bool) -> bool:
     exact = exact_values(flow, steps)
     everywhere = average_volumes, interpolate_by_differences, spell_out_hard_swish
     rules = [confined(each, exact) for each in everywhere]
-    if has_xnnpack:
+    if XNNPACK in target.delegates:
         inexact = root_as_power, divide_sum, divide_window_sums, scale_binary_exponent
         rules += [confined(each, exact) for each in inexact]
         rules.append(confined(negate_zero_too, signed_zeros(flow, steps, exact)))

@@ -9,13 +9,9 @@ from tucano.ir import DType, Op, SplatTensor, Symbol, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
 from tucano.passes.legalize.axes import runs
-from tucano.passes.legalize.operands import (
-    broadcast_all,
-    broadcast_shape,
-    lacking_dtype,
-    with_operands,
-)
+from tucano.passes.legalize.operands import broadcast_all, broadcast_shape, with_operands
 from tucano.rewrite import rule
+from tucano.targets.kernels import kernel_of, lacking_dtype
 
 # A short axis holds coordinates, of which there may be no rows; a long one holds time steps.
 _MOST_COORDINATES = 8
@@ -181,7 +177,7 @@ def skip_empty_tensors(b: Builder, op: Op) -> Value | list[Value] | None:
             break
     else:
         return None
-    if op.kernel is None or op.effect:
+    if kernel_of(op) is None or op.effect:
         return None
     if all(results := [_empty_like(b, y) or _filled(b, op, y) for y in op.outputs]):
         return [y for y in results if y]

@@ -8,10 +8,11 @@ from typing import TypeAlias
 from tucano import ops
 from tucano.ir import DType, Graph, Model, Note, Op, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.operands import MOVERS, data_operands, lacking_dtype, recoded
+from tucano.passes.legalize.operands import MOVERS, data_operands, recoded
 from tucano.rewrite import Rule, apply_rules
 from tucano.rewrite.exactness import exact_values, is_step
 from tucano.rewrite.flow import Flow
+from tucano.targets.kernels import kernel_of, lacking_dtype
 
 _Recoder: TypeAlias = Callable[[Builder, Value, DType], Value]
 
@@ -62,7 +63,7 @@ class _Promotion:
     def is_needed(self, op: Op) -> bool:
         if isinstance(op, ops.Erf | ops.Erfc | ops.Softplus):
             return op.x.dtype in OTHER_FLOATS
-        if op.kernel is None or isinstance(op, ops.Cast | ops.Bitcast):
+        if kernel_of(op) is None or isinstance(op, ops.Cast | ops.Bitcast):
             return False
         if (dtype := op.data.dtype) not in OTHER_FLOATS:
             return False

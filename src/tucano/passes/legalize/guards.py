@@ -10,9 +10,10 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import Graph, Model, Op, Symbol, Value
 from tucano.ir.dims import product
+from tucano.lib.hidden_shapes import hides_shape, with_hidden_shape
 from tucano.ops import Builder
-from tucano.passes.legalize.control import hides_shape, with_hidden_shape
 from tucano.passes.legalize.open_sizes import OpenSizes
+from tucano.targets.litert import LiteRT
 
 _TAKE_ANY_SIZE = (
     ops.ShapeOf, ops.Reduction, ops.Gather, ops.GatherNd, ops.StridedSlice, ops.Where, ops.Pad,
@@ -21,7 +22,10 @@ _TAKE_ANY_SIZE = (
 )  # fmt: skip
 
 
-def defer_shape_checks(model: Model) -> bool:
+def defer_shape_checks(model: Model, target: LiteRT) -> bool:
+    """Returns whether any check had to wait."""
+    if not model.semantics.lazy_shape_checks:
+        return False
     guarded = [op for op in model.ops() if isinstance(op, ops.If | ops.While)]
     if not guarded:
         return False
@@ -33,11 +37,6 @@ def defer_shape_checks(model: Model) -> bool:
         elif not _is_entered(op):
             changed |= _defer(op.body_subgraph, sizes, is_loop=True)
     return changed
-
-
-def defers_shape_checks(model: Model) -> bool:
-    entries = {signature.graph for signature in model.signatures}
-    return any(hides_shape(op) for graph in model.graphs() if graph not in entries for op in graph)
 
 
 def _is_entered(loop: ops.While) -> bool:

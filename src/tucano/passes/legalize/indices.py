@@ -8,14 +8,9 @@ from tucano import ops
 from tucano.ir import DType, Op, Value
 from tucano.ops import Builder
 from tucano.passes.legalize.operands import MOVERS, data_operands, index_positions, with_operands
-from tucano.passes.legalize.target import Target
 from tucano.rewrite import Rule
+from tucano.targets.litert import LiteRT
 
-# These kernels read int64 too, in every release that has them.
-_READ_INT64 = (
-    ops.Gather, ops.GatherNd, ops.Tile, ops.Fill, ops.BroadcastTo, ops.ReverseSequence,
-    ops.ArgReduction, ops.MirrorPad, ops.Slice, ops.SparseToDense,
-)  # fmt: skip
 _LOOK_BACK = 6
 _MOST_CHECKED = 1 << 16
 
@@ -62,8 +57,8 @@ def saturated(b: Builder, x: Value) -> Value:
     return b.cast(b.maximum(x, least) if low < least else x, DType.INT32)
 
 
-def index_rule(target: Target) -> Rule:
-    readers = _READ_INT64 if target.runtime else (*_READ_INT64, ops.Padder)
+def index_rule(target: LiteRT) -> Rule:
+    """The rule that makes int32 of the indices which the target would not read."""
 
     def narrow_indices(b: Builder, op: Op) -> list[Value] | None:
         if not (positions := index_positions(op)):
@@ -72,8 +67,7 @@ def index_rule(target: Target) -> Rule:
         dtypes = {x.dtype for x in indices.values()}
         if dtypes <= {DType.INT32} or not all(dtype.is_integer for dtype in dtypes):
             return None
-        is_read = dtypes == {DType.INT64} and isinstance(op, readers)
-        is_read |= dtypes == {DType.INT16} and isinstance(op, ops.TopK) and not target.runtime
+        is_read = len(dtypes) == 1 and target.reads_indices(op, dtypes.pop())
         if is_read and any(x.constant is None for x in indices.values()):
             return None
         narrow = with_operands(op, {i: saturated(b, x) for i, x in indices.items()})

@@ -11,14 +11,8 @@ from tucano.ir import DType, Op, Value
 from tucano.ops import Activation, Builder
 from tucano.passes.legalize import division, products
 from tucano.passes.legalize.indices import fits_int32
-from tucano.passes.legalize.operands import (
-    MOVERS,
-    SUMS,
-    bitcast,
-    data_operands,
-    lacking_dtype,
-    recoded,
-)
+from tucano.passes.legalize.operands import MOVERS, SUMS, bitcast, data_operands, recoded
+from tucano.targets.kernels import lacking_dtype
 
 _SIGN_BIT = DType.INT64.limits[0]
 # These give the same bits for signed and unsigned operands.

@@ -29,9 +29,6 @@ _INDEX_NAMES = {
     "lengths", "limit", "margins", "multiples", "output_shape", "paddings", "permutation",
     "sample_rate", "shape", "size", "sizes", "strides",
 }  # fmt: skip
-_NEVER_CAST = {
-    DType.UINT64, DType.COMPLEX128, DType.FLOAT8_E4M3FN, DType.FLOAT8_E5M2, DType.STRING,
-}  # fmt: skip
 
 
 def index_positions(op: Op) -> tuple[int, ...]:
@@ -49,15 +46,6 @@ def data_operands(op: Op) -> dict[int, Value]:
     skipped = (0,) if isinstance(op, ops.Select | ops.SelectV2) else index_positions(op)
     dtype = op.data.dtype
     return {i: x for i, x in enumerate(op.inputs) if x and x.dtype is dtype and i not in skipped}
-
-
-def lacking_dtype(op: Op) -> DType | None:
-    """The type that keeps the op's kernel from running it."""
-    if (kernel := op.kernel) is None or type(op) is ops.Bitcast:
-        return None
-    if type(op) is ops.Cast:
-        return next((d for d in (op.x.dtype, op.out_data_type) if d in _NEVER_CAST), None)
-    return None if kernel.runs(op.data.type) else op.data.dtype
 
 
 def with_operands(op: Op, changes: Mapping[int, Value]) -> Op:

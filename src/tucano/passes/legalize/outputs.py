@@ -12,6 +12,7 @@ from tucano.ir.dims import plain_dims
 from tucano.ops import Builder
 from tucano.passes.legalize.operands import index_positions
 from tucano.passes.legalize.trips import sizes_after_loops
+from tucano.targets.litert import LiteRT
 
 # The results of these have a size that none of their indices changes.
 _SIZED_BY_SHAPES = (
@@ -24,8 +25,10 @@ _SIZE_TYPES = DType.INT32, DType.INT64
 _LOOK_BACK = 6
 
 
-def deliver_outputs(model: Model) -> bool:
+def deliver_outputs(model: Model, target: LiteRT) -> bool:
     """Put a copy behind each output that would not arrive. Returns whether any needed one."""
+    if target.has_static_arena:
+        return False
     changed = False
     for graph in dict.fromkeys(signature.graph for signature in model.signatures):
         b, seen, shapes = Builder(graph), set(graph.inputs), sizes_after_loops(graph)

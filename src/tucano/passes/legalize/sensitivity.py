@@ -12,6 +12,7 @@ from tucano.passes.legalize.indices import bounds
 from tucano.passes.legalize.operands import MOVERS, data_operands
 from tucano.rewrite.exactness import is_short, is_step, noisy_values
 from tucano.rewrite.flow import Flow
+from tucano.targets.kernels import kernel_of
 
 # What float32 loses when a shift of this size cancels is about 1e-5.
 _LARGEST_SHIFT = 256
@@ -92,7 +93,7 @@ def _has_fixed_image(op: Op) -> bool:
 
 def _is_sensitive(op: Op) -> bool:
     """Whether the bits that float32 lacks can make up much of its result."""
-    if not op.inputs or op.graph_names or op.kernel is None or not _is_wide(op.data):
+    if not op.inputs or op.graph_names or kernel_of(op) is None or not _is_wide(op.data):
         return False
     if isinstance(op, ops.Add | ops.Sub | ops.SquaredDifference):
         return _may_cancel(op)

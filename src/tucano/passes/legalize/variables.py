@@ -5,10 +5,13 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import DType, Model
 from tucano.ops import Builder
+from tucano.targets.litert import LiteRT
 
 
-def store_growing_variables_as_bits(model: Model) -> bool:
+def store_growing_variables_as_bits(model: Model, target: LiteRT) -> bool:
     """XNNPACK leaves a variable of int32 to the kernels."""
+    if not (model.semantics.framework_results and target.has(ops.Bitcast)):
+        return False
     accesses = [op for op in model.ops() if isinstance(op, ops.ReadVariable | ops.AssignVariable)]
     growing = {
         _name(op)

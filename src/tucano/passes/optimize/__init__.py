@@ -2,6 +2,6 @@
 
 from __future__ import annotations
 
-from tucano.passes.optimize.pipeline import optimize
+from tucano.passes.optimize.optimizer import optimize
 
 __all__ = ["optimize"]

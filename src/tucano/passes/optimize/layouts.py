@@ -13,6 +13,7 @@ from tucano.ir import Op, Shape, Value
 from tucano.ir.dims import normalize_axis, product
 from tucano.ops import Builder
 from tucano.passes.optimize.matching import View, constant_sizes, reshaped, unit_axes
+from tucano.targets import kernels
 
 _PORTABLE_RANK = 4
 _KNOWS_AXES = (
@@ -107,10 +108,9 @@ def change_of(op: Op | None) -> Change | None:
 
 def _is_simple(op: Op) -> bool:
     """Whether every tensor of the op has a rank, and a type that any mover takes."""
-    kernel = ops.Transpose.kernel
     values = (*op.operands, *op.outputs)
     plain = all(v.type.shape is not None and not v.type.quantization for v in values)
-    return plain and all(kernel.runs(value.type) for value in values)
+    return plain and all(kernels.runs(ops.Transpose, value.type) for value in values)
 
 
 class AxisChange(Change):

@@ -9,7 +9,7 @@ from tucano import ops
 from tucano.ir import Graph, Note, Op, Value, constant
 from tucano.ir.graph import is_dead
 from tucano.ops import Builder
-from tucano.passes.optimize.goal import Goal
+from tucano.passes.optimize.guard import Guard
 from tucano.passes.optimize.layouts import Change, Transposition, change_of
 from tucano.passes.optimize.matching import View
 
@@ -17,7 +17,7 @@ from tucano.passes.optimize.matching import View
 _MOST_TRIES = 3
 
 
-def move_regions(graph: Graph, goal: Goal, notes: list[Note]) -> bool:
+def move_regions(graph: Graph, guard: Guard, notes: list[Note]) -> bool:
     """Returns whether any region moved."""
     tried: defaultdict[Op, set[Hashable]] = defaultdict(set)
     changed = False
@@ -27,7 +27,7 @@ def move_regions(graph: Graph, goal: Goal, notes: list[Note]) -> bool:
         region = _grow(seed.output, change, tried)
         if region and _gain(region, change) > 0:
             notes.append(Note("rewritten", f"move ops across {seed.name}", seed.label))
-            _move(Builder(graph, notes), region, change, goal)
+            _move(Builder(graph, notes), region, change, guard)
             changed = True
     return changed
 
@@ -80,7 +80,7 @@ def _gain(region: dict[Op, None], change: Change) -> int:
     return gain
 
 
-def _move(b: Builder, region: dict[Op, None], change: Change, goal: Goal) -> None:
+def _move(b: Builder, region: dict[Op, None], change: Change, guard: Guard) -> None:
     """Each op moves by itself; the changes between two of them cancel as they appear."""
     graph, leftovers = b.graph, []
     for op in region:
@@ -88,7 +88,7 @@ def _move(b: Builder, region: dict[Op, None], change: Change, goal: Goal) -> Non
         b.origins, mark = op.origins, op.previous
         results = change.move(b, op)
         while (mark := mark.next) is not op:
-            goal.inherit(mark, op)
+            guard.inherit(mark, op)
         graph.erase(op)
         leftovers += [value.producer for value in (*op.operands, *results)]
         for old, new in zip(op.outputs, results, strict=True):

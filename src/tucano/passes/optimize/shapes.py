@@ -7,11 +7,11 @@ from collections.abc import Hashable
 from tucano import ops
 from tucano.ir import Dim, Graph, Op, Symbol, Value
 from tucano.ops import Builder
-from tucano.passes.optimize.goal import Goal
+from tucano.passes.optimize.guard import Guard
 from tucano.passes.optimize.matching import is_size
 
 
-def read_shapes_early(graph: Graph, goal: Goal) -> bool:
+def read_shapes_early(graph: Graph, guard: Guard) -> bool:
     """Returns whether it changed anything."""
     if not any(isinstance(op, ops.ShapeOf | ops.ZerosLike) for op in graph):
         return False
@@ -36,7 +36,7 @@ def read_shapes_early(graph: Graph, goal: Goal) -> bool:
         if isinstance(op, ops.ShapeOf):
             for dim in op.x.type.shape or ():
                 shapes.setdefault(dim, op.output)
-        elif goal.allows(ops.StridedSlice) and _cut_from_shape(graph, op, shapes):
+        elif guard.target.has(ops.StridedSlice) and _cut_from_shape(graph, op, shapes):
             changed = True
             continue
         for value in op.outputs:

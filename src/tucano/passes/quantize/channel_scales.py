@@ -19,8 +19,9 @@ from tucano.ir import (
     constant,
 )
 from tucano.ops import Activation, Builder
-from tucano.passes.legalize import Target
 from tucano.passes.quantize.settings import Settings
+from tucano.targets.kernels import kernel_of
+from tucano.targets.litert import LiteRT
 
 # How many times coarser than its own the shared step may be for the average channel. Weights
 # that nothing was folded into are mostly below two.
@@ -59,7 +60,7 @@ class ChannelScales:
         return even
 
 
-def separate_for_int16(model: Model, settings: Settings, target: Target) -> None:
+def separate_for_int16(model: Model, settings: Settings, target: LiteRT) -> None:
     """In 8 bits this gains nothing: the factors would be as coarse as the weights were."""
     if settings.integer_only and not _adds_int16(target):
         return
@@ -67,20 +68,17 @@ def separate_for_int16(model: Model, settings: Settings, target: Target) -> None
     for op in list(model.ops()):
         if not isinstance(op, ops.Affine) or op in kept or op.is_quantized:
             continue
-        has_kernel = op.kernel is not None and DType.INT16 in op.kernel.quantized
+        kernel = kernel_of(op)
+        has_kernel = kernel is not None and DType.INT16 in kernel.quantized
         if has_kernel and not settings.has_per_channel(target, op, hybrid=False):
             scales.separate(op)
 
 
-def _adds_int16(target: Target) -> bool:
-    if target.runtime is None:
-        return True
-    from tucano.passes.legalize.fallbacks import integer_problem
-
+def _adds_int16(target: LiteRT) -> bool:
     x = (graph := Graph()).add_input(TensorType(DType.INT16, (1,), Quantization(1.0)))
     add = ops.Add(x, x, pot_scale_int16=False)
     graph.insert(add, [x.type], graph.end)
-    return integer_problem(target, add) is None
+    return target.objection_to_quantizing(add) is None
 
 
 def _evened(weights: Value, axis: int) -> tuple[Value, Array] | None:

@@ -11,7 +11,6 @@ from tucano.errors import UsageError
 from tucano.ir import DType, Graph, Op, Quantization, TensorType, Value
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.ops import Builder
-from tucano.passes.legalize import Target
 from tucano.passes.quantize import layers, parameters
 from tucano.passes.quantize.calibration import Variant
 from tucano.passes.quantize.copying import Copier
@@ -26,6 +25,7 @@ from tucano.passes.quantize.selection import (
     weights_of,
 )
 from tucano.passes.quantize.statistics import Statistics
+from tucano.targets.litert import LiteRT
 
 _VERSION_WITH_BIAS_TYPE = 8
 
@@ -35,7 +35,7 @@ class IntegerBuilder(Copier):
         self,
         selection: Selection,
         ranges: Ranges,
-        target: Target,
+        target: LiteRT,
         cell_peaks: Mapping[Op, float],
         corrections: Mapping[Value, Statistics],
     ) -> None:
@@ -214,11 +214,7 @@ class IntegerBuilder(Copier):
 
     def _knows_bias_types(self) -> bool:
         """Older releases take an int64 bias without being told."""
-        if self._target.runtime is None:
-            return True
-        from tucano.passes.legalize.fallbacks import has_version
-
-        return has_version(self._target, "CONV_2D", _VERSION_WITH_BIAS_TYPE)
+        return self._target.has_version("CONV_2D", _VERSION_WITH_BIAS_TYPE)
 
     def _layer_operands(self, b: Builder, op: Op) -> dict[str, Value | None]:
         x, gains = op.data, self._ranges.gains

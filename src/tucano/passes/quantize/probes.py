@@ -9,9 +9,11 @@ from typing import NamedTuple
 from tucano import ops
 from tucano.backends.tflite.writer import write_tflite
 from tucano.ir import DType, Graph, Model, Op, Signature, Symbol, TensorType, Value
+from tucano.ir.semantics import KERNEL_SEMANTICS
 from tucano.ops import Builder
-from tucano.passes.legalize import Target, legalize
+from tucano.passes.legalize import finalize, legalize
 from tucano.passes.quantize.copying import Copier
+from tucano.targets.litert import LiteRT
 
 _LOG = TensorType(DType.FLOAT32, (Symbol(),))
 
@@ -33,7 +35,9 @@ def write_probed(model: Model, values: Sequence[Value], path: Path) -> Probed:
         Signature(str(i), graph, [str(n) for n in range(len(graph.inputs))], graph.output_names)
         for i, (_, graph, _, _) in enumerate(probed.signatures)
     ]
-    legalize(probed, Target(allow_custom_ops=True), from_tflite=True)
+    probed.semantics, target = KERNEL_SEMANTICS, LiteRT(custom_ops=True)
+    legalize(probed, target)
+    finalize(probed, target)
     with open(path, "w+b") as file:
         write_tflite(probed, file)
     outputs = [[int(key) for key in signature.output_keys] for signature in probed.signatures]

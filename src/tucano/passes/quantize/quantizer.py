@@ -12,7 +12,6 @@ from typing import Any
 from tucano import ops
 from tucano.errors import UnsupportedError, UsageError
 from tucano.ir import Array, DType, Model, Note, Op, Value
-from tucano.passes.legalize import Target
 from tucano.passes.quantize import quality
 from tucano.passes.quantize.calibration import Calibration, Variant
 from tucano.passes.quantize.channel_scales import separate_for_int16
@@ -28,6 +27,7 @@ from tucano.passes.quantize.selection import Selection, real_operands, real_resu
 from tucano.passes.quantize.settings import Settings
 from tucano.passes.quantize.statistics import Statistics
 from tucano.passes.quantize.weights_only import DynamicRange
+from tucano.targets.litert import LiteRT
 
 # Variants are compared on as many samples as this many activations allow, within these bounds.
 _COMPARED_ACTIVATIONS = 100_000_000
@@ -40,7 +40,7 @@ _KEPT_SAMPLES = 16
 class Quantizer:
     """A stage of the pipeline. Afterwards it holds the report, and a sample to verify with."""
 
-    def __init__(self, settings: Settings, calibration: Any, target: Target) -> None:
+    def __init__(self, settings: Settings, calibration: Any, target: LiteRT) -> None:
         settings.check(calibrated=calibration is not None)
         self._settings, self._data, self._target = settings, calibration, target
         self.report: quality.QuantizationReport | None = None
@@ -83,14 +83,10 @@ class Quantizer:
         _require_integers(selection)
         builder = IntegerBuilder(selection, ranges, self._target, cell_peaks, corrections)
         variant = builder.build()
-        if self._target.runtime is None:
-            return variant
-        from tucano.passes.legalize.fallbacks import integer_problem
-
         problems = {
             old: why
             for new, old in builder.sources.items()
-            if (why := integer_problem(self._target, new))
+            if (why := self._target.objection_to_quantizing(new))
         }
         for op, reason in problems.items():
             selection.leave_in_float(op, reason)

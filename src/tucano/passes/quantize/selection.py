@@ -8,6 +8,7 @@ from tucano import ops
 from tucano.ir import DType, Graph, Model, Op, Value
 from tucano.ir.traits import Recurrent, SameScale, Weighted
 from tucano.passes.quantize.settings import Settings
+from tucano.targets.kernels import kernel_of
 
 # A quantized divisor that rounds to zero stops the kernel, and comparisons turn rounding into
 # wrong answers. They run on integers only where nothing else is allowed.
@@ -94,7 +95,7 @@ class Selection:
             return "" if op.axis is None or op.x.constant else "its ranges are per channel"
         if isinstance(op, ops.DetectionPostProcess):
             return "its results are always floats, whatever --io-type says"
-        if trait is None or op.kernel is None or dtype not in op.kernel.quantized:
+        if trait is None or (kernel := kernel_of(op)) is None or dtype not in kernel.quantized:
             return f"it has no {dtype} kernel"
         if op.is_quantized or isinstance(op, ops.EmbeddingLookup):
             return "it gives floats"

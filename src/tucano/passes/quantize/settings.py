@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tucano.errors import UsageError, suggestion
 from tucano.ir import BUILTIN_OPS, DType, Model, Op
-from tucano.passes.legalize import Target
+from tucano.targets.litert import LiteRT
 
 _ACTIVATION_TYPES = {"int8": DType.INT8, "int16x8": DType.INT16, "uint8": DType.UINT8}
 _SCHEMES = ("float16", "dynamic", *_ACTIVATION_TYPES)
@@ -68,14 +68,10 @@ class Settings(NamedTuple):
             kept |= found
         return kept
 
-    def has_per_channel(self, target: Target, op: Op, *, hybrid: bool) -> bool:
+    def has_per_channel(self, target: LiteRT, op: Op, *, hybrid: bool) -> bool:
         if not self.per_channel or self.scheme == "uint8":
             return False
-        if target.runtime is None:
-            return True
-        from tucano.passes.legalize.fallbacks import has_per_channel
-
-        return has_per_channel(target, type(op), hybrid)
+        return target.has_per_channel(type(op), hybrid=hybrid)
 
 
 def _is_named(op: Op, name: str) -> bool:

@@ -10,10 +10,10 @@ from tucano.errors import UnsupportedError
 from tucano.files import progress
 from tucano.ir import DerivedTensor, DType, Graph, Model, Note, Op, Value, constant
 from tucano.ir.traits import Weighted
-from tucano.passes.legalize import Target
 from tucano.passes.quantize.channel_scales import ChannelScales
 from tucano.passes.quantize.parameters import symmetric_weights
 from tucano.passes.quantize.settings import Settings
+from tucano.targets.litert import LiteRT
 
 # Smaller weights save less than their scales, or the op that expands them, would cost.
 _FEWEST_FOR_INT8 = 1024
@@ -53,8 +53,8 @@ def fold_fake_quant(model: Model) -> None:
 class DynamicRange:
     """int8 weights for hybrid kernels, which quantize the activations as they run."""
 
-    def __init__(self, model: Model, settings: Settings, target: Target) -> None:
-        if target.runtime == "micro":
+    def __init__(self, model: Model, settings: Settings, target: LiteRT) -> None:
+        if target.has_static_arena:
             raise UnsupportedError("Micro has no hybrid kernels", "Use --quantize int8.")
         self._model, self._settings, self._target = model, settings, target
         self._int8 = cache(partial(symmetric_weights, least_peak=_LEAST_PEAK))
@@ -86,11 +86,7 @@ class DynamicRange:
             op.set_input(1, dequantized(graph, self._int8(op.weights, op.layout.output_axis), op))
 
     def _has_hybrid(self, op: Op) -> bool:
-        if self._target.runtime is None:
-            return True
-        from tucano.passes.legalize.fallbacks import has_hybrid
-
-        return has_hybrid(self._target, type(op))
+        return self._target.has_hybrid(type(op))
 
     def _quantize_weights(self, op: Op, graph: Graph, position: int, axis: int | None) -> None:
         # XNNPACK takes no hybrid depthwise op, and the fallback is several times slower than float.

@@ -4,9 +4,9 @@ import tensorflow as tf
 
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.lowering import check, raw
+from tests.support.stages import prepare_tflite
 from tests.support.tensorflow import import_graph_def, trace
 from tucano import convert
-from tucano.pipeline import prepare_tflite
 
 random = tf.random
 SEEDS = [np.int32([3, -7]), np.int64([2**40 + 5, -(2**62)])]

@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from tests.support import random_array, run_tflite, to_tflite
 from tests.support.lowering import check, raw
+from tests.support.stages import prepare_tflite
 from tests.support.tensorflow import import_graph_def, trace
-from tucano.pipeline import prepare_tflite
 
 
 @pytest.mark.parametrize(("window", "stride", "top"), [(64, 20, 4000), (100, 33, 3500.5)])

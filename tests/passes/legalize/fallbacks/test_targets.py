@@ -14,11 +14,14 @@ from tests.support import (
 from tests.support.files import read_bytes, unpacked
 from tests.support.runtimes import for_target, run_in_micro, run_in_tensorflow_2_3
 from tests.support.samples import TYPES, lstm, runnable_samples, sample_model, weighted
+from tests.support.stages import as_stored
 from tucano import ops
 from tucano.errors import UnsupportedError, UsageError
 from tucano.ir import DType, Quantization
-from tucano.passes.legalize import Target
-from tucano.passes.legalize import fallbacks as targets
+from tucano.passes.memory.arena import arena_estimate
+from tucano.targets.litert import LiteRT
+from tucano.targets.micro_resolver import resolver_lines
+from tucano.targets.registry import find_target
 from tucano.targets.releases import parse_release
 from tucano.targets.requirements import required_runtime
 
@@ -92,7 +95,7 @@ def converted_cases(runtime):
         model, inputs = sample_model(name, kind)
         expected = run_tflite(to_tflite(model), inputs)
         try:
-            data = for_target(model, runtime, from_tflite=True)
+            data = for_target(as_stored(model), runtime)
         except UnsupportedError:
             assert kind not in ("f32", "q8") or name.split()[0] in REFUSED[runtime], (name, kind)
             continue
@@ -104,7 +107,7 @@ def converted_cases(runtime):
     for name, (function, tolerance) in FEATURES.items():
         model = build_model(function, *(inputs := [random_array((1, 4, 6, 4))]))
         expected = run_tflite(to_tflite(model), inputs)
-        yield name, for_target(model, runtime, from_tflite=True), inputs, expected, tolerance
+        yield name, for_target(as_stored(model), runtime), inputs, expected, tolerance
 
 
 def assert_agrees(name, results, expected, tolerance):
@@ -145,7 +148,7 @@ def test_a_dense_layer_keeps_its_scales_and_its_integers_in_2_3():
     model, inputs = sample_model("FULLY_CONNECTED per channel", "q8")
     expected = run_tflite(to_tflite(model), inputs)
     assert required_runtime(model) == ("2.10.0", "FULLY_CONNECTED with a scale per channel")
-    data = for_target(model, "2.3", from_tflite=True)
+    data = for_target(as_stored(model), "2.3")
     assert set(lite_ops(data)) == {"RESHAPE", "CONV_2D"}
     assert_close(run_tflite(data, inputs), expected)
 
@@ -248,7 +251,7 @@ def test_uint8_layers_become_int8_from_end_to_end():
         return weighted(b, ops.Conv2D, weighted(b, ops.Conv2D, x, (4, 1, 1, 4)), (2, 1, 1, 4))
 
     model = build_model(function, TYPES["qu8"].with_shape((1, 2, 2, 4)))
-    assert lite_ops(for_target(model, "micro", from_tflite=True)) == {"QUANTIZE": 2, "CONV_2D": 2}
+    assert lite_ops(for_target(as_stored(model), "micro")) == {"QUANTIZE": 2, "CONV_2D": 2}
 
 
 def test_the_error_names_every_op_and_the_release_that_it_needs():
@@ -265,28 +268,28 @@ def test_the_error_names_every_op_and_the_release_that_it_needs():
 @pytest.mark.parametrize("runtime", ["", "2", "1.2", "3.0", "latest", "Micro", "2.x"])
 def test_an_unknown_runtime_is_refused(runtime):
     with pytest.raises(UsageError, match="is not a runtime"):
-        targets.has_op(Target(runtime), ops.Add)
+        find_target(runtime).has(ops.Add)
 
 
 def test_what_the_quantizer_may_ask():
-    old, new, micro = Target("2.3"), Target("2.17"), Target("micro")
+    old, new, micro = find_target("2.3"), find_target("2.17"), find_target("micro")
     dense = ops.FullyConnected
-    assert [targets.has_op(t, ops.Gelu) for t in (old, new, micro)] == [False, True, False]
-    assert [targets.has_hybrid(t, dense) for t in (old, new, micro)] == [True, True, False]
-    assert [targets.has_per_channel(t, dense, False) for t in (old, new, micro)] == [
+    assert [t.has(ops.Gelu) for t in (old, new, micro)] == [False, True, False]
+    assert [t.has_hybrid(dense) for t in (old, new, micro)] == [True, True, False]
+    assert [t.has_per_channel(dense, hybrid=False) for t in (old, new, micro)] == [
         False,
         True,
         True,
     ]
-    assert [targets.has_per_channel(t, dense, True) for t in (old, new, micro)] == [
+    assert [t.has_per_channel(dense, hybrid=True) for t in (old, new, micro)] == [
         False,
         True,
         False,
     ]
-    assert [targets.has_version(t, "ADD", 4) for t in (old, new, Target())] == [False, True, True]
+    assert [t.has_version("ADD", 4) for t in (old, new, LiteRT())] == [False, True, True]
     (op,) = sample_model("EXP", "q8")[0].main
-    assert targets.problem(micro, op) == "EXP has no kernel for quantized int8"
-    assert targets.problem(new, op) is None
+    assert micro.objection(op) == "EXP has no kernel for quantized int8"
+    assert new.objection(op) is None
 
 
 def test_micro_gets_a_batch_of_one_also_inside_loops(tmp_path):
@@ -322,14 +325,14 @@ def test_the_resolver_lines_and_an_arena_that_is_enough_but_not_lavish():
 
     model = build_model(function, x := random_array((1, 32, 32, 4)))
     data = for_target(model, "micro")
-    assert targets.resolver_lines(model) == [
+    assert resolver_lines(model) == [
         "tflite::MicroMutableOpResolver<4> resolver;",
         "resolver.AddConv2D();",
         "resolver.AddDequantize();",
         "resolver.AddPad();",
         "resolver.AddQuantize();",
     ]
-    arena = targets.arena_estimate(model)
+    arena = arena_estimate(model)
     run_in_micro(data, [x], 1, arena)
     with pytest.raises(RuntimeError):
         run_in_micro(data, [x], 1, arena * 4 // 5)

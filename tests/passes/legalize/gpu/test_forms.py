@@ -11,8 +11,8 @@ from tests.support.rules import also_used, conv, dense, depthwise, integers, wei
 from tucano import ops
 from tucano.ir import DType, Quantization, TensorType
 from tucano.ops import Activation, Padding
-from tucano.passes.legalize import Target
 from tucano.passes.legalize.gpu import RULES, avoid_gpu_faults, convolutions, fusions
+from tucano.targets.litert import LiteRT
 
 IMAGE = (1, 4, 4, 4)
 MARGINS = [(0, 0), (1, 1), (1, 1), (0, 0)]
@@ -385,7 +385,7 @@ def _mended(case):
     )
     model = build_model(function, *types)
     expected = run_tflite(to_tflite(model), arrays)
-    avoid_gpu_faults(model, Target(), from_tflite=False)
+    avoid_gpu_faults(model, LiteRT())
     return model, arrays, expected
 
 

@@ -9,9 +9,9 @@ from tests.support.compiled import check_compiled, needs_gpu
 from tests.support.lite import to_tflite
 from tests.support.models import build_model, evaluate
 from tests.support.random_graphs import Backend, RandomGraph, random_inputs
+from tests.support.stages import prepare_tflite
 from tucano import ops
 from tucano.ops import Padding
-from tucano.pipeline import prepare_tflite
 
 GRAPHS = 40 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
 
@@ -67,5 +67,5 @@ def test_graph(seed):
     length = 3 + seed % 14
     model = build_model(lambda b, *xs: GraphForGpu(Backend(b), seed).build(xs, length), *inputs)
     expected = evaluate(model, inputs)
-    prepare_tflite(model, optimizing=seed % 4 != 0)
+    prepare_tflite(model, optimize=seed % 4 != 0)
     check_compiled(to_tflite(model), [inputs], [expected], gpu=True)

@@ -6,6 +6,8 @@ from tests.support.models import check_rule
 from tests.support.rules import dense
 from tucano import ops
 from tucano.passes.optimize.loops import branches, cleanup, optimize_loops, recurrent
+from tucano.passes.optimize.loops.cells import Fusion
+from tucano.targets.tensorflow import TensorFlow
 
 X = random_array((2, 3))
 
@@ -13,10 +15,10 @@ X = random_array((2, 3))
 def optimized(function, *calls):
     model = build_model(function, *calls[0])
     expected = [evaluate(model, inputs) for inputs in calls]
-    optimize_loops(model, for_tensorflow=True)
+    optimize_loops(model, Fusion(TensorFlow(), wanted=False))
     for inputs, results in zip(calls, expected, strict=True):
         assert_close(evaluate(model, inputs), results)
-    assert not optimize_loops(model, for_tensorflow=True)
+    assert not optimize_loops(model, Fusion(TensorFlow(), wanted=False))
     return model
 
 

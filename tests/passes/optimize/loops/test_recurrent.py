@@ -10,6 +10,8 @@ from tests.support import control_flow as loops
 from tests.support import op_counts, random_array
 from tests.support.tensorflow import import_graph_def, trace
 from tucano.passes.optimize import optimize
+from tucano.targets.litert import LiteRT
+from tucano.targets.tensorflow import TensorFlow
 
 check_calls = partial(loops.check_calls, fuse_recurrent=True)
 
@@ -166,11 +168,11 @@ def test_open_batch_stays_a_tight_loop(cell):
 
 def test_a_note_says_why_a_loop_stays():
     traced = trace(lambda x: layer(lstm(), x)[0], np.ones((2, 3, 2), np.float32), open_axes=[0])
-    optimize(model := import_graph_def(*traced[:2]), fuse_recurrent=True)
+    optimize(model := import_graph_def(*traced[:2]), LiteRT(), fuse_recurrent=True)
     assert sum("batch size is open" in note.message for note in model.notes) == 1
 
 
 def test_nothing_fuses_for_tensorflow():
     traced = trace(lambda x: layer(lstm(), x)[0], np.ones((2, 3, 2), np.float32))
-    optimize(model := import_graph_def(*traced[:2]), for_tensorflow=True)
+    optimize(model := import_graph_def(*traced[:2]), TensorFlow())
     assert op_counts(model)["WHILE"] == 1

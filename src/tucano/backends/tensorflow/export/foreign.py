@@ -8,11 +8,12 @@ from typing import Any
 from tucano import ops
 from tucano.errors import UnsupportedError, listing
 from tucano.formats.tensorflow.op_defs import find_op_def
-from tucano.formats.tflite.custom_options import FLEX_PREFIX, read_flexbuffer_map
+from tucano.formats.tflite.custom_options import read_flexbuffer_map
 from tucano.formats.tflite.flex import decode_flex
 from tucano.frontends.tensorflow.lower.registry import tf_ops
 from tucano.ir import Model, Op, Value
 from tucano.ops import Builder
+from tucano.ops.foreign import FLEX_PREFIX
 from tucano.rewrite import rule
 
 _RETIRED = re.compile(r"AdjustContrast|QuantizeAndDequantize|Batch(Cholesky|I?FFT|Matrix|Svd)\w*")

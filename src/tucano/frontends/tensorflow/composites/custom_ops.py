@@ -8,13 +8,14 @@ from tucano import ops
 from tucano.composite import Composite
 from tucano.composite.specs import implied_names, is_list
 from tucano.errors import UnsupportedError, UsageError, context
-from tucano.formats.tflite.custom_options import FLEX_PREFIX, read_flexbuffer_map
+from tucano.formats.tflite.custom_options import read_flexbuffer_map
 from tucano.formats.tflite.flex import decode_flex
 from tucano.formats.tflite.options import dtype_of
 from tucano.frontends.tensorflow.composites.expander import Expander
 from tucano.frontends.tensorflow.lower.registry import as_value
 from tucano.ir import DType, Graph, Model, Value
 from tucano.ops import Builder, CustomOp
+from tucano.ops.foreign import FLEX_PREFIX
 
 
 def expand_custom_ops(model: Model, expander: Expander) -> bool:

@@ -17,15 +17,15 @@ from tucano.ops.reduce import Reduction
 from tucano.ops.unary import Clamp
 from tucano.passes.legalize.fallbacks.fallback import fallback, quantized_fallback
 from tucano.passes.legalize.segments import reduce_masked_rows
+from tucano.targets.litert import LiteRT
 from tucano.targets.micro import MOST_REDUCED_AXES, Micro
-from tucano.targets.runtime import Runtime
 
 _GREATEST_EXPANDED_POWER = 16
 _LONGEST_UNROLLED = 64
 
 
 @fallback
-def expand_gelu(b: Builder, op: ops.Gelu, runtime: Runtime) -> Value:
+def expand_gelu(b: Builder, op: ops.Gelu, target: LiteRT) -> Value:
     x = op.x
     if op.approximate:
         return x * b.sigmoid(x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi))
@@ -33,28 +33,28 @@ def expand_gelu(b: Builder, op: ops.Gelu, runtime: Runtime) -> Value:
 
 
 @fallback
-def expand_clamp(b: Builder, op: Clamp, runtime: Runtime) -> Value:
+def expand_clamp(b: Builder, op: Clamp, target: LiteRT) -> Value:
     x = b.maximum(op.x, op.low)
     return x if op.high is None else b.minimum(x, op.high)
 
 
 @fallback
-def expand_hard_swish(b: Builder, op: ops.HardSwish, runtime: Runtime) -> Value:
+def expand_hard_swish(b: Builder, op: ops.HardSwish, target: LiteRT) -> Value:
     return op.x * b.activate(op.x + 3, ops.Activation.RELU6) * (1 / 6)
 
 
 @fallback
-def expand_sum(b: Builder, op: ops.AddN, runtime: Runtime) -> Value:
+def expand_sum(b: Builder, op: ops.AddN, target: LiteRT) -> Value:
     return reduce(add, op.xs)
 
 
 @fallback
-def expand_sign(b: Builder, op: ops.Sign, runtime: Runtime) -> Value:
+def expand_sign(b: Builder, op: ops.Sign, target: LiteRT) -> Value:
     return b.cast(op.x > 0, op.x.dtype) - b.cast(op.x < 0, op.x.dtype)
 
 
 @fallback
-def negate_by_subtracting(b: Builder, op: ops.Neg | ops.Abs, runtime: Runtime) -> Value | None:
+def negate_by_subtracting(b: Builder, op: ops.Neg | ops.Abs, target: LiteRT) -> Value | None:
     if op.x.dtype not in (DType.INT16, DType.INT32):
         return None
     x = b.cast(op.x, DType.INT32)
@@ -63,12 +63,12 @@ def negate_by_subtracting(b: Builder, op: ops.Neg | ops.Abs, runtime: Runtime) -
 
 @fallback
 def floor_by_truncating(
-    b: Builder, op: ops.FloorDiv | ops.FloorMod, runtime: Runtime
+    b: Builder, op: ops.FloorDiv | ops.FloorMod, target: LiteRT
 ) -> Value | None:
     if op.x.dtype not in (DType.INT8, DType.INT16, DType.INT32):
         return None
     x, y = (b.cast(value, DType.INT32) for value in op.operands)
-    if not isinstance(runtime, Micro):  # a release floors int32, and its DIV may round
+    if not isinstance(target, Micro):  # a release floors int32, and its DIV may round
         return None if x is op.x else b.cast(b.add(op.replaced(x=x, y=y)), op.x.dtype)
     quotient = x / y
     rest = x - quotient * y
@@ -78,8 +78,8 @@ def floor_by_truncating(
 
 
 @fallback
-def expand_power(b: Builder, op: ops.Pow, runtime: Runtime) -> Value | None:
-    if runtime.has(ops.Pow):
+def expand_power(b: Builder, op: ops.Pow, target: LiteRT) -> Value | None:
+    if target.has(ops.Pow):
         return None
     x, power, base = op.x, op.y.uniform, op.x.array
     if base is not None and x.dtype.is_float and (base > 0).all():
@@ -96,8 +96,8 @@ def expand_power(b: Builder, op: ops.Pow, runtime: Runtime) -> Value | None:
 
 
 @fallback
-def select_by_arithmetic(b: Builder, op: ops.SelectV2, runtime: Runtime) -> Value | None:
-    if not isinstance(runtime, Micro):
+def select_by_arithmetic(b: Builder, op: ops.SelectV2, target: LiteRT) -> Value | None:
+    if not isinstance(target, Micro):
         return None
     if op.x.dtype is DType.BOOL:
         return (op.condition & op.x) | (~op.condition & op.y)
@@ -108,8 +108,8 @@ def select_by_arithmetic(b: Builder, op: ops.SelectV2, runtime: Runtime) -> Valu
 
 
 @fallback
-def one_hot_by_comparing(b: Builder, op: ops.OneHot, runtime: Runtime) -> Value | None:
-    if runtime.has(ops.OneHot) or (depth := op.depth.uniform) is None:
+def one_hot_by_comparing(b: Builder, op: ops.OneHot, target: LiteRT) -> Value | None:
+    if target.has(ops.OneHot) or (depth := op.depth.uniform) is None:
         return None
     axis = normalize_axis(op.axis, op.indices.rank + 1)
     classes = np.arange(depth).reshape([-1] + [1] * (op.indices.rank - axis))
@@ -117,7 +117,7 @@ def one_hot_by_comparing(b: Builder, op: ops.OneHot, runtime: Runtime) -> Value 
 
 
 @fallback
-def bucketize_by_comparing(b: Builder, op: ops.Bucketize, runtime: Runtime) -> Value | None:
+def bucketize_by_comparing(b: Builder, op: ops.Bucketize, target: LiteRT) -> Value | None:
     if not op.boundaries or op.x.dtype is DType.FLOAT64:
         return None
     below = b.expand_dims(b.cast(op.x, DType.FLOAT32), -1) < np.array(op.boundaries, np.float32)
@@ -125,8 +125,8 @@ def bucketize_by_comparing(b: Builder, op: ops.Bucketize, runtime: Runtime) -> V
 
 
 @fallback
-def find_nonzero(b: Builder, op: ops.Where, runtime: Runtime) -> Value | None:
-    if op.x.dtype is DType.BOOL or not runtime.has(ops.Where):
+def find_nonzero(b: Builder, op: ops.Where, target: LiteRT) -> Value | None:
+    if op.x.dtype is DType.BOOL or not target.has(ops.Where):
         return None
     x = op.x if op.x.dtype.bits >= 32 else b.cast(op.x, DType.INT32)
     return b.add(ops.Where(b.not_equal(x, 0)))
@@ -134,19 +134,19 @@ def find_nonzero(b: Builder, op: ops.Where, runtime: Runtime) -> Value | None:
 
 @fallback
 def reduce_the_negation(
-    b: Builder, op: ops.ReduceAll | ops.ReduceAny, runtime: Runtime
+    b: Builder, op: ops.ReduceAll | ops.ReduceAny, target: LiteRT
 ) -> Value | None:
     other = ops.ReduceAny if isinstance(op, ops.ReduceAll) else ops.ReduceAll
-    if runtime.has(type(op)) or not runtime.has(other):
+    if target.has(type(op)) or not target.has(other):
         return None
     return ~b.add(other(~op.x, op.axes, op.keep_dims))
 
 
 @quantized_fallback
-def reduce_merged_axes(b: Builder, op: Reduction, runtime: Runtime) -> Value | None:
+def reduce_merged_axes(b: Builder, op: Reduction, target: LiteRT) -> Value | None:
     """Moves the reduced axes together, so that they can be one."""
     shape, result, stored = op.x.type.static_shape, op.output.type.static_shape, op.axes.ints
-    if not isinstance(runtime, Micro) or shape is None or result is None or stored is None:
+    if not isinstance(target, Micro) or shape is None or result is None or stored is None:
         return None
     unrolled = isinstance(op, ops.ReduceProd) and not op.is_quantized
     if len(stored) <= MOST_REDUCED_AXES and len(shape) <= 4 and not unrolled:
@@ -167,7 +167,7 @@ def reduce_merged_axes(b: Builder, op: Reduction, runtime: Runtime) -> Value | N
 
 
 @fallback
-def cumsum_by_doubling(b: Builder, op: ops.Cumsum, runtime: Runtime) -> Value | None:
+def cumsum_by_doubling(b: Builder, op: ops.Cumsum, target: LiteRT) -> Value | None:
     """Each step adds the tensor to itself, shifted twice as far as before."""
     if (axis := op.axis.uniform) is None or op.x.type.shape is None:
         return None
@@ -190,7 +190,7 @@ def cumsum_by_doubling(b: Builder, op: ops.Cumsum, runtime: Runtime) -> Value | 
 
 
 @fallback
-def reduce_masked_segments(b: Builder, op: UnsortedSegment, runtime: Runtime) -> Value | None:
+def reduce_masked_segments(b: Builder, op: UnsortedSegment, target: LiteRT) -> Value | None:
     return reduce_masked_rows(b, op)
 
 

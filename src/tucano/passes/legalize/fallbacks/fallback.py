@@ -9,9 +9,9 @@ from tucano.ir import Op
 from tucano.ops import Builder
 from tucano.rewrite import rule
 from tucano.rewrite.rule import Outcome
-from tucano.targets.runtime import Runtime
+from tucano.targets.litert import LiteRT
 
-_Function: TypeAlias = Callable[[Builder, Any, Runtime], Outcome]
+_Function: TypeAlias = Callable[[Builder, Any, LiteRT], Outcome]
 
 
 class Fallback(NamedTuple):

@@ -11,11 +11,11 @@ from tucano.ir import DType, Value
 from tucano.ops import Activation, Builder
 from tucano.passes.legalize.fallbacks.fallback import fallback
 from tucano.passes.legalize.integers import power_by_squaring
-from tucano.targets.runtime import Runtime
+from tucano.targets.litert import LiteRT
 
 
 @fallback
-def unfuse_integer_activation(b: Builder, op: ops.Arithmetic, runtime: Runtime) -> Value | None:
+def unfuse_integer_activation(b: Builder, op: ops.Arithmetic, target: LiteRT) -> Value | None:
     if op.x.dtype is not DType.INT32 or op.activation is Activation.NONE:
         return None
     y = b.add(op.replaced(activation=Activation.NONE))
@@ -33,8 +33,8 @@ def _in_one_shape(b: Builder, x: Value, y: Value) -> list[Value]:
 
 
 @fallback
-def keep_integers_from_float32(b: Builder, op: ops.Arithmetic, runtime: Runtime) -> Value | None:
-    if not (runtime.rounds_integers(op) and runtime.has(ops.AddN)):
+def keep_integers_from_float32(b: Builder, op: ops.Arithmetic, target: LiteRT) -> Value | None:
+    if not (target.rounds_integers(op) and target.has(ops.AddN)):
         return None
     x, y = op.x, op.y
     if isinstance(op, ops.Add):
@@ -48,8 +48,8 @@ def keep_integers_from_float32(b: Builder, op: ops.Arithmetic, runtime: Runtime)
 
 
 @fallback
-def keep_power_from_float32(b: Builder, op: ops.Pow, runtime: Runtime) -> Value | None:
-    if not runtime.rounds_integers(op):
+def keep_power_from_float32(b: Builder, op: ops.Pow, target: LiteRT) -> Value | None:
+    if not target.rounds_integers(op):
         return None
     x, y = op.x, op.y
     if (exponent := y.uniform) is not None and exponent > 0 and len(x.type.shape or ()) >= y.rank:

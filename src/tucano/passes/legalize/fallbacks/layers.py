@@ -14,27 +14,27 @@ from tucano.ops import Activation, Builder, Padding
 from tucano.ops.versions import rank_of
 from tucano.passes.legalize.fallbacks.fallback import fallback, quantized_fallback
 from tucano.rewrite.rule import Outcome
+from tucano.targets.litert import LiteRT
 from tucano.targets.micro import Micro
-from tucano.targets.runtime import Runtime
 
 _MOST_UNROLLED = 256
 
 
 @quantized_fallback
-def inline_composite(b: Builder, op: ops.StableHloComposite, runtime: Runtime) -> list[Value]:
+def inline_composite(b: Builder, op: ops.StableHloComposite, target: LiteRT) -> list[Value]:
     return b.inline(op.decomposition_subgraph, op.xs)
 
 
 @quantized_fallback
-def complete_lstm_operands(b: Builder, op: ops.SequenceLstm, runtime: Runtime) -> Value | None:
-    if len(op.parameters) == len(op.cell.flat()) or runtime.has_hybrid(type(op)):
+def complete_lstm_operands(b: Builder, op: ops.SequenceLstm, target: LiteRT) -> Value | None:
+    if len(op.parameters) == len(op.cell.flat()) or target.has_hybrid(type(op)):
         return None
     return b.add(op.replaced(parameters=op.cell.flat()), op.output.type)
 
 
 @quantized_fallback
-def add_zero_bias(b: Builder, op: ops.Svdf, runtime: Runtime) -> Value | None:
-    if op.bias is not None or not isinstance(runtime, Micro):
+def add_zero_bias(b: Builder, op: ops.Svdf, target: LiteRT) -> Value | None:
+    if op.bias is not None or not isinstance(target, Micro):
         return None
     memory, time = op.memory.type.quantization, op.time_weights.type.quantization
     grid = Quantization(memory.scale * time.scale) if memory and time else None
@@ -43,8 +43,8 @@ def add_zero_bias(b: Builder, op: ops.Svdf, runtime: Runtime) -> Value | None:
 
 
 @quantized_fallback
-def flatten_dense_input(b: Builder, op: ops.FullyConnected, runtime: Runtime) -> Value | None:
-    if not op.keep_num_dims or runtime.has_version("FULLY_CONNECTED", 5):
+def flatten_dense_input(b: Builder, op: ops.FullyConnected, target: LiteRT) -> Value | None:
+    if not op.keep_num_dims or target.has_version("FULLY_CONNECTED", 5):
         return None
     flat = op.replaced(keep_num_dims=False)
     y = b.add(flat, op.output.type.with_shape(flat.infer().shape))
@@ -53,20 +53,20 @@ def flatten_dense_input(b: Builder, op: ops.FullyConnected, runtime: Runtime) ->
 
 @quantized_fallback
 def unfuse_transposed_convolution(
-    b: Builder, op: ops.TransposeConv, runtime: Runtime
+    b: Builder, op: ops.TransposeConv, target: LiteRT
 ) -> Value | None:
-    if op.activation and not runtime.has_version("TRANSPOSE_CONV", 4):
+    if op.activation and not target.has_version("TRANSPOSE_CONV", 4):
         y = b.add(op.replaced(activation=Activation.NONE), op.output.type)
         return y if op.activation.bounds == (None, None) else b.activate(y, op.activation)
-    if op.bias is None or op.is_quantized or runtime.has_version("TRANSPOSE_CONV", 3):
+    if op.bias is None or op.is_quantized or target.has_version("TRANSPOSE_CONV", 3):
         return None
     return b.add(op.replaced(bias=None)) + op.bias
 
 
 @fallback
-def convolve_each_group(b: Builder, op: ops.Conv2D, runtime: Runtime) -> Value | None:
+def convolve_each_group(b: Builder, op: ops.Conv2D, target: LiteRT) -> Value | None:
     groups = op.x.dims(4)[3] // op.weights.dims(4)[3]
-    if not isinstance(groups, int) or groups == 1 or runtime.has_version("CONV_2D", 6):
+    if not isinstance(groups, int) or groups == 1 or target.has_version("CONV_2D", 6):
         return None
     biases = [None] * groups if op.bias is None else b.split(op.bias, groups)
     parts = zip(b.split(op.x, groups, 3), b.split(op.weights, groups), biases, strict=True)
@@ -74,12 +74,12 @@ def convolve_each_group(b: Builder, op: ops.Conv2D, runtime: Runtime) -> Value |
 
 
 @fallback
-def convolve_each_plane(b: Builder, op: ops.Conv3D, runtime: Runtime) -> Value | None:
+def convolve_each_plane(b: Builder, op: ops.Conv3D, target: LiteRT) -> Value | None:
     """The sum, over the filter's depth, of 2-D convolutions with depth as part of the batch."""
     depth, planes, taps = op.x.dims(5)[1], op.output.dims(5)[1], op.weights.dims(5)[0]
     if not (isinstance(depth, int) and isinstance(planes, int) and isinstance(taps, int)):
         return None
-    if runtime.has(ops.Conv3D):
+    if target.has(ops.Conv3D):
         return None
     batch, _, height, width, channels = b.dims(op.x)
     span = (planes - 1) * op.stride_d + 1
@@ -99,15 +99,15 @@ def convolve_each_plane(b: Builder, op: ops.Conv3D, runtime: Runtime) -> Value |
 
 
 @quantized_fallback
-def transpose_left_matrix(b: Builder, op: ops.BatchMatMul, runtime: Runtime) -> Value | None:
+def transpose_left_matrix(b: Builder, op: ops.BatchMatMul, target: LiteRT) -> Value | None:
     if not op.adj_x:
         return None
     return b.add(op.replaced(x=b.move_axis(op.x, -1, -2), adj_x=False), op.output.type)
 
 
 @quantized_fallback
-def merge_batch_axes(b: Builder, op: ops.BatchMatMul, runtime: Runtime) -> Outcome:
-    if not runtime.has(ops.BatchMatMul) or rank_of(op.output) <= 4:
+def merge_batch_axes(b: Builder, op: ops.BatchMatMul, target: LiteRT) -> Outcome:
+    if not target.has(ops.BatchMatMul) or rank_of(op.output) <= 4:
         return None
     from tucano.passes.legalize.ranks import Limits, lower_rank
 
@@ -115,9 +115,9 @@ def merge_batch_axes(b: Builder, op: ops.BatchMatMul, runtime: Runtime) -> Outco
 
 
 @fallback
-def multiply_each_matrix(b: Builder, op: ops.BatchMatMul, runtime: Runtime) -> Value | None:
+def multiply_each_matrix(b: Builder, op: ops.BatchMatMul, target: LiteRT) -> Value | None:
     shape = op.output.type.static_shape
-    if runtime.has(ops.BatchMatMul) or shape is None or 0 in shape:
+    if target.has(ops.BatchMatMul) or shape is None or 0 in shape:
         return None
     weights = op.y if op.adj_y else b.move_axis(op.y, -1, -2)
     if weights.rank == 2:

@@ -13,34 +13,35 @@ from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
 from tucano.passes.legalize.fallbacks.fallback import fallback, quantized_fallback
 from tucano.rewrite.rule import Outcome
+from tucano.targets.kernels import kernel_of
+from tucano.targets.litert import LiteRT
 from tucano.targets.micro import GREATEST_RANK, MOST_CONCATENATED, Micro
 from tucano.targets.requirements import has_short_bounds
-from tucano.targets.runtime import Runtime
 
 
 @quantized_fallback
-def broadcast_by_tiling(b: Builder, op: ops.BroadcastTo, runtime: Runtime) -> Value | None:
-    if (sizes := op.shape.elements) is None or op.x.type.shape is None or not runtime.has(ops.Tile):
+def broadcast_by_tiling(b: Builder, op: ops.BroadcastTo, target: LiteRT) -> Value | None:
+    if (sizes := op.shape.elements) is None or op.x.type.shape is None or not target.has(ops.Tile):
         return None
     x = b.expand_dims(op.x, *[0] * (len(sizes) - op.x.rank))
     return b.tile(x, b.vector(op.shape) // b.maximum(b.shape_of(x), 1))
 
 
 @fallback
-def broadcast_shapes(b: Builder, op: ops.BroadcastArgs, runtime: Runtime) -> Value | None:
+def broadcast_shapes(b: Builder, op: ops.BroadcastArgs, target: LiteRT) -> Value | None:
     (length,) = op.output.dims(1)
-    if not isinstance(length, int) or runtime.has(ops.BroadcastArgs):
+    if not isinstance(length, int) or target.has(ops.BroadcastArgs):
         return None
     x, y = (b.pad(v, [[length - b.dim(v, 0), 0]], 1) for v in op.operands)
     return b.select(b.equal(x, 1), y, x)
 
 
 @quantized_fallback
-def tile_by_broadcasting(b: Builder, op: ops.Tile, runtime: Runtime) -> Value | None:
+def tile_by_broadcasting(b: Builder, op: ops.Tile, target: LiteRT) -> Value | None:
     shape, multiples = op.x.type.static_shape, op.multiples.ints
-    if shape is None or multiples is None or not runtime.has(ops.BroadcastTo):
+    if shape is None or multiples is None or not target.has(ops.BroadcastTo):
         return None
-    if runtime.has(ops.Tile):
+    if target.has(ops.Tile):
         return None
     x, sizes = op.x, list(shape)
     for axis, count in enumerate(multiples):
@@ -52,14 +53,14 @@ def tile_by_broadcasting(b: Builder, op: ops.Tile, runtime: Runtime) -> Value | 
 
 
 @quantized_fallback
-def expand_by_reshaping(b: Builder, op: ops.ExpandDims, runtime: Runtime) -> Value | None:
+def expand_by_reshaping(b: Builder, op: ops.ExpandDims, target: LiteRT) -> Value | None:
     shape = op.output.type.static_shape
     return None if shape is None else b.reshape(op.x, shape)
 
 
 @quantized_fallback
-def merge_axes_above_the_greatest_rank(b: Builder, op: Op, runtime: Runtime) -> Outcome:
-    if not (isinstance(runtime, Micro) and op.kernel and runtime.has(type(op))):
+def merge_axes_above_the_greatest_rank(b: Builder, op: Op, target: LiteRT) -> Outcome:
+    if not (isinstance(target, Micro) and kernel_of(op) and target.has(type(op))):
         return None
     if (shape := op.output.type.static_shape) is None or len(shape) <= GREATEST_RANK:
         return None
@@ -73,13 +74,13 @@ def merge_axes_above_the_greatest_rank(b: Builder, op: Op, runtime: Runtime) -> 
 
 @quantized_fallback
 def leave_a_scalar_alone(
-    b: Builder, op: ops.Fill | ops.BroadcastTo | ops.Transpose | ops.Padder, runtime: Runtime
+    b: Builder, op: ops.Fill | ops.BroadcastTo | ops.Transpose | ops.Padder, target: LiteRT
 ) -> Value | None:
     return op.x if op.output.type.shape == () else None
 
 
 @quantized_fallback
-def transpose_by_positive_axes(b: Builder, op: ops.Transpose, runtime: Runtime) -> Value | None:
+def transpose_by_positive_axes(b: Builder, op: ops.Transpose, target: LiteRT) -> Value | None:
     if min(axes := op.permutation.ints or [0]) >= 0:
         return None
     permutation = b.vector([normalize_axis(axis, len(axes)) for axis in axes])
@@ -87,15 +88,15 @@ def transpose_by_positive_axes(b: Builder, op: ops.Transpose, runtime: Runtime) 
 
 
 @quantized_fallback
-def concatenate_in_stages(b: Builder, op: ops.Concatenation, runtime: Runtime) -> Value | None:
-    if not isinstance(runtime, Micro) or len(op.xs) <= MOST_CONCATENATED:
+def concatenate_in_stages(b: Builder, op: ops.Concatenation, target: LiteRT) -> Value | None:
+    if not isinstance(target, Micro) or len(op.xs) <= MOST_CONCATENATED:
         return None
     starts = range(0, len(op.xs), MOST_CONCATENATED)
     return b.concat([b.concat(op.xs[i : i + MOST_CONCATENATED], op.axis) for i in starts], op.axis)
 
 
 @quantized_fallback
-def reverse_each_axis(b: Builder, op: ops.Reverse, runtime: Runtime) -> Value | None:
+def reverse_each_axis(b: Builder, op: ops.Reverse, target: LiteRT) -> Value | None:
     if (axes := op.axes.ints) is None or op.axes.type.shape == (1,):
         return None
     x = op.x
@@ -105,8 +106,8 @@ def reverse_each_axis(b: Builder, op: ops.Reverse, runtime: Runtime) -> Value | 
 
 
 @quantized_fallback
-def pad_before_batching(b: Builder, op: ops.SpaceToBatch, runtime: Runtime) -> Value | None:
-    if not isinstance(runtime, Micro) or op.margins.uniform == 0:
+def pad_before_batching(b: Builder, op: ops.SpaceToBatch, target: LiteRT) -> Value | None:
+    if not isinstance(target, Micro) or op.margins.uniform == 0:
         return None
     if (margins := op.margins.array) is None:
         return None
@@ -115,8 +116,8 @@ def pad_before_batching(b: Builder, op: ops.SpaceToBatch, runtime: Runtime) -> V
 
 
 @quantized_fallback
-def batch_as_images(b: Builder, op: ops.BatchShuffle, runtime: Runtime) -> Value | None:
-    if op.block_shape.type.shape != (1,) or runtime.has_version(op.name, 3):
+def batch_as_images(b: Builder, op: ops.BatchShuffle, target: LiteRT) -> Value | None:
+    if op.block_shape.type.shape != (1,) or target.has_version(op.name, 3):
         return None
     block, margins = b.pad(op.block_shape, [[0, 1]], 1), b.pad(op.margins, [[0, 1], [0, 0]])
     wide = op.replaced(x=b.expand_dims(op.x, 2), block_shape=block, margins=margins)
@@ -124,7 +125,7 @@ def batch_as_images(b: Builder, op: ops.BatchShuffle, runtime: Runtime) -> Value
 
 
 @quantized_fallback
-def slice_plainly(b: Builder, op: ops.StridedSlice, runtime: Runtime) -> Value | None:
+def slice_plainly(b: Builder, op: ops.StridedSlice, target: LiteRT) -> Value | None:
     """With bounds for every axis, and without an ellipsis, new axes or offsets."""
     if not (op.ellipsis_mask or op.new_axis_mask or op.offset or has_short_bounds(op)):
         return None
@@ -137,9 +138,9 @@ def slice_plainly(b: Builder, op: ops.StridedSlice, runtime: Runtime) -> Value |
 
 
 @quantized_fallback
-def slice_at_computed_index(b: Builder, op: ops.StridedSlice, runtime: Runtime) -> Value | None:
+def slice_at_computed_index(b: Builder, op: ops.StridedSlice, target: LiteRT) -> Value | None:
     """As in x[i], where SLICE takes a computed start and STRIDED_SLICE does not."""
-    if not isinstance(runtime, Micro) or (op.begin.constant and op.end.constant):
+    if not isinstance(target, Micro) or (op.begin.constant and op.end.constant):
         return None
     shape, result, key = op.x.type.static_shape, op.output.type.static_shape, op.symbolic_key
     if shape is None or result is None or key is None or op.strides.uniform != 1:
@@ -164,8 +165,8 @@ def slice_at_computed_index(b: Builder, op: ops.StridedSlice, runtime: Runtime) 
 
 
 @quantized_fallback
-def gather_from_flat_batches(b: Builder, op: ops.Gather, runtime: Runtime) -> Value | None:
-    if not op.batch_dims or runtime.has_version("GATHER", 5):
+def gather_from_flat_batches(b: Builder, op: ops.Gather, target: LiteRT) -> Value | None:
+    if not op.batch_dims or target.has_version("GATHER", 5):
         return None
     batch_dims = op.batch_dims + (op.indices.rank if op.batch_dims < 0 else 0)
     axis = normalize_axis(op.axis, op.x.rank)
@@ -183,10 +184,8 @@ def gather_from_flat_batches(b: Builder, op: ops.Gather, runtime: Runtime) -> Va
 
 
 @quantized_fallback
-def update_by_concatenation(
-    b: Builder, op: ops.DynamicUpdateSlice, runtime: Runtime
-) -> Value | None:
-    if runtime.has(ops.DynamicUpdateSlice) or None in (op.x.type.shape, op.update.type.shape):
+def update_by_concatenation(b: Builder, op: ops.DynamicUpdateSlice, target: LiteRT) -> Value | None:
+    if target.has(ops.DynamicUpdateSlice) or None in (op.x.type.shape, op.update.type.shape):
         return None
     rank, begin = op.x.rank, b.vector(op.begin)
 
@@ -209,9 +208,9 @@ def update_by_concatenation(
 
 
 @quantized_fallback
-def select_with_broadcasting(b: Builder, op: ops.Select, runtime: Runtime) -> Value | None:
+def select_with_broadcasting(b: Builder, op: ops.Select, target: LiteRT) -> Value | None:
     condition = op.condition
-    if (runtime.has(ops.Select) and condition.type.shape != ()) or not runtime.has(ops.SelectV2):
+    if (target.has(ops.Select) and condition.type.shape != ()) or not target.has(ops.SelectV2):
         return None
     if condition.rank == 1:
         condition = b.expand_dims(condition, *[-1] * (op.x.rank - 1))
@@ -219,8 +218,8 @@ def select_with_broadcasting(b: Builder, op: ops.Select, runtime: Runtime) -> Va
 
 
 @quantized_fallback
-def select_among_equal_shapes(b: Builder, op: ops.SelectV2, runtime: Runtime) -> Value | None:
-    if runtime.has(ops.SelectV2) or not runtime.has(ops.Select) or op.output.type.shape is None:
+def select_among_equal_shapes(b: Builder, op: ops.SelectV2, target: LiteRT) -> Value | None:
+    if target.has(ops.SelectV2) or not target.has(ops.Select) or op.output.type.shape is None:
         return None
     if op.output.rank > 4:  # the general rules first merge its axes
         return None

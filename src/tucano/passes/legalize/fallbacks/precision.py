@@ -5,7 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, DerivedTensor, DType, Op, Quantization, TensorType, Value, constant
+from tucano.ir import (
+    Array,
+    DerivedTensor,
+    DType,
+    Note,
+    Op,
+    Quantization,
+    TensorType,
+    Value,
+    constant,
+)
 from tucano.ir.traits import SameScale
 from tucano.ops import Builder
 from tucano.ops.affine import Affine
@@ -15,6 +25,8 @@ from tucano.ops.recurrent import Cell
 from tucano.ops.versions import is_hybrid, rank_of
 from tucano.passes.legalize.fallbacks.fallback import fallback, quantized_fallback
 from tucano.passes.legalize.operands import with_operands
+from tucano.targets.kernels import kernel_of
+from tucano.targets.litert import LiteRT
 from tucano.targets.micro import (
     Micro,
     has_narrow_bias,
@@ -23,11 +35,14 @@ from tucano.targets.micro import (
     type_name,
     wide_indices,
 )
-from tucano.targets.runtime import Runtime
 
 _UINT8_SHIFT = 128
 _HALF_OF_INT32 = 1 << 16
 _EXACT_IN_FLOAT32 = 1 << 24
+
+
+def _warn(b: Builder, target: LiteRT, message: str) -> None:
+    b.notes.append(Note("warning", f"{target.name} {message}"))
 
 
 def _recoded(value: Value, dtype: DType, grid: Quantization | None) -> Value:
@@ -81,11 +96,11 @@ def _as_float(b: Builder, value: Value, op: Op) -> Value:
 
 @quantized_fallback
 def scale_channels_after_dequantizing(
-    b: Builder, op: ops.Dequantize, runtime: Runtime
+    b: Builder, op: ops.Dequantize, target: LiteRT
 ) -> Value | None:
     """The weights stay small and as they were, for one multiplication of each in every call."""
     x, grid = op.x, op.x.type.quantization
-    if x.constant is None or grid is None or not _expands_int8(x, runtime):
+    if x.constant is None or grid is None or not _expands_int8(x, target):
         return None
     if grid.per_tensor or grid.zero_point.any():
         return None
@@ -95,43 +110,41 @@ def scale_channels_after_dequantizing(
 
 
 @quantized_fallback
-def dequantize_hybrid_weights(b: Builder, op: Affine, runtime: Runtime) -> Value | None:
-    if not is_hybrid(op.x, op.weights) or runtime.has_hybrid(type(op)):
+def dequantize_hybrid_weights(b: Builder, op: Affine, target: LiteRT) -> Value | None:
+    if not is_hybrid(op.x, op.weights) or target.has_hybrid(type(op)):
         return None
-    if op.weights.constant is None or not _expands_int8(op.weights, runtime):
+    if op.weights.constant is None or not _expands_int8(op.weights, target):
         return None
-    runtime.warn(b, f"lacks this hybrid {op.name}, so it is computed in float")
+    _warn(b, target, f"lacks this hybrid {op.name}, so it is computed in float")
     return b.add(op.replaced(weights=b.add(ops.Dequantize(op.weights))), op.output.type)
 
 
-def _expands_int8(weights: Value, runtime: Runtime) -> bool:
+def _expands_int8(weights: Value, target: LiteRT) -> bool:
     """Micro could, but would need the arena to hold the floats."""
     grid = weights.type.quantization
     plain = weights.dtype is DType.INT8 and grid is not None and not grid.block_size
-    return plain and runtime.has_version("DEQUANTIZE", 2) and not isinstance(runtime, Micro)
+    return plain and target.has_version("DEQUANTIZE", 2) and not isinstance(target, Micro)
 
 
 @quantized_fallback
-def rescale_after_relu6(b: Builder, op: ops.Relu6, runtime: Runtime) -> Value | None:
-    if not (
-        isinstance(runtime, Micro) and is_rescaling_relu6(op) and op.x.dtype is not DType.UINT8
-    ):
+def rescale_after_relu6(b: Builder, op: ops.Relu6, target: LiteRT) -> Value | None:
+    if not (isinstance(target, Micro) and is_rescaling_relu6(op) and op.x.dtype is not DType.UINT8):
         return None
     return b.add(ops.Quantize(b.add(ops.Relu6(op.x), op.x.type)), op.output.type)
 
 
 @quantized_fallback
 def expand_stored_weights(
-    b: Builder, op: ops.Dequantize | ops.Densify, runtime: Runtime
+    b: Builder, op: ops.Dequantize | ops.Densify, target: LiteRT
 ) -> Value | None:
     if op.x.constant is None:
         return None
-    runtime.warn(b, f"lacks this {op.name}, so weights are stored expanded, in more bytes")
+    _warn(b, target, f"lacks this {op.name}, so weights are stored expanded, in more bytes")
     return _recoded(op.x, op.output.dtype, op.output.type.quantization)
 
 
 @quantized_fallback
-def store_weights_plainly(b: Builder, op: Affine, runtime: Runtime) -> Value | None:
+def store_weights_plainly(b: Builder, op: Affine, target: LiteRT) -> Value | None:
     """Sparse weights become dense, and narrow integers int8."""
     weights, grid = op.weights, op.weights.type.quantization
     if weights.constant is None or (grid is not None and grid.block_size):
@@ -144,7 +157,7 @@ def store_weights_plainly(b: Builder, op: Affine, runtime: Runtime) -> Value | N
 
 @quantized_fallback
 def drop_newer_options(
-    b: Builder, op: Affine | ops.BatchMatMul | Cell, runtime: Runtime
+    b: Builder, op: Affine | ops.BatchMatMul | Cell, target: LiteRT
 ) -> list[Value] | None:
     """Neither option changes what the op stands for."""
     hybrid = op.data.dtype.is_float and op.is_quantized
@@ -155,31 +168,29 @@ def drop_newer_options(
     else:
         return None
     results = b.add_all(twin, [value.type for value in op.outputs])
-    return None if runtime.problem(twin) else results
+    return None if target.objection(twin) else results
 
 
 @quantized_fallback
-def quantize_weights_per_tensor(b: Builder, op: Affine, runtime: Runtime) -> Value | None:
+def quantize_weights_per_tensor(b: Builder, op: Affine, target: LiteRT) -> Value | None:
     grid = op.weights.type.quantization
     if not is_hybrid(op.x, op.weights) or grid is None or grid.per_tensor or grid.block_size:
         return None
-    if op.weights.constant is None or not runtime.has_hybrid(type(op)):
+    if op.weights.constant is None or not target.has_hybrid(type(op)):
         return None
-    if runtime.has_per_channel(type(op), hybrid=True):
+    if target.has_per_channel(type(op), hybrid=True):
         return None
-    runtime.warn(b, f"has one scale for all the weights of a hybrid {op.name}; accuracy may drop")
+    _warn(b, target, f"has one scale for all the weights of a hybrid {op.name}; accuracy may drop")
     return b.add(op.replaced(weights=_symmetric_weights(op.weights, None)), op.output.type)
 
 
 @quantized_fallback
-def dense_layer_as_convolution(
-    b: Builder, op: ops.FullyConnected, runtime: Runtime
-) -> Value | None:
+def dense_layer_as_convolution(b: Builder, op: ops.FullyConnected, target: LiteRT) -> Value | None:
     """Convolutions had a scale per channel long before, and compute the same integers."""
     weights, grid = op.weights, op.weights.type.quantization
     if op.x.type.quantization is None or grid is None or grid.per_tensor or grid.block_size:
         return None
-    if weights.constant is None or weights.dtype is not DType.INT8 or isinstance(runtime, Micro):
+    if weights.constant is None or weights.dtype is not DType.INT8 or isinstance(target, Micro):
         return None
     units, depth = weights.constant.shape
     filters = DerivedTensor(DType.INT8, (units, 1, 1, depth), np.asarray, [weights.constant])
@@ -216,9 +227,9 @@ def _converted(b: Builder, value: Value, like: TensorType) -> Value:
 
 
 @quantized_fallback
-def compute_uint8_as_int8(b: Builder, op: Op, runtime: Runtime) -> list[Value] | None:
+def compute_uint8_as_int8(b: Builder, op: Op, target: LiteRT) -> list[Value] | None:
     types = [_shifted(value.type) for value in op.outputs]
-    if not isinstance(runtime, Micro) or not runs_type(op, DType.INT8, quantized=True):
+    if not isinstance(target, Micro) or not runs_type(op, DType.INT8, quantized=True):
         return None
     sides = [op.data, op.output] if isinstance(op, ops.Quantize) else [op.data]
     if all(_shifted(value.type) == value.type for value in sides):
@@ -232,7 +243,7 @@ def compute_uint8_as_int8(b: Builder, op: Op, runtime: Runtime) -> list[Value] |
     if isinstance(op, Affine):
         if op.weights.constant is None or getattr(op, "weights_format", False):
             return None
-        runtime.warn(b, "has no uint8 kernels, so weights are quantized again, to int8")
+        _warn(b, target, "has no uint8 kernels, so weights are quantized again, to int8")
         axis = None if isinstance(op, ops.FullyConnected) else op.layout.output_axis
         weights, bias = _symmetric_weights(op.weights, axis), _with_bias_scale(op)
         if bias is not None and (x := op.x.type.quantization) and (w := weights.type.quantization):
@@ -244,14 +255,15 @@ def compute_uint8_as_int8(b: Builder, op: Op, runtime: Runtime) -> list[Value] |
 
 def _awaits_lower_rank(op: Op) -> bool:
     """Whether the general rules may yet cure the op by merging its axes."""
-    limit = op.kernel.portable_rank if op.kernel else None
+    kernel = kernel_of(op)
+    limit = kernel.portable_rank if kernel else None
     alike = len(op.operands) > 1 and len({value.type.shape for value in op.operands}) == 1
     return limit is not None and not alike and max(map(rank_of, op.operands)) > limit
 
 
 @quantized_fallback
-def compute_in_float(b: Builder, op: Op, runtime: Runtime) -> list[Value] | None:
-    if not op.is_quantized or op.kernel is None or _awaits_lower_rank(op):
+def compute_in_float(b: Builder, op: Op, target: LiteRT) -> list[Value] | None:
+    if not op.is_quantized or kernel_of(op) is None or _awaits_lower_rank(op):
         return None
     if isinstance(op, Recoding | ops.Cast) or getattr(op, "weights_format", False):
         return None
@@ -268,13 +280,13 @@ def compute_in_float(b: Builder, op: Op, runtime: Runtime) -> list[Value] | None
         v.type.with_dtype(DType.FLOAT32) if v.type.quantization else v.type for v in op.outputs
     ]
     kind = "hybrid" if op.data.dtype.is_float else type_name(op.data)
-    runtime.warn(b, f"lacks this {kind} {op.name}, so it is computed in float")
+    _warn(b, target, f"lacks this {kind} {op.name}, so it is computed in float")
     results = b.add_all(twin, types)
     return [_converted(b, new, old.type) for new, old in zip(results, op.outputs, strict=True)]
 
 
 @fallback
-def cast_by_dequantizing(b: Builder, op: ops.Cast, runtime: Runtime) -> Value | None:
+def cast_by_dequantizing(b: Builder, op: ops.Cast, target: LiteRT) -> Value | None:
     """A small integer is its own real value at a scale of one."""
     x = op.x
     if isinstance(source := x.producer, ops.ArgMax | ops.ArgMin) and x.dtype is DType.INT64:
@@ -289,8 +301,8 @@ def cast_by_dequantizing(b: Builder, op: ops.Cast, runtime: Runtime) -> Value | 
 
 
 @quantized_fallback
-def use_int32_indices(b: Builder, op: Op, runtime: Runtime) -> list[Value] | None:
-    if not (isinstance(runtime, Micro) or isinstance(op, ops.Gather | ops.GatherNd)):
+def use_int32_indices(b: Builder, op: Op, target: LiteRT) -> list[Value] | None:
+    if not (isinstance(target, Micro) or isinstance(op, ops.Gather | ops.GatherNd)):
         return None
     narrow = {i: b.cast(op.operands[i], DType.INT32) for i in wide_indices(op)}
     return b.add_all(with_operands(op, narrow), [y.type for y in op.outputs]) if narrow else None
@@ -298,9 +310,9 @@ def use_int32_indices(b: Builder, op: Op, runtime: Runtime) -> list[Value] | Non
 
 @quantized_fallback
 def widen_bias(
-    b: Builder, op: ops.DepthwiseConv2D | ops.TransposeConv, runtime: Runtime
+    b: Builder, op: ops.DepthwiseConv2D | ops.TransposeConv, target: LiteRT
 ) -> Value | None:
-    if not (isinstance(runtime, Micro) and has_narrow_bias(op) and op.bias and op.bias.constant):
+    if not (isinstance(target, Micro) and has_narrow_bias(op) and op.bias and op.bias.constant):
         return None
     wide = op.bias.constant.numpy().astype(np.int64)
     bias = constant(wide, name=op.bias.name, quantization=op.bias.type.quantization)
@@ -316,15 +328,15 @@ def _fits_float32(value: Value) -> bool:
 
 
 @fallback
-def move_in_a_wider_type(b: Builder, op: Op, runtime: Runtime) -> list[Value] | None:
+def move_in_a_wider_type(b: Builder, op: Op, target: LiteRT) -> list[Value] | None:
     """For ops that only move or compare elements."""
     moves = isinstance(op.quantization, SameScale) or isinstance(
         op, Comparison | ops.ArgMax | ops.ArgMin | ops.ScatterNd
     )
-    if not moves or op.kernel is None or _awaits_lower_rank(op):
+    if not moves or kernel_of(op) is None or _awaits_lower_rank(op):
         return None
-    dtype, micro = op.data.dtype, isinstance(runtime, Micro)
-    if dtype.kind not in "biu" or (micro and runs_type(op, dtype)) or not runtime.has(type(op)):
+    dtype, micro = op.data.dtype, isinstance(target, Micro)
+    if dtype.kind not in "biu" or (micro and runs_type(op, dtype)) or not target.has(type(op)):
         return None
     data = [
         i
@@ -344,10 +356,10 @@ def move_in_a_wider_type(b: Builder, op: Op, runtime: Runtime) -> list[Value] | 
 def move_in_two_halves(
     b: Builder,
     op: ops.Gather | ops.GatherNd | ops.Transpose | ops.MirrorPad | ops.BlockShuffle,
-    runtime: Runtime,
+    target: LiteRT,
 ) -> Value | None:
     """A float32 holds half of an int32 exactly."""
-    if not isinstance(runtime, Micro) or op.x.dtype is not DType.INT32:
+    if not isinstance(target, Micro) or op.x.dtype is not DType.INT32:
         return None
     upper = op.x / _HALF_OF_INT32
     high, low = (

@@ -7,7 +7,6 @@ open size counts as any size.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from tucano.ir import Model, Op
@@ -26,44 +25,45 @@ from tucano.passes.legalize.gpu.detours import (
     merge_views,
 )
 from tucano.passes.legalize.gpu.lanes import clear_spare_lanes
-from tucano.passes.legalize.target import Target
 from tucano.rewrite import Rule, Skip, apply_rules
 from tucano.rewrite.rule import Outcome
+from tucano.targets.gpu import GPU
+from tucano.targets.litert import LiteRT
 
 RULES = [*elementwise.RULES, *convolutions.RULES, *layers.RULES, *movement.RULES]
 
 
-def avoid_gpu_faults(model: Model, target: Target, *, from_tflite: bool) -> bool:
+def avoid_gpu_faults(model: Model, target: LiteRT) -> bool:
     """Returns whether it changed anything. Folding or optimizing afterwards would undo it."""
-    rules = RULES if from_tflite else [*convolutions.ROUNDING_RULES, *RULES]
+    if GPU not in target.delegates:
+        return False
+    rules = RULES
+    if model.semantics.framework_results:
+        rules = [*convolutions.ROUNDING_RULES, *rules]
     fences = fusions.rules_for(model)
     if segments.has_work_for_gpu(model):
         rules = [segments.size_segments_early_for_gpu, *rules]
-    selects = True
-    if target.runtime is not None:
-        from tucano.passes.legalize.fallbacks import has_op, problem
-
-        held = partial(_held_to, partial(problem, target))
+    if not target.is_current:
+        held = partial(_held_to, target)
         rules, fences = list(map(held, rules)), list(map(held, fences))
-        selects = has_op(target, SelectV2)
     if changed := apply_rules(model, rules, folding=False):
         apply_rules(model, [merge_views, broadcast_leading_ones], folding=False)
         for graph in model.graphs():
             hoist_copies_of_constants(graph)
     changed |= apply_rules(model, fences, folding=False)
-    for graph in model.graphs() if selects else ():
+    for graph in model.graphs() if target.has(SelectV2) else ():
         changed |= clear_spare_lanes(graph, model.notes)
     return changed
 
 
-def _held_to(problem: Callable[[Op], str | None], rule: Rule) -> Rule:
+def _held_to(target: LiteRT, rule: Rule) -> Rule:
     """The rule, held back where an older release cannot run what it builds."""
 
     def function(b: Builder, op: Op) -> Outcome:
         added = op.previous
         outcome = rule.function(b, op)
         while (added := added.next) is not op:
-            if cause := problem(added):
+            if cause := target.objection(added):
                 return Skip(cause)
         return outcome
 

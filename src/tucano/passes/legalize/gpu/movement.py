@@ -25,6 +25,7 @@ from tucano.passes.legalize.gpu.detours import (
 )
 from tucano.passes.legalize.operands import with_operands
 from tucano.rewrite import rule
+from tucano.targets import kernels
 
 _LONGEST_STORED_RANGE = 1 << 13
 
@@ -157,7 +158,7 @@ def gather_computed_index_for_gpu(b: Builder, op: ops.StridedSlice) -> Value | N
     shape, count = op.x.type.static_shape, op.begin.type.static_shape
     if all(x.constant is not None for x in bounds) or not (shape and count):
         return None
-    if op.output.type.static_shape is None or not ops.Gather.kernel.runs(op.x.type):
+    if op.output.type.static_shape is None or not kernels.runs(ops.Gather, op.x.type):
         return None
     known: list[Any] = [elements(b, x, count[0]) for x in bounds]
     key = op.key(len(shape), *known)

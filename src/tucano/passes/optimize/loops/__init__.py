@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from tucano.ir import Model
-from tucano.passes.optimize.loops.cells import ALL_KERNELS, Kernels
+from tucano.passes.optimize.loops.cells import Fusion
 from tucano.passes.optimize.loops.unrolled import fuse_unrolled_layers
 
 
-def optimize_loops(model: Model, for_tensorflow: bool, kernels: Kernels = ALL_KERNELS) -> bool:
+def optimize_loops(model: Model, fusion: Fusion) -> bool:
     """Returns whether it changed anything."""
     changed = False
     known = len(model.notes)
@@ -15,11 +15,11 @@ def optimize_loops(model: Model, for_tensorflow: bool, kernels: Kernels = ALL_KE
     if len(graphs) > len(model.signatures):
         from tucano.passes.optimize.loops.rules import rewrite_control_flow
 
-        changed = rewrite_control_flow(model, for_tensorflow, kernels)
+        changed = rewrite_control_flow(model, fusion)
         graphs = model.graphs()
-    if not for_tensorflow:
+    if fusion.target.prefers_layers:
         for graph in graphs:
-            changed |= fuse_unrolled_layers(graph, model.notes, kernels)
+            changed |= fuse_unrolled_layers(graph, model.notes, fusion)
     # What stayed before stays again, for the same reason.
     told = set(model.notes[:known])
     model.notes[known:] = [n for n in model.notes[known:] if n.kind != "skipped" or n not in told]

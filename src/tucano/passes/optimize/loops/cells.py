@@ -13,6 +13,7 @@ from tucano.ops import Activation, Builder
 from tucano.ops.recurrent import LstmCell
 from tucano.passes.optimize.loops.forms import Form, form_of, is_dense, is_linear, origin, width
 from tucano.passes.optimize.loops.rows import Steps, is_zero
+from tucano.targets.target import Target
 
 _ACTIVATIONS = {ops.Tanh: Activation.TANH, ops.Relu: Activation.RELU, ops.Relu6: Activation.RELU6}
 _CELL_GATE = 2
@@ -45,25 +46,22 @@ class Step(NamedTuple):
         return "RNN" if self.c is None else "LSTM"
 
 
-class Kernels(NamedTuple):
-    """The fused layers that the target runs."""
+class Fusion(NamedTuple):
+    """Which recurrent layers become one op: if that is `wanted`, those that the target runs."""
 
-    rnn: bool = True
-    lstm: bool = True
-    # With peepholes, a projection, or another activation than tanh.
-    lstm_variants: bool = True
-    wanted: bool = True
+    target: Target
+    wanted: bool
 
     def objection(self, step: Step) -> str | None:
         if not self.wanted:
             return "CompiledModel cannot load the fused op; --fuse-recurrent asks for it"
         peepholes = any(gate and gate.scaled for gate in step.gates)
         plain = not (peepholes or step.projection) and step.activation is Activation.TANH
-        runs = self.rnn if step.c is None else self.lstm and (plain or self.lstm_variants)
+        if step.c is None:
+            runs = self.target.has(ops.SequenceRnn)
+        else:
+            runs = self.target.has(ops.SequenceLstm) and (plain or self.target.has_lstm_variants)
         return None if runs else f"the target runtime lacks such an {step.layer}"
-
-
-ALL_KERNELS = Kernels()
 
 
 def _activated(value: Value) -> tuple[Activation, Value] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import Effect, Op, TensorType, Value
 from tucano.ops import Builder
-from tucano.passes.optimize.loops.cells import OPEN_BATCH, Kernels, Step, fuse, match_step
+from tucano.passes.optimize.loops.cells import OPEN_BATCH, Fusion, Step, fuse, match_step
 from tucano.passes.optimize.loops.forms import Block, is_dense, is_linear, pieces, width
 from tucano.passes.optimize.loops.loop import Loop
 from tucano.passes.optimize.loops.rows import Steps, is_zero, row_of, unshaped
@@ -83,7 +83,7 @@ def _result(sequences: _Sequences, variable: int) -> Value | None:
     return b.reshape(steps.last(b), after.type.static_shape)
 
 
-def _fused_results(b: Builder, op: ops.While, kernels: Kernels) -> list[Value] | Skip | None:
+def _fused_results(b: Builder, op: ops.While, fusion: Fusion) -> list[Value] | Skip | None:
     loop = Loop(op)
     layers: dict[Value, tuple[Step, list[int]]] = {}
     for i in loop.varying:
@@ -93,7 +93,7 @@ def _fused_results(b: Builder, op: ops.While, kernels: Kernels) -> list[Value] |
         operands = (x for dense in loop.body if is_dense(dense) for x, _ in pieces(dense.data))
         return Skip(_OTHER_CELL) if any(map(row_of, operands)) else None
     for step, _ in layers.values():
-        if cause := kernels.objection(step):
+        if cause := fusion.objection(step):
             return Skip(cause)
     if op.effect is not Effect.NONE:
         return Skip("the loop uses variables or random numbers")
@@ -197,11 +197,11 @@ def project_inputs_inside_loop(b: Builder, op: ops.While) -> list[Value] | None:
     return b.add_all(op.replaced(xs=[*op.xs, *sequences]))[: len(op.outputs)]
 
 
-def rules_for(kernels: Kernels) -> list[Rule]:
+def rules_for(fusion: Fusion) -> list[Rule]:
     @rule
     def fuse_recurrent_loop(b: Builder, op: ops.While) -> list[Value] | None:
         """It notes a Skip itself: the driver forgets that when the next rule changes the loop."""
-        if isinstance(outcome := _fused_results(b, op, kernels), Skip):
+        if isinstance(outcome := _fused_results(b, op, fusion), Skip):
             b.note("skipped", f"fuse recurrent loop: {outcome.reason}")
             return None
         return outcome

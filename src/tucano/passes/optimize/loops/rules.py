@@ -5,7 +5,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import Graph, Model
 from tucano.passes.optimize.loops import branches, cleanup, recurrent
-from tucano.passes.optimize.loops.cells import Kernels
+from tucano.passes.optimize.loops.cells import Fusion
 from tucano.rewrite import apply_rules
 
 _CLEANUP = [*branches.RULES, *cleanup.RULES]
@@ -13,16 +13,16 @@ _CLEANUP = [*branches.RULES, *cleanup.RULES]
 _MOST_ROUNDS = 8
 
 
-def rewrite_control_flow(model: Model, for_tensorflow: bool, kernels: Kernels) -> bool:
+def rewrite_control_flow(model: Model, fusion: Fusion) -> bool:
     changed = False
     for _ in range(_MOST_ROUNDS):
         if not apply_rules(model, _CLEANUP, _hosts(model)):
             break
         changed = True
-    if not for_tensorflow and kernels.wanted:
+    if fusion.target.prefers_layers and fusion.wanted:
         changed |= apply_rules(model, [recurrent.project_inputs_inside_loop], _hosts(model))
-    if not for_tensorflow:
-        changed |= apply_rules(model, [*_CLEANUP, *recurrent.rules_for(kernels)], _hosts(model))
+    if fusion.target.prefers_layers:
+        changed |= apply_rules(model, [*_CLEANUP, *recurrent.rules_for(fusion)], _hosts(model))
     return changed
 
 

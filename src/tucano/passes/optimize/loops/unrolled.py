@@ -7,7 +7,7 @@ from tucano.ir import Effect, Graph, Note, Op, Value
 from tucano.ops import Builder
 from tucano.passes.optimize.loops.cells import (
     OPEN_BATCH,
-    Kernels,
+    Fusion,
     Step,
     fuse,
     match_step,
@@ -65,7 +65,7 @@ def _may_mix_sources(dense: ops.FullyConnected) -> bool:
     return not is_alone or len(pieces(dense.x)) > 1
 
 
-def fuse_unrolled_layers(graph: Graph, notes: list[Note], kernels: Kernels) -> bool:
+def fuse_unrolled_layers(graph: Graph, notes: list[Note], fusion: Fusion) -> bool:
     if not any(type(op) is ops.FullyConnected and _may_mix_sources(op) for op in graph):
         return False
     replaced: dict[Value, Value] = {}
@@ -73,7 +73,7 @@ def fuse_unrolled_layers(graph: Graph, notes: list[Note], kernels: Kernels) -> b
         last = chain.steps[-1]
         title = f"fuse unrolled {last.layer}"
         with Builder(graph, notes) as b:
-            reason = kernels.objection(last) or _fuse_chain(b, chain, replaced)
+            reason = fusion.objection(last) or _fuse_chain(b, chain, replaced)
         message = f"{title}: {reason}" if reason else title
         notes.append(Note("skipped" if reason else "rewritten", message, last.h.label))
     if replaced:

@@ -7,9 +7,9 @@ from tensorflow.python.ops import list_ops
 
 from tests.support import lite_ops, random_array
 from tests.support.control_flow import check_calls
+from tests.support.stages import prepare_tflite
 from tests.support.tensorflow import check_against_tensorflow, import_graph_def, trace
 from tucano.errors import UnsupportedError
-from tucano.pipeline import prepare_tflite
 
 both_versions = pytest.mark.parametrize("version", [1, 2])
 raw = tf.raw_ops

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from tests.support import build_model, lite_ops, op_counts, to_tflite
+from tests.support.stages import legalize_fully
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, TensorType
 from tucano.ir.printer import format_model
-from tucano.passes.legalize import Target, legalize, unsupported
+from tucano.passes.legalize import unsupported
+from tucano.targets.litert import LiteRT
 
 
 def _model(*names, **fields):
@@ -23,7 +25,7 @@ def _model(*names, **fields):
 
 def _refusal(model, **target):
     with pytest.raises(UnsupportedError) as caught:
-        legalize(model, Target(**target))
+        legalize_fully(model, LiteRT(**target))
     return str(caught.value)
 
 
@@ -37,7 +39,7 @@ def test_one_error_lists_every_kind():
 
     model = build_model(build, np.float32([1]), np.array([b"a", b"b"], object), np.int32([1]))
     before = format_model(model)
-    found = unsupported(model, Target())
+    found = unsupported(model, LiteRT())
     assert format_model(model) == before
     assert [entry[:3] for entry in found] == [
         ("Svd", 1, "first"),
@@ -63,24 +65,24 @@ def test_many_kinds_fit_in_fifteen_lines():
 
 
 def test_custom_and_flex_ops_need_their_own_permission():
-    assert "Mine" not in _refusal(_model("Mine", "Svd"), allow_custom_ops=True)
-    assert "Svd" not in _refusal(_model("Mine", "Svd"), flex=True)
+    assert "Mine" not in _refusal(_model("Mine", "Svd"), custom_ops=True)
+    assert "Svd" not in _refusal(_model("Mine", "Svd"), flex_ops=True)
     model = _model("Mine", "Svd")
-    legalize(model, Target(allow_custom_ops=True, flex=True))
+    legalize_fully(model, LiteRT(custom_ops=True, flex_ops=True))
     assert lite_ops(to_tflite(model)) == {"Mine": 1, "FlexSvd": 1}
 
 
 def test_custom_result_without_a_type_takes_its_operands():
     unknown = TensorType(DType.UNKNOWN, None)
     model = build_model(lambda b, x: b.add(ops.TfOp([x], (unknown,), "Mine", {})), np.int32([1]))
-    legalize(model, Target(allow_custom_ops=True))
+    legalize_fully(model, LiteRT(custom_ops=True))
     assert model.main.outputs[0].dtype is DType.INT32
     assert [note.kind for note in model.notes] == ["warning"]
 
 
 def test_an_op_that_was_kept_as_custom_passes():
     model = _model("Svd", encoding="custom")
-    assert not legalize(model, Target())
+    assert not legalize_fully(model)
     assert op_counts(model) == {"Svd": 1}
 
 

@@ -7,6 +7,8 @@ from tests.support.random_graphs import Backend, RandomGraph, random_inputs
 from tests.support.rules import check_optimized, conv, dense, weights
 from tucano import ops
 from tucano.passes.optimize import optimize
+from tucano.targets.litert import LiteRT
+from tucano.targets.tensorflow import TensorFlow
 
 GRAPHS = 25 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
 
@@ -20,7 +22,7 @@ def check_random_graph(seed):
     )
     model.main.remove_dead_ops()
     expected, before = evaluate(model, inputs), op_counts(model).total()
-    optimize(model, for_tensorflow=seed % 7 == 0)
+    optimize(model, TensorFlow() if seed % 7 == 0 else LiteRT())
     assert_close(evaluate(model, inputs), expected, 1e-4)
     assert op_counts(model).total() <= before
 

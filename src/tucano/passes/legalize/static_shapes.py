@@ -46,7 +46,7 @@ def fix_batch(model: Model) -> bool:
     if len({signature.graph for signature in model.signatures}) > 1:
         keys = listing(str(signature.key) for signature in model.signatures)
         raise UnsupportedError(f"TFLite Micro runs only one of {keys}", "Choose with --signature.")
-    if _first_open_value(model):
+    if model.first_open_value():
         graph = _with_batch_of_one(model)
         changed = any(
             a.type != b.type for a, b in zip(graph.inputs, model.main.inputs, strict=True)
@@ -89,19 +89,3 @@ def _narrow_index_outputs(model: Model) -> bool:
     if changed:
         graph.remove_dead_ops()
     return changed
-
-
-def _first_open_value(model: Model) -> Value | None:
-    for graph in model.graphs():
-        for value in (*graph.inputs, *(result for op in graph for result in op.outputs)):
-            if value.type.static_shape is None and value.dtype is not DType.RESOURCE:
-                return value
-    return None
-
-
-def open_shape_problem(model: Model) -> tuple[str, str] | None:
-    """The cause and the node, for the first tensor whose shape only the run knows."""
-    if (value := _first_open_value(model)) is None:
-        return None
-    source = value.producer.name if value.producer else "an input or a loop"
-    return f"{source} gives {value.type}, and shapes must be static", value.label

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from tucano.ir import Effect, Graph, Model, Op
-from tucano.ops import SequenceLstm, SequenceRnn, StateTensor
+from tucano.ir import Effect, Graph, Model
+from tucano.ops import StateTensor
 from tucano.passes.optimize import (
     activations,
     arithmetic,
@@ -20,13 +18,14 @@ from tucano.passes.optimize import (
     upsampling,
     weights,
 )
-from tucano.passes.optimize.goal import Goal
+from tucano.passes.optimize.guard import Guard
 from tucano.passes.optimize.loops import optimize_loops
-from tucano.passes.optimize.loops.cells import Kernels
+from tucano.passes.optimize.loops.cells import Fusion
 from tucano.passes.optimize.regions import move_regions
 from tucano.passes.optimize.shapes import read_shapes_early
 from tucano.passes.optimize.sharing import share_results
 from tucano.rewrite import Rule, apply_rules
+from tucano.targets.target import Target
 
 _MOST_ROUNDS = 8
 # These give the same bits. For one op, earlier rules go first.
@@ -51,28 +50,23 @@ _ROUNDING = [
 ]
 
 
-def optimize(
-    model: Model,
-    *,
-    for_tensorflow: bool = False,
-    allowed: Callable[[type[Op]], bool] = lambda kind: True,
-    fuse_recurrent: bool = False,
-    lstm_variants: bool = True,
-) -> None:
-    """Make the model leaner in place. `allowed` says which op classes may be created."""
-    goal = Goal(model, for_tensorflow, allowed)
+def optimize(model: Model, target: Target, *, fuse_recurrent: bool = False) -> None:
+    """Make the model leaner in place, with only such ops as the target has a use for.
+
+    With `fuse_recurrent`, a loop that is an LSTM or an RNN becomes one op.
+    """
+    guard = Guard(model, target)
     exact, rounding = _EXACT, _ROUNDING
-    if not for_tensorflow:
+    if target.prefers_layers:
         exact, rounding = exact + reshapes.LITE_RULES, rounding + dense.LITE_RULES
-    rules = [goal.guard(rule, exact=rule in exact) for rule in exact + rounding]
-    _simplify(model, goal, rules)
-    kernels = Kernels(allowed(SequenceRnn), allowed(SequenceLstm), lstm_variants, fuse_recurrent)
-    if optimize_loops(model, for_tensorflow, kernels):
-        goal.steps.survey(model)
-        _simplify(model, goal, rules)
+    rules = [guard.guarded(rule, exact=rule in exact) for rule in exact + rounding]
+    _simplify(model, guard, rules)
+    if optimize_loops(model, Fusion(target, wanted=fuse_recurrent)):
+        guard.steps.survey(model)
+        _simplify(model, guard, rules)
 
 
-def _simplify(model: Model, goal: Goal, rules: list[Rule]) -> None:
+def _simplify(model: Model, guard: Guard, rules: list[Rule]) -> None:
     """Rules see an op's neighbours, and the passes a whole graph. They take turns."""
     frozen = {graph for graph in model.graphs() if _observes_state(graph)}
     graphs = [graph for graph in model.graphs() if graph not in frozen]
@@ -81,7 +75,7 @@ def _simplify(model: Model, goal: Goal, rules: list[Rule]) -> None:
         share_results(graph)
     for _ in range(_MOST_ROUNDS):
         apply_rules(model, rules, graphs)
-        graphs = [g for g in model.graphs() if g not in frozen and _restructure(model, g, goal)]
+        graphs = [g for g in model.graphs() if g not in frozen and _restructure(model, g, guard)]
         if not graphs:
             break
 
@@ -93,6 +87,6 @@ def _observes_state(graph: Graph) -> bool:
     return any(user.effect is Effect.NONE and user is not graph.end for user in users)
 
 
-def _restructure(model: Model, graph: Graph, goal: Goal) -> bool:
-    changed = read_shapes_early(graph, goal) | share_results(graph)
-    return move_regions(graph, goal, model.notes) | changed
+def _restructure(model: Model, graph: Graph, guard: Guard) -> bool:
+    changed = read_shapes_early(graph, guard) | share_results(graph)
+    return move_regions(graph, guard, model.notes) | changed

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Model, Note, Op
-from tucano.passes.legalize.operands import lacking_dtype
-from tucano.passes.legalize.rank_limits import working_rank
-from tucano.passes.legalize.target import Target
+from tucano.targets.kernels import exceeded_limit
+from tucano.targets.litert import LiteRT
 
 _MOST_LINES = 10
 _FOLLOWS = "it depends on an op that is refused"
@@ -34,15 +34,14 @@ class Unsupported(NamedTuple):
         return f"{self.op} x{self.occurrences}, at {self.node!r}: {' '.join(self.reason.split())}"
 
 
-def find_unsupported(
-    model: Model, target: Target, refused: Mapping[Op, str], from_tflite: bool
-) -> list[Unsupported]:
+def find_unsupported(model: Model, target: LiteRT, refused: Mapping[Op, str]) -> list[Unsupported]:
     """Also gives each TfOp the encoding that the target allows for it."""
+    checks_kernels = model.semantics.framework_results
     found: dict[tuple[str, str], Unsupported] = {}
     for op in model.ops():
         if isinstance(op, ops.TfOp):
             entry = _encode(op, target, model.notes)
-        elif reason := refused.get(op) or (not from_tflite and _kernel_objection(op)):
+        elif reason := refused.get(op) or (checks_kernels and exceeded_limit(op)):
             entry = Unsupported(op.name, 1, op.label, reason)
         else:
             continue
@@ -53,7 +52,7 @@ def find_unsupported(
     return sorted(found.values(), key=lambda entry: entry.follows)
 
 
-def _encode(op: ops.TfOp, target: Target, notes: list[Note]) -> Unsupported | None:
+def _encode(op: ops.TfOp, target: LiteRT, notes: list[Note]) -> Unsupported | None:
     from tucano.formats.tensorflow.op_defs import find_op_def
 
     if op.encoding:
@@ -62,7 +61,7 @@ def _encode(op: ops.TfOp, target: Target, notes: list[Note]) -> Unsupported | No
         return Unsupported(op.op, 1, op.label, op.reason)  # a recurrent stub is nobody's custom op
     known = find_op_def(op.op) is not None
     encoding = "flex" if known else "custom"
-    if target.flex if known else target.allow_custom_ops:
+    if target.flex_ops if known else target.custom_ops:
         op.encoding = encoding
         _assume_result_types(op, notes)
         return None
@@ -82,24 +81,12 @@ def _assume_result_types(op: ops.TfOp, notes: list[Note]) -> None:
     op.types = tuple(y.type for y in op.outputs)
 
 
-def _kernel_objection(op: Op) -> str | None:
-    if (kernel := op.kernel) is None:
-        return None
-    if (dtype := lacking_dtype(op)) is not None:
-        quantized = "quantized " if op.data.type.quantization else ""
-        # An op that comes after an unknown one has an unknown type too.
-        return None if dtype is DType.UNKNOWN else f"no kernel runs it on {quantized}{dtype}"
-    if kernel.max_rank and (rank := working_rank(op)) > kernel.max_rank:
-        return f"no kernel runs it at rank {rank}"
-    if isinstance(op, ops.Rfft2D) and any(n & (n - 1) for n in op.lengths.ints or ()):
-        return f"the kernel's lengths are powers of two, not {op.lengths.ints}"
-    return None
-
-
 def refusal(found: list[Unsupported]) -> UnsupportedError:
+    """One error that lists them, with the ways out."""
     listed = [entry for entry in found if not entry.follows] or found
     total = sum(entry.occurrences for entry in listed)
-    lines = [f"{total} op{'s' * (total > 1)} cannot be converted to TensorFlow Lite:"]
+    subject = "1 op" if total == 1 else f"{total} ops"
+    lines = [f"{subject} cannot be converted to TensorFlow Lite:"]
     lines += [f"  {entry}" for entry in listed[:_MOST_LINES]]
     if rest := listed[_MOST_LINES:]:
         lines.append("  and " + ", ".join(f"{entry.op} x{entry.occurrences}" for entry in rest))
@@ -118,3 +105,22 @@ def refusal(found: list[Unsupported]) -> UnsupportedError:
             "--allow-flex-ops leaves TensorFlow's ops to a runtime with the Flex delegate."
         )
     return UnsupportedError("\n".join(lines), f"{' '.join(ways)}\n{' '.join(others)}")
+
+
+def require_runnable(model: Model, target: LiteRT) -> None:
+    """Refuse, in one error, all that the target objects to in a finished model."""
+    nodes = defaultdict(list)
+    for op in model.ops():
+        if cause := target.objection(op):
+            nodes[cause].append(op.label)
+    for cause, name in target.model_objections(model):
+        nodes[cause].append(name)
+    if not nodes:
+        return
+    lines = [f"{target.name} cannot run this model:"]
+    for cause, (first, *others) in list(nodes.items())[:_MOST_LINES]:
+        more = f" and {len(others)} more" if others else ""
+        lines.append(f"  {cause}, at {first!r}{more}")
+    if len(nodes) > _MOST_LINES:
+        lines.append(f"  and {len(nodes) - _MOST_LINES} other kinds")
+    raise UnsupportedError("\n".join(lines), target.remedy)

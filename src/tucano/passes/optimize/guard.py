@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 
 from tucano import ops
 from tucano.ir import Model, Op
@@ -11,30 +10,19 @@ from tucano.ops import Builder
 from tucano.passes.optimize.steps import Steps
 from tucano.rewrite import Rule, Skip
 from tucano.rewrite.rule import Outcome
+from tucano.targets.kernels import broadcast_rank
+from tucano.targets.target import Target
 
-# TensorFlow has no node for these, so they would only be taken apart again.
-_LITE_ONLY = (
-    ops.Gelu,
-    ops.HardSwish,
-    ops.Prelu,
-    ops.L2Normalization,
-    ops.L2Pool2D,
-    ops.ReluN1To1,
-    ops.Relu0To1,
-)
 _LOOKUPS = ops.Gather, ops.GatherNd, ops.EmbeddingLookup
 # How far up from a rule's root the ops that it rebuilds can be.
 _REACH = 4
 
 
-class Goal:
-    """The runtime that a model is optimized for."""
+class Guard:
+    """Holds back the rules whose results would harm the model, or be of no use to the target."""
 
-    def __init__(
-        self, model: Model, for_tensorflow: bool, allowed: Callable[[type[Op]], bool]
-    ) -> None:
-        self.for_tensorflow = for_tensorflow
-        self.allows = allowed
+    def __init__(self, model: Model, target: Target) -> None:
+        self.target = target
         every_op = list(model.ops())
         self._before_rounding = _ops_before_rounding(every_op)
         self.steps = Steps(model)
@@ -43,30 +31,18 @@ class Goal:
 
     def _objection(self, new: Op, old: Op) -> str | None:
         """Why `new` may not take part in replacing `old`, if it may not."""
-        kind = type(new)
-        if self.for_tensorflow:
-            cause = "TensorFlow has no such op" if kind in _LITE_ONLY else None
-        elif not self.allows(kind):
-            cause = f"the target runtime lacks {new.name}"
-        elif new.kernel is None:
-            cause = f"{new.name} has no kernel"
-        elif not new.kernel.runs(new.data.type):
-            cause = f"{new.name} has no kernel for {new.data.dtype}"
-        elif _limited_rank(new) > (new.kernel.portable_rank or 64):
-            cause = f"{new.name} would have too high a rank"
-        else:
-            return None
+        cause = self.target.reason_to_avoid(new)
         return None if cause is None or _has_precedent(new, old) else cause
 
-    def guard(self, rule: Rule, *, exact: bool) -> Rule:
-        """The rule, held back where its result is not for this goal.
+    def guarded(self, rule: Rule, *, exact: bool) -> Rule:
+        """The rule, held back where its result is not wanted.
 
         One that is not `exact` may change the last bits of a float.
         """
         function, before_rounding = rule.function, self._before_rounding
 
         @functools.wraps(function)
-        def guarded(b: Builder, op: Op) -> Outcome:
+        def checked(b: Builder, op: Op) -> Outcome:
             mark = op.previous
             outcome = function(b, op)
             if outcome is None or type(outcome) is Skip:
@@ -85,7 +61,7 @@ class Goal:
                 self.inherit(mark, op)
             return outcome
 
-        return rule._replace(function=guarded)
+        return rule._replace(function=checked)
 
     def _unties_weights(self, new: Op, old: Op) -> bool:
         """Whether a dense layer gets scaled weights in place of ones that look like a table."""
@@ -106,21 +82,13 @@ def _is_unfolded(op: Op) -> bool:
     return op.folds and not isinstance(op, ops.Fill)
 
 
-def _limited_rank(op: Op) -> int:
-    """The rank that the kernel's limit applies to. Operands of one shape are taken as flat."""
-    shapes = {value.type.shape for value in op.operands}
-    if len(shapes) == 1 and isinstance(op, ops.Binary) and not isinstance(op, ops.Prelu):
-        return 0
-    return max(len(shape or ()) for shape in (*shapes, op.output.type.shape))
-
-
 def _has_precedent(new: Op, old: Op) -> bool:
     """Whether an op that it stands in for was no easier to run."""
     level = [old]
     for _ in range(_REACH):
         for op in level:
             alike = type(op) is type(new) and op.data.dtype is new.data.dtype
-            if alike and _limited_rank(op) >= _limited_rank(new):
+            if alike and broadcast_rank(op) >= broadcast_rank(new):
                 return True
         level = [v.producer for op in level for v in op.operands[:4] if v.producer is not None]
     return False

@@ -5,6 +5,9 @@ from tests.support.rules import check_optimized, dense, integers, weights
 from tucano import ops
 from tucano.ir import DerivedTensor, DType, Quantization, TensorType
 from tucano.passes.optimize import optimize
+from tucano.targets.litert import LiteRT
+from tucano.targets.registry import find_target
+from tucano.targets.tensorflow import TensorFlow
 
 X = (3, 4)
 
@@ -20,13 +23,13 @@ def skipped(model):
 def test_only_allowed_ops_are_created():
     assert check_optimized(hard_swish, X) == {"HARD_SWISH": 1}
     model = build_model(hard_swish, random_array(X))
-    optimize(model, allowed=lambda kind: kind is not ops.HardSwish)
+    optimize(model, find_target("1.14"))
     assert op_counts(model) == {"ADD": 1, "MUL": 1, "DIV": 1}
     assert skipped(model) == ["recognize gated activation: the target runtime lacks HARD_SWISH"]
 
 
 def test_tensorflow_gets_no_op_that_it_lacks():
-    assert "HARD_SWISH" not in check_optimized(hard_swish, X, for_tensorflow=True)
+    assert "HARD_SWISH" not in check_optimized(hard_swish, X, target=TensorFlow())
 
 
 def test_no_op_is_created_for_a_type_that_its_kernel_lacks():
@@ -53,7 +56,7 @@ def test_quantized_results_stay_bit_for_bit():
     x = random_array(X)
     model = build_model(function, x)
     (expected,) = run_tflite(to_tflite(model), [x])
-    optimize(model)
+    optimize(model, LiteRT())
     assert [op.name for op in model.main] == [
         "FULLY_CONNECTED",
         "MUL",
@@ -82,7 +85,7 @@ def test_large_weights_are_scaled_without_being_read():
         return b.relu(b.matmul(x * 2, matrix) * weights(400) + weights(400))
 
     model = build_model(function, random_array((2, 300)))
-    optimize(model)
+    optimize(model, LiteRT())
     assert op_counts(model) == {"FULLY_CONNECTED": 1}
 
 
@@ -95,7 +98,7 @@ def test_reads_of_a_state_before_and_after_its_update_stay_apart():
         return [before, y, b.tanh(state)]
 
     model = build_model(function, random_array(X))
-    optimize(model)
+    optimize(model, LiteRT())
     assert op_counts(model)["TANH"] == 2
 
 

@@ -17,17 +17,18 @@ from tucano.passes.legalize.operands import with_operands
 _BATCHED = ops.Convolution, ops.Pool, ops.BlockShuffle
 
 
-def add_spare_rows(model: Model) -> bool:
+def pad_empty_tensors(model: Model) -> bool:
+    """Returns whether any tensor needed it."""
     sizes = OpenSizes(model)
     if not sizes.found and not sizes.fed:
         return False
     changed = False
     for graph in model.graphs():
-        changed |= _SpareRows(graph, sizes).add()
+        changed |= _RowPadder(graph, sizes).add()
     return changed
 
 
-class _SpareRows:
+class _RowPadder:
     def __init__(self, graph: Graph, sizes: OpenSizes) -> None:
         self._graph, self._sizes, self._b = graph, sizes, Builder(graph)
         # For a batch, its twin that is never empty, and a tensor whose first size is the true one.

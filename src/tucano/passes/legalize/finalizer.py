@@ -1,0 +1,36 @@
+"""The last changes to a legal model. Folding or optimizing afterwards would undo them."""
+
+from __future__ import annotations
+
+from tucano.ir import Model
+from tucano.passes.legalize.aliases import protect_shared_memory
+from tucano.passes.legalize.control import repair_control_flow
+from tucano.passes.legalize.gpu import avoid_gpu_faults
+from tucano.passes.legalize.guards import defer_shape_checks
+from tucano.passes.legalize.legalizer import keep_framework_results
+from tucano.passes.legalize.outputs import deliver_outputs
+from tucano.passes.legalize.refusal import require_runnable
+from tucano.passes.legalize.splats import fill_large_splats
+from tucano.passes.legalize.variables import store_growing_variables_as_bits
+from tucano.targets.litert import LiteRT
+
+# Each does nothing for a target or a model that has no need of it.
+_STEPS = [
+    keep_framework_results,
+    avoid_gpu_faults,
+    defer_shape_checks,
+    store_growing_variables_as_bits,
+    repair_control_flow,
+    fill_large_splats,
+    deliver_outputs,
+    protect_shared_memory,
+]
+
+
+def finalize(model: Model, target: LiteRT) -> bool:
+    """Make a legalized model ready to be written, or refuse it. Returns whether it changed."""
+    changed = False
+    for step in _STEPS:
+        changed |= step(model, target)
+    require_runnable(model, target)
+    return changed

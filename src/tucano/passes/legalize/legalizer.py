@@ -1,0 +1,171 @@
+"""The order of the rules that replace what a target cannot run."""
+
+from __future__ import annotations
+
+from tucano.errors import UnsupportedError
+from tucano.ir import DType, Graph, Model, Op
+from tucano.ops import Bitcast, Builder, FakeQuant
+from tucano.passes.legalize import dtypes, fake_quant, faults, special
+from tucano.passes.legalize.blocks import reshape_blocks
+from tucano.passes.legalize.empty_tensors import pad_empty_tensors
+from tucano.passes.legalize.exact_kernels import use_exact_kernels
+from tucano.passes.legalize.indices import index_rule
+from tucano.passes.legalize.infinities import keep_infinities
+from tucano.passes.legalize.input_ranks import settle_input_ranks
+from tucano.passes.legalize.rank_limits import rank_rule
+from tucano.passes.legalize.refusal import Unsupported, find_unsupported, refusal
+from tucano.rewrite import Rule, Skip, apply_rules
+from tucano.rewrite.rule import Outcome
+from tucano.targets.litert import LiteRT
+from tucano.targets.xnnpack import XNNPACK
+
+
+def legalize(model: Model, target: LiteRT) -> bool:
+    """Rewrite what the target cannot run, and refuse what is left. Returns whether it changed.
+
+    FakeQuant ops stay for the quantizer, and nothing is done that the optimizer would undo.
+    """
+    legalizer = _Legalizer(model, target)
+    changed = legalizer.rewrite(legalizer.general_rules())
+    legalizer.refuse_the_rest()
+    return changed
+
+
+def keep_framework_results(model: Model, target: LiteRT) -> bool:
+    """Work round the values on which kernels depart from the frameworks, and spell out FakeQuant.
+
+    The model is legal before and after. Returns whether it changed.
+    """
+    legalizer = _Legalizer(model, target)
+    if changed := legalizer.keep_results():
+        legalizer.rewrite(legalizer.general_rules() + legalizer.last_rules())
+    if changed or legalizer.refused:
+        legalizer.refuse_the_rest()
+    return changed
+
+
+def unsupported(model: Model, target: LiteRT) -> list[Unsupported]:
+    """What the legalizer would refuse. The model stays as it is."""
+    copy = Model([s._replace(graph=_copied(s.graph)) for s in model.signatures])
+    legalizer = _Legalizer(copy, target)
+    legalizer.rewrite(legalizer.general_rules() + legalizer.last_rules())
+    found = find_unsupported(copy, target, legalizer.refused)
+    for signature in copy.signatures:
+        signature.graph.clear()
+    return found
+
+
+def _copied(graph: Graph) -> Graph:
+    """Op for op, and with the same types."""
+    copy = Graph(graph.name)
+    values = {x: copy.add_input(x.type, x.name) for x in graph.inputs}
+    for op in graph:
+        attributes = op.attributes | {n: _copied(getattr(op, n)) for n in op.graph_names}
+        twin = op.create([x and values.get(x, x) for x in op.inputs], attributes)
+        twin.origins = op.origins
+        copy.insert(twin, [y.type for y in op.outputs])
+        values.update(zip(op.outputs, twin.outputs, strict=True))
+    copy.set_outputs([values.get(x, x) for x in graph.outputs])
+    return copy
+
+
+class _Legalizer:
+    """Applies rules, and keeps their refusals for the one error at the end."""
+
+    def __init__(self, model: Model, target: LiteRT) -> None:
+        self._model, self._target = model, target
+        self._framework_results = model.semantics.framework_results
+        self._has_kept_float64 = False
+        self.refused: dict[Op, str] = {}
+
+    def rewrite(self, rules: list[Rule]) -> bool:
+        changed = False
+        if self._target.has_static_arena:
+            from tucano.passes.legalize.static_shapes import make_static
+
+            changed = make_static(self._model)
+        if self._framework_results:
+            settle_input_ranks(self._model)
+        changed |= self._change_number_types()
+        # The rules may build ops that lack a type which the op they replace had.
+        while self._apply(rules):
+            changed = True
+            if not self._change_number_types():
+                break
+        return changed
+
+    def keep_results(self) -> bool:
+        changed = False
+        if self._framework_results:
+            changed |= pad_empty_tensors(self._model)
+            changed |= use_exact_kernels(self._model, self._target)
+            changed |= keep_infinities(self._model)
+        return self._apply(self.last_rules()) or changed
+
+    def refuse_the_rest(self) -> None:
+        if found := find_unsupported(self._model, self._target, self.refused):
+            raise refusal(found)
+
+    def general_rules(self) -> list[Rule]:
+        target, rules = self._target, []
+        if self._framework_results or not target.is_current:
+            rules.append(index_rule(target))
+        if not target.is_current:
+            from tucano.passes.legalize.fallbacks import rules_for
+
+            rules += rules_for(target)
+        if self._framework_results:
+            rules += faults.LIKE_TENSORFLOW
+        rules += [*faults.ALWAYS, *special.RULES, reshape_blocks]
+        rules += [dtypes.replace_cast, dtypes.replace_lacking_type]
+        return [*rules, rank_rule(target, self._model.semantics)]
+
+    def last_rules(self) -> list[Rule]:
+        """Those that the optimizer would undo, or that take ranges away from the quantizer."""
+        rules = []
+        if self._framework_results:
+            rules += [fake_quant.fold_fake_quant, faults.propagate_nan]
+            if XNNPACK in self._target.delegates:
+                rules.append(faults.keep_infinity_at_zero)
+        if self._target.has(FakeQuant):
+            return [*rules, fake_quant.spell_out_ranges]
+        return [*rules, fake_quant.spell_out_fake_quant]
+
+    def _change_number_types(self) -> bool:
+        """Each step may leave types that a later one removes."""
+        model, portable = self._model, not self._target.is_current
+        present = dtypes.dtypes_in(model)
+        if changed := any(dtype.kind == "q" for dtype in present):
+            dtypes.use_storage_types(model)
+        if DType.FLOAT64 in present and self._framework_results and not self._has_kept_float64:
+            from tucano.passes.legalize.doubles import keep_float64
+
+            self._has_kept_float64 = True
+            changed |= keep_float64(model, has_bitcast=self._target.has(Bitcast))
+        if has_complex := any(dtype.is_complex for dtype in present):
+            from tucano.passes.legalize.complex_numbers import complex_rules
+
+            for rules in complex_rules(portable):
+                changed |= self._apply(rules)
+        if DType.UINT64 in present:
+            changed |= self._apply([dtypes.replace_cast])
+        if has_complex or any(d.is_float and d is not DType.FLOAT32 for d in present):
+            from tucano.passes.legalize.floats import compute_in_float32
+
+            keep_half = not self._framework_results
+            changed |= compute_in_float32(model, keep_half=keep_half, portable=portable)
+        return changed
+
+    def _apply(self, rules: list[Rule]) -> bool:
+        return apply_rules(self._model, [self._collecting(rule) for rule in rules])
+
+    def _collecting(self, rule: Rule) -> Rule:
+        def function(b: Builder, op: Op) -> Outcome:
+            try:
+                return rule.function(b, op)
+            except UnsupportedError as error:
+                self.refused[op] = error.cause
+                return Skip(error.cause)
+
+        function.__name__ = rule.function.__name__
+        return rule._replace(function=function)

@@ -1,0 +1,43 @@
+"""A large constant of one value is made by FILL, and not stored."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.ir import Graph, Model, Op, SplatTensor, Value
+from tucano.ops import Builder
+from tucano.targets.kernels import runs
+from tucano.targets.litert import LiteRT
+
+_LARGEST_STORED_SPLAT = 1 << 18
+# Kernels, or XNNPACK, want the operands of these to be constants.
+_WEIGHTED = ops.Affine, ops.Cell, ops.Prelu, ops.Recoding, ops.Foreign
+
+
+def fill_large_splats(model: Model, target: LiteRT) -> bool:
+    """Returns whether there was any. In an arena, the RAM is dearer than the bytes of the file."""
+    if target.has_static_arena or not model.semantics.framework_results:
+        return False
+    changed = False
+    for graph in model.graphs():
+        filled: dict[Value, Value] = {}
+        for op in (*graph, graph.end):
+            for position, x in enumerate(op.inputs):
+                if x and type(x.constant) is SplatTensor and _is_worth_filling(x, op):
+                    filled[x] = filled.get(x) or _fill(graph, x.constant, op)
+                    op.set_input(position, filled[x])
+                    changed = True
+    return changed
+
+
+def _is_worth_filling(x: Value, user: Op) -> bool:
+    large = x.constant is not None and x.constant.nbytes > _LARGEST_STORED_SPLAT
+    fillable = not x.type.quantization and runs(ops.Fill, x.type)
+    return large and fillable and not isinstance(user, _WEIGHTED)
+
+
+def _fill(graph: Graph, splat: SplatTensor, user: Op) -> Value:
+    b = Builder(graph)
+    b.move_before(user)
+    b.origins = user.origins
+    fill = ops.Fill(b.vector(splat.shape), b.constant(splat.element, splat.dtype))
+    return b.add(fill, folding=False)

@@ -1,0 +1,97 @@
+"""Today's LiteRT: the default target, and the base of every other that runs a .tflite."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from tucano import ops
+from tucano.ir import DType, Model, Op
+from tucano.targets.gpu import GPU
+from tucano.targets.kernels import broadcast_rank, kernel_of, runs
+from tucano.targets.target import Target
+from tucano.targets.xnnpack import XNNPACK
+
+# These kernels read int64 indices too, in every release that has them.
+_READ_INT64 = (
+    ops.Gather, ops.GatherNd, ops.Tile, ops.Fill, ops.BroadcastTo, ops.ReverseSequence,
+    ops.ArgReduction, ops.MirrorPad, ops.Slice, ops.SparseToDense,
+)  # fmt: skip
+
+
+class LiteRT(Target):
+    """The limits of its kernels are in `kernels`. A subclass's checks add to those."""
+
+    name = "LiteRT"
+    # The value of `--target-runtime` that chooses a subclass.
+    option: ClassVar[str | None] = None
+    # What may take over parts of a model, so that their faults are to be avoided too.
+    delegates: ClassVar[tuple[Target, ...]] = (XNNPACK, GPU)
+    # Whether it has today's kernels. Any other gets only the forms that all releases run.
+    is_current: ClassVar[bool] = True
+    # CompiledModel refuses the fused ops.
+    prefers_loops = True
+    # Whether all tensors lie in one arena of the application's, planned before the first call.
+    # Shapes are static then, and a constant is cheaper than the same tensor computed.
+    has_static_arena: ClassVar[bool] = False
+    # What to do about an op that it cannot run.
+    remedy: ClassVar[str] = "Cut those nodes off with --input and --output."
+
+    def __init__(self, *, custom_ops: bool = False, flex_ops: bool = False) -> None:
+        """The options tell whether the app brings kernels of its own, and the Flex delegate."""
+        self.custom_ops = custom_ops
+        self.flex_ops = flex_ops
+
+    def has(self, kind: type[Op]) -> bool:
+        return kind.builtin is None or self.has_version(kind.builtin, 1)
+
+    def has_version(self, builtin: str, version: int) -> bool:
+        """Whether it runs this version of an operator."""
+        return True
+
+    def has_hybrid(self, kind: type[Op]) -> bool:
+        """Whether the op takes int8 weights with float activations."""
+        return True
+
+    def has_per_channel(self, kind: type[Op], *, hybrid: bool) -> bool:
+        """Whether the op's int8 weights may have a scale for each output channel."""
+        return True
+
+    def rounds_integers(self, op: Op) -> bool:
+        """Whether the op's int32 result would pass through float32."""
+        return False
+
+    def reads_indices(self, op: Op, dtype: DType) -> bool:
+        """Whether the op's kernel takes its sizes, axes and indices in a type besides int32."""
+        if dtype is DType.INT64:
+            return isinstance(op, _READ_INT64) or (self.is_current and isinstance(op, ops.Padder))
+        return dtype is DType.INT16 and self.is_current and isinstance(op, ops.TopK)
+
+    def greatest_rank(self, op: Op) -> int | None:
+        """The highest rank at which the op runs. None if there is no limit."""
+        if (kernel := kernel_of(op)) is None:
+            return None
+        own = kernel.max_rank if self.is_current else kernel.portable_rank
+        return min(filter(None, [own, XNNPACK.greatest_rank(op)]), default=None)
+
+    def objection_to_quantizing(self, op: Op) -> str | None:
+        """Why an op that the quantizer has put on integers has to stay in float after all."""
+        return self.objection(op)
+
+    def model_objections(self, model: Model) -> list[tuple[str, str]]:
+        """The reasons against a model that are about no single op, each with a tensor's name."""
+        return []
+
+    def instructions(self, model: Model) -> list[str]:
+        """What an application has to do to run the model, as notices for the user."""
+        return []
+
+    def reason_to_avoid(self, op: Op) -> str | None:
+        if reason := super().reason_to_avoid(op):
+            return reason
+        if (kernel := kernel_of(op)) is None:
+            return f"{op.name} has no kernel"
+        if not runs(type(op), op.data.type):
+            return f"{op.name} has no kernel for {op.data.dtype}"
+        if kernel.portable_rank and broadcast_rank(op) > kernel.portable_rank:
+            return f"{op.name} would have too high a rank"
+        return None

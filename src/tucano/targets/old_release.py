@@ -1,0 +1,129 @@
+"""A release of TensorFlow Lite, as an app may still have it."""
+
+from __future__ import annotations
+
+from tucano import ops
+from tucano.ir import DType, Model, Op
+from tucano.ops.versions import is_hybrid
+from tucano.targets.litert import LiteRT
+from tucano.targets.releases import (
+    FIRST_RELEASE,
+    Release,
+    first_release,
+    format_release,
+    parse_release,
+)
+from tucano.targets.requirements import (
+    EXACT_INT32,
+    PER_CHANNEL_DENSE,
+    RECENT,
+    Requirement,
+    clamps_int32,
+    edge_requirements,
+    requirements,
+)
+from tucano.targets.target import miscomputes, objects_to
+
+# The operator versions that brought int8 weights with float activations.
+_HYBRID_VERSIONS: dict[type[Op], int] = {
+    ops.FullyConnected: 3,
+    ops.Conv2D: 2,
+    ops.DepthwiseConv2D: 4,
+    ops.EmbeddingLookup: 3,
+    ops.BatchMatMul: 4,
+    ops.Lstm: 3,
+    ops.SequenceLstm: 2,
+    ops.BidirectionalSequenceLstm: 2,
+    ops.Rnn: 2,
+    ops.SequenceRnn: 2,
+    ops.BidirectionalSequenceRnn: 2,
+    ops.Svdf: 2,
+}
+# Those that gave such weights a scale per channel.
+_HYBRID_PER_CHANNEL_VERSIONS: dict[type[Op], int] = {
+    ops.FullyConnected: 12,
+    ops.Conv2D: 5,
+    ops.DepthwiseConv2D: 6,
+    ops.EmbeddingLookup: 4,
+}
+# And those that brought int8 activations with weights per channel.
+_PER_CHANNEL_VERSIONS: dict[type[Op], int] = {
+    ops.FullyConnected: 4,
+    ops.Conv2D: 3,
+    ops.DepthwiseConv2D: 3,
+    ops.TransposeConv: 2,
+}
+
+
+class OldRelease(LiteRT):
+    """It lacks what `requirements` dates later, and has some faults that came and went."""
+
+    is_current = False
+    prefers_loops = False
+    remedy = "Choose a newer --target-runtime, or cut those nodes off with --input and --output."
+
+    def __init__(self, release: Release, text: str, *, custom_ops: bool, flex_ops: bool) -> None:
+        super().__init__(custom_ops=custom_ops, flex_ops=flex_ops)
+        self.name = f"TensorFlow Lite {text}"
+        self._release = release
+
+    @objects_to
+    def later_feature(self, op: Op) -> str | None:
+        need = max(requirements(op), default=None)
+        return _unmet(need) if need is not None and need.release > self._release else None
+
+    @miscomputes
+    def transposed_left_matrix(self, op: ops.BatchMatMul) -> str | None:
+        is_wrong = op.adj_x and (2, 11, 0) <= self._release < RECENT
+        return "BATCH_MATMUL with adj_x gives wrong numbers" if is_wrong else None
+
+    @objects_to
+    def uint8_average(self, op: ops.AveragePool2D) -> str | None:
+        fails = op.x.dtype is DType.UINT8 and (2, 3, 0) <= self._release < (2, 7, 0)
+        return "AVERAGE_POOL_2D on uint8 fails in some patch releases" if fails else None
+
+    @objects_to
+    def hybrid_convolution(self, op: ops.Conv2D) -> str | None:
+        fails = is_hybrid(op.x, op.weights) and not self.has_hybrid(ops.Conv2D)
+        return "hybrid CONV_2D fails in some patch releases" if fails else None
+
+    def model_objections(self, model: Model) -> list[tuple[str, str]]:
+        needs = edge_requirements(model)
+        return [(_unmet(need), x.name) for need, x in needs if need.release > self._release]
+
+    def has_version(self, builtin: str, version: int) -> bool:
+        return (first_release(builtin, version) or RECENT) <= self._release
+
+    def has_hybrid(self, kind: type[Op]) -> bool:
+        # With one scale, the only form before 2.4, it fails to run in late patch releases (2.3.4).
+        is_broken = kind is ops.Conv2D and (2, 1, 0) <= self._release < (2, 4, 0)
+        return not is_broken and self._has_listed(kind, _HYBRID_VERSIONS)
+
+    def has_per_channel(self, kind: type[Op], *, hybrid: bool) -> bool:
+        if kind is ops.FullyConnected and self._release < PER_CHANNEL_DENSE:
+            return False
+        if hybrid:
+            return self.has_hybrid(kind) and self._has_listed(kind, _HYBRID_PER_CHANNEL_VERSIONS)
+        return self._has_listed(kind, _PER_CHANNEL_VERSIONS)
+
+    def rounds_integers(self, op: Op) -> bool:
+        return self._release < EXACT_INT32 and clamps_int32(op)
+
+    def _has_listed(self, kind: type[Op], versions: dict[type[Op], int]) -> bool:
+        return kind in versions and self.has_version(kind.builtin or "", versions[kind])
+
+
+def _unmet(need: Requirement) -> str:
+    return f"{need.feature} needs {format_release(need.release).removesuffix('.0')}"
+
+
+def release_named(text: str) -> Release | None:
+    """The release of TensorFlow Lite that a text such as 2.3 names, if there is one."""
+    try:
+        release = parse_release(text)
+    except ValueError:
+        return None
+    if release < FIRST_RELEASE or release[0] > 2 or "." not in text:
+        return None
+    # 1.13.0 was never published, so 1.13 means 1.13.1.
+    return (1, 13, 1) if release == (1, 13, 0) else release

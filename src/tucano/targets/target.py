@@ -1,0 +1,81 @@
+"""The base of all targets, and the decorators with which they declare their checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from tucano.ir import Op
+from tucano.rewrite.rule import annotated_classes
+
+_Method: TypeAlias = Callable[[Any, Any], str | None]
+
+
+class Check(NamedTuple):
+    """A method that gives a reason against an op of certain classes, or None."""
+
+    method: _Method
+    classes: tuple[type[Op], ...]
+    # Whether the target would take such an op and give wrong numbers, rather than refuse it.
+    is_silent: bool
+
+
+def objects_to(method: _Method) -> Check:
+    """Declare a form that the target refuses. The annotation of `op` gives the classes."""
+    return Check(method, annotated_classes(method), is_silent=False)
+
+
+def miscomputes(method: _Method) -> Check:
+    """Declare a form that the target takes, and then gets wrong."""
+    return Check(method, annotated_classes(method), is_silent=True)
+
+
+class Target:
+    """Something that runs models, or parts of them. It alone knows its kernels.
+
+    A subclass says what it lacks with `has` and `@objects_to`, and what it gets wrong with
+    `@miscomputes`. Checks run in the order in which they are written, a base class's first.
+    """
+
+    # What messages call it.
+    name: str
+    # Whether a dense layer or a recurrent layer is better as one op than as its parts.
+    prefers_layers: ClassVar[bool] = True
+    # Whether a recurrent layer stays a loop unless the user asks for the fused op.
+    prefers_loops: ClassVar[bool] = False
+    # Whether it has an LSTM with peepholes, a projection, or another activation than tanh.
+    has_lstm_variants: ClassVar[bool] = True
+
+    _checks: ClassVar[list[Check]] = []
+    _checks_by_class: ClassVar[dict[type[Op], list[Check]]]
+
+    def __init_subclass__(cls) -> None:
+        own = [member for member in vars(cls).values() if isinstance(member, Check)]
+        cls._checks, cls._checks_by_class = [*cls._checks, *own], {}
+
+    def _checks_for(self, kind: type[Op]) -> list[Check]:
+        if kind not in self._checks_by_class:
+            self._checks_by_class[kind] = [c for c in self._checks if issubclass(kind, c.classes)]
+        return self._checks_by_class[kind]
+
+    def has(self, kind: type[Op]) -> bool:
+        """Whether it has ops of this class at all."""
+        return True
+
+    def objection(self, op: Op) -> str | None:
+        """Why it would refuse or miscompute an op of a graph, as that is typed now."""
+        for check in self._checks_for(type(op)):
+            if reason := check.method(self, op):
+                return reason
+        return None
+
+    def miscomputation(self, op: Op) -> str | None:
+        """The same, for only the faults that would show no error."""
+        for check in self._checks_for(type(op)):
+            if check.is_silent and (reason := check.method(self, op)):
+                return reason
+        return None
+
+    def reason_to_avoid(self, op: Op) -> str | None:
+        """Why the optimizer should not create this op, which would be taken apart again."""
+        return None if self.has(type(op)) else f"the target runtime lacks {op.name}"
