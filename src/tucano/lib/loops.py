@@ -59,6 +59,7 @@ def collect(
 
 
 def powers_of_two(b: Builder) -> Value:
+    """Those that an int32 holds, as a table to look an exponent up in."""
     return b.constant([1 << bit for bit in range(31)])
 
 

@@ -1,79 +1,38 @@
-"""Colour spaces and adjustments. The last axis holds the three channels."""
+"""Colour spaces and adjustments."""
 
 from __future__ import annotations
 
-import numpy as np
-
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
-from tucano.lib.floats import divide_or_zero, real_valued
+from tucano.lib import colour
 from tucano.ops import Builder
 
 
-def _value_and_chroma(b: Builder, rgb: Value) -> tuple[Value, Value]:
-    value = b.max(rgb, -1, keep_dims=True)
-    return value, value - b.min(rgb, -1, keep_dims=True)
-
-
-def _saturation(b: Builder, value: Value, chroma: Value) -> Value:
-    return b.select(value > 0, chroma / value, 0)
-
-
-def _sextant(b: Builder, rgb: Value, value: Value, chroma: Value) -> Value:
-    """The hue, from -1 to 5."""
-    red, green, blue = b.split(rgb, 3, -1)
-    not_red = b.select(b.equal(green, value), (blue - red) / chroma + 2, (red - green) / chroma + 4)
-    return b.select(chroma > 0, b.select(b.equal(red, value), (green - blue) / chroma, not_red), 0)
-
-
-def _shortfall(b: Builder, sextant: Value) -> Value:
-    """How far each channel of a pure hue, from 0 to 6, lies below the brightest."""
-    distance = b.abs(sextant - np.array([3, 2, 4]))
-    return b.clip(distance * np.array([-1, 1, 1]) + np.array([2, -1, -1]), 0, 1)
-
-
 @decomposes("RGBToHSV")
-@real_valued
 def rgb_to_hsv(b: Builder, rgb: Value) -> Value:
-    value, chroma = _value_and_chroma(b, rgb)
-    hue = _sextant(b, rgb, value, chroma) / 6
-    return b.concat([b.select(hue < 0, hue + 1, hue), _saturation(b, value, chroma), value], -1)
+    return colour.rgb_to_hsv(b, rgb)
 
 
 @decomposes("HSVToRGB")
-@real_valued
 def hsv_to_rgb(b: Builder, hsv: Value) -> Value:
-    hue, saturation, value = b.split(hsv, 3, -1)
-    return (1 - saturation * _shortfall(b, hue * 6)) * value
+    return colour.hsv_to_rgb(b, hsv)
 
 
 @decomposes("AdjustHue")
-@real_valued
 def adjust_hue(b: Builder, rgb: Value, delta: Value) -> Value:
-    value, chroma = _value_and_chroma(b, rgb)
-    turned = (_sextant(b, rgb, value, chroma) + delta * 6) % 6
-    return value - chroma * _shortfall(b, turned)
+    return colour.adjust_hue(b, rgb, delta)
 
 
 @decomposes("AdjustSaturation")
-@real_valued
 def adjust_saturation(b: Builder, rgb: Value, scale: Value) -> Value:
-    value, chroma = _value_and_chroma(b, rgb)
-    saturation = b.clip(_saturation(b, value, chroma) * scale, 0, 1)
-    return value - (value - rgb) * divide_or_zero(b, saturation * value, chroma)
+    return colour.adjust_saturation(b, rgb, scale)
 
 
 @decomposes("AdjustContrastv2")
-@real_valued
 def adjust_contrast(b: Builder, x: Value, factor: Value) -> Value:
-    return _stretch(b, x, factor)
+    return colour.adjust_contrast(b, x, factor)
 
 
 @decomposes("AdjustContrast")
 def adjust_contrast_v1(b: Builder, x: Value, factor: Value, low: Value, high: Value) -> Value:
-    return b.clip(_stretch(b, b.cast(x, DType.FLOAT32), factor), low, high)
-
-
-def _stretch(b: Builder, x: Value, factor: Value) -> Value:
-    mean = b.mean(x, [-3, -2], keep_dims=True)
-    return (x - mean) * factor + mean
+    return b.clip(colour.adjust_contrast(b, b.cast(x, DType.FLOAT32), factor), low, high)

@@ -13,9 +13,21 @@ from tucano.ir.dims import normalize_axis
 from tucano.lib.axes import flatten
 from tucano.lib.coordinates import ascending_order, ravel, true_positions, unravel
 from tucano.lib.scatter import scattered_sums
-from tucano.lib.segments import occurrences, segment_extreme, segment_sum, splits_of
+from tucano.lib.segments import (
+    occurrences,
+    segment_extreme,
+    segment_extreme_or_zero,
+    segment_sum,
+    splits_of,
+)
 from tucano.lib.sizes import as_size, as_sizes, constant_ints, product, static_size
 from tucano.ops import Builder
+
+_WITH_DENSE = {
+    "SparseDenseCwiseAdd": ops.Add,
+    "SparseDenseCwiseMul": ops.Mul,
+    "SparseDenseCwiseDiv": ops.Div,
+}
 
 
 def _rank(shape: Value) -> int:
@@ -113,13 +125,13 @@ def plus_dense(b: Builder, indices: Value, values: Value, _shape: Value, dense: 
     return dense + scattered_sums(b, dense, indices, values)
 
 
-@decomposes("SparseDenseCwiseAdd", "SparseDenseCwiseMul", "SparseDenseCwiseDiv")
+@decomposes(*_WITH_DENSE)
 def with_dense(
     b: Builder, indices: Value, values: Value, shape: Value, dense: Value, *, op: str
 ) -> Value:
     sizes = b.cast(b.vector([1] * (_rank(shape) - dense.rank) + b.dims(dense)), DType.INT64)
     partners = b.gather(flatten(b, dense), ravel(b, b.minimum(indices, sizes - 1), sizes))
-    return b.binary(op[-3:].upper(), values, partners)
+    return b.add(_WITH_DENSE[op](values, partners))
 
 
 @decomposes("SparseReduceSum", "SparseReduceMax")
@@ -140,8 +152,7 @@ def reduce(
     if op == "SparseReduceSum":
         result = segment_sum(b, values, ids, product(kept))
     else:
-        greatest = segment_extreme(b, values, ids, product(kept), greatest=True)
-        result = b.select(occurrences(b, ids, product(kept)) > 0, greatest, 0)
+        result = segment_extreme_or_zero(b, values, ids, product(kept), greatest=True)
     return b.reshape(result, [s for a, s in enumerate(kept) if keep_dims or a not in reduced])
 
 
@@ -163,17 +174,11 @@ def split(
     along = np.arange(rank) == normalize_axis(constant_ints(axis, "the axis")[0], rank)
     least, spare = shape // num_split, shape % num_split
     starts = [least * part + b.minimum(spare, part) for part in range(num_split + 1)]
-    parts = [
-        cut(
-            b,
-            indices,
-            values,
-            shape,
-            start * along,
-            b.select(b.constant(along), end - start, shape),
-        )
-        for start, end in pairwise(starts)
-    ]
+    parts = []
+    for start, end in pairwise(starts):
+        corner = start * along
+        size = b.select(b.constant(along), end - start, shape)
+        parts.append(cut(b, indices, values, shape, corner, size))
     return [part[kind] for kind in range(3) for part in parts]
 
 

@@ -72,8 +72,8 @@ class Range(NamedTuple):
 
     def decode(self, b: Builder, codes: Value) -> Value:
         step = self.step
-        on_grid = round_half_away(b, divide_or_zero(b, self.low, step)) * step
-        start = b.select(b.equal(step, 0), self.low, on_grid)
+        whole_steps = round_half_away(b, divide_or_zero(b, self.low, step)) * step
+        start = b.select(b.equal(step, 0), self.low, whole_steps)
         return codes * step + (start - self.dtype.limits[0] * step)
 
     def results(self, b: Builder, codes: Value) -> list[Value]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tucano.frontends.tensorflow.lower.codes import Range, codes_of
+from tucano.frontends.tensorflow.lower.quantized.ranges import Range, codes_of
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
@@ -43,11 +43,11 @@ def quantize(
         codes = span.encode(b, x)
     elif mode == "MIN_COMBINED":
         scaled = (b.clip(x, low, high) - low) * span.density(b)
-        codes = span.clamp(
-            b, round_half_away(b, scaled + least) if least else b.floor(scaled + 0.5)
-        )
+        rounded = round_half_away(b, scaled + least) if least else b.floor(scaled + 0.5)
+        codes = span.clamp(b, rounded)
     else:
-        least += narrow_range
+        if narrow_range:
+            least += 1
         from_low, from_high = (
             b.select(bound * code > 0, code / bound, LARGEST)
             for code, bound in ((least, low), (greatest, high))
@@ -81,7 +81,9 @@ def dequantize(
     elif mode == "MIN_COMBINED":
         real = (codes - least) * span.step + span.low
     elif least:
-        real = codes * b.maximum(span.low / (least + narrow_range), span.high / greatest)
+        if narrow_range:
+            least += 1
+        real = codes * b.maximum(span.low / least, span.high / greatest)
     else:
         real = codes * (span.high / greatest)
     return b.cast(real, dtype)

@@ -1,4 +1,7 @@
-"""Linear algebra on batches of small matrices, by elimination one column at a time."""
+"""Linear algebra on batches of small matrices, by elimination one column at a time.
+
+The last two axes are the matrix. With `adjoint`, its transpose is meant.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +9,15 @@ import math
 from collections.abc import Callable, Sequence
 
 from tucano import ops
-from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.ir import DType, Value
 from tucano.lib.axes import first_along, flatten
 from tucano.lib.floats import divide_or_zero, real_valued
 from tucano.lib.loops import repeat
-from tucano.lib.sizes import product, smaller
+from tucano.lib.sizes import smaller
 from tucano.ops import Builder, Size
 
-_ERROR = "rounding in float32, which grows with the condition number"
 _MOST_UNROLLED = 4
 _LARGEST_FAST = 128
-_SPECTRUM_ERROR = "2e-5 of the largest value, up to 32 columns"
 # Each sweep meets every pair of columns twice.
 _SWEEPS = 6
 
@@ -49,7 +48,7 @@ def _column(b: Builder, x: Value, k: Value) -> Value:
     return b.gather(x, k[None], 2)
 
 
-def _grid(b: Builder, x: Value) -> tuple[Value, Value]:
+def _positions(b: Builder, x: Value) -> tuple[Value, Value]:
     """The number of each row and of each column, shaped to broadcast."""
     return b.range(b.dim(x, 1))[:, None], b.range(b.dim(x, 2))
 
@@ -66,7 +65,7 @@ def _diagonal(b: Builder, x: Value) -> Value:
 def _factor(b: Builder, x: Value) -> list[Value]:
     """LU with partial pivoting: both triangles in one matrix, the order of its rows, its sign."""
     batch, n, _ = b.dims(x)
-    rows, columns = _grid(b, x)
+    rows, columns = _positions(b, x)
 
     def eliminate(k: Value, x: Value, order: Value, sign: Value) -> list[Value]:
         sizes = b.select(rows >= k, b.abs(_column(b, x, k)), -1)
@@ -85,7 +84,7 @@ def _factor(b: Builder, x: Value) -> list[Value]:
 
 def _substitute(b: Builder, x: Value, rhs: Value, *, lower: bool, unit: bool = False) -> Value:
     """Solve with one triangle of `x`. With `unit`, its diagonal counts as ones."""
-    n, (rows, _) = b.dim(x, 1), _grid(b, x)
+    n, (rows, _) = b.dim(x, 1), _positions(b, x)
 
     def solve_row(step: Value, y: Value) -> list[Value]:
         k = step if lower else n - 1 - step
@@ -104,23 +103,25 @@ def _solve(b: Builder, x: Value, rhs: Value) -> Value:
     return _substitute(b, factors, y, lower=False)
 
 
-@decomposes("MatrixSolve", "BatchMatrixSolve", error=_ERROR)
 @real_valued
-def solve(b: Builder, x: Value, rhs: Value, *, adjoint: bool) -> Value:
+def solve(b: Builder, x: Value, rhs: Value, *, adjoint: bool = False) -> Value:
+    """The `y` for which x @ y = rhs."""
     return _unbatched(b, _solve(b, _batched(b, x, adjoint), _batched(b, rhs)), rhs)
 
 
-@decomposes("MatrixInverse", "BatchMatrixInverse", error=_ERROR)
 @real_valued
-def inverse(b: Builder, x: Value, *, adjoint: bool) -> Value:
+def inverse(b: Builder, x: Value, *, adjoint: bool = False) -> Value:
+    """The inverse of a square matrix."""
     matrices = _batched(b, x, adjoint)
     identity = b.broadcast_to(_identity(b, b.dim(x, -1), x.dtype), b.dims(matrices))
     return _unbatched(b, _solve(b, matrices, identity), x)
 
 
-@decomposes("MatrixTriangularSolve", "BatchMatrixTriangularSolve", error=_ERROR)
 @real_valued
-def triangular_solve(b: Builder, x: Value, rhs: Value, *, lower: bool, adjoint: bool) -> Value:
+def triangular_solve(
+    b: Builder, x: Value, rhs: Value, *, lower: bool, adjoint: bool = False
+) -> Value:
+    """`solve`, where only one triangle of `x` counts. The batches broadcast."""
     if x.shape[:-2] != rhs.shape[:-2]:
         batch = b.add(ops.BroadcastArgs(*(b.vector(b.dims(m)[:-2]) for m in (x, rhs))))
         x, rhs = (b.broadcast_to(m, b.concat([batch, b.vector(b.dims(m)[-2:])])) for m in (x, rhs))
@@ -128,11 +129,9 @@ def triangular_solve(b: Builder, x: Value, rhs: Value, *, lower: bool, adjoint: 
     return _unbatched(b, solution, rhs)
 
 
-@decomposes("MatrixSolveLs", "BatchMatrixSolveLs", error=_ERROR)
 @real_valued
-def least_squares(b: Builder, x: Value, rhs: Value, regularizer: Value, *, fast: bool) -> Value:
-    if not fast:
-        raise UnsupportedError("only the normal equations are decomposed", "Pass fast=True.")
+def least_squares(b: Builder, x: Value, rhs: Value, regularizer: Value) -> Value:
+    """By the normal equations, with `regularizer` added to their diagonal."""
     a, y, ridge = _batched(b, x), _batched(b, rhs), b.cast(regularizer, x.dtype)
     _, rows, columns = b.dims(a)
 
@@ -147,29 +146,25 @@ def least_squares(b: Builder, x: Value, rhs: Value, regularizer: Value, *, fast:
     return _unbatched(b, b.cond(b.scalar(rows) >= columns, tall, wide)[0], x)
 
 
-@decomposes("Lu", error=_ERROR)
 @real_valued
-def lu(b: Builder, x: Value, *, output_idx_type: DType) -> list[Value]:
+def lu(b: Builder, x: Value, *, index_type: DType = DType.INT32) -> list[Value]:
+    """Both triangles in one matrix, less the lower's unit diagonal, and the order of the rows."""
     factors, order, _ = _factor(b, _batched(b, x))
-    return [_unbatched(b, factors, x), _unbatched(b, b.cast(order, output_idx_type), x)]
+    return [_unbatched(b, factors, x), _unbatched(b, b.cast(order, index_type), x)]
 
 
-@decomposes("MatrixDeterminant", "BatchMatrixDeterminant", error=_ERROR)
 @real_valued
 def determinant(b: Builder, x: Value) -> Value:
-    # Through logarithms, as TensorFlow does: a running product might overflow on the way.
-    sign, logarithm = _log_determinant(b, x)
+    """The determinant of a square matrix."""
+    # Through logarithms, since a running product might overflow on the way.
+    sign, logarithm = log_determinant(b, x)
     size = b.exp(logarithm)
     return b.select(sign < 0, -size, size)
 
 
-@decomposes("LogMatrixDeterminant", error=_ERROR)
 @real_valued
 def log_determinant(b: Builder, x: Value) -> list[Value]:
-    return _log_determinant(b, x)
-
-
-def _log_determinant(b: Builder, x: Value) -> list[Value]:
+    """The sign of the determinant, and the logarithm of its magnitude."""
     factors, _, sign = _factor(b, _batched(b, x))
     pivots = _diagonal(b, factors)
     sign *= b.prod(b.sign(pivots), 1)
@@ -177,11 +172,11 @@ def _log_determinant(b: Builder, x: Value) -> list[Value]:
     return [_unbatched(b, sign, x), _unbatched(b, logarithm, x)]
 
 
-@decomposes("Cholesky", "BatchCholesky", error=_ERROR)
 @real_valued
 def cholesky(b: Builder, x: Value) -> Value:
+    """The lower factor, which is NaN unless the matrix is positive definite."""
     matrices = _batched(b, x)
-    rows, columns = _grid(b, matrices)
+    rows, columns = _positions(b, matrices)
 
     def eliminate(k: Value, m: Value) -> list[Value]:
         column = _column(b, m, k)
@@ -194,13 +189,12 @@ def cholesky(b: Builder, x: Value) -> Value:
     return _unbatched(b, b.select(rows >= columns, b.select(definite, factor, math.nan), 0), x)
 
 
-@decomposes("Qr", error=_ERROR)
 @real_valued
 def qr(b: Builder, x: Value, *, full_matrices: bool) -> list[Value]:
-    """By Householder's reflections, each away from the sign of its diagonal element."""
+    """Q and R, by Householder's reflections, each away from the sign of its diagonal element."""
     matrices = _batched(b, x)
     batch, height, width = b.dims(matrices)
-    (rows, columns), count = _grid(b, matrices), smaller(b, height, width)
+    (rows, columns), count = _positions(b, matrices), smaller(b, height, width)
 
     def reflect(k: Value, q: Value, r: Value) -> list[Value]:
         column = _column(b, r, k)
@@ -223,7 +217,7 @@ def qr(b: Builder, x: Value, *, full_matrices: bool) -> list[Value]:
 def _singular_values(b: Builder, x: Value) -> Value:
     """Falling. Jacobi's method turns pairs of columns until all are orthogonal."""
     b.note("notice", "the spectrum of a matrix is found by rotations in a loop, which is slow")
-    n, (_, columns) = b.dim(x, 2), _grid(b, x)
+    n, (_, columns) = b.dim(x, 2), _positions(b, x)
     scale = b.max(b.abs(x), [1, 2], keep_dims=True)
 
     def rotate(step: Value, m: Value) -> list[Value]:
@@ -242,45 +236,21 @@ def _singular_values(b: Builder, x: Value) -> Value:
     return b.add_all(ops.TopK(b.sqrt(b.sum(x * x, 1)) * scale[:, 0], b.scalar(n)))[0]
 
 
-def _refuse_vectors(wanted: bool, remedy: str) -> None:
-    if wanted:
-        raise UnsupportedError("the signs of its vectors depend on TensorFlow's algorithm", remedy)
-
-
-@decomposes("Svd", "BatchSvd", error=_SPECTRUM_ERROR)
 @real_valued
-def singular_values(b: Builder, x: Value, *, compute_uv: bool) -> list[Value]:
-    _refuse_vectors(compute_uv, "If the singular values are enough, pass compute_uv=False.")
+def singular_values(b: Builder, x: Value) -> Value:
+    """In falling order."""
     count = smaller(b, b.dim(x, -2), b.dim(x, -1))
     values = first_along(b, _singular_values(b, _batched(b, x)), 1, count)
-    return [_unbatched(b, values, x), *[b.fill([0], 0, x.dtype)] * 2]
+    return _unbatched(b, values, x)
 
 
-@decomposes("SelfAdjointEigV2", "BatchSelfAdjointEigV2", error=_SPECTRUM_ERROR)
 @real_valued
-def eigenvalues(b: Builder, x: Value, *, compute_v: bool) -> list[Value]:
-    _refuse_vectors(compute_v, "If the eigenvalues are enough, use tf.linalg.eigvalsh.")
+def eigenvalues(b: Builder, x: Value) -> Value:
+    """In rising order, of the symmetric matrix whose lower triangle is given."""
     matrices = _batched(b, x)
-    rows, columns = _grid(b, matrices)
+    rows, columns = _positions(b, matrices)
     matrices = b.select(rows >= columns, matrices, b.transpose(matrices, [0, 2, 1]))
     # No eigenvalue exceeds this bound, so those of the difference are its singular values.
     bound = b.max(b.sum(b.abs(matrices), 2), 1, keep_dims=True)
     gaps = _singular_values(b, b.select(b.equal(rows, columns), bound[..., None], 0) - matrices)
-    return [_unbatched(b, bound - gaps, x), b.fill([0], 0, x.dtype)]
-
-
-@decomposes("Diag")
-def diagonal_tensor(b: Builder, x: Value) -> Value:
-    return b.reshape(b.add(ops.MatrixDiag(flatten(b, x))), b.dims(x) * 2)
-
-
-@decomposes("DiagPart")
-def diagonal_part(b: Builder, x: Value) -> Value:
-    dims = b.dims(x)[: x.rank // 2]
-    count = product(dims)
-    return b.reshape(b.gather(flatten(b, x), b.range(count) * (count + 1)), dims)
-
-
-@decomposes("ConjugateTranspose")
-def conjugate_transpose(b: Builder, x: Value, order: Value) -> Value:
-    return tf_op(b, "Transpose", tf_op(b, "Conj", x) if x.dtype.is_complex else x, order)
+    return _unbatched(b, bound - gaps, x)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import random_array
-from tests.support.decompositions import openness, seeds, with_ties
+from tests.support.decompositions import seeds
 from tests.support.tensorflow import check_against_tensorflow as check
 
 raw = tf.raw_ops
@@ -35,17 +35,3 @@ def test_cells(seed, steps, peephole, clip, open_batch):
     inputs = weights(seed, xs=(steps, 2, 3), cell=(2, 2), h=(2, 2)).values()
     open_axes = {0: (0, 1), 1: (0,), 2: (0,)} if open_batch else ()
     check(cells, *inputs, np.int64(steps // 2), open_axes=open_axes)
-
-
-@given(seeds, st.integers(1, 9), st.integers(-2, 1), openness)
-def test_greedy_decoding(seed, steps, blank, open_axes):
-    def decode(logits, lengths):
-        return [
-            raw.CTCGreedyDecoder(
-                inputs=logits, sequence_length=given, merge_repeated=merge, blank_index=blank
-            )
-            for merge, given in ((False, lengths), (True, lengths), (True, lengths - lengths))
-        ]
-
-    lengths = with_ties(3, "int32", seed, 0, steps + 1)
-    check(decode, with_ties((steps, 3, 3), seed=seed), lengths, open_axes=open_axes)

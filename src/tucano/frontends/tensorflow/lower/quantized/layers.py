@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.codes import Range, codes_of
 from tucano.frontends.tensorflow.lower.convolution import Sliding
-from tucano.frontends.tensorflow.lower.recoding import ONE_STEP
+from tucano.frontends.tensorflow.lower.quantized.conversions import ONE_STEP
+from tucano.frontends.tensorflow.lower.quantized.ranges import Range, codes_of
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.frontends.tensorflow.lower.resize import source_positions
 from tucano.ir import DerivedTensor, DType, Quantization, Value
