@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tucano.api.running import run
     from tucano.api.summary import ModelInfo
     from tucano.api.verification import Verification, verify
-    from tucano.composite import Composite
+    from tucano.frontends.tensorflow.composites.callables import Composite
     from tucano.frontends.tensorflow.hints.authoring import OpHint
     from tucano.frontends.tensorflow.hints.stubs import (
         convert_op_hints_to_stubs,
@@ -49,7 +49,7 @@ __all__ = [
 
 # Imported on first use, so that `tucano --help` does not wait for NumPy.
 _HOMES = {
-    "Composite": "composite",
+    "Composite": "frontends.tensorflow.composites.callables",
     "Conversion": "api.conversion",
     "ModelInfo": "api.summary",
     "OpHint": "frontends.tensorflow.hints.authoring",

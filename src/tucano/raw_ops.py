@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Any as _Any
 
-from tucano.composite import calls as _calls
 from tucano.composite import definition as _definition
 from tucano.composite import dtypes as _dtypes
 from tucano.formats.tensorflow import op_defs as _op_defs
+from tucano.frontends.tensorflow.composites import callables as _callables
 
 
 def __getattr__(name: str) -> _Any:
@@ -19,7 +19,7 @@ def __getattr__(name: str) -> _Any:
         return _dtypes.DataType(_dtypes.DTYPES[name])
     if not _op_defs.find_op_def(name) and not _definition.find_composite(name):
         raise AttributeError(f"there is no op or Composite called {name!r}", name=name)
-    return _calls.RawOp(name)
+    return _callables.RawOp(name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Ops that are defined by other ops: the decorator, the rules of a call, and the TFR printer."""
+"""Ops that are defined by other ops: definitions, the rules of a call, and the TFR printer."""
 
 from __future__ import annotations
 

@@ -52,6 +52,7 @@ class Tensors(Protocol):
 
 
 def leaves(x: Any) -> Iterator[Any]:
+    """The items in nested lists and tuples. Anything else is its own only leaf."""
     if isinstance(x, list | tuple):
         for item in x:
             yield from leaves(item)
@@ -103,8 +104,10 @@ def bind_results(tensors: Tensors, call: Call, returned: Any) -> list[Any]:
     outputs = op_def.outputs
     if len(outputs) == 1 and (is_list(outputs[0]) or not isinstance(returned, tuple)):
         results = [returned]
+    elif many:
+        results = list(returned)
     else:
-        results = list(returned) if many else [] if returned is None else [returned]
+        results = [] if returned is None else [returned]
     if len(results) != len(outputs) or (outputs and returned is None):
         count = 0 if returned is None else len(results)
         cause = f"{op_def.name} has {len(outputs)} outputs, but its function returns {count}"
@@ -128,9 +131,10 @@ def _literal(x: Any, dtype: DType | None) -> Tensor:
     try:
         return literal_tensor(x, dtype or natural_dtype(x))
     except (TypeError, ValueError):
-        remedy = "For a size that is not known, use raw_ops.Shape."
+        has_open_size = any(item is None for item in leaves(x))
+        remedy = "For a size that is not known, use raw_ops.Shape." if has_open_size else ""
         cause = f"{x!r:.60} is no tensor" + (f" of {dtype}" if dtype else "")
-        raise UsageError(cause, remedy * any(item is None for item in leaves(x))) from None
+        raise UsageError(cause, remedy) from None
 
 
 def _dtype_within(tensors: Tensors, x: Any) -> DType | None:

@@ -20,11 +20,11 @@ from tucano.composite.binding import (
     missing_attribute,
 )
 from tucano.composite.definition import Composite, composite_names, find_composite
-from tucano.composite.places import calling_line, users_code
+from tucano.composite.locations import users_code
 from tucano.composite.specs import implied_names, is_list
 from tucano.composite.stock import stock_op
 from tucano.composite.values import for_body
-from tucano.errors import TucanoError, UsageError, listing, suggestion
+from tucano.errors import UsageError, listing, suggestion
 from tucano.formats.tensorflow.op_defs import OpDef, op_names
 from tucano.ir import DType
 
@@ -70,7 +70,13 @@ def _changed(**fields: Any) -> Iterator[None]:
         _running.reset(token)
 
 
+def running_engine() -> Engine | None:
+    """The engine of the body that is being run, if one is."""
+    return _running.get().engine
+
+
 def expand_call(engine: Engine, composite: Composite, call: Call) -> list[Any]:
+    """Have the engine expand a Composite, which must not reach itself on the way."""
     path = _running.get().path
     names = [entered.op_name for entered in path]
     if composite.op_name in names:
@@ -153,8 +159,8 @@ def split_arguments(
     else:
         count = len(op_def.inputs)
         names = {name: name for name in op_def.attributes} | composite.attribute_parameters(op_def)
-        if strangers := [name for name, _ in values[count:] if name in given.keys() - names.keys()]:
-            raise UsageError(f"{composite.op_name} has no attribute {strangers[0]!r}")
+        if unknown := [name for name, _ in values[count:] if name in given.keys() - names.keys()]:
+            raise UsageError(f"{composite.op_name} has no attribute {unknown[0]!r}")
     inputs = [value for _, value in values[:count] if value is not Parameter.empty]
     if len(inputs) < count:
         raise UsageError(f"{composite.op_name} needs {count} inputs, not {len(inputs)}")
@@ -162,11 +168,8 @@ def split_arguments(
     return inputs, {names[n]: x for n, x in rest if n in names and x is not Parameter.empty}
 
 
-class RawOp:
-    """An op of `raw_ops`. What its name means is settled when it is called."""
-
-    # AutoGraph leaves alone whatever has this attribute.
-    autograph_info__ = None
+class NamedOp:
+    """What `raw_ops.NAME` is. What the name means is settled when it is called."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -174,40 +177,27 @@ class RawOp:
     def __repr__(self) -> str:
         return f"raw_ops.{self.name}"
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
-        return call_op(self.name, args, keywords)
+
+def call_op(engine: Engine, name: str, keywords: Mapping[str, Any]) -> Any:
+    """What `raw_ops.NAME(**keywords)` does."""
+    path = _running.get().path
+    found = find_op(name, engine.composites, path[-1] if path else None)
+    op_def = found if isinstance(found, OpDef) else found.op_def
+    if op_def is None:
+        return call_function(engine, found, (), keywords)
+    bound = bind(engine, op_def, *split_keywords(op_def, keywords))
+    if found is not op_def:
+        return _returned(op_def, expand_call(engine, found, bound))
+    if missing := [key for key in op_def.attributes if key not in bound.attributes]:
+        raise missing_attribute(op_def, missing[0])
+    return _returned(op_def, group_results(bound, engine.apply(bound)))
 
 
-def call_op(name: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    """What `raw_ops.NAME(...)` does."""
-
-    def call(engine: Engine) -> Any:
-        if args:
-            raise UsageError(f"raw_ops.{name} takes its arguments by keyword only")
-        path = _running.get().path
-        found = find_op(name, engine.composites, path[-1] if path else None)
-        op_def = found if isinstance(found, OpDef) else found.op_def
-        if op_def is None:
-            return _call_function(engine, found, (), keywords)
-        bound = bind(engine, op_def, *split_keywords(op_def, keywords))
-        if found is not op_def:
-            return _returned(op_def, expand_call(engine, found, bound))
-        if missing := [key for key in op_def.attributes if key not in bound.attributes]:
-            raise missing_attribute(op_def, missing[0])
-        return _returned(op_def, group_results(bound, engine.apply(bound)))
-
-    return _with_engine(call, list(keywords.values()))
-
-
-def call_function(composite: Composite, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """What a decorated function does."""
-    arguments = [*args, *kwargs.values()]
-    return _with_engine(lambda engine: _call_function(engine, composite, args, kwargs), arguments)
-
-
-def _call_function(
+def call_function(
     engine: Engine, composite: Composite, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
+    """What calling a decorated function does."""
+
     def is_tensor(x: Any) -> bool:
         return engine.dtype_of(x) is not None or getattr(x, "ndim", 0) > 0
 
@@ -219,18 +209,6 @@ def _call_function(
     else:
         call = bind(engine, op_def, inputs, attributes)
     return _returned(op_def, expand_call(engine, composite, call))
-
-
-def _with_engine(call: Callable[[Engine], Any], arguments: list[Any]) -> Any:
-    try:
-        if (engine := _running.get().engine) is not None:
-            return call(engine)
-        from tucano.frontends.tensorflow.composites.direct import call_directly
-
-        return call_directly(call, arguments)
-    except TucanoError as error:
-        error.at(file="{}:{}".format(*calling_line()))
-        raise
 
 
 def group_results(call: Call, flat: Sequence[Any]) -> list[Any]:

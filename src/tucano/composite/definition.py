@@ -1,4 +1,4 @@
-"""The `Composite` decorator."""
+"""The definition of a Composite, and how its function takes the inputs and attributes."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
-from functools import update_wrapper
 from inspect import Parameter
-from typing import Any
+from typing import Any, Self
 
-from tucano.composite.places import calling_line
+from tucano.composite.locations import calling_line
 from tucano.composite.specs import MisfitError, Specs, implied_names, name_in, parse_specs
 from tucano.errors import TucanoError, UsageError, listing, suggestion
 from tucano.formats.tensorflow.op_defs import OpDef, find_op_def
@@ -33,19 +32,18 @@ def find_composite(name: str, near: Composite | None = None) -> Composite | None
 
 
 def composite_names() -> list[str]:
+    """Of all that have been defined in this process."""
     return list(_defined)
 
 
 class Composite:
-    """Defines an op by a function that calls other ops.
+    """An op's name and specs, and the function that defines it by other ops.
 
-    `inputs`, `attrs`, `derived_attrs` and `outputs` are lists of TensorFlow's spec strings. The
-    function takes the inputs and then the attrs. With the name alone, it defines an existing op.
-    The result can still be called, on TensorFlow's tensors or on NumPy's arrays.
+    Users make one with the subclass `tucano.Composite`, which can also be called.
     """
 
-    # AutoGraph leaves alone whatever has this attribute.
-    autograph_info__ = None
+    # False until `with_function` has set the two that follow.
+    has_function = False
     function: Callable[..., Any]
     signature: inspect.Signature
 
@@ -77,20 +75,14 @@ class Composite:
             self.specs = Specs(*map(_strings, Specs._fields, lists))
             self.op_def = parse_specs(self.op_name, self.specs)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not hasattr(self, "function"):
-            return self._decorate(*args, **kwargs)
-        from tucano.composite.calls import call_function
-
-        return call_function(self, args, kwargs)
-
     def __repr__(self) -> str:
         return f"<Composite {self.op_name} at {self.place()}>"
 
-    def _decorate(self, function: Callable[..., Any]) -> Composite:
+    def with_function(self, function: Callable[..., Any]) -> Self:
+        """A copy that this function defines. `raw_ops` finds it by its name from now on."""
         composite = copy(self)
+        composite.has_function = True
         composite.function = function.function if isinstance(function, Composite) else function
-        update_wrapper(composite, composite.function, updated=())
         composite.signature = inspect.signature(composite.function)
         if self.op_def is not None:
             composite.attribute_parameters(self.op_def)
@@ -121,9 +113,11 @@ class Composite:
             raise
 
     def has_parameter(self, kind: object) -> bool:
+        """Whether the function has a parameter of this `inspect.Parameter` kind."""
         return any(p.kind is kind for p in self.signature.parameters.values())
 
     def named_parameters(self) -> list[Parameter]:
+        """The function's parameters, without `*args` and `**kwargs`."""
         variadic = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
         return [p for p in self.signature.parameters.values() if p.kind not in variadic]
 
@@ -154,14 +148,14 @@ class Composite:
         if count < len(op_def.inputs) and not self.has_parameter(Parameter.VAR_POSITIONAL):
             raise self._mismatch([*(argument.name for argument in op_def.inputs), *free])
         rest = self.named_parameters()[count:]
-        strangers = [p for p in rest if p.name not in op_def.attributes and p.default is p.empty]
-        if not strangers:
+        unknown = [p for p in rest if p.name not in op_def.attributes and p.default is p.empty]
+        if not unknown:
             return {p.name: p.name for p in rest if p.name in op_def.attributes}
         by_position = dict(zip((p.name for p in rest), free, strict=False))
         agree = all(p == name or p not in op_def.attributes for p, name in by_position.items())
         if len(rest) == len(free) and agree:
             return by_position
-        name = strangers[0].name
+        name = unknown[0].name
         inputs = listing(argument.name for argument in op_def.inputs)
         cause = f"{self.op_name} has no attribute {name!r}, and its inputs are {inputs}"
         raise UsageError(cause, suggestion(name, op_def.attributes))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tucano.composite.definition import Composite, recorded
-from tucano.composite.places import users_code
+from tucano.composite.locations import users_code
 from tucano.errors import UsageError
 
 
@@ -20,7 +20,7 @@ def collect_composites(items: Iterable[Any]) -> list[Composite]:
     for item in items:
         if isinstance(item, str | os.PathLike):
             composites = _run_file(Path(item))
-        elif isinstance(item, Composite) and hasattr(item, "function"):
+        elif isinstance(item, Composite) and item.has_function:
             composites = [item]
         else:
             remedy = "Give a function that is decorated with @Composite(...), or a Python file."
@@ -54,7 +54,7 @@ def _run_file(path: Path) -> list[Composite]:
         recorded.reset(token)
     # Not all that its imports make: they make nothing when they are imported again.
     own = [composite for composite in made if composite.file == str(path)]
-    named = [x for x in names.values() if isinstance(x, Composite) and hasattr(x, "function")]
+    named = [x for x in names.values() if isinstance(x, Composite) and x.has_function]
     if not (composites := list(dict.fromkeys([*own, *named]))):
         remedy = 'Decorate a function with @tucano.Composite("MyOp", ...).'
         raise UsageError("this file defines no Composite", remedy, file=path)

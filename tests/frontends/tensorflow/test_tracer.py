@@ -35,7 +35,7 @@ def tower(height, *calls):
     )
 
 
-def leftovers(model):
+def tf_ops(model):
     return [op for op in model.ops() if isinstance(op, TfOp)]
 
 
@@ -106,7 +106,7 @@ def test_an_unknown_op_takes_its_types_from_annotations_and_users():
     shapes = "list { shape { dim { size: 5 } } shape {} }"
     text = X + node("m", "Mystery", "x", depth="i: 3", _output_shapes=shapes)
     model = imported(text + node("y", "Neg", "m:1", T="type: DT_INT32"), outputs=["y"])
-    (op,) = leftovers(model)
+    (op,) = tf_ops(model)
     assert (op.op, op.attrs, op.label) == ("Mystery", {"depth": 3}, "m")
     assert [value.type.shape for value in op.outputs] == [(5,), ()]
     assert op.outputs[1].dtype is DType.INT32
@@ -122,30 +122,30 @@ def test_recorded_sizes_are_not_trusted_for_another_input_shape():
 
 def test_a_node_behind_an_unknown_op_only_follows():
     text = X + node("m", "Mystery", "x") + node("y", "Neg", "m")
-    assert [op.follows for op in leftovers(imported(text))] == [False, True]
+    assert [op.follows for op in tf_ops(imported(text))] == [False, True]
 
 
 def test_a_jax_export_is_refused_by_name():
     lists = {"Tin": "list { type: DT_FLOAT }", "Tout": "list { type: DT_FLOAT }"}
-    (op,) = leftovers(imported(X + node("y", "XlaCallModule", "x", **lists)))
+    (op,) = tf_ops(imported(X + node("y", "XlaCallModule", "x", **lists)))
     assert "JAX" in op.reason and "native_serialization=False" in op.reason
 
 
 def test_for_tensorflow_a_decomposed_op_stays_with_its_shape():
     with session() as opened:
         tf.acos(v1.placeholder(tf.float32, [None, 3]), name="y")
-    assert not leftovers(imported(opened))
-    (op,) = leftovers(model := imported(opened, for_tensorflow=True))
+    assert not tf_ops(imported(opened))
+    (op,) = tf_ops(model := imported(opened, for_tensorflow=True))
     assert (op.op, op.attrs) == ("Acos", {"T": DType.FLOAT32})
     assert op.output.type == model.main.inputs[0].type
 
 
-def test_a_leftover_keeps_its_functions():
+def test_a_tensorflow_op_keeps_its_functions():
     lists = {"Tin": "list { type: DT_FLOAT }", "Tout": "list { type: DT_FLOAT }"}
     text = tower(1, ("c", "a")) + node(
         "z", "SymbolicGradient", "x", f='func { name: "f0" }', **lists
     )
-    (op,) = leftovers(imported(text, outputs=["z"], for_tensorflow=True))
+    (op,) = tf_ops(imported(text, outputs=["z"], for_tensorflow=True))
     definitions = op.attrs["f"].library.definitions("f0")
     assert [definition.signature.name for definition in definitions] == ["f0", "f1"]
 

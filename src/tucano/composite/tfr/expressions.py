@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from tucano.composite.calls import RawOp, split_arguments, split_keywords
+from tucano.composite.calls import NamedOp, split_arguments, split_keywords
 from tucano.composite.definition import Composite
 from tucano.composite.tfr import lists, scalars
 from tucano.composite.tfr.operands import Caller, definition_of
@@ -133,7 +133,7 @@ class Expressions:
 
 
 def _op_name(function: Any) -> str:
-    if isinstance(function, RawOp):
+    if isinstance(function, NamedOp):
         return function.name
     theirs = vars(tf.raw_ops) if (tf := sys.modules.get("tensorflow")) else {}
     return next((name for name, op in theirs.items() if op is function), "")

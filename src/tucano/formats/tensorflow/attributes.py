@@ -8,7 +8,7 @@ a `str` as surrogate escapes.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from tucano.formats.tensorflow import tensors
 from tucano.formats.tensorflow.op_defs import REQUIRED, Argument, Attribute, OpDef, find_op_def
 from tucano.formats.tensorflow.schema import graph_pb2
 from tucano.formats.tensorflow.schema.graph_pb2 import AttrValue, NameAttrList, NodeDef
+from tucano.formats.tensorflow.stored_graph import StoredGraph
 from tucano.ir import DType, Tensor
-
-if TYPE_CHECKING:
-    from tucano.formats.tensorflow.library import Library
 
 _FIELD_OF_KIND = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 
@@ -30,7 +28,7 @@ class FunctionName(NamedTuple):
 
     name: str
     attributes: Mapping[str, Any]
-    library: Library | None = None
+    library: StoredGraph | None = None
 
 
 class Attributes(Mapping[str, Any]):
@@ -44,7 +42,7 @@ class Attributes(Mapping[str, Any]):
     def __init__(
         self,
         owner: NodeDef | NameAttrList | graph_pb2.FunctionDef,
-        library: Library | None = None,
+        library: StoredGraph | None = None,
         bound: Mapping[str, Any] | None = None,
     ) -> None:
         self._owner = owner

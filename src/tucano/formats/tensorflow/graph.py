@@ -68,6 +68,23 @@ def port_name(port: Port) -> str:
     return f"{port[0]}:{port[1]}" if port[1] else port[0]
 
 
+def sources(node: Node) -> list[str]:
+    """The names of the nodes that it reads or waits for."""
+    return [*(name for name, _ in node.inputs), *node.controls]
+
+
+def reachable(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """These names, and all to which `neighbours` leads from them."""
+    found = set(start)
+    pending = list(found)
+    while pending:
+        for name in neighbours(pending.pop()):
+            if name not in found:
+                found.add(name)
+                pending.append(name)
+    return found
+
+
 def _waits_for(body: Body) -> Callable[[Node], list[str]]:
     """The names of the nodes that must run before a node of this body."""
     fed_ports, fed_nodes = set(body.inputs), {name for name, _ in body.inputs}

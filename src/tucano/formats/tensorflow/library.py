@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from sys import intern
-from typing import Any
 
 from tucano.errors import InvalidModelError, UnsupportedError, context
-from tucano.formats.tensorflow import tensors
 from tucano.formats.tensorflow.attributes import Attributes, FunctionName, op_def_from_proto
 from tucano.formats.tensorflow.graph import Body, Node, Port, parse_port
 from tucano.formats.tensorflow.op_defs import REQUIRED, OpDef, find_op_def
 from tucano.formats.tensorflow.schema import graph_pb2
-from tucano.formats.tensorflow.schema.graph_pb2 import FunctionDef, GraphDef, NodeDef
+from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
+from tucano.formats.tensorflow.stored_graph import StoredGraph
 
 _REMEDY = "The graph is malformed: export it again."
 
 
-class Library:
-    """`file` is where large constants were left. `op_defs` may define ops that the table lacks."""
+class Library(StoredGraph):
+    """Parses a stored graph. `op_defs` may define ops that the table lacks."""
 
     def __init__(
         self, graph: GraphDef, file: Path | None = None, op_defs: Iterable[graph_pb2.OpDef] = ()
     ) -> None:
-        self.graph = graph
-        self.file = file
-        self.functions = {function.signature.name: function for function in graph.library.function}
+        super().__init__(graph, file)
         self._listed = {proto.name: proto for proto in op_defs}
         # May be added to, ahead of any parsing of functions.
         self.op_defs: dict[str, OpDef | None] = {}
@@ -44,6 +41,7 @@ class Library:
         return self.op_defs[op]
 
     def top_level_nodes(self) -> dict[str, Node]:
+        """By name, in the file's order."""
         nodes: dict[str, Node] = {}
         for proto in self.graph.node:
             inputs, controls = [], []
@@ -122,52 +120,3 @@ class Library:
             cause = f"the model does not define the op {op!r}, so its outputs have no known order"
             raise UnsupportedError(cause, "Define it as a Composite, or convert the SavedModel.")
         return 0
-
-    def definitions(self, name: str) -> list[FunctionDef]:
-        """Self-contained copies of a function and of all that it calls, to be written again."""
-        found: dict[str, FunctionDef] = {}
-        pending = [name]
-        for name in pending:
-            if name not in found and name in self.functions:
-                copy = found[name] = FunctionDef()
-                copy.CopyFrom(self.functions[name])
-                for node in copy.node_def:
-                    pending += _called(node)
-                    self._load_contents(node.attr)
-        return list(found.values())
-
-    def all_nodes(self) -> Iterator[NodeDef]:
-        return _all_nodes(self.graph)
-
-    def whole_graph(self) -> GraphDef:
-        """A self-contained copy of the GraphDef."""
-        graph = GraphDef()
-        graph.CopyFrom(self.graph)
-        for node in _all_nodes(graph):
-            self._load_contents(node.attr)
-        return graph
-
-    def _load_contents(self, attributes: Mapping[str, Any]) -> None:
-        for value in attributes.values():
-            if value.tensor.version_number == tensors.LEFT_IN_FILE:
-                tensor = tensors.tensor_from_proto(value.tensor, self.file)
-                value.tensor.Clear()
-                tensors.tensor_to_proto(tensor, value.tensor)
-
-
-def _all_nodes(graph: GraphDef) -> Iterator[NodeDef]:
-    yield from graph.node
-    for function in graph.library.function:
-        yield from function.node_def
-
-
-def _called(node: NodeDef) -> Iterator[str]:
-    """Every name in a node that may be a function's."""
-    yield node.op
-    pending = [node.attr]
-    for attributes in pending:
-        for key in sorted(attributes):
-            value = attributes[key]
-            for function in [value.func] if value.HasField("func") else value.list.func:
-                yield function.name
-                pending.append(function.attr)

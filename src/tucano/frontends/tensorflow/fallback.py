@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.formats.tensorflow.graph import Body, Node, Port, port_name
 from tucano.formats.tensorflow.library import Library
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.lower.registry import Flowing, Handle, implied_attributes
+from tucano.frontends.tensorflow.lower.registry import Flowing, Function, Handle, implied_attributes
 from tucano.frontends.tensorflow.lower.resources import Resource, Resources
 from tucano.ir import DType, TensorType, Value
 from tucano.ir.dims import fresh_dims, open_dims
 from tucano.ops import Builder, TfOp
-
-if TYPE_CHECKING:
-    from tucano.frontends.tensorflow.tracer import TracedFunction
 
 # Where an input pipeline hands over its data.
 PIPELINE_ENDS = ("IteratorGetNext", "QueueDequeue")
@@ -25,7 +22,9 @@ _STALE_ANNOTATIONS = ("_class", "_output_shapes")
 _MOST_RESULTS = 4096
 
 
-class Leftovers:
+class Fallback:
+    """Adds a `TfOp` for a node that is not lowered, for Flex or TensorFlow to run."""
+
     def __init__(
         self, library: Library, options: ImportOptions, resources: Resources | None
     ) -> None:
@@ -33,23 +32,25 @@ class Leftovers:
         self._options = options
         self._resources = resources
         self._expected: dict[Body, dict[Port, DType]] = {}
-        # Whether a leftover has a result of which too little is known to lower its users.
-        self._obscured = False
+        # Whether such an op has a result of which too little is known to lower its users.
+        self._has_opaque_results = False
         # False if the user's inputs contradict the shapes that the graph has recorded.
         self.sizes_hold = True
 
     def unknown(
-        self, b: Builder, node: Node, operands: list[Flowing], within: TracedFunction
+        self, b: Builder, node: Node, operands: list[Flowing], within: Function
     ) -> list[Value]:
+        """For an op that has no lowering."""
         reason = ""
         if node.op.startswith(PIPELINE_ENDS + _DECODERS):
             used = [port for port in self.expected_dtypes(within.body) if port[0] == node.name]
             flags = " ".join(f"--input {port_name(port)}" for port in sorted(used)[:4])
             reason = f"it loads or decodes data. Feed what it gives with {flags or '--input'}"
-            reason += ", or choose another --signature" if self._has_choice() else ""
+            if self._has_other_signatures():
+                reason += ", or choose another --signature"
         return self._add(b, node, operands, within, reason)
 
-    def _has_choice(self) -> bool:
+    def _has_other_signatures(self) -> bool:
         return self._resources is not None and len(self._resources.program.signatures) > 1
 
     def refused(
@@ -57,13 +58,14 @@ class Leftovers:
         b: Builder,
         node: Node,
         operands: list[Flowing],
-        within: TracedFunction,
+        within: Function,
         refusal: UnsupportedError,
     ) -> list[Value]:
+        """For a node that its lowering has refused."""
         if any(isinstance(value, Body) for value in node.attributes.values()):
             raise refusal  # v1 control flow, which was never one node
-        follows = self._obscured and any(
-            isinstance(x, Value) and _is_obscure(x.type) for x in operands
+        follows = self._has_opaque_results and any(
+            isinstance(x, Value) and _is_opaque(x.type) for x in operands
         )
         inner = f"node {refusal.node!r}: " if refusal.node else ""
         reason = f"{inner}{refusal.cause}. {refusal.remedy}".removesuffix(". ")
@@ -74,13 +76,13 @@ class Leftovers:
         b: Builder,
         node: Node,
         operands: list[Flowing],
-        within: TracedFunction,
+        within: Function,
         lowered: Sequence[Value],
     ) -> list[Value]:
         """The node itself in place of its decomposition, which has told the types."""
-        obscured = self._obscured
+        had_opaque_results = self._has_opaque_results
         results = self._add(b, node, operands, within, "")
-        self._obscured = obscured
+        self._has_opaque_results = had_opaque_results
         for result, value in zip(results, lowered, strict=False):
             result.type = result.type.with_shape(value.type.shape)
         if results and isinstance(op := results[0].producer, TfOp):
@@ -92,7 +94,7 @@ class Leftovers:
         b: Builder,
         node: Node,
         operands: list[Flowing],
-        within: TracedFunction,
+        within: Function,
         reason: str,
         *,
         follows: bool = False,
@@ -100,7 +102,7 @@ class Leftovers:
         if self._resources is not None and self._resources.initializing:
             for resource in operands:
                 if isinstance(resource, Resource):
-                    resource.spoiled_by = f"{node.op}, which cannot be converted"
+                    resource.unknown_writer = f"{node.op}, which cannot be converted"
             return b.add_all(TfOp([], tuple(self._types(node, within)), node.op, {}))
 
         op_def = self._library.op_def(node.op)
@@ -111,7 +113,7 @@ class Leftovers:
             attributes = implied_attributes(op_def, op_def.group(values, node.attributes))
         attributes |= node.attributes
         types = self._types(node._replace(attributes=attributes), within)
-        self._obscured |= any(map(_is_obscure, types))
+        self._has_opaque_results |= any(map(_is_opaque, types))
         for annotation in _STALE_ANNOTATIONS:
             attributes.pop(annotation, None)
         stateful = writes or (not types if op_def is None else op_def.stateful)
@@ -135,14 +137,15 @@ class Leftovers:
         op_def = self._library.op_def(node.op)
         return op_def.dtypes(op_def.outputs, node.attributes) if op_def else None
 
-    def _types(self, node: Node, within: TracedFunction) -> list[TensorType]:
+    def _types(self, node: Node, within: Function) -> list[TensorType]:
         shapes = _listed(node, ("_output_shapes", "output_shapes", "Sout"), tuple | None)
         dtypes = self._dtypes(node)
         if dtypes is None:
             dtypes = _listed(node, ("_output_types",), DType)
             expected = self.expected_dtypes(within.body)
-            last = within.last_output.get(node.name, 0 if (node.name, 0) in expected else -1)
-            count = max(len(shapes), last + 1)
+            count = len(shapes)
+            if node.name in within.last_output or (node.name, 0) in expected:
+                count = max(count, within.last_output.get(node.name, 0) + 1)
             if count > _MOST_RESULTS:
                 raise InvalidModelError(f"{node.op} is said to have {count} outputs")
             own = next(iter(_listed(node, ("out_type", "dtype", "T"), DType)), DType.UNKNOWN)
@@ -181,5 +184,5 @@ def _listed(node: Node, names: Sequence[str], kind: Any) -> list[Any]:
     return []
 
 
-def _is_obscure(type: TensorType) -> bool:
+def _is_opaque(type: TensorType) -> bool:
     return type.shape is None or type.dtype.kind in "?RV"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tucano import ops
 from tucano.errors import InvalidModelError
@@ -12,13 +12,10 @@ from tucano.formats.tensorflow.graph import Body
 from tucano.formats.tensorflow.library import Library
 from tucano.frontends.keeping import keep_region, record_region
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.lower.registry import Flowing, as_value
+from tucano.frontends.tensorflow.lower.registry import Flowing, Function, as_value
 from tucano.ir import Value
 from tucano.ir.op import BUILTIN_OPS
 from tucano.ops import Builder
-
-if TYPE_CHECKING:
-    from tucano.frontends.tensorflow.tracer import TracedFunction
 
 IMPLEMENTS = "_implements"
 DETECTION = "TFLite_Detection_PostProcess"
@@ -45,7 +42,7 @@ def stays_whole(body: Body, options: ImportOptions) -> bool:
 
 
 def call_marked(
-    b: Builder, callee: TracedFunction, operands: list[Flowing], options: ImportOptions
+    b: Builder, callee: Function, operands: list[Flowing], options: ImportOptions
 ) -> Sequence[Flowing]:
     if (meaning := implemented(callee.body)) is None:
         return callee(b, operands)

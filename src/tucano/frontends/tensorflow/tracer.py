@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, listing
 from tucano.formats.tensorflow.attributes import FunctionName
 from tucano.formats.tensorflow.graph import Body, Node, Port, prune, schedule
 from tucano.formats.tensorflow.library import Library
 from tucano.formats.tensorflow.op_defs import OpDef
+from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.fallback import Leftovers
+from tucano.frontends.tensorflow.fallback import Fallback
 from tucano.frontends.tensorflow.hints import INPUT_INDICES, LSTM, OUTLINED, RNN, UUID
 from tucano.frontends.tensorflow.lower.basics import IDENTITIES
 from tucano.frontends.tensorflow.lower.registry import (
@@ -27,7 +28,6 @@ from tucano.ir import DType, Model, Value
 from tucano.ops import Builder
 
 if TYPE_CHECKING:
-    from tucano.frontends.tensorflow.composites.expander import Expander
     from tucano.frontends.tensorflow.hints.lowering import Hints
 
 DEEPEST_CALLS = 64
@@ -48,8 +48,7 @@ class TracedFunction(Function):
         self.tracer = tracer
         self.name, self.attributes, self.body = body.name, body.attributes, body
         self.steps = schedule(body)
-        # For each node of which more than the first output is used, the last one that is.
-        self.last_output: dict[str, int] = {}
+        self.last_output = {}
         for ports in (body.outputs, *(node.inputs for node in self.steps)):
             for name, index in ports:
                 if index and index > self.last_output.get(name, 0):
@@ -123,17 +122,21 @@ class Tracer:
         self.library = library
         self.options = options
         self.resources = resources
-        self.leftovers = Leftovers(library, options, resources)
+        self.fallback = Fallback(library, options, resources)
         self._functions: dict[object, TracedFunction] = {}
         self._entered: list[str] = []
         self._depths: dict[TracedFunction, int] = {}
         self._outlines_hints = outlines_hints
         self._hints: Hints | None = None
-        self.composites: Expander | None = None
-        if options.composites:
-            from tucano.frontends.tensorflow.composites import expander as expansion
 
-            self.composites = expansion.Expander(self)
+    @classmethod
+    def without_graph(cls, options: ImportOptions) -> Self:
+        """One for ops that belong to no TensorFlow graph."""
+        return cls(Library(GraphDef()), options)
+
+    def for_library(self, library: Library) -> Self:
+        """One like this, for another graph whose ops join the same model."""
+        return type(self)(library, self.options, self.resources)
 
     @property
     def hints(self) -> Hints:
@@ -144,6 +147,7 @@ class Tracer:
         return self._hints
 
     def finish(self, model: Model) -> None:
+        """Do what had to wait until every signature was traced."""
         if self._hints is not None:
             self._hints.finish(model)
 
@@ -229,27 +233,25 @@ class Tracer:
         return callee(b, operands)
 
     def lower(
-        self, b: Builder, node: Node, operands: list[Flowing], within: TracedFunction
+        self, b: Builder, node: Node, operands: list[Flowing], within: Function
     ) -> Sequence[Flowing]:
         """A node's results. If it cannot be lowered, they are those of a `TfOp`."""
-        if self.composites and self.composites.defines(node):
-            return self.composites.lower(b, node, operands, within)
         if callee := self.callee(node):
             return self.call(b, node, callee, operands)
         noted = len(b.notes)
         try:
             results = self.try_lowering(b, node, operands, within.last_output.get(node.name, 0))
         except UnsupportedError as refusal:
-            return self.leftovers.refused(b, node, operands, within, refusal)
+            return self.fallback.refused(b, node, operands, within, refusal)
         if results is None:
             return self._unknown(b, node, operands, within)
         if self.is_better_kept(node, operands, results):
             b.retract_notes(noted)  # they are about the decomposition
-            return self.leftovers.kept(b, node, operands, within, results)
+            return self.fallback.kept(b, node, operands, within, results)
         return results
 
     def _unknown(
-        self, b: Builder, node: Node, operands: list[Flowing], within: TracedFunction
+        self, b: Builder, node: Node, operands: list[Flowing], within: Function
     ) -> Sequence[Flowing]:
         if node.op == "TFLite_Detection_PostProcess":
             from tucano.frontends.tensorflow.implements import detection
@@ -262,11 +264,11 @@ class Tracer:
                 "with this tucano's convert_op_hints_to_stubs and leave their wiring alone."
             )
             refusal = UnsupportedError(cause, remedy)
-            return self.leftovers.refused(b, node, operands, within, refusal)
-        return self.leftovers.unknown(b, node, operands, within)
+            return self.fallback.refused(b, node, operands, within, refusal)
+        return self.fallback.unknown(b, node, operands, within)
 
     def is_better_kept(self, node: Node, operands: list[Flowing], results: list[Any]) -> bool:
-        """Whether the target is TensorFlow, and its own op beats the decomposition."""
+        """Whether the model is converted for TensorFlow, and its own op beats the decomposition."""
         lowering = find_lowering(node.op) if self.options.for_tensorflow else None
         if lowering is None or not lowering.decomposes:
             return False
@@ -305,8 +307,10 @@ class Tracer:
                 if name in op_def.function_attributes:
                     many = isinstance(value, list)
                     keywords[name] = [*map(self.function, value)] if many else self.function(value)
-            elif name in ("op", "node"):
-                keywords[name] = node.op if name == "op" else node.name
+            elif name == "op":
+                keywords[name] = node.op
+            elif name == "node":
+                keywords[name] = node.name
             elif name == "options":
                 keywords[name] = self.options
             elif name == "resources":

@@ -11,6 +11,7 @@ from tucano.errors import UnsupportedError, UsageError, context
 from tucano.formats.tflite.custom_options import read_flexbuffer_map
 from tucano.formats.tflite.flex import decode_flex
 from tucano.formats.tflite.options import dtype_of
+from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.composites.expander import Expander
 from tucano.frontends.tensorflow.lower.registry import as_value
 from tucano.ir import DType, Graph, Model, Value
@@ -18,9 +19,11 @@ from tucano.ops import Builder, CustomOp
 from tucano.ops.foreign import FLEX_PREFIX
 
 
-def expand_custom_ops(model: Model, expander: Expander) -> bool:
-    """Say whether there were any."""
-    return sum(_expand_in(graph, model, expander) for graph in model.graphs()) > 0
+def expand_custom_ops(model: Model, options: ImportOptions) -> bool:
+    """Expand them in place, and say whether there were any."""
+    expander = Expander.without_graph(options)
+    changed = [_expand_in(graph, model, expander) for graph in model.graphs()]
+    return any(changed)
 
 
 def _expand_in(graph: Graph, model: Model, expander: Expander) -> bool:
@@ -33,7 +36,8 @@ def _expand_in(graph: Graph, model: Model, expander: Expander) -> bool:
             b.origins = op.origins
             with context(node=op.label):
                 if isinstance(op, CustomOp) and (composite := _composite_of(op, expander)):
-                    results, changed = _expanded(b, op, composite, expander), True
+                    results = _expanded(b, op, composite, expander)
+                    changed = True
                 elif op.graph_names or better_known.isdisjoint(op.operands):
                     continue
                 else:

@@ -14,36 +14,34 @@ from tucano.errors import InvalidModelError, UsageError, listing
 from tucano.formats.tensorflow.graph import Node
 from tucano.formats.tensorflow.library import Library
 from tucano.formats.tensorflow.op_defs import OpDef
-from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.composites.symbolic import SymbolicEngine
-from tucano.frontends.tensorflow.lower.registry import Flowing, as_value
-from tucano.frontends.tensorflow.tracer import TracedFunction, Tracer
+from tucano.frontends.tensorflow.composites.tensor import unwrap, wrap
+from tucano.frontends.tensorflow.lower.registry import Flowing, Function, as_value
+from tucano.frontends.tensorflow.lower.resources import Resources
+from tucano.frontends.tensorflow.tracer import Tracer
 from tucano.ir import Value
 from tucano.ops import Builder
 
 
-class Expander:
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer = tracer
-        self.composites = {composite.op_name: composite for composite in tracer.options.composites}
-        # The bodies that had to be traced by TensorFlow, for the calls that are alike.
-        self.graphs: dict[object, Any] = {}
+class Expander(Tracer):
+    """A tracer for which the Composites of its options take the place of ops with their names."""
+
+    def __init__(
+        self, library: Library, options: ImportOptions, resources: Resources | None = None
+    ) -> None:
+        super().__init__(library, options, resources)
+        self.composites = {composite.op_name: composite for composite in options.composites}
+        self._traces: dict[Composite, Any] = {}
         for name, composite in self.composites.items():
             if composite.op_def is not None:
-                tracer.library.op_defs[name] = composite.op_def
-
-    def defines(self, node: Node) -> bool:
-        return node.op in self.composites
-
-    def op_def(self, composite: Composite) -> OpDef | None:
-        """A SavedModel lists the definitions of its custom ops."""
-        return composite.op_def or self.tracer.library.op_def(composite.op_name)
+                library.op_defs[name] = composite.op_def
 
     def lower(
-        self, b: Builder, node: Node, operands: Sequence[Flowing], within: TracedFunction
-    ) -> list[Flowing]:
-        composite = self.composites[node.op]
+        self, b: Builder, node: Node, operands: list[Flowing], within: Function
+    ) -> Sequence[Flowing]:
+        if (composite := self.composites.get(node.op)) is None:
+            return super().lower(b, node, operands, within)
         results = self.expand(b, composite, operands, node.attributes)
         if (last := within.last_output.get(node.name, -1)) >= len(results):
             cause = f"the model uses output {last} of {node.op}, which has only {len(results)}"
@@ -59,11 +57,13 @@ class Expander:
         *,
         strict: bool = True,
     ) -> list[Flowing]:
-        engine = SymbolicEngine(b, self.tracer, self.composites, self.graphs)
-        op_def = self.op_def(composite)
+        """As the function `expand`, but handles may go in and come out."""
+        engine = SymbolicEngine(b, self, self.composites, self._traces)
+        # A SavedModel lists the definitions of its custom ops.
+        op_def = composite.op_def or self.library.op_def(composite.op_name)
         if not strict and composite.has_parameter(Parameter.VAR_POSITIONAL):
             op_def = None
-        # The others are notes of the runtime's, such as `_output_shapes`.
+        # The others are annotations of TensorFlow's, such as `_output_shapes`.
         declared = op_def.attributes if op_def else {}
         given = {
             name: attributes[name]
@@ -71,7 +71,7 @@ class Expander:
             if name in declared or not (name.startswith("_") or (strict and name == "device"))
         }
         with composite.blamed():
-            tensors = [engine.wrap(x) for x in operands]
+            tensors = [wrap(b, x) for x in operands]
             if op_def is None:
                 call = Call(None, tensors, given)
             else:
@@ -84,7 +84,7 @@ class Expander:
                 _warn_of_ignored(b, composite, call, set(taken))
             elif op_def is None:
                 call = call._replace(attributes={name: given[name] for name in taken})
-            return [engine.unwrap(x) for x in leaves(expand_call(engine, composite, call))]
+            return [unwrap(b, x) for x in leaves(expand_call(engine, composite, call))]
 
 
 def _grouped(op_def: OpDef, tensors: list[Any], attributes: Mapping[str, Any]) -> list[Any]:
@@ -122,12 +122,6 @@ def _warn_of_ignored(b: Builder, composite: Composite, call: Call, taken: set[st
         b.note("warning", f"the Composite {composite.op_name} ignores {listing(ignored)}")
 
 
-def standalone_expander(options: ImportOptions) -> Expander:
-    """One for ops that belong to no TensorFlow graph."""
-    tracer = Tracer(Library(GraphDef()), options)
-    return tracer.composites or Expander(tracer)
-
-
 def expand(
     b: Builder,
     composite: Composite,
@@ -141,5 +135,6 @@ def expand(
 
     Unless `strict`, the attributes that the function does not take are ignored.
     """
-    results = standalone_expander(options).expand(b, composite, inputs, attributes, strict=strict)
+    expander = Expander.without_graph(options)
+    results = expander.expand(b, composite, inputs, attributes, strict=strict)
     return [as_value(b, result) for result in results]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
@@ -12,6 +13,7 @@ from tucano.errors import InvalidModelError, UsageError
 from tucano.formats.tensorflow.graph import Body, Port, parse_port
 from tucano.formats.tensorflow.library import Library
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
+from tucano.frontends.tensorflow.composites.tensor import unwrap, wrap
 from tucano.frontends.tensorflow.composites.tensorflow import (
     TensorFlowEngine,
     body_function,
@@ -19,23 +21,27 @@ from tucano.frontends.tensorflow.composites.tensorflow import (
 )
 from tucano.frontends.tensorflow.tracer import Tracer
 from tucano.ir import Symbol, TensorType, Value
-
-if TYPE_CHECKING:
-    from tucano.frontends.tensorflow.composites.symbolic import SymbolicEngine
+from tucano.ops import Builder
 
 
-def trace_and_read(engine: SymbolicEngine, composite: Composite, call: Call) -> list[Any]:
+def trace_and_read(
+    b: Builder,
+    outer: Tracer,
+    composite: Composite,
+    call: Call,
+    composites: Mapping[str, Composite],
+    traces: dict[object, _Traced],
+) -> list[Any]:
+    """The results of a call. `traces` keeps the Composite's graphs for the calls that are alike."""
     specs = tuple(_spec(x.type) for x in call.operands)
-    known = engine.graphs.setdefault(composite, {})
-    if (key := (call_key(composite, call), specs)) not in known:
-        known[key] = _Traced(TensorFlowEngine(engine.composites), composite, call, specs)
-    traced = known[key]
+    if (key := (call_key(composite, call), specs)) not in traces:
+        traces[key] = _Traced(TensorFlowEngine(composites), composite, call, specs)
+    traced = traces[key]
     call.attributes.update(traced.attributes)
 
-    b, outer = engine.b, engine.tracer
-    tracer = Tracer(traced.library, outer.options, outer.resources)
+    tracer = outer.for_library(traced.library)
     scope = (b.origins[-1] if b.origins else composite.op_name) + "/"
-    operands = [engine.unwrap(x) for x in call.operands]
+    operands = [unwrap(b, x) for x in call.operands]
     names = [(x, x.name) for x in operands if isinstance(x, Value)]
     operands += [b.constant(array) for array in traced.captured]
     try:
@@ -47,7 +53,7 @@ def trace_and_read(engine: SymbolicEngine, composite: Composite, call: Call) -> 
             result.name = ""  # it is to have the name of the node
     for operand, name in names:
         operand.name = name
-    return traced.results.on([engine.wrap(result) for result in results]).inputs  # type: ignore[no-any-return]
+    return traced.results.on([wrap(b, result) for result in results]).inputs
 
 
 def _spec(type: TensorType) -> Any:

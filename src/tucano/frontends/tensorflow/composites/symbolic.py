@@ -10,14 +10,18 @@ from tucano.composite import Composite
 from tucano.composite.binding import Call, leaves
 from tucano.composite.calls import run_body
 from tucano.composite.dtypes import DataType, Shape
-from tucano.composite.places import came_through
+from tucano.composite.locations import came_through
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, UsageError
 from tucano.formats.tensorflow.graph import Body, Node
 from tucano.formats.tensorflow.op_defs import OUTPUT_NAMES, OpDef
 from tucano.frontends.keeping import keep_region
-from tucano.frontends.tensorflow.composites.tensor import SymbolicTensor
-from tucano.frontends.tensorflow.lower.registry import Flowing, as_value
-from tucano.frontends.tensorflow.lower.resources import Resource
+from tucano.frontends.tensorflow.composites.tensor import (
+    SymbolicTensor,
+    is_of_tensorflow,
+    unwrap,
+    wrap,
+)
+from tucano.frontends.tensorflow.lower.registry import as_value
 from tucano.frontends.tensorflow.tracer import TracedFunction, Tracer
 from tucano.ir import DType, Tensor, TensorType, Value
 from tucano.ops import Builder, TfOp
@@ -28,11 +32,6 @@ MOST_CALLS = 200_000
 
 class _NeedsTensorFlow(BaseException):
     """A body has handed over one of TensorFlow's tensors. No `except` of the user's may see it."""
-
-
-def is_of_tensorflow(x: Any) -> bool:
-    """Whether it is a tensor or a variable of TensorFlow's or Keras's. It imports neither."""
-    return hasattr(x, "__tf_tensor__") or hasattr(x, "read_value")
 
 
 def _may_work_in_tensorflow(error: TucanoError) -> bool:
@@ -54,6 +53,8 @@ def _name_outputs(result: Value, op_def: OpDef, results: list[Any]) -> None:
 
 
 class SymbolicEngine:
+    """`traces` holds the graphs of the bodies that only TensorFlow could run, for later calls."""
+
     own_dtype = DataType
 
     def __init__(
@@ -61,29 +62,13 @@ class SymbolicEngine:
         b: Builder,
         tracer: Tracer,
         composites: Mapping[str, Composite],
-        graphs: dict[object, Any],
+        traces: dict[Composite, Any],
     ) -> None:
         self.b = b
         self.tracer = tracer
         self.composites = composites
-        self.graphs = graphs
+        self.traces = traces
         self._calls = 0
-
-    def wrap(self, x: Flowing) -> SymbolicTensor:
-        """A v1 variable is read, once. Other handles are for the ops that take them."""
-        try:
-            value = as_value(self.b, x)
-        except UnsupportedError:
-            dtype = DType.RESOURCE if isinstance(x, Resource) else DType.VARIANT
-            return SymbolicTensor(self, x, TensorType(dtype, ()))
-        return SymbolicTensor(self, value, value.type, None if x is value else x)
-
-    def unwrap(self, x: SymbolicTensor) -> Flowing:
-        if x.engine.b is not self.b:
-            raise UsageError("this tensor belongs to another conversion", "Pass it as an input.")
-        if x.flowing is None:
-            raise UnsupportedError(f"{x.label} cannot be converted")
-        return x.flowing
 
     def dtype_of(self, x: Any) -> DType | None:
         if is_of_tensorflow(x):
@@ -91,7 +76,7 @@ class SymbolicEngine:
         return x.type.dtype if isinstance(x, SymbolicTensor) else None
 
     def constant(self, tensor: Tensor) -> SymbolicTensor:
-        return self.wrap(self.b.constant(tensor))
+        return wrap(self.b, self.b.constant(tensor))
 
     def apply(self, call: Call) -> list[Any]:
         op_def = call.op_def
@@ -100,7 +85,7 @@ class SymbolicEngine:
         if self._calls > MOST_CALLS:
             raise UnsupportedError(f"its Composite expands to over {MOST_CALLS:,} ops")
         operands = [
-            x.variable if argument.is_ref and x.variable else self.unwrap(x)
+            x.variable if argument.is_ref and x.variable else unwrap(self.b, x)
             for argument, given in zip(op_def.inputs, call.inputs, strict=True)
             for x in leaves(given)
         ]
@@ -111,12 +96,12 @@ class SymbolicEngine:
             lowered = self.tracer.lower(self.b, node, operands, within)
         except InvalidModelError as error:  # the fault is the body's, and not the model's
             raise UsageError(f"in {op_def.name}, {error.cause}") from error
-        results = [self.wrap(result) for result in lowered]
+        results = [wrap(self.b, result) for result in lowered]
         # A lowering may leave out the last results, which matters only if they are used.
         dtypes = op_def.dtypes(op_def.outputs, call.attributes)
         for index, dtype in list(enumerate(dtypes))[len(results) :]:
             label = f"output {index} of {op_def.name}"
-            results.append(SymbolicTensor(self, None, TensorType(dtype, None), label=label))
+            results.append(SymbolicTensor(self.b, None, TensorType(dtype, None), label=label))
         return results
 
     def expand(self, composite: Composite, call: Call) -> list[Any]:
@@ -124,23 +109,23 @@ class SymbolicEngine:
         if not options.keep:
             return self._inline(composite, call)
         kept = composite.op_name in options.keep
-        operands = [as_value(self.b, self.unwrap(x)) for x in call.operands] if kept else []
+        operands = [as_value(self.b, unwrap(self.b, x)) for x in call.operands] if kept else []
         inner: list[Any] = []
 
         def body(b: Builder, parameters: Sequence[Value]) -> list[Value]:
-            inner[:] = self._inline(composite, call.on([self.wrap(x) for x in parameters]))
-            return [as_value(b, self.unwrap(x)) for x in leaves(inner)]
+            inner[:] = self._inline(composite, call.on([wrap(self.b, x) for x in parameters]))
+            return [as_value(b, unwrap(self.b, x)) for x in leaves(inner)]
 
         values = keep_region(self.b, composite.op_name, call.attributes, operands, body, options)
         if values is None:
             return self._inline(composite, call)
         if options.for_tensorflow and call.op_def and values:
             _name_outputs(values[0], call.op_def, inner)
-        return Call(None, inner, {}).on([self.wrap(value) for value in values]).inputs
+        return Call(None, inner, {}).on([wrap(self.b, value) for value in values]).inputs
 
     def _inline(self, composite: Composite, call: Call) -> list[Any]:
         """`tf.raw_ops` refuses our tensors. The body then runs again, on TensorFlow's."""
-        if composite not in self.graphs:
+        if composite not in self.traces:
             try:
                 return run_body(self, composite, call)
             except _NeedsTensorFlow:
@@ -150,4 +135,5 @@ class SymbolicEngine:
                     raise
         from tucano.frontends.tensorflow.composites.readback import trace_and_read
 
-        return trace_and_read(self, composite, call)
+        traces = self.traces.setdefault(composite, {})
+        return trace_and_read(self.b, self.tracer, composite, call, self.composites, traces)

@@ -3,24 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tucano.composite.calls import call_op
+from tucano.composite.calls import call_op, running_engine
 from tucano.composite.dtypes import DataType, Shape
-from tucano.errors import UsageError
+from tucano.errors import UnsupportedError, UsageError
 from tucano.frontends.tensorflow.lower.registry import Flowing, as_value
-from tucano.ir import Symbol, TensorType, UnknownRankError
+from tucano.frontends.tensorflow.lower.resources import Resource
+from tucano.ir import DType, Symbol, TensorType, UnknownRankError
+from tucano.ops import Builder
 
-if TYPE_CHECKING:
-    from tucano.frontends.tensorflow.composites.symbolic import SymbolicEngine
+
+def is_of_tensorflow(x: Any) -> bool:
+    """Whether it is a tensor or a variable of TensorFlow's or Keras's. It imports neither."""
+    return hasattr(x, "__tf_tensor__") or hasattr(x, "read_value")
+
+
+def wrap(b: Builder, x: Flowing) -> SymbolicTensor:
+    """A v1 variable is read, once. Other handles are for the ops that take them."""
+    try:
+        value = as_value(b, x)
+    except UnsupportedError:
+        dtype = DType.RESOURCE if isinstance(x, Resource) else DType.VARIANT
+        return SymbolicTensor(b, x, TensorType(dtype, ()))
+    return SymbolicTensor(b, value, value.type, None if x is value else x)
+
+
+def unwrap(b: Builder, x: SymbolicTensor) -> Flowing:
+    """What a tensor stands for in the graph that `b` builds."""
+    if x.b is not b:
+        raise _stale_tensor()
+    if x.wrapped is None:
+        raise UnsupportedError(f"{x.label} cannot be converted")
+    return x.wrapped
+
+
+def _stale_tensor() -> UsageError:
+    return UsageError("this tensor belongs to another conversion", "Pass it as an input.")
+
+
+def _call(op: str, **arguments: Any) -> Any:
+    if (engine := running_engine()) is None:
+        raise _stale_tensor()
+    return call_op(engine, op, arguments)
 
 
 def _unary(op: str) -> Any:
-    return lambda x: call_op(op, (), {"x": x})
+    return lambda x: _call(op, x=x)
 
 
 def _binary(op: str, first: str = "x", second: str = "y") -> Any:
-    return lambda x, y: call_op(op, (), {first: x, second: y})
+    return lambda x, y: _call(op, **{first: x, second: y})
 
 
 def _both_ways(op: str, first: str = "x", second: str = "y") -> tuple[Any, Any]:
@@ -35,14 +68,14 @@ class SymbolicTensor:
 
     def __init__(
         self,
-        engine: SymbolicEngine,
-        flowing: Flowing | None,
+        b: Builder,
+        wrapped: Flowing | None,
         type: TensorType,
         variable: Flowing | None = None,
         label: str = "",
     ) -> None:
-        self.engine = engine
-        self.flowing = flowing
+        self.b = b
+        self.wrapped = wrapped
         self.type = type
         # The v1 variable that it was read from.
         self.variable = variable
@@ -80,16 +113,16 @@ class SymbolicTensor:
         return int(length)
 
     def __iter__(self) -> Iterator[SymbolicTensor]:
-        yield from call_op("Unpack", (), {"value": self, "num": len(self)})
+        yield from _call("Unpack", value=self, num=len(self))
 
     def __getitem__(self, key: Any) -> SymbolicTensor:
-        engine = self.engine
+        b = self.b
 
         def plain(item: Any) -> Any:
             if isinstance(item, slice):
                 return slice(*map(plain, (item.start, item.stop, item.step)))
             if isinstance(item, SymbolicTensor) and not item.shape and item.dtype.is_integer:
-                return engine.b.scalar(as_value(engine.b, engine.unwrap(item)))
+                return b.scalar(as_value(b, unwrap(b, item)))
             if item is None or item is ...:
                 return item
             if isinstance(item, bool) or not hasattr(item, "__index__"):
@@ -97,7 +130,7 @@ class SymbolicTensor:
             return item.__index__()
 
         items = tuple(map(plain, key if isinstance(key, tuple) else (key,)))
-        return engine.wrap(engine.b.index(as_value(engine.b, engine.unwrap(self)), items))
+        return wrap(b, b.index(as_value(b, unwrap(b, self)), items))
 
     def __truediv__(self, other: Any) -> Any:
         return _divide(self, other, self.type)
@@ -119,13 +152,13 @@ class SymbolicTensor:
     __neg__, __abs__, __invert__ = _unary("Neg"), _unary("Abs"), _unary("LogicalNot")
 
     def __eq__(self, other: Any) -> Any:
-        return other is not None and call_op("Equal", (), {"x": self, "y": other})
+        return other is not None and _call("Equal", x=self, y=other)
 
     def __ne__(self, other: Any) -> Any:
-        return other is None or call_op("NotEqual", (), {"x": self, "y": other})
+        return other is None or _call("NotEqual", x=self, y=other)
 
 
 def _divide(x: Any, y: Any, type: TensorType) -> Any:
     if type.dtype.is_integer:
         raise UsageError(f"/ on {type.dtype} is not supported", "Use //, or raw_ops.Cast first.")
-    return call_op("RealDiv", (), {"x": x, "y": y})
+    return _call("RealDiv", x=x, y=y)

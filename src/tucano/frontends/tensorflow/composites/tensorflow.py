@@ -20,7 +20,7 @@ from tucano.errors import UnsupportedError
 from tucano.formats.tensorflow.attributes import set_attribute
 from tucano.formats.tensorflow.schema.graph_pb2 import AttrValue, NameAttrList
 from tucano.formats.tensorflow.tensors import tensor_to_proto
-from tucano.frontends.tensorflow.composites.symbolic import is_of_tensorflow
+from tucano.frontends.tensorflow.composites.tensor import is_of_tensorflow
 from tucano.ir import DType, Tensor
 
 

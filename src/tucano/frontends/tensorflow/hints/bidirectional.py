@@ -20,8 +20,8 @@ _SWAP = [1, 0, 2]
 def arrange_layers(layers: Sequence[Op], *, bidirectional: bool) -> None:
     """The layers are those that hints gave, in the order of their graphs."""
     arranged: list[Op] = [op for op in layers if op.graph is not None and op.output.uses]
-    fused = [op for op in arranged if isinstance(op, Fused)]
-    for forward, backward in permutations(fused, 2) if bidirectional else ():
+    fused = [op for op in arranged if isinstance(op, Fused)] if bidirectional else []
+    for forward, backward in permutations(fused, 2):
         if _is_pair(forward, backward):
             earlier = min(forward, backward, key=arranged.index)
             arranged[arranged.index(earlier)] = _join(forward, backward, earlier)
@@ -54,10 +54,15 @@ def _is_pair(forward: Fused, backward: Fused) -> bool:
     ahead, back = ([x and x.type for x in layer.inputs[1:]] for layer in (forward, backward))
     if ahead != back:
         return False
-    axis, first, second = int(not forward.time_major), forward.x.producer, backward.x.producer
+    axis = _time_axis(forward)
+    first, second = forward.x.producer, backward.x.producer
     if isinstance(first, ops.Pack) and isinstance(second, ops.Pack):
         return first.axis == second.axis == axis and first.xs == second.xs[::-1]
     return _reversed_from(backward.x, axis) is forward.x
+
+
+def _time_axis(layer: Fused) -> int:
+    return 0 if layer.time_major else 1
 
 
 def _reversed_from(value: Value, axis: int) -> Value | None:
@@ -66,14 +71,15 @@ def _reversed_from(value: Value, axis: int) -> Value | None:
 
 
 def _join(forward: Fused, backward: Fused, earlier: Op) -> Op:
-    graph, axis = forward.graph, int(not forward.time_major)
+    graph, axis = forward.graph, _time_axis(forward)
     assert graph is not None
     with Builder(graph) as b:
         b.move_before(earlier)
         b.origins = (*backward.origins, *forward.origins)
         source = forward.x.producer
         x = b.stack(source.xs, axis) if isinstance(source, ops.Pack) else forward.x
-        ahead, back = b.add_all(both := _bidirectional(b, x, forward, backward))
+        both = _bidirectional(b, x, forward, backward)
+        ahead, back = b.add_all(both)
         forward.output.replace_uses(ahead)
         _replace_by_reverse(b, backward.output, back, axis)
         graph.erase(forward)

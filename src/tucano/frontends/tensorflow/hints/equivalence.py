@@ -29,7 +29,7 @@ Problem: TypeAlias = Callable[[Op], str | None]
 
 
 @contextmanager
-def trial(
+def traced_apart(
     b: Builder, region: Callable[..., Sequence[Value]], inputs: Sequence[Value], name: str
 ) -> Iterator[Graph]:
     """The region as a graph of its own, which leaves no trace in the model."""

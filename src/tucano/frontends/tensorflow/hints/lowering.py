@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from tucano.formats.tensorflow.graph import Body, Node, port_name
 from tucano.frontends.keeping import keep_region
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.hints import INPUT_INDICES, LSTM, OUTLINED, RNN
 from tucano.frontends.tensorflow.hints.bidirectional import arrange_layers
-from tucano.frontends.tensorflow.hints.equivalence import check_layers, trial
+from tucano.frontends.tensorflow.hints.equivalence import check_layers, traced_apart
 from tucano.frontends.tensorflow.hints.marks import Hint, Operand, find_hints
 from tucano.frontends.tensorflow.hints.outlining import (
     Outlined,
@@ -27,23 +26,22 @@ from tucano.frontends.tensorflow.hints.recurrent import (
 )
 from tucano.frontends.tensorflow.hints.regions import reads_unmarked
 from tucano.frontends.tensorflow.implements import warn_of_dummy
-from tucano.frontends.tensorflow.lower.registry import Flowing, as_value
+from tucano.frontends.tensorflow.lower.registry import Flowing, Function, as_value
 from tucano.ir import Model, Note, Value
 from tucano.ops import Builder
-
-if TYPE_CHECKING:
-    from tucano.frontends.tensorflow.tracer import TracedFunction
 
 _OPEN_BATCH = "the batch size is open, and the fused op cannot be resized; fix it with --input"
 
 
 class Hints:
+    """The tracer has each body outlined, and then hands over each call that this has made."""
+
     def __init__(self, options: ImportOptions) -> None:
         self._options = options
         self._notes: list[Note] = []
         self._fused: list[Value] = []
         self._has_cell = False
-        # While a parent is on trial: for each child, its latest operands and results.
+        # While a parent is being checked: for each child, its latest operands and results.
         self._children: dict[Body, _Call] | None = None
 
     def outline(self, body: Body, whole: Mapping[str, Node]) -> Body:
@@ -56,10 +54,11 @@ class Hints:
             model.notes += self._notes
         layers = [value.producer for value in self._fused if value.producer]
         arrange_layers(layers, bidirectional=self._options.bidirectional)
-        for graph in model.graphs() if layers else ():
-            graph.remove_dead_ops()
+        if layers:
+            for graph in model.graphs():
+                graph.remove_dead_ops()
 
-    def call(self, b: Builder, callee: TracedFunction, operands: list[Flowing]) -> list[Flowing]:
+    def call(self, b: Builder, callee: Function, operands: list[Flowing]) -> list[Flowing]:
         call = _Call(callee, operands)
         hint = call.hint
         if not is_recurrent(hint) or hint.name in self._options.keep:
@@ -102,7 +101,7 @@ class Hints:
         return None if results is None else [*_spread(b, hint.outputs, results)]
 
     def _fuse(self, b: Builder, call: _Call) -> list[Flowing] | None:
-        """None if the hint is none that can be judged here."""
+        """None if the hint is none that can be checked here."""
         if call.hint.level > 1:
             return self._fuse_loop(b, call)
         hint, inputs = call.hint, call.inputs(b)
@@ -123,7 +122,7 @@ class Hints:
             call.results = call.callee(b, [*xs, *call.operands[len(xs) :]])
             return call.outputs(b)[position]
 
-        with trial(b, region, steps, hint.name) as graph:
+        with traced_apart(b, region, steps, hint.name) as graph:
             layer = layer_of(hint.name, inputs, call.outputs(b))
             check_layers(graph, [layer], self._options.target_problem, stepwise=True)
         x, axis = sequence_of(b, steps)
@@ -145,14 +144,14 @@ class Hints:
             return [as_value(b, call.callee(b, [x, *call.extras])[0])]
 
         try:
-            with trial(b, region, [x], call.hint.name) as graph:
+            with traced_apart(b, region, [x], call.hint.name) as graph:
                 cells = [child for child in children.values() if child.hint.name in (LSTM, RNN)]
                 if not cells or len(cells) < len(children) or len(x.type.shape or ()) != 3:
                     return None
                 if not isinstance(x.shape[1], int):
                     raise MismatchError(_OPEN_BATCH)
                 if x.type.static_shape is None:
-                    return None  # no trial covers every length, but the optimizer can prove it
+                    return None  # no sample covers every length, but the optimizer can prove it
                 _require_constant_extras(call)
                 layers = [layer_of(c.hint.name, c.inputs(b), c.outputs(b)) for c in cells]
                 axis = check_layers(graph, layers, self._options.target_problem, stepwise=False)
@@ -169,7 +168,7 @@ class Hints:
 
 
 class _Call:
-    def __init__(self, callee: TracedFunction, operands: list[Flowing]) -> None:
+    def __init__(self, callee: Function, operands: list[Flowing]) -> None:
         self.callee, self.operands = callee, operands
         self.outlined: Outlined = callee.attributes[OUTLINED]
         self.hint: Hint = self.outlined.region.hint

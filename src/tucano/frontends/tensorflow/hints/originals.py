@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from google.protobuf.message import DecodeError
 
 from tucano.errors import InvalidModelError
+from tucano.formats.tensorflow.graph import reachable
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef, NodeDef
 from tucano.frontends.tensorflow.hints import ORIGINALS
-from tucano.frontends.tensorflow.hints.regions import closure
 
 # Each is a serialized GraphDef: the nodes that stubbing added or rewired, and those from before.
 _STUBBED, _ORIGINAL = "_stubbed", "_original"
@@ -24,8 +24,8 @@ def record_originals(before: GraphDef, after: GraphDef) -> None:
     old, new = _by_name(before), _by_name(after)
     stubbed = {name for name, node in new.items() if not _is_same(node, old.get(name))}
     # What the stubs read stays outside, so that weights can still be frozen or replaced.
-    lasting = closure(stubbed, lambda name: _sources(new[name])) - stubbed
-    original = closure(stubbed & old.keys(), lambda name: set(_sources(old[name])) - lasting)
+    lasting = reachable(stubbed, lambda name: _sources(new[name])) - stubbed
+    original = reachable(stubbed & old.keys(), lambda name: set(_sources(old[name])) - lasting)
     function = after.library.function.add()
     function.signature.name = ORIGINALS
     for key, nodes, names in (_STUBBED, new, stubbed), (_ORIGINAL, old, original):
@@ -51,7 +51,7 @@ def restore_originals(graph: GraphDef) -> None:
         return
     kept = {name: node for name, node in present.items() if name not in replaced}
     nodes = original | kept
-    needed = closure(
+    needed = reachable(
         [*kept, *replaced & original.keys()],
         lambda name: _sources(nodes[name]) if name in nodes else (),
     )

@@ -1,4 +1,4 @@
-"""Turns each hinted region of a body into a call, so that its fate can wait until it is lowered."""
+"""Turns each hinted region of a body into a call, so that its form is chosen as it is lowered."""
 
 from __future__ import annotations
 
@@ -6,17 +6,15 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tucano.errors import UsageError
-from tucano.formats.tensorflow.graph import Body, Node, prune
+from tucano.formats.tensorflow.graph import Body, Node, prune, reachable, sources
 from tucano.frontends.tensorflow.hints import INPUT_INDICES, LSTM, OUTLINED, RNN, UUID
 from tucano.frontends.tensorflow.hints.marks import INPUT_INDEX, Hint, find_hints, is_mark, unmarked
 from tucano.frontends.tensorflow.hints.regions import (
     RESULT,
     Region,
     Regions,
-    closure,
-    opening,
+    closure_error,
     outermost,
-    sources,
 )
 from tucano.frontends.tensorflow.lower.basics import PLACEHOLDERS
 from tucano.ir import Note
@@ -45,17 +43,17 @@ def outline_hints(
     body: Body, whole: Mapping[str, Node], kept: Collection[str], notes: list[Note]
 ) -> Body:
     """`body` is pruned, and `whole` has the nodes from before that."""
-    revived = _unneeded_marks(body, whole, kept) if kept else {}
-    complete = body.with_nodes([*body.nodes.values(), *revived.values()])
-    regions, severed = Regions(complete, revived), _severed(body, whole)
+    restored = _unneeded_marks(body, whole, kept) if kept else {}
+    complete = body.with_nodes([*body.nodes.values(), *restored.values()])
+    regions, cut_through = Regions(complete, restored), _cut_through(body, whole)
     hints = [hint for hint in find_hints(complete.nodes) if hint.outputs]
     with_inputs = {mark.attributes[UUID] for mark in whole.values() if _is_entry(mark)}
     closed = []
     for region in map(regions.of, hints):
-        hint, error = region.hint, opening(region)
+        hint, error = region.hint, closure_error(region)
         if any(INPUT_INDICES in node.attributes for node in region.nodes.values()):
             continue  # a stub has already taken its place
-        if hint.uuid in severed:
+        if hint.uuid in cut_through:
             if hint.name in kept:
                 cause = f"an input cuts through the region hinted {hint.name!r}"
                 raise UsageError(cause, "Cut outside it, or leave --keep out.")
@@ -77,7 +75,7 @@ def outline_hints(
             for index, operand in region.hint.outputs.items()
             if any(regions.is_read_outside(mark, region) for mark in operand.marks)
         )
-        call = _call(Outlined(region, used, region.hint.uuid in with_inputs), revived, nodes)
+        call = _call(Outlined(region, used, region.hint.uuid in with_inputs), restored, nodes)
         nodes[call.name] = call
         call_of |= dict.fromkeys(region.nodes, call.name)
         for index, mark in enumerate(region.hint.output_marks):
@@ -93,11 +91,11 @@ def _is_entry(node: Node) -> bool:
     return is_mark(node) and INPUT_INDEX in node.attributes
 
 
-def _call(outlined: Outlined, revived: Mapping[str, Node], taken: Collection[str]) -> Node:
+def _call(outlined: Outlined, restored: Mapping[str, Node], taken: Collection[str]) -> Node:
     region, hint = outlined.region, outlined.region.hint
     own = {mark.name for mark in hint.marks}
-    # The revived nodes come along for the sake of any kept hint within this one.
-    nodes = {name: node for name, node in revived.items() if name not in own}
+    # The restored nodes come along for the sake of any kept hint within this one.
+    nodes = {name: node for name, node in restored.items() if name not in own}
     controls: dict[str, None] = {}
     for name, node in region.nodes.items():
         controls |= dict.fromkeys(c for c in node.controls if c not in region.nodes)
@@ -121,20 +119,20 @@ def _unneeded_marks(
     def absent(name: str) -> list[str]:
         return [s for s in sources(whole[name]) if s not in present and s in whole]
 
-    revived: dict[str, Node] = {}
+    restored: dict[str, Node] = {}
     for hint in find_hints(whole):
         if hint.name in kept and any(mark.name in body.nodes for mark in hint.output_marks):
             marks = {mark.name for mark in (*hint.input_marks, *hint.output_marks)}
-            for name in sorted(closure(marks - present, absent)):
+            for name in sorted(reachable(marks - present, absent)):
                 if whole[name].op in PLACEHOLDERS:
                     cause = f"the kept op {hint.name!r} needs {name!r}, which is not an input"
                     raise UsageError(cause, f"Add --input {name}.")
-                revived[name] = whole[name]
-    return revived
+                restored[name] = whole[name]
+    return restored
 
 
-def _severed(body: Body, whole: Mapping[str, Node]) -> set[str]:
+def _cut_through(body: Body, whole: Mapping[str, Node]) -> set[str]:
     """The uuids of the hints that begin above where the graph is fed."""
     cuts = [name for name, _ in body.inputs if name in whole]
-    above = closure(cuts, lambda name: (s for s in sources(whole[name]) if s in whole))
+    above = reachable(cuts, lambda name: (s for s in sources(whole[name]) if s in whole))
     return {whole[name].attributes[UUID] for name in above if _is_entry(whole[name])}

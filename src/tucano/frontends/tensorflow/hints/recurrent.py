@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from tucano import ops
@@ -10,14 +10,24 @@ from tucano.frontends.tensorflow.hints import LSTM, RNN
 from tucano.ir import DType, TensorType, Value
 from tucano.ops import Builder
 
+# The LSTM's operands. A group of four is for the input, forget, cell and output gates.
+_INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES = (1, 2, 3, 4), (5, 6, 7, 8), (12, 13, 14, 15)
+_INPUT_PEEPHOLE = 9
+_PEEPHOLES = {_INPUT_PEEPHOLE, 10, 11}
+_PROJECTION, _PROJECTION_BIAS = 16, 17
+_INPUT_GATE = {_INPUT_WEIGHTS[0], _RECURRENT_WEIGHTS[0], _BIASES[0]}
 # Each operand's shape in units (n), input depth (d) and output depth (p).
 _SHAPES = {
-    LSTM: dict(enumerate(["nd"] * 4 + ["np"] * 4 + ["n"] * 7 + ["pn", "p"], start=1)),
+    LSTM: {
+        **dict.fromkeys(_INPUT_WEIGHTS, "nd"),
+        **dict.fromkeys(_RECURRENT_WEIGHTS, "np"),
+        **dict.fromkeys([*_PEEPHOLES, *_BIASES], "n"),
+        _PROJECTION: "pn",
+        _PROJECTION_BIAS: "p",
+    },
     RNN: {1: "nd", 2: "nn", 3: "n"},
 }
 _STATES = {LSTM: {18: "p", 19: "n"}, RNN: {4: "n"}}
-_ALWAYS = {LSTM: {2, 3, 4, 6, 7, 8, 13, 14, 15}, RNN: {1, 2, 3}}
-_INPUT_GATE, _PEEPHOLES, _PROJECTION = {1, 5, 12}, {9, 10, 11}, 16
 _LSTM_OPERANDS = 24
 # From here on, the time-major kernel gains more than two transposes cost.
 _LARGE_BATCH = 8
@@ -44,12 +54,7 @@ def layer_of(
 ) -> Layer:
     """The builtin that the values at a hint's marks describe. Clips are read off the outputs."""
     weights = {i: xs[0] for i, xs in inputs.items() if i and i not in _STATES[name]}
-    wanted = set(_ALWAYS[name])
-    if name == LSTM:
-        wanted |= _INPUT_GATE if _INPUT_GATE & weights.keys() else set()
-        if _PEEPHOLES & weights.keys():
-            wanted |= _PEEPHOLES if wanted >= _INPUT_GATE else _PEEPHOLES - {9}
-        wanted |= {_PROJECTION, *weights.keys() & {17}} if _PROJECTION in weights else set()
+    wanted = _lstm_weights(weights.keys()) if name == LSTM else set(_SHAPES[RNN])
     if odd := wanted ^ weights.keys():
         lack = "it lacks" if min(odd) in wanted else "the fused op has no use for"
         raise MismatchError(f"{lack} input {min(odd)}")
@@ -69,6 +74,18 @@ def layer_of(
         return Layer(name, weights, sizes)
     cell_clip, proj_clip = (_clip(outputs[i][0]) if i in outputs else 0.0 for i in (1, 2))
     return Layer(name, weights, sizes, cell_clip, proj_clip if _PROJECTION in weights else 0.0)
+
+
+def _lstm_weights(given: Set[int]) -> set[int]:
+    """The operands of the LSTM that has each optional part of which anything is given."""
+    wanted = {*_INPUT_WEIGHTS, *_RECURRENT_WEIGHTS, *_BIASES}
+    if given & _PEEPHOLES:
+        wanted |= _PEEPHOLES
+    if not given & _INPUT_GATE:
+        wanted -= {*_INPUT_GATE, _INPUT_PEEPHOLE}
+    if _PROJECTION in given:
+        wanted |= given & {_PROJECTION, _PROJECTION_BIAS}
+    return wanted
 
 
 def _clip(value: Value) -> float:
@@ -108,5 +125,5 @@ def sequence_of(b: Builder, steps: Sequence[Value]) -> tuple[Value, int]:
             return op.x, axis
         if list(op.outputs) == list(steps)[::-1]:
             return b.reverse(op.x, axis), axis
-    axis = int(is_small_batch(steps[0].shape[0]))
+    axis = 1 if is_small_batch(steps[0].shape[0]) else 0
     return b.stack(steps, axis), axis

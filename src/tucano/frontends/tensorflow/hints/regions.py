@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tucano.errors import InvalidModelError
-from tucano.formats.tensorflow.graph import Body, Node, Port, port_name, schedule
+from tucano.formats.tensorflow.graph import (
+    Body,
+    Node,
+    Port,
+    port_name,
+    reachable,
+    schedule,
+    sources,
+)
 from tucano.frontends.tensorflow.hints.marks import Hint
 from tucano.frontends.tensorflow.lower.basics import PLACEHOLDERS
 
@@ -25,20 +33,6 @@ class Region(NamedTuple):
     leaks: list[tuple[Port, str]]
     # A tensor that it needs, and that needs it.
     feedback: str | None
-
-
-def closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(start)
-    pending = list(found)
-    while pending:
-        fresh = set(neighbours(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found
-
-
-def sources(node: Node) -> list[str]:
-    return [*(name for name, _ in node.inputs), *node.controls]
 
 
 def without_back_edges(body: Body) -> Body:
@@ -103,7 +97,7 @@ class Regions:
         entries = {mark.name for mark in hint.input_marks}
         inside = {mark.name for mark in hint.output_marks}
         stops = entries | {name for name, _ in self._fed}
-        needed = closure(inside, lambda name: () if name in stops else sources(nodes[name]))
+        needed = reachable(inside, lambda name: () if name in stops else sources(nodes[name]))
         ordered = [nodes[name] for name in sorted(needed - stops, key=self._position.__getitem__)]
         reached = set(entries)
         for node in ordered:
@@ -124,7 +118,7 @@ class Regions:
             return sources(self._body.nodes[name]) if later else []
 
         outer = [name for node in nodes.values() for name in sources(node) if name not in nodes]
-        return min(closure(outer, earlier) & nodes.keys(), default=None)
+        return min(reachable(outer, earlier) & nodes.keys(), default=None)
 
     def is_read_outside(self, mark: Node, region: Region) -> bool:
         return any(user.name not in region.nodes for user in self._users[mark.name])
@@ -148,7 +142,7 @@ def reads_unmarked(hint: Hint, port: Port) -> InvalidModelError:
     return _not_closed(hint, cause, "Pass that through add_input, and use the tensor it returns.")
 
 
-def opening(region: Region) -> InvalidModelError | None:
+def closure_error(region: Region) -> InvalidModelError | None:
     """What keeps one op from taking the region's place, its extras aside."""
     for port, reader in region.leaks:
         where = "an output" if reader == RESULT else f"read by {reader!r}"

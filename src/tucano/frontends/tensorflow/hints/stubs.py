@@ -11,7 +11,16 @@ import numpy as np
 
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.formats.tensorflow.attributes import Attributes, set_attributes
-from tucano.formats.tensorflow.graph import Body, Node, Port, port_name, prune, schedule
+from tucano.formats.tensorflow.graph import (
+    Body,
+    Node,
+    Port,
+    port_name,
+    prune,
+    reachable,
+    schedule,
+    sources,
+)
 from tucano.formats.tensorflow.library import Library
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 from tucano.frontends.tensorflow.hints import INPUT_INDICES, LSTM, RNN
@@ -28,11 +37,9 @@ from tucano.frontends.tensorflow.hints.originals import record_originals, restor
 from tucano.frontends.tensorflow.hints.regions import (
     Region,
     Regions,
-    closure,
-    opening,
+    closure_error,
     outermost,
     reads_unmarked,
-    sources,
     without_back_edges,
 )
 from tucano.ir import ArrayTensor, DType
@@ -120,7 +127,7 @@ class _Stubber:
     def _replace(self, region: Region) -> set[str]:
         """Returns the ops of the stubs."""
         hint = region.hint
-        if error := opening(region):
+        if error := closure_error(region):
             raise error
         stubs, needed = [hint], set[str]()
         if hint.level > 1:
@@ -142,7 +149,7 @@ class _Stubber:
         return node.op == "Exit" or any(op in _LOOPS for op in copied)
 
     def _ancestors(self, names: Iterable[str]) -> set[str]:
-        return closure(names, lambda name: [source for source, _ in self.nodes[name].inputs])
+        return reachable(names, lambda name: [source for source, _ in self.nodes[name].inputs])
 
     def _add(self, node: Node) -> Port:
         name = node.name

@@ -11,8 +11,8 @@ from tucano.formats.tensorflow.graph import Body, Node, Port, parse_port, port_n
 from tucano.formats.tensorflow.program import Program, SignatureDef
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.fallback import PIPELINE_ENDS
-from tucano.frontends.tensorflow.importer.feeds import check_output, declared_type
-from tucano.frontends.tensorflow.importer.order import in_own_order
+from tucano.frontends.tensorflow.importer.input_types import check_output, declared_type
+from tucano.frontends.tensorflow.importer.signature_order import in_own_order
 from tucano.frontends.tensorflow.lower.basics import PLACEHOLDERS
 from tucano.ir import Tensor
 from tucano.ir.literals import constant_tensor
@@ -112,7 +112,7 @@ def _cut(
     """None if the user wants none of the signature's outputs."""
     nodes: Mapping[str, Node] = program.nodes
     if any(parse_port(name)[0] not in nodes for name in inner):
-        from tucano.frontends.tensorflow.importer.flatten import with_calls_inlined
+        from tucano.frontends.tensorflow.importer.inlining import with_calls_inlined
 
         nodes = with_calls_inlined(nodes, program.library, [*signature.outputs.values()], options)
 
@@ -181,7 +181,7 @@ def _unfed_ports(body: Body, *, cut_pipelines: bool) -> list[Port]:
 def _guessed_outputs(
     program: Program, nodes: Mapping[str, Node], inputs: list[Input]
 ) -> list[tuple[str, Port]]:
-    from tucano.frontends.tensorflow.importer.guesses import likely_outputs
+    from tucano.frontends.tensorflow.importer.default_outputs import likely_outputs
 
     cuts = [i.port[0] for i in inputs if nodes[i.port[0]].op not in PLACEHOLDERS]
     fed = [given.port[0] for given in inputs] if cuts else []

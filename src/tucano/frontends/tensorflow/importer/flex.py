@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from tucano.errors import UnsupportedError, context
 from tucano.formats.tensorflow.graph import Node
-from tucano.formats.tensorflow.library import Library
-from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.lower.registry import Flowing
 from tucano.frontends.tensorflow.tracer import Tracer
@@ -18,16 +16,17 @@ def lower_tf_ops(model: Model, options: ImportOptions | None = None) -> bool:
 
     Say whether there were any.
     """
-    tracer = Tracer(Library(GraphDef()), options or ImportOptions())
+    options = options or ImportOptions()
+    tracer = Tracer.without_graph(options)
     changed = False
-    if tracer.composites is not None:
+    if options.composites:
         from tucano.frontends.tensorflow.composites.custom_ops import expand_custom_ops
 
-        changed = expand_custom_ops(model, tracer.composites)
+        changed = expand_custom_ops(model, options)
     for graph in model.graphs():
-        leftovers = [op for op in graph if isinstance(op, TfOp) and op.encoding != "custom"]
+        tf_ops = [op for op in graph if isinstance(op, TfOp) and op.encoding != "custom"]
         with Builder(graph, model.notes) as b:
-            for op in leftovers:
+            for op in tf_ops:
                 b.move_before(op)
                 b.origins = op.origins
                 with context(node=op.label):
@@ -39,7 +38,7 @@ def lower_tf_ops(model: Model, options: ImportOptions | None = None) -> bool:
                         old.replace_uses(new)
                     graph.erase(op)
                     changed = True
-        if leftovers:
+        if tf_ops:
             graph.remove_dead_ops()
     return changed
 

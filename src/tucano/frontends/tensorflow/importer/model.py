@@ -9,7 +9,7 @@ from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.fallback import PIPELINE_ENDS
 from tucano.frontends.tensorflow.hints import ORIGINALS
 from tucano.frontends.tensorflow.importer.cuts import Cut, resolve_cuts
-from tucano.frontends.tensorflow.importer.feeds import (
+from tucano.frontends.tensorflow.importer.input_types import (
     allows,
     declared_type,
     given_type,
@@ -34,12 +34,20 @@ def import_program(program: Program, options: ImportOptions | None = None) -> Mo
         return Importer(program, options or ImportOptions()).run()
 
 
+def _tracer_class(options: ImportOptions) -> type[Tracer]:
+    if not options.composites:
+        return Tracer
+    from tucano.frontends.tensorflow.composites.expander import Expander
+
+    return Expander
+
+
 class Importer:
     def __init__(self, program: Program, options: ImportOptions) -> None:
         self.program = program
         self.options = options
-        self.resources = Resources(program, self._trace_aside)
-        self.tracer = Tracer(program.library, options, self.resources)
+        self.resources = Resources(program, self._trace_apart)
+        self.tracer = _tracer_class(options)(program.library, options, self.resources)
         self._notes: list[Note] = []
 
     def run(self) -> Model:
@@ -81,7 +89,7 @@ class Importer:
                     message = f"{key!r} was saved as {type}; the model may rely on that shape"
                     self._notes.append(Note("warning", message, port[0]))
                 if not (allows(type.shape, shape) and allows(recorded, shape)):
-                    self.tracer.leftovers.sizes_hold = False
+                    self.tracer.fallback.sizes_hold = False
                 type = given_type(key, type, shape)
             types.append(type)
         return types
@@ -93,21 +101,21 @@ class Importer:
         if node.op.startswith("Placeholder") or not (shape_matters or type.dtype is DType.UNKNOWN):
             return type
         # What is cut off may be anything, and is traced apart from the model's own state.
-        scout = Importer(self.program, self.options._replace(found_regions=None))
+        separate = Importer(self.program, self.options._replace(found_regions=None))
         try:
-            (value,) = scout._trace_aside(Body("", cut.nodes, [], [port]), Graph())
+            (value,) = separate._trace_apart(Body("", cut.nodes, [], [port]), Graph())
             type = value.type.refreshed()
         except TucanoError:
             pass
         if type.dtype is DType.UNKNOWN:
             type = type.with_dtype(
-                self.tracer.leftovers.expected_dtypes(cut.body).get(port, type.dtype)
+                self.tracer.fallback.expected_dtypes(cut.body).get(port, type.dtype)
             )
         if type.dtype is DType.UNKNOWN:
             raise UsageError(f"the type of {port_name(port)!r} is unknown", "Cut at another node.")
         return type
 
-    def _trace_aside(self, body: Body, graph: Graph) -> list[Value]:
+    def _trace_apart(self, body: Body, graph: Graph) -> list[Value]:
         """Trace into a graph that is thrown away, with an input for each placeholder."""
         nodes = prune(body).nodes
         unfed = [node for node in nodes.values() if node.op in PLACEHOLDERS]

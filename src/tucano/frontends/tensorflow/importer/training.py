@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from tucano.formats.tensorflow.graph import Node, Port
+from tucano.formats.tensorflow.graph import Node, Port, reachable
 from tucano.frontends.tensorflow.fallback import PIPELINE_ENDS
 from tucano.frontends.tensorflow.lower.basics import PLACEHOLDERS
 from tucano.ir import DType
@@ -21,42 +21,31 @@ _GUARDS = ("Add", "AddV2", "Sub", "Maximum", "Minimum", "ClipByValue")
 _SQUASHING = ("Softmax", "Sigmoid")
 
 
-def closure(names: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(names)
-    pending = list(found)
-    while pending:
-        for name in neighbours(pending.pop()):
-            if name not in found:
-                found.add(name)
-                pending.append(name)
-    return found
-
-
 def trained_variables(
     nodes: Mapping[str, Node], users: Mapping[str, Sequence[str]], training: Iterable[str]
 ) -> set[str]:
     """Those that the gradients and optimizer's steps in `training` go on to update."""
-    steps = [nodes[name] for name in closure(training, lambda name: users.get(name, ()))]
-    targets = {step.inputs[0][0] for step in steps if step.inputs and _UPDATES.match(step.op)}
+    steps = [nodes[name] for name in reachable(training, lambda name: users.get(name, ()))]
+    updated = {step.inputs[0][0] for step in steps if step.inputs and _UPDATES.match(step.op)}
 
     def outside(name: str) -> list[str]:
         passes = name in nodes and nodes[name].op.endswith(("Switch", "Enter"))
         return [source for source, _ in nodes[name].inputs[:1]] if passes else []
 
-    return closure(targets, outside) & nodes.keys()
+    return reachable(updated, outside) & nodes.keys()
 
 
 class TrainingGraph:
-    """The nodes that are not `aside`, which gradients, updates, savers and summaries are."""
+    """The nodes that are not `auxiliary`, which gradients, updates, savers and summaries are."""
 
     def __init__(
         self,
         nodes: Mapping[str, Node],
         users: Mapping[str, Sequence[str]],
-        aside: Collection[str],
+        auxiliary: Collection[str],
         fed: Collection[str],
     ) -> None:
-        self._nodes = {name: node for name, node in nodes.items() if name not in aside}
+        self._nodes = {name: node for name, node in nodes.items() if name not in auxiliary}
         self._users = users
         self._fed = fed
         self._feeds = {
@@ -76,7 +65,7 @@ class TrainingGraph:
                 user for user in self._forward_users(name) if self._nodes[user].op not in without
             ]
 
-        return closure(names, users)
+        return reachable(names, users)
 
     def _sources(self, name: str) -> list[str]:
         inputs = () if name in self._feeds else self._nodes[name].inputs
@@ -90,7 +79,7 @@ class TrainingGraph:
             users = [u for u in self._forward_users(name) if u not in data]
             return [u for u in users if self._nodes[u].op not in (*_REDUCTIONS, *ABOUT_SHAPE)]
 
-        weights = closure(variables, on_weights_alone)
+        weights = reachable(variables, on_weights_alone)
         return {name for name in data if not weights.isdisjoint(self._sources(name))}
 
     def _is_setting(self, name: str) -> bool:
@@ -105,7 +94,7 @@ class TrainingGraph:
             ports = (port for name in names - self._feeds for port in self._nodes[name].inputs)
             return {port for port in ports if port[0] in self._feeds}
 
-        labels = feeding(set(self._nodes)) - feeding(closure(layers, self._sources))
+        labels = feeding(set(self._nodes)) - feeding(reachable(layers, self._sources))
         labels = {p for p in labels if p[0] not in self._fed and not self._is_setting(p[0])}
         return self._downstream(
             name
@@ -114,11 +103,11 @@ class TrainingGraph:
         )
 
     def predictions(self, variables: Collection[str], unused: Iterable[str]) -> list[str]:
-        """The last nodes of the network: what the loss judges, or results `unused` behind that."""
+        """The last nodes of the network: what the loss scores, or results `unused` behind that."""
         nodes, layers = self._nodes, self._layers(variables)
-        inner = closure(layers, self._sources)
-        judging = self._using_labels(layers)
-        network = self._downstream(layers, ABOUT_SHAPE) - judging
+        inner = reachable(layers, self._sources)
+        in_loss = self._using_labels(layers)
+        network = self._downstream(layers, ABOUT_SHAPE) - in_loss
         if self._fed:
             network &= self._downstream(self._fed)
 
@@ -127,24 +116,26 @@ class TrainingGraph:
             return [x for x in free if nodes[x].op in _GUARDS and len(self._forward_users(x)) == 1]
 
         # A loss also computes on the prediction alone: in its own scope, or a logarithm.
-        busy = {scope for name in inner for scope in _scopes(name)}
-        meeting = [name for name in judging if not network.isdisjoint(self._sources(name))]
-        scopes = {next((s for s in _scopes(name) if s not in busy), "") for name in meeting}
+        network_scopes = {scope for name in inner for scope in _scopes(name)}
+        meeting = [name for name in in_loss if not network.isdisjoint(self._sources(name))]
+        scopes = {
+            next((s for s in _scopes(name) if s not in network_scopes), "") for name in meeting
+        }
         preparing = {name for name in network if not scopes.isdisjoint(_scopes(name))}
         logarithms = [name for name in network - inner if nodes[name].op == "Log"]
-        preparing |= closure(logarithms, guards)
+        preparing |= reachable(logarithms, guards)
         if not meeting:  # the data is its own label, and the loss is what reduces the result
             preparing |= {name for name in network - inner if nodes[name].op in _REDUCTIONS}
-        judging |= self._downstream(preparing)
-        network -= judging
+        in_loss |= self._downstream(preparing)
+        network -= in_loss
 
         smooth = network & self._downstream(layers, _DISCRETE)
-        judged = {x for name in judging for x in self._sources(name) if x in smooth and meeting}
-        kept = network & closure(judged | network.intersection(unused), self._sources)
+        scored = {x for name in in_loss for x in self._sources(name) if x in smooth and meeting}
+        kept = network & reachable(scored | network.intersection(unused), self._sources)
         kept |= {
             name
             for name in network
-            if nodes[name].op in _SQUASHING and judged.intersection(self._sources(name))
+            if nodes[name].op in _SQUASHING and scored.intersection(self._sources(name))
         }
         return [n for n in nodes if n in kept and kept.isdisjoint(self._users.get(n, ()))]
 

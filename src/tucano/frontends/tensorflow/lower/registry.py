@@ -49,6 +49,7 @@ Flowing: TypeAlias = Value | Handle
 
 
 def as_value(b: Builder, x: Flowing) -> Value:
+    """A tensor as it is, or what a handle holds at this point."""
     return x.read(b) if isinstance(x, Handle) else x
 
 
@@ -59,6 +60,8 @@ class Function:
     attributes: Mapping[str, Any]
     # Pruned, and free of v1 control flow.
     body: Body
+    # For each node of which more than the first output is used, the last one that is.
+    last_output: dict[str, int]
 
     @property
     def passes_through(self) -> list[int | None]:
@@ -70,6 +73,8 @@ class Function:
 
 
 class Lowering:
+    """A registered function, with the traits that `lowers` or `decomposes` gave it."""
+
     def __init__(
         self, function: Callable[..., Any], *, handles: bool, decomposes: bool, error: str
     ) -> None:

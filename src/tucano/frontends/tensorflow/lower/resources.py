@@ -29,8 +29,8 @@ class Resource(Handle):
     def __init__(self, resources: Resources, name: str) -> None:
         self.resources = resources
         self.name = name
-        # What keeps its first value from being known, such as an op without a lowering.
-        self.spoiled_by = ""
+        # What gives it a first value that cannot be known, such as an op without a lowering.
+        self.unknown_writer = ""
 
     @property
     def identity(self) -> str | int:
@@ -39,7 +39,7 @@ class Resource(Handle):
 
     def note_first_value(self, b: Builder) -> None:
         if self.resources.initializing and b.graph is not self.resources.scratch:
-            self.spoiled_by = "a loop or a branch"
+            self.unknown_writer = "a loop or a branch"
 
     def initialize(self, b: Builder) -> None:
         """Add the ops that give it its first value at run time."""
@@ -66,6 +66,7 @@ class Resources:
         self.stale = False
 
     def find(self, kind: type[R], node: str, container: str, shared_name: str) -> R:
+        """The resource that a node declares, which is made when it is first asked for."""
         # With an object graph, each node is an object of its own, whatever it is called.
         by_node = self.program.has_object_graph
         name = node if by_node or shared_name in ("", _ANONYMOUS) else shared_name

@@ -78,8 +78,8 @@ class Table(Resource):
                     if node.inputs[0][0] in self.nodes
                 ]
             )
-        if self.spoiled_by:
-            raise UnsupportedError(f"the table {self.name!r} is filled by {self.spoiled_by}")
+        if self.unknown_writer:
+            raise UnsupportedError(f"the table {self.name!r} is filled by {self.unknown_writer}")
 
     def _empty(self) -> tuple[Array, Array]:
         if not self.is_mutable:
@@ -97,10 +97,9 @@ class Table(Resource):
         return self.value_dtype is DType.STRING
 
     def handle(self, b: Builder) -> Value:
-        dtypes = DType.STRING, DType.INT64
-        return b.add(
-            Hashtable(self.number, *(dtypes if self.key_dtype is dtypes[0] else dtypes[::-1]))
-        )
+        if self.key_dtype is DType.STRING:
+            return b.add(Hashtable(self.number, DType.STRING, DType.INT64))
+        return b.add(Hashtable(self.number, DType.INT64, DType.STRING))
 
     def initialize(self, b: Builder) -> None:
         keys, values = self.contents()
@@ -149,8 +148,8 @@ def declare(
 
 @lowers("InitializeTable", "InitializeTableV2", handles=True)
 @lowers("LookupTableImport", "LookupTableImportV2", handles=True)
-def import_contents(b: Builder, target: Flowing, keys: Flowing, values: Flowing) -> None:
-    table = _table(target)
+def import_contents(b: Builder, handle: Flowing, keys: Flowing, values: Flowing) -> None:
+    table = _table(handle)
     # Tensors of the checkpoint stay unread for now; a variable is read at this point.
     sides = [as_value(b, x) if isinstance(x, Resource) else x for x in (keys, values)]
     if any(isinstance(side, Value) and side.constant is None for side in sides):
@@ -168,7 +167,7 @@ def import_contents(b: Builder, target: Flowing, keys: Flowing, values: Flowing)
 @lowers("InitializeTableFromTextFile", "InitializeTableFromTextFileV2", handles=True)
 def import_text_file(
     b: Builder,
-    target: Flowing,
+    handle: Flowing,
     filename: Flowing,
     *,
     key_index: int,
@@ -177,7 +176,7 @@ def import_text_file(
     delimiter: str,
     offset: int,
 ) -> None:
-    table, name = _table(target), _array(b, filename).item()
+    table, name = _table(handle), _array(b, filename).item()
     separator = delimiter.encode(errors="surrogateescape")
 
     def column(lines: list[bytes], index: int, dtype: DType) -> Array:
@@ -223,8 +222,8 @@ def size(b: Builder, table: Flowing) -> Value:
 
 
 @lowers("LookupTableFind", "LookupTableFindV2", handles=True)
-def find(b: Builder, target: Flowing, wanted: Flowing, fallback: Flowing) -> Value:
-    table, queries, default = _table(target), as_value(b, wanted), as_value(b, fallback)
+def find(b: Builder, handle: Flowing, wanted: Flowing, fallback: Flowing) -> Value:
+    table, queries, default = _table(handle), as_value(b, wanted), as_value(b, fallback)
     keys, values = table.contents()
     if (queries.dtype, default.dtype) != (table.key_dtype, table.value_dtype):
         cause = f"the table {table.name!r} maps {table.key_dtype} to {table.value_dtype}"

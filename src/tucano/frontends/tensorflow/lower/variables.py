@@ -22,7 +22,7 @@ from tucano.ops import (
 )
 
 
-class Saved(Handle):
+class CheckpointTensor(Handle):
     """A tensor of the checkpoint. It is looked up only if it is used."""
 
     def __init__(self, resources: Resources, key: bytes, spec: bytes) -> None:
@@ -51,9 +51,9 @@ class Variable(Resource):
         if (key := self.resources.checkpoint_keys.get(self.node)) is None:
             self.resources.restore()
         elif self._first is None:
-            self._first = Saved(self.resources, key, b"")
-        if self.spoiled_by:
-            raise UnsupportedError(f"the variable {self.name!r} is set by {self.spoiled_by}")
+            self._first = CheckpointTensor(self.resources, key, b"")
+        if self.unknown_writer:
+            raise UnsupportedError(f"the variable {self.name!r} is set by {self.unknown_writer}")
         if isinstance(self._first, Handle):
             self._first = self._checked(self._first.read(b))
         return self._first
@@ -82,7 +82,7 @@ class Variable(Resource):
     def store(self, b: Builder, new: Flowing, *, reshapes: bool = False) -> None:
         if self.resources.initializing:
             self.note_first_value(b)
-            new = new if isinstance(new, Saved) else as_value(b, new)
+            new = new if isinstance(new, CheckpointTensor) else as_value(b, new)
             self._first = None if isinstance(new, Value) and new.constant is None else new
             return
         value, old = as_value(b, new), self.current_type(b)
@@ -170,15 +170,17 @@ def declare(
 @lowers("RestoreV2")
 def restore(
     b: Builder, prefix: Value, keys: Value, specs: Value, *, resources: Resources
-) -> list[Saved]:
+) -> list[CheckpointTensor]:
     names, parts = keys.array, specs.array
     if names is None or parts is None or not resources.initializing:
         raise UnsupportedError("a .tflite cannot read a checkpoint while it runs")
-    return [Saved(resources, *pair) for pair in zip(names.flat, parts.flat, strict=True)]
+    return [CheckpointTensor(resources, *pair) for pair in zip(names.flat, parts.flat, strict=True)]
 
 
 @lowers("Restore", "RestoreSlice")
-def restore_one(b: Builder, prefix: Value, key: Value, *spec: Value, resources: Resources) -> Saved:
+def restore_one(
+    b: Builder, prefix: Value, key: Value, *spec: Value, resources: Resources
+) -> CheckpointTensor:
     whole = b.constant(b"", DType.STRING)
     return restore(b, prefix, key, spec[0] if spec else whole, resources=resources)[0]
 
@@ -232,8 +234,8 @@ def assign(
 def _updates(change: Callable[..., Value], on_reference: str, on_resource: str) -> None:
     """Register the two ops that replace a variable's value by `change(b, value, *operands)`."""
 
-    def update(b: Builder, target: Flowing, *operands: Flowing, op: str) -> list[Flowing]:
-        variable = _variable(target)
+    def update(b: Builder, handle: Flowing, *operands: Flowing, op: str) -> list[Flowing]:
+        variable = _variable(handle)
         values = [as_value(b, operand) for operand in operands]
         old = variable.load(b)
         new = change(b, old, *values)
@@ -311,7 +313,7 @@ for _name in ("Update", "Add", "Sub", "Min", "Max"):
 @lowers("StridedSliceAssign", "ResourceStridedSliceAssign", handles=True)
 def assign_slice(
     b: Builder,
-    target: Flowing,
+    handle: Flowing,
     *operands: Flowing,
     op: str,
     begin_mask: int,
@@ -320,7 +322,7 @@ def assign_slice(
     new_axis_mask: int,
     shrink_axis_mask: int,
 ) -> list[Flowing]:
-    variable = _variable(target)
+    variable = _variable(handle)
     new = tf_op(
         b,
         "TensorStridedSliceUpdate",

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.formats.tensorflow.graph import Body, Node, Port, schedule
+from tucano.formats.tensorflow.graph import Body, Node, Port, reachable, schedule, sources
 from tucano.formats.tensorflow.op_defs import find_op_def
 from tucano.ir import ArrayTensor, DType
 
@@ -68,9 +68,8 @@ class _Guards:
         return self.of_port(port) <= self.granted
 
     def _visit(self, node: Node) -> None:
-        sources = [*(name for name, _ in node.inputs), *node.controls]
-        level = max((self.levels.get(name, 0) for name in sources), default=0)
-        self.levels[node.name] = level + (node.op == "Merge")
+        level = max((self.levels.get(name, 0) for name in sources(node)), default=0)
+        self.levels[node.name] = level + 1 if node.op == "Merge" else level
         guard = _ALWAYS.union(*map(self.of_port, node.inputs))
         if node.op != "Merge":
             guard = guard.union(*(self.of_node.get(name, _ALWAYS) for name in node.controls))
@@ -166,8 +165,7 @@ def _conditionals(guards: _Guards) -> Iterator[list[Node]]:
     free: set[str] = set()
     merges = [nodes[name] for name in guards.arms if guards.always_runs(name)]
     for node in (*(nodes[n] for n in guards.of_node if not guards.always_runs(n)), *merges):
-        sources = [*(name for name, _ in node.inputs), *node.controls]
-        shared = [name for name in sources if not (guards.always_runs(name) or name in free)]
+        shared = [name for name in sources(node) if not (guards.always_runs(name) or name in free)]
         if not shared and node.op in ("Identity", "Const"):
             free.add(node.name)
         for name in shared:
@@ -211,15 +209,11 @@ def _stages(guards: _Guards, merges: list[Node]) -> Iterator[list[Node]]:
 def _ancestors(
     nodes: Mapping[str, Node], roots: list[Node], is_wanted: Callable[[str], bool]
 ) -> set[str]:
-    found: set[str] = set()
-    pending = list(roots)
-    while pending:
-        node = pending.pop()
-        for name in (*(name for name, _ in node.inputs), *node.controls):
-            if name not in found and name in nodes and is_wanted(name):
-                found.add(name)
-                pending.append(nodes[name])
-    return found
+    def wanted_sources(name: str) -> list[str]:
+        return [source for source in sources(nodes[name]) if source in nodes and is_wanted(source)]
+
+    parents = [source for root in roots for source in wanted_sources(root.name)]
+    return reachable(parents, wanted_sources)
 
 
 class _Conditional:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from enum import IntEnum, auto
 
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.flow.tensor_list import TensorArray, TensorList, known
@@ -16,13 +17,27 @@ class FormChanged(Exception):
     """Something needs a more general form than it was traced with, so tracing starts again."""
 
 
-def _generality(x: Flowing) -> int:
+class _Form(IntEnum):
+    """How something crosses an edge. Each form can stand for the earlier ones."""
+
+    HANDLE = auto()
+    # It may also be an array's flow.
+    TENSOR = auto()
+    BLANK_LIST = auto()
+    DENSE_LIST = auto()
+    RAGGED_LIST = auto()
+    # A list that an unconverted op made.
+    OPAQUE_LIST = auto()
+
+
+def _generality(x: Flowing) -> _Form:
     if isinstance(x, TensorList):
-        return 2 + (x.data is not None) + (x.shapes is not None)
+        if x.data is None:
+            return _Form.BLANK_LIST
+        return _Form.DENSE_LIST if x.shapes is None else _Form.RAGGED_LIST
     if isinstance(x, Handle):
-        return 0
-    # A list that an unconverted op made stays opaque. Any other tensor may be an array's flow.
-    return 5 if x.dtype is DType.VARIANT else 1
+        return _Form.HANDLE
+    return _Form.OPAQUE_LIST if x.dtype is DType.VARIANT else _Form.TENSOR
 
 
 class Carrier:
@@ -53,12 +68,11 @@ class Carrier:
                 if _generality(packed) > _generality(form):
                     self._forms[i] = packed
                     raise FormChanged
-                tensors += [packed.data or b.scalar(packed.count), *filter(None, [packed.shapes])]
+                tensors.append(packed.data or b.scalar(packed.count))
+                if packed.shapes is not None:
+                    tensors.append(packed.shapes)
             elif isinstance(form, Value):
-                opaque = form.dtype is DType.VARIANT
-                tensors.append(
-                    x if isinstance(x, Value) else (x.as_operand if opaque else x.read)(b)
-                )
+                tensors.append(_as_tensor(b, x, form))
             elif x is not form:
                 raise UnsupportedError(f"a {form.noun} is chosen at run time")
         return tensors
@@ -81,7 +95,8 @@ class Carrier:
         if not isinstance(form, TensorList):
             return next(supply) if isinstance(form, Value) else form
         declared = like.declared if isinstance(like, TensorList) else None
-        items = TensorList(form.dtype, declared, first := next(supply), array=form.array)
+        first = next(supply)
+        items = TensorList(form.dtype, declared, first, array=form.array)
         if form.data is not None:
             items = items.holding(first, form.shapes and next(supply))
         if form.array is not None:
@@ -110,6 +125,12 @@ class Carrier:
             if x.type.shape == () and x.dtype is DType.INT32 and known(x) == dim:
                 return x
         return None
+
+
+def _as_tensor(b: Builder, x: Flowing, form: Value) -> Value:
+    if isinstance(x, Value):
+        return x
+    return x.as_operand(b) if form.dtype is DType.VARIANT else x.read(b)
 
 
 def _current(b: Builder, x: Flowing) -> Flowing:

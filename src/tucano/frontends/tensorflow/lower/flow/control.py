@@ -9,6 +9,7 @@ from typing import TypeAlias
 from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.frontends.tensorflow.lower.flow.carrying import Carrier, FormChanged, shared_declaration
+from tucano.frontends.tensorflow.lower.flow.tensor_list import Declared, TensorList
 from tucano.frontends.tensorflow.lower.registry import Flowing, Function, as_value, lowers
 from tucano.ir import DType, Value
 from tucano.ir.dims import product
@@ -93,6 +94,10 @@ def case(
     return search(0, len(branches))
 
 
+def _declarations(xs: Sequence[Flowing]) -> list[Declared]:
+    return [x.declared for x in xs if isinstance(x, TensorList)]
+
+
 def _loop(
     b: Builder,
     xs: list[Flowing],
@@ -113,9 +118,7 @@ def _loop(
         results = [results[i] for i in varying]
         carrier.check_arrays(b, results)
         shared = list(map(shared_declaration, like, results))
-        if [getattr(x, "declared", None) for x in shared] != [
-            getattr(x, "declared", None) for x in like
-        ]:
+        if _declarations(shared) != _declarations(like):
             like[:] = shared
             raise FormChanged
         return carrier.pack(b, results)

@@ -7,13 +7,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 from tucano.errors import TucanoError
-from tucano.formats.tensorflow.graph import Node, Port
+from tucano.formats.tensorflow.graph import Node, Port, reachable
 from tucano.formats.tensorflow.library import Library
 from tucano.frontends.tensorflow.fallback import PIPELINE_ENDS
 from tucano.frontends.tensorflow.importer.training import (
     ABOUT_SHAPE,
     TrainingGraph,
-    closure,
     trained_variables,
 )
 from tucano.frontends.tensorflow.lower.basics import PLACEHOLDERS
@@ -23,7 +22,7 @@ _HOUSEKEEPING = re.compile(
     r"(Resource)?(Sparse)?Apply|Save|Restore|MergeV2Checkpoints|ShardedFile|Assert$|PrintV2$"
     r"|\w*Summary|IsVariableInitialized|VarIsInitializedOp"
 )
-_SCOPES_ASIDE = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?/|gradient_tape/|AssertGuard)")
+_AUXILIARY_SCOPES = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?/|gradient_tape/|AssertGuard)")
 # What libraries leave dangling, or what is run only for its effect.
 _NO_RESULT = re.compile(
     r"(Ref)?(Switch|Exit|Enter)$|Assign|Scatter(Nd)?(Update|Add|Sub)$|Placeholder|Const$|Var"
@@ -49,14 +48,14 @@ def likely_outputs(
         name
         for name, node in nodes.items()
         if node.op in housekeeping
-        or (("gradient" in name or "Guard" in name) and _SCOPES_ASIDE.search(name))
+        or (("gradient" in name or "Guard" in name) and _AUXILIARY_SCOPES.search(name))
     ]
 
-    def spoiled(name: str) -> list[str]:
+    def consumers(name: str) -> list[str]:
         # A loop takes from its gradient the lists in which it records its steps.
         return [user for user in users[name] if not nodes[user].op.endswith("While")]
 
-    aside = closure(seeds, spoiled)
+    auxiliary = reachable(seeds, consumers)
 
     def is_result(node: Node) -> bool:
         pivot = node.op == "Identity" and any(
@@ -68,19 +67,19 @@ def likely_outputs(
         return not (pivot or is_spare or _NO_RESULT.match(node.op))
 
     def leaves_control_flow(node: Node) -> bool:
-        sources = [nodes[name].op for name, _ in node.inputs if name in nodes]
-        return node.op == "Identity" and any(op.endswith(("If", "While")) for op in sources)
+        producers = [nodes[name].op for name, _ in node.inputs if name in nodes]
+        return node.op == "Identity" and any(op.endswith(("If", "While")) for op in producers)
 
     # A loss counts as training only where something is trained: else it may be what is wanted.
     if variables := trained_variables(nodes, users, [n for n in seeds if _trains(nodes[n])]):
         loose = [n for n in nodes if not users.get(n) and n not in awaited and is_result(nodes[n])]
         loose = [name for name in loose if not leaves_control_flow(nodes[name])]
-        found = TrainingGraph(nodes, users, aside, fed).predictions(variables, loose)
+        found = TrainingGraph(nodes, users, auxiliary, fed).predictions(variables, loose)
         return _ports([nodes[name] for name in found], library)
 
     inputs = list(fed) or [name for name, node in nodes.items() if is_input(node)]
-    inputs = [name for name in inputs if name not in aside]
-    live = (closure(inputs, users.__getitem__) if inputs else nodes.keys()) - aside - set(fed)
+    inputs = [name for name in inputs if name not in auxiliary]
+    live = (reachable(inputs, users.__getitem__) if inputs else nodes.keys()) - auxiliary - set(fed)
     ends = [
         node
         for name, node in nodes.items()
@@ -88,10 +87,10 @@ def likely_outputs(
     ]
     unused = [node for node in ends if not users.get(node.name) and node.name not in awaited]
     # With nothing left over, what the loss or a summary takes is the prediction.
-    checks = {name for name in aside if nodes[name].op == "Assert" or "AssertGuard" in name}
+    checks = {name for name in auxiliary if nodes[name].op == "Assert" or "AssertGuard" in name}
     used = [n for n in ends if n.op not in ABOUT_SHAPE and not checks.issuperset(users[n.name])]
     # Layers leave sizes behind that they turned out not to need.
-    valued = closure(
+    valued = reachable(
         inputs, lambda name: [u for u in users[name] if nodes[u].op not in ABOUT_SHAPE]
     )
     if not any(n.name in valued or "/" not in n.name for n in unused):
