@@ -97,6 +97,7 @@ class Micro(LiteRT):
     delegates = ()
     is_current = False
     prefers_loops = False
+    has_bidirectional_layers = False
     has_static_arena = True
     has_lstm_variants = False
     remedy = "Fix the shapes with --input, or cut those nodes off with --input and --output."

@@ -60,6 +60,7 @@ class OldRelease(LiteRT):
 
     is_current = False
     prefers_loops = False
+    has_bidirectional_layers = False
     remedy = "Choose a newer --target-runtime, or cut those nodes off with --input and --output."
 
     def __init__(self, release: Release, text: str, *, custom_ops: bool, flex_ops: bool) -> None:

@@ -45,6 +45,12 @@ class Target:
     prefers_loops: ClassVar[bool] = False
     # Whether it has an LSTM with peepholes, a projection, or another activation than tanh.
     has_lstm_variants: ClassVar[bool] = True
+    # Whether a forward and a backward recurrent layer may become one op.
+    has_bidirectional_layers: ClassVar[bool] = True
+    # Whether TensorFlow's ops are its own, so that a node need not be lowered to reach it.
+    has_tensorflow_ops: ClassVar[bool] = False
+    # Whether the app brings the Flex delegate, which runs TensorFlow's ops inside a .tflite.
+    flex_ops: bool = False
 
     _checks: ClassVar[list[Check]] = []
     _checks_by_class: ClassVar[dict[type[Op], list[Check]]]

@@ -15,6 +15,7 @@ _LITE_ONLY = (
 class TensorFlow(Target):
     name = "TensorFlow"
     prefers_layers = False
+    has_tensorflow_ops = True
 
     def reason_to_avoid(self, op: Op) -> str | None:
         return "TensorFlow has no such op" if type(op) in _LITE_ONLY else None
