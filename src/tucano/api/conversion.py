@@ -94,13 +94,8 @@ def convert(
     lite = format in ("tflite", "c_array")
     runtime = find_target(target_runtime, custom_ops=allow_custom_ops, flex_ops=allow_flex_ops)
     options = import_options(inputs, outputs, constants, signatures, tags, composites, keep)
-    options = options._replace(
-        for_tensorflow=format in ("graphdef", "saved_model"),
-        flex=allow_flex_ops,
-        for_quantization=quantize in ("int8", "int16x8", "uint8"),
-        bidirectional=target_runtime is None and quantize in (None, "float16"),
-        target_problem=runtime.objection,
-    )
+    for_tensorflow = format in ("graphdef", "saved_model")
+    options = options._replace(target=TensorFlow() if for_tensorflow else runtime, scheme=quantize)
     dump = None if dump_ir is None else Path(dump_ir)
     attaching = description or labels or input_mean is not None or input_std is not None
     encoded_inputs = None
@@ -119,7 +114,7 @@ def convert(
         raise UsageError(
             "with feedback the result has other inputs than the source", "Verify without it."
         )
-    if options.for_tensorflow and (quantize or target_runtime or attaching):
+    if options.target.has_tensorflow_ops and (quantize or target_runtime or attaching):
         raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
     if verify and format == "dot":
         raise UsageError("a drawing cannot be verified", "Leave --verify out.")
@@ -166,14 +161,14 @@ def convert(
         quantizer = None if settings is None else _quantizer(settings, calibration, runtime, pixels)
         if encoded_inputs:
             encoded_inputs(model)
-        if not fake_quant and not options.for_tensorflow:
+        if not fake_quant and not options.target.has_tensorflow_ops:
             _drop_fake_quant(model)
         if lite or quantize or target_runtime:
             # An integer loop loses accuracy.
             work = pipeline.Settings(runtime, optimize, fuse_recurrent or integer_only, quantizer)
             pipeline.run_stages(pipeline.TO_TFLITE, model, work, dump)
         else:
-            stages = pipeline.TO_TENSORFLOW if options.for_tensorflow else []
+            stages = pipeline.TO_TENSORFLOW if options.target.has_tensorflow_ops else []
             pipeline.run_stages(stages, model, pipeline.Settings(TensorFlow(), optimize), dump)
         if pixels is not None:
             pixels.check(quantizer.first_sample if quantizer else None)

@@ -90,9 +90,9 @@ def verify_conversion(
 
     `samples` are from the calibration, and serve the signatures that have no `data`.
     """
-    options = source.options._replace(
-        keep={}, for_tensorflow=False, flex=False, for_quantization=False
-    )
+    options = source.options._replace(keep={}, scheme=None)
+    if options.target.has_tensorflow_ops:  # the evaluator needs every node lowered
+        options = options._replace(target=ImportOptions().target)
     with TemporaryDirectory() as folder:
         if format == "c_array":
             from tucano.backends.tflite.writer import write_tflite

@@ -48,7 +48,7 @@ def keep_region(
         cause = f"the body of {name!r} does not tell the types of its results"
         raise UnsupportedError(cause, "Pass each result through an Identity.")
     stored = _for_flexbuffer(attributes)
-    if options.for_tensorflow:
+    if options.target.has_tensorflow_ops:
         stored = {**attributes, "_output_types": [type.dtype for type in types]}
     op = TfOp([*operands], tuple(types), name, stored, stateful=stateful, encoding="custom")
     return b.add_all(op, types)
@@ -78,7 +78,7 @@ def _with_body(
     options: ImportOptions,
 ) -> list[Value]:
     types = [value.type for value in graph.outputs]
-    if options.for_tensorflow:
+    if options.target.has_tensorflow_ops:
         return b.add_all(Implementation(operands, graph, name, attributes), types)
     from tucano.formats.tflite.custom_options import flexbuffer_map
 

@@ -1,13 +1,15 @@
-"""What the user may say about how a TensorFlow or Keras model is read."""
+"""What the user may say about how a model is read, and what it is read for."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from tucano.targets.litert import LiteRT
+from tucano.targets.target import Target
 
 if TYPE_CHECKING:
     from tucano.composite import Composite
-    from tucano.ir import Op
 
 
 class ImportOptions(NamedTuple):
@@ -22,13 +24,17 @@ class ImportOptions(NamedTuple):
     keep: Mapping[str, Literal["custom", "composite"]] = {}
     # If given, the reader adds the name of each region that `keep` could take.
     found_regions: set[str] | None = None
-    # Whether the model will be written as TensorFlow ops again.
-    for_tensorflow: bool = False
-    flex: bool = False
-    # Whether the ranges of training will become the parameters of integer tensors.
-    for_quantization: bool = False
-    # Whether a forward and a backward hinted layer may become one op. Micro and the oldest
-    # releases have none such, and they quantize badly or not at all.
-    bidirectional: bool = True
-    # Why the target runtime could not run a fused layer, in which case its region stays inline.
-    target_problem: Callable[[Op], str | None] | None = None
+    # What the model is read for. A fused layer that it objects to stays inline.
+    target: Target = LiteRT()
+    # The scheme of `--quantize`.
+    scheme: str | None = None
+
+    @property
+    def quantizes_weights(self) -> bool:
+        """Whether the weights are going to be integers."""
+        return self.scheme not in (None, "float16")
+
+    @property
+    def quantizes_activations(self) -> bool:
+        """Whether the ranges of training will become the parameters of integer tensors."""
+        return self.quantizes_weights and self.scheme != "dynamic"

@@ -9,6 +9,7 @@ from tucano.errors import TucanoError, UnsupportedError
 from tucano.frontends.tensorflow.importer import lower_tf_ops
 from tucano.ir import DType, TensorType
 from tucano.ops import TfOp
+from tucano.targets.tensorflow import TensorFlow
 
 PAIR = np.float32([1, -2])
 
@@ -135,7 +136,7 @@ def test_for_tensorflow_a_decomposed_op_stays_with_its_shape():
     with session() as opened:
         tf.acos(v1.placeholder(tf.float32, [None, 3]), name="y")
     assert not tf_ops(imported(opened))
-    (op,) = tf_ops(model := imported(opened, for_tensorflow=True))
+    (op,) = tf_ops(model := imported(opened, target=TensorFlow()))
     assert (op.op, op.attrs) == ("Acos", {"T": DType.FLOAT32})
     assert op.output.type == model.main.inputs[0].type
 
@@ -145,7 +146,7 @@ def test_a_tensorflow_op_keeps_its_functions():
     text = tower(1, ("c", "a")) + node(
         "z", "SymbolicGradient", "x", f='func { name: "f0" }', **lists
     )
-    (op,) = tf_ops(imported(text, outputs=["z"], for_tensorflow=True))
+    (op,) = tf_ops(imported(text, outputs=["z"], target=TensorFlow()))
     definitions = op.attrs["f"].library.definitions("f0")
     assert [definition.signature.name for definition in definitions] == ["f0", "f1"]
 

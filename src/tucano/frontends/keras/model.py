@@ -122,10 +122,10 @@ class _Reader:
 
     def _as_output(self, b: Builder, y: Masked) -> Value:
         """With Keras's half precision, except in an integer scheme or a runtime without it."""
-        cast, problem = b.cast(y.value, y.dtype), self.options.target_problem
+        cast = b.cast(y.value, y.dtype)
         if cast is y.value or cast.producer is None:
             return cast
-        if self.options.for_quantization or (problem and problem(cast.producer)):
+        if self.options.quantizes_activations or self.options.target.objection(cast.producer):
             message = f"this output is not cast to {y.dtype}, which it has in Keras"
             self.model.notes.append(Note("notice", message, y.value.name))
             return y.value

@@ -129,7 +129,7 @@ class Fallback:
         except UnsupportedError as error:
             raise UnsupportedError(cause, f"It works on a {x.noun}.") from error
         # The Flex delegate cannot reach TFLite's variables, and a read value is no reference.
-        if writes or (self._options.flex and value.dtype is DType.RESOURCE):
+        if writes or (self._options.target.flex_ops and value.dtype is DType.RESOURCE):
             raise UnsupportedError(cause, "It works on a variable: choose outputs before it.")
         return value
 

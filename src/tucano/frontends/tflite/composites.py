@@ -17,7 +17,10 @@ def keep_stored_composites(model: Model, options: ImportOptions) -> None:
             for op in [op for op in graph if isinstance(op, StableHloComposite)]:
                 b.move_before(op)
                 b.origins = op.origins
-                if options.keep.get(op.composite_name) == "custom" or options.for_tensorflow:
+                if (
+                    options.keep.get(op.composite_name) == "custom"
+                    or options.target.has_tensorflow_ops
+                ):
                     _keep_again(b, op, options)
                 else:
                     record_region(op.composite_name, options)
@@ -25,7 +28,7 @@ def keep_stored_composites(model: Model, options: ImportOptions) -> None:
 
 def _keep_again(b: Builder, op: StableHloComposite, options: ImportOptions) -> None:
     name, graph = op.composite_name, op.decomposition_subgraph
-    if name in options.keep and op.is_quantized and options.for_tensorflow:
+    if name in options.keep and op.is_quantized and options.target.has_tensorflow_ops:
         cause = f"{name!r} is quantized, and TensorFlow has no such tensors"
         raise UnsupportedError(cause, "Leave --keep out.", node=op.label)
     attributes = read_flexbuffer_map(op.composite_attributes) if name in options.keep else {}

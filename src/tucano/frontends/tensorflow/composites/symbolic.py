@@ -119,7 +119,7 @@ class SymbolicEngine:
         values = keep_region(self.b, composite.op_name, call.attributes, operands, body, options)
         if values is None:
             return self._inline(composite, call)
-        if options.for_tensorflow and call.op_def and values:
+        if options.target.has_tensorflow_ops and call.op_def and values:
             _name_outputs(values[0], call.op_def, inner)
         return Call(None, inner, {}).on([wrap(self.b, value) for value in values]).inputs
 

@@ -50,10 +50,14 @@ class Hints:
 
     def finish(self, model: Model) -> None:
         model.has_recurrent_hint = self._has_cell
-        if not self._options.for_tensorflow:
+        if not self._options.target.has_tensorflow_ops:
             model.notes += self._notes
         layers = [value.producer for value in self._fused if value.producer]
-        arrange_layers(layers, bidirectional=self._options.bidirectional)
+        # The bidirectional ops quantize badly, or not at all.
+        joins = (
+            self._options.target.has_bidirectional_layers and not self._options.quantizes_weights
+        )
+        arrange_layers(layers, bidirectional=joins)
         if layers:
             for graph in model.graphs():
                 graph.remove_dead_ops()
@@ -71,7 +75,7 @@ class Hints:
             call.results = callee(b, operands)
             self._children[callee.body] = call
             return call.results
-        if is_recurrent(hint) and not self._options.for_tensorflow:
+        if is_recurrent(hint) and not self._options.target.has_tensorflow_ops:
             try:
                 if (results := self._fuse(b, call)) is not None:
                     return results
@@ -95,7 +99,10 @@ class Hints:
         kept = hint.name in self._options.keep
         operands = _gathered(b, hint.inputs, call.operands) if kept else []
         options = hint.options
-        if self._options.for_tensorflow and self._options.keep.get(hint.name) == "custom":
+        if (
+            self._options.target.has_tensorflow_ops
+            and self._options.keep.get(hint.name) == "custom"
+        ):
             options[INPUT_INDICES] = list(hint.inputs)
         results = keep_region(b, hint.name, options, operands, body, self._options)
         return None if results is None else [*_spread(b, hint.outputs, results)]
@@ -124,7 +131,7 @@ class Hints:
 
         with traced_apart(b, region, steps, hint.name) as graph:
             layer = layer_of(hint.name, inputs, call.outputs(b))
-            check_layers(graph, [layer], self._options.target_problem, stepwise=True)
+            check_layers(graph, [layer], self._options.target.objection, stepwise=True)
         x, axis = sequence_of(b, steps)
         rows = b.unstack(self._add(b, [layer], x, axis), axis)
         # Nothing reads the other outputs.
@@ -154,7 +161,7 @@ class Hints:
                     return None  # no sample covers every length, but the optimizer can prove it
                 _require_constant_extras(call)
                 layers = [layer_of(c.hint.name, c.inputs(b), c.outputs(b)) for c in cells]
-                axis = check_layers(graph, layers, self._options.target_problem, stepwise=False)
+                axis = check_layers(graph, layers, self._options.target.objection, stepwise=False)
         finally:
             self._children = None
         return [self._add(b, layers, x, axis)]

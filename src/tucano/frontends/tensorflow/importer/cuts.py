@@ -162,7 +162,7 @@ def _cut(
             fed[port] = 1
     ports = [port for _, port in outputs]
     body = prune(Body(key, nodes, list(fed), ports))
-    unfed = _unfed_ports(body, cut_pipelines=not options.for_tensorflow)
+    unfed = _unfed_ports(body, cut_pipelines=not options.target.has_tensorflow_ops)
     inputs += [Input(port_name(port), port, required=False) for port in unfed]
     body = Body(key, body.nodes, [*(entry.port for entry in inputs), *constants], ports)
     return Cut(key, inputs, constants, [name for name, _ in outputs], body, nodes)

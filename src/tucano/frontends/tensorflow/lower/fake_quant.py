@@ -97,7 +97,7 @@ def quantize_and_dequantize(
     by_high = b.select(last * high > 0, last / high, unlimited)
     low_decides = by_low < by_high
     scale, step = b.minimum(by_low, by_high), b.select(low_decides, low / first, high / last)
-    if options and options.for_quantization and bits.ints and 2 <= bits.ints[0] <= 16:
+    if options and options.quantizes_activations and bits.ints and 2 <= bits.ints[0] <= 16:
         # The quantizer reads grids from FakeQuant. This one differs only in how it breaks ties.
         lows, highs = (first * step).array, (last * step).array
         if lows is not None and highs is not None and (lows <= highs).all():
