@@ -9,7 +9,7 @@ from tucano.ops.affine import Affine
 from tucano.ops.binary import Binary
 from tucano.ops.reduce import Reduction
 from tucano.ops.versions import is_hybrid, rank_of
-from tucano.passes.legalize.operands import index_positions
+from tucano.rewrite.operands import index_positions
 from tucano.targets.kernels import Kernel, kernel_of
 from tucano.targets.litert import LiteRT
 from tucano.targets.micro_resolver import resolver_lines

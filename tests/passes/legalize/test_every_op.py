@@ -9,7 +9,7 @@ from tests.support.op_samples import SAMPLES, draw, usual_dtype
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType
-from tucano.passes.legalize.operands import MOVERS, SUMS
+from tucano.rewrite.operands import MOVERS, SUMS
 from tucano.targets.kernels import kernel_for
 
 FLOATS = [DType.FLOAT16, DType.FLOAT64]

@@ -6,8 +6,8 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import Value
 from tucano.ops import Builder
-from tucano.passes.legalize.axes import elements, product
 from tucano.rewrite import rule
+from tucano.rewrite.axes import elements, product
 
 
 @rule

@@ -12,7 +12,7 @@ from tucano import ops
 from tucano.ir import Graph, Model, Op, Symbol, Value
 from tucano.ops import Builder
 from tucano.passes.legalize.open_sizes import OpenSizes
-from tucano.passes.legalize.operands import with_operands
+from tucano.rewrite.operands import with_operands
 
 _BATCHED = ops.Convolution, ops.Pool, ops.BlockShuffle
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from tucano.ir import Model
-from tucano.passes.legalize.aliases import protect_shared_memory
-from tucano.passes.legalize.control import repair_control_flow
+from tucano.passes.legalize.control_flow.shape_checks import defer_shape_checks
+from tucano.passes.legalize.control_flow.subgraphs import repair_control_flow
 from tucano.passes.legalize.gpu import avoid_gpu_faults
-from tucano.passes.legalize.guards import defer_shape_checks
+from tucano.passes.legalize.large_splats import fill_large_splats
 from tucano.passes.legalize.legalizer import keep_framework_results
 from tucano.passes.legalize.outputs import deliver_outputs
 from tucano.passes.legalize.refusal import require_runnable
-from tucano.passes.legalize.splats import fill_large_splats
+from tucano.passes.legalize.shared_memory import protect_shared_memory
 from tucano.passes.legalize.variables import store_growing_variables_as_bits
 from tucano.targets.litert import LiteRT
 

@@ -13,12 +13,12 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Model, Value
 from tucano.ops import Activation, Builder
-from tucano.passes.legalize.exact_kernels import confined
-from tucano.passes.legalize.faults import has_epsilon
-from tucano.passes.legalize.operands import broadcast_all
+from tucano.passes.legalize.exact_results import confined
 from tucano.rewrite import apply_rules, rule
+from tucano.rewrite.bounds import has_epsilon
 from tucano.rewrite.exactness import is_learned_layer, tests_finiteness
 from tucano.rewrite.flow import Flow
+from tucano.rewrite.operands import broadcast_all
 
 _LARGEST = float.fromhex("0x1.fffffep127")
 _SMALLEST = 2.0**-126

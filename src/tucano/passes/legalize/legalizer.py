@@ -5,14 +5,15 @@ from __future__ import annotations
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Graph, Model, Op
 from tucano.ops import Bitcast, Builder, FakeQuant
-from tucano.passes.legalize import dtypes, fake_quant, faults, special
+from tucano.passes.legalize import fake_quant, kernel_faults, special
 from tucano.passes.legalize.blocks import reshape_blocks
+from tucano.passes.legalize.dtypes import lacking
+from tucano.passes.legalize.dtypes.indices import index_rule
 from tucano.passes.legalize.empty_tensors import pad_empty_tensors
-from tucano.passes.legalize.exact_kernels import use_exact_kernels
-from tucano.passes.legalize.indices import index_rule
+from tucano.passes.legalize.exact_results import use_exact_kernels
 from tucano.passes.legalize.infinities import keep_infinities
-from tucano.passes.legalize.input_ranks import settle_input_ranks
-from tucano.passes.legalize.rank_limits import rank_rule
+from tucano.passes.legalize.ranks.inputs import settle_input_ranks
+from tucano.passes.legalize.ranks.limits import rank_rule
 from tucano.passes.legalize.refusal import Unsupported, find_unsupported, refusal
 from tucano.rewrite import Rule, Skip, apply_rules
 from tucano.rewrite.rule import Outcome
@@ -115,18 +116,18 @@ class _Legalizer:
 
             rules += rules_for(target)
         if self._framework_results:
-            rules += faults.LIKE_TENSORFLOW
-        rules += [*faults.ALWAYS, *special.RULES, reshape_blocks]
-        rules += [dtypes.replace_cast, dtypes.replace_lacking_type]
+            rules += kernel_faults.LIKE_TENSORFLOW
+        rules += [*kernel_faults.ALWAYS, *special.RULES, reshape_blocks]
+        rules += [lacking.replace_cast, lacking.replace_lacking_type]
         return [*rules, rank_rule(target, self._model.semantics)]
 
     def last_rules(self) -> list[Rule]:
         """Those that the optimizer would undo, or that take ranges away from the quantizer."""
         rules = []
         if self._framework_results:
-            rules += [fake_quant.fold_fake_quant, faults.propagate_nan]
+            rules += [fake_quant.fold_fake_quant, kernel_faults.propagate_nan]
             if XNNPACK in self._target.delegates:
-                rules.append(faults.keep_infinity_at_zero)
+                rules.append(kernel_faults.keep_infinity_at_zero)
         if self._target.has(FakeQuant):
             return [*rules, fake_quant.spell_out_ranges]
         return [*rules, fake_quant.spell_out_fake_quant]
@@ -134,23 +135,23 @@ class _Legalizer:
     def _change_number_types(self) -> bool:
         """Each step may leave types that a later one removes."""
         model, portable = self._model, not self._target.is_current
-        present = dtypes.dtypes_in(model)
+        present = lacking.dtypes_in(model)
         if changed := any(dtype.kind == "q" for dtype in present):
-            dtypes.use_storage_types(model)
+            lacking.use_storage_types(model)
         if DType.FLOAT64 in present and self._framework_results and not self._has_kept_float64:
-            from tucano.passes.legalize.doubles import keep_float64
+            from tucano.passes.legalize.dtypes.float64 import keep_float64
 
             self._has_kept_float64 = True
             changed |= keep_float64(model, has_bitcast=self._target.has(Bitcast))
         if has_complex := any(dtype.is_complex for dtype in present):
-            from tucano.passes.legalize.complex_numbers import complex_rules
+            from tucano.passes.legalize.dtypes.complex_numbers import complex_rules
 
             for rules in complex_rules(portable):
                 changed |= self._apply(rules)
         if DType.UINT64 in present:
-            changed |= self._apply([dtypes.replace_cast])
+            changed |= self._apply([lacking.replace_cast])
         if has_complex or any(d.is_float and d is not DType.FLOAT32 for d in present):
-            from tucano.passes.legalize.floats import compute_in_float32
+            from tucano.passes.legalize.dtypes.floats import compute_in_float32
 
             keep_half = not self._framework_results
             changed |= compute_in_float32(model, keep_half=keep_half, portable=portable)

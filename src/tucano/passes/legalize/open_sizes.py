@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tucano import ops
 from tucano.ir import Dim, Graph, Model, Op, Symbol, Value
-from tucano.passes.legalize.operands import index_positions
+from tucano.rewrite.operands import index_positions
 
 
 class OpenSizes:

@@ -10,8 +10,8 @@ from tucano import ops
 from tucano.ir import DType, Graph, Model, Op, TensorType, Value
 from tucano.ir.dims import plain_dims
 from tucano.ops import Builder
-from tucano.passes.legalize.operands import index_positions
-from tucano.passes.legalize.trips import sizes_after_loops
+from tucano.passes.legalize.control_flow.loop_sizes import sizes_after_loops
+from tucano.rewrite.operands import index_positions
 from tucano.targets.litert import LiteRT
 
 # The results of these have a size that none of their indices changes.

@@ -11,7 +11,7 @@ from tests.support.rules import also_used, conv, dense, depthwise, integers, wei
 from tucano import ops
 from tucano.ir import DType, Quantization, TensorType
 from tucano.ops import Activation, Padding
-from tucano.passes.legalize.gpu import RULES, avoid_gpu_faults, convolutions, fusions
+from tucano.passes.legalize.gpu import RULES, avoid_gpu_faults, convolutions, merges
 from tucano.targets.litert import LiteRT
 
 IMAGE = (1, 4, 4, 4)
@@ -417,5 +417,5 @@ def test_the_accelerator_does_too(case):
 
 def test_each_rule_fires_and_holds():
     seen = {(title, fires) for title, _, _, fires in (case.values[0] for case in CASES)}
-    rules = [*RULES, *convolutions.ROUNDING_RULES, *fusions.RULES]
+    rules = [*RULES, *convolutions.ROUNDING_RULES, *merges.RULES]
     assert not [r.title for r in rules if not {(r.title, True), (r.title, False)} <= seen]

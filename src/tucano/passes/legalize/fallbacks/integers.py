@@ -9,8 +9,8 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import DType, Value
 from tucano.ops import Activation, Builder
+from tucano.passes.legalize.dtypes.integers import power_by_squaring
 from tucano.passes.legalize.fallbacks.fallback import fallback
-from tucano.passes.legalize.integers import power_by_squaring
 from tucano.targets.litert import LiteRT
 
 

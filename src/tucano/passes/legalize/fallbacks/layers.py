@@ -109,7 +109,7 @@ def transpose_left_matrix(b: Builder, op: ops.BatchMatMul, target: LiteRT) -> Va
 def merge_batch_axes(b: Builder, op: ops.BatchMatMul, target: LiteRT) -> Outcome:
     if not target.has(ops.BatchMatMul) or rank_of(op.output) <= 4:
         return None
-    from tucano.passes.legalize.ranks import Limits, lower_rank
+    from tucano.passes.legalize.ranks.lowering import Limits, lower_rank
 
     return lower_rank(b, op, Limits(4, 4))
 

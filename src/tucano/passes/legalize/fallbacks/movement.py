@@ -67,7 +67,7 @@ def merge_axes_above_the_greatest_rank(b: Builder, op: Op, target: LiteRT) -> Ou
     if op.elementwise and all(x.type.shape == shape for x in op.operands):
         flat = op.create([b.reshape(x, [-1]) for x in op.operands], op.attributes)
         return b.reshape(b.add(flat, op.output.type.with_shape([math.prod(shape)])), shape)
-    from tucano.passes.legalize.ranks import Limits, lower_rank
+    from tucano.passes.legalize.ranks.lowering import Limits, lower_rank
 
     return lower_rank(b, op, Limits(4, 4))
 

@@ -24,7 +24,7 @@ from tucano.ops.quantized import Recoding
 from tucano.ops.recurrent import Cell
 from tucano.ops.versions import is_hybrid, rank_of
 from tucano.passes.legalize.fallbacks.fallback import fallback, quantized_fallback
-from tucano.passes.legalize.operands import with_operands
+from tucano.rewrite.operands import with_operands
 from tucano.targets.kernels import kernel_of
 from tucano.targets.litert import LiteRT
 from tucano.targets.micro import (

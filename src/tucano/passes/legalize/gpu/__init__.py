@@ -11,20 +11,13 @@ from functools import partial
 
 from tucano.ir import Model, Op
 from tucano.ops import Builder, SelectV2
-from tucano.passes.legalize.gpu import (
-    convolutions,
-    elementwise,
-    fusions,
-    layers,
-    movement,
-    segments,
-)
-from tucano.passes.legalize.gpu.detours import (
+from tucano.passes.legalize.gpu import convolutions, elementwise, layers, merges, movement, segments
+from tucano.passes.legalize.gpu.channel_padding import clear_spare_lanes
+from tucano.passes.legalize.gpu.workarounds import (
     broadcast_leading_ones,
     hoist_copies_of_constants,
     merge_views,
 )
-from tucano.passes.legalize.gpu.lanes import clear_spare_lanes
 from tucano.rewrite import Rule, Skip, apply_rules
 from tucano.rewrite.rule import Outcome
 from tucano.targets.gpu import GPU
@@ -40,7 +33,7 @@ def avoid_gpu_faults(model: Model, target: LiteRT) -> bool:
     rules = RULES
     if model.semantics.framework_results:
         rules = [*convolutions.ROUNDING_RULES, *rules]
-    fences = fusions.rules_for(model)
+    fences = merges.rules_for(model)
     if segments.has_work_for_gpu(model):
         rules = [segments.size_segments_early_for_gpu, *rules]
     if not target.is_current:

@@ -9,9 +9,9 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Quantization, Value
 from tucano.ops import Builder, Padding
-from tucano.passes.legalize.axes import add_like
-from tucano.passes.legalize.gpu.detours import is_stored, may_take
+from tucano.passes.legalize.gpu.workarounds import is_stored, may_take
 from tucano.rewrite import rule
+from tucano.rewrite.axes import add_like
 
 # A filter of up to this many weights costs less, doubled, than one more operator does.
 _SMALL_FILTER = 1 << 12

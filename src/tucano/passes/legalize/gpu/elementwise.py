@@ -7,7 +7,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Shape, Value
 from tucano.ops import Activation, Builder
-from tucano.passes.legalize.gpu.detours import (
+from tucano.passes.legalize.gpu.workarounds import (
     AXES,
     GPU_RANK,
     at_rank,
@@ -18,9 +18,9 @@ from tucano.passes.legalize.gpu.detours import (
     stored_array,
     with_rank,
 )
-from tucano.passes.legalize.indices import bounds
-from tucano.passes.legalize.operands import with_operands
 from tucano.rewrite import rule
+from tucano.rewrite.bounds import bounds
+from tucano.rewrite.operands import with_operands
 
 # Up to here, float32 holds each integer.
 _LARGEST_EXACT = 1 << 24

@@ -8,9 +8,7 @@ from tucano import ops
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
-from tucano.passes.legalize.axes import add_like
-from tucano.passes.legalize.faults import has_epsilon
-from tucano.passes.legalize.gpu.detours import (
+from tucano.passes.legalize.gpu.workarounds import (
     GPU_RANK,
     LOWEST,
     at_rank,
@@ -20,9 +18,11 @@ from tucano.passes.legalize.gpu.detours import (
     stored_array,
     with_wide_indices,
 )
-from tucano.passes.legalize.operands import MOVERS
 from tucano.rewrite import rule
+from tucano.rewrite.axes import add_like
+from tucano.rewrite.bounds import has_epsilon
 from tucano.rewrite.exactness import tests_finiteness
+from tucano.rewrite.operands import MOVERS
 
 _PASS_INFINITY = *MOVERS, ops.Minimum, ops.Neg, ops.Cast, ops.Sum
 _LOOK_BACK = 8

@@ -10,8 +10,7 @@ from tucano import ops
 from tucano.ir import DType, Quantization, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
-from tucano.passes.legalize.axes import add_like, elements
-from tucano.passes.legalize.gpu.detours import (
+from tucano.passes.legalize.gpu.workarounds import (
     CHANNEL_GROUP,
     GPU_RANK,
     at_rank,
@@ -23,8 +22,9 @@ from tucano.passes.legalize.gpu.detours import (
     with_rank,
     with_wide_indices,
 )
-from tucano.passes.legalize.operands import with_operands
 from tucano.rewrite import rule
+from tucano.rewrite.axes import add_like, elements
+from tucano.rewrite.operands import with_operands
 from tucano.targets import kernels
 
 _LONGEST_STORED_RANGE = 1 << 13

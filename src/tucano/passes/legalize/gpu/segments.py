@@ -13,10 +13,10 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Model, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.gpu.detours import is_real
-from tucano.passes.legalize.indices import bounds
+from tucano.passes.legalize.gpu.workarounds import is_real
 from tucano.passes.legalize.segments import reduce_masked_rows
 from tucano.rewrite import rule
+from tucano.rewrite.bounds import bounds
 
 # Masking takes an element for each one of the operand in each segment.
 _MOST_MASKED = 1 << 20

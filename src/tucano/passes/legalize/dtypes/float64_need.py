@@ -8,10 +8,10 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import Array, DType, Effect, Model, Op, Value
-from tucano.passes.legalize.indices import bounds
-from tucano.passes.legalize.operands import MOVERS, data_operands
+from tucano.rewrite.bounds import bounds
 from tucano.rewrite.exactness import is_short, is_step, noisy_values
 from tucano.rewrite.flow import Flow
+from tucano.rewrite.operands import MOVERS, data_operands
 from tucano.targets.kernels import kernel_of
 
 # What float32 loses when a shift of this size cancels is about 1e-5.

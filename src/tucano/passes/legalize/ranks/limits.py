@@ -29,7 +29,7 @@ def rank_rule(target: LiteRT, semantics: Semantics) -> Rule:
             return None
         if rank <= most and any(x.type.shape is None for x in (*op.operands, op.output)):
             return None
-        from tucano.passes.legalize.ranks import Limits, lower_rank
+        from tucano.passes.legalize.ranks.lowering import Limits, lower_rank
 
         return lower_rank(b, op, Limits(wanted, most))
 

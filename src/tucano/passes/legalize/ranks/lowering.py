@@ -10,8 +10,8 @@ from tucano import ops
 from tucano.ir import Dim, Op, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder, Size
-from tucano.passes.legalize.axes import Groups, add_like, elements, product, runs, view
-from tucano.passes.legalize.operands import broadcast_all, broadcast_shape, with_operands
+from tucano.rewrite.axes import Groups, add_like, elements, product, runs, view
+from tucano.rewrite.operands import broadcast_all, broadcast_shape, with_operands
 
 # XNNPACK does not take these, so a BROADCAST_TO before them splits no delegated region.
 _NOT_DELEGATED = ops.Comparison, ops.FloorDiv, ops.FloorMod, ops.Pow, ops.SelectV2

@@ -8,9 +8,10 @@ from tucano import ops
 from tucano.ir import DType, Op, SplatTensor, Symbol, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
-from tucano.passes.legalize.axes import runs
-from tucano.passes.legalize.operands import broadcast_all, broadcast_shape, with_operands
 from tucano.rewrite import rule
+from tucano.rewrite.axes import runs
+from tucano.rewrite.bounds import has_epsilon
+from tucano.rewrite.operands import broadcast_all, broadcast_shape, with_operands
 from tucano.targets.kernels import kernel_of, lacking_dtype
 
 # A short axis holds coordinates, of which there may be no rows; a long one holds time steps.
@@ -204,19 +205,6 @@ def _filled(b: Builder, op: Op, y: Value) -> Value | None:
 def keep_infinity_at_zero(b: Builder, op: ops.Rsqrt) -> Value | None:
     """XNNPACK's RSQRT gives NaN there."""
     return None if has_epsilon(op.x) else b.pow(op.x, -0.5)
-
-
-def has_epsilon(x: Value) -> bool:
-    """Whether a positive constant keeps it away from zero."""
-    while isinstance(x.producer, ops.Reshape | ops.Dequantize | ops.Quantize):
-        x = x.producer.x
-    if not isinstance(x.producer, ops.Add | ops.Maximum):
-        return False
-    for term in x.producer.operands:
-        stored = term.producer.x if isinstance(term.producer, ops.Dequantize) else term
-        if stored.constant is not None:
-            return bool(stored.type.quantization or (stored.constant.numpy() > 0).all())
-    return False
 
 
 @rule

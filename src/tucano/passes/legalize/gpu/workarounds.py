@@ -9,9 +9,9 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DType, Graph, Op, Shape, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.axes import add_like
-from tucano.passes.legalize.operands import whole_slice, with_operands
 from tucano.rewrite import rule
+from tucano.rewrite.axes import add_like
+from tucano.rewrite.operands import whole_slice, with_operands
 
 # The accelerator leaves tensors of a higher rank to the CPU.
 GPU_RANK = 4

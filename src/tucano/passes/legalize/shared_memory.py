@@ -10,7 +10,7 @@ from tucano import ops
 from tucano.ir import Graph, Model, Op, Value
 from tucano.ir.dims import product
 from tucano.ops import Builder
-from tucano.passes.legalize.operands import whole_slice
+from tucano.rewrite.operands import whole_slice
 from tucano.targets.litert import LiteRT
 
 _VIEWS = ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.Bitcast

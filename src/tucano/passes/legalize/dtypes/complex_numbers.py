@@ -8,8 +8,9 @@ from typing import NamedTuple
 from tucano import ops
 from tucano.ir import DType, Op, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.floats import note_float32
-from tucano.passes.legalize.operands import (
+from tucano.passes.legalize.dtypes.floats import note_float32
+from tucano.rewrite import Rule, rule
+from tucano.rewrite.operands import (
     MOVERS,
     SUMS,
     bitcast,
@@ -17,7 +18,6 @@ from tucano.passes.legalize.operands import (
     data_operands,
     with_operands,
 )
-from tucano.rewrite import Rule, rule
 from tucano.targets.kernels import kernel_of, lacking_dtype
 
 _LINEAR = (*MOVERS, *SUMS, ops.Mean, ops.AveragePool2D, ops.ResizeBilinear)

@@ -52,7 +52,7 @@ def replace_cast(b: Builder, op: ops.Cast) -> Value | None:
         return op.x
     if lacking_dtype(op) is None:
         return None
-    from tucano.passes.legalize.integers import cast_uint64
+    from tucano.passes.legalize.dtypes.integers import cast_uint64
 
     return cast_uint64(b, op)
 
@@ -65,11 +65,11 @@ def replace_lacking_type(b: Builder, op: Op) -> Value | list[Value] | None:
     if dtype is None or type(op) is ops.Cast:
         return None
     if dtype is DType.STRING:
-        from tucano.passes.legalize.strings import move_strings
+        from tucano.passes.legalize.dtypes.strings import move_strings
 
         return move_strings(b, op)
     if dtype.kind in "biu":
-        from tucano.passes.legalize.integers import compute_exactly
+        from tucano.passes.legalize.dtypes.integers import compute_exactly
 
         return compute_exactly(b, op)
     return None

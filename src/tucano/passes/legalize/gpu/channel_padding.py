@@ -15,7 +15,7 @@ from tucano import ops
 from tucano.ir import Array, DType, Graph, Note, Op, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
-from tucano.passes.legalize.gpu.detours import CHANNEL_GROUP, may_take, stored_array
+from tucano.passes.legalize.gpu.workarounds import CHANNEL_GROUP, may_take, stored_array
 
 # What the spare lanes may hold is followed as a few samples: their extremes, and zero.
 _ZERO = np.zeros(1, np.float32)

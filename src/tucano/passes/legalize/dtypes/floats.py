@@ -8,10 +8,10 @@ from typing import TypeAlias
 from tucano import ops
 from tucano.ir import DType, Graph, Model, Note, Op, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.operands import MOVERS, data_operands, recoded
 from tucano.rewrite import Rule, apply_rules
 from tucano.rewrite.exactness import exact_values, is_step
 from tucano.rewrite.flow import Flow
+from tucano.rewrite.operands import MOVERS, data_operands, recoded
 from tucano.targets.kernels import kernel_of, lacking_dtype
 
 _Recoder: TypeAlias = Callable[[Builder, Value, DType], Value]

@@ -9,9 +9,9 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Op, Value
 from tucano.ops import Activation, Builder
-from tucano.passes.legalize import division, products
-from tucano.passes.legalize.indices import fits_int32
-from tucano.passes.legalize.operands import MOVERS, SUMS, bitcast, data_operands, recoded
+from tucano.passes.legalize.dtypes import int64_division, integer_layers
+from tucano.rewrite.bounds import fits_int32
+from tucano.rewrite.operands import MOVERS, SUMS, bitcast, data_operands, recoded
 from tucano.targets.kernels import lacking_dtype
 
 _SIGN_BIT = DType.INT64.limits[0]
@@ -98,12 +98,12 @@ def _expanded(b: Builder, op: Op) -> Value | list[Value] | None:
         case ops.AddN():
             return reduce(Value.__add__, op.xs)
         case ops.Div() | ops.FloorDiv() | ops.FloorMod() if unsigned:
-            quotient = _unsigned(b, division.unsigned(b, _signed(b, x), _signed(b, op.y)))
+            quotient = _unsigned(b, int64_division.unsigned(b, _signed(b, x), _signed(b, op.y)))
             return x - quotient * op.y if isinstance(op, ops.FloorMod) else quotient
         case ops.Div():
-            return division.truncated(b, x, op.y)
+            return int64_division.truncated(b, x, op.y)
         case ops.FloorDiv():
-            return division.floored(b, x, op.y)
+            return int64_division.floored(b, x, op.y)
         case ops.RightShift():
             return _shifted(b, x, op.y)
         case ops.BitwiseXor():
@@ -124,7 +124,7 @@ def _expanded(b: Builder, op: Op) -> Value | list[Value] | None:
             image = b.reshape(bitcast(b, x, DType.INT32), [n, h, w, 2 * c])
             resized = b.add(op.replaced(x=image))
             return bitcast(b, b.reshape(resized, [*b.dims(resized)[:3], c, 2]), x.dtype)
-    return products.from_elementwise_ops(b, op)
+    return integer_layers.from_elementwise_ops(b, op)
 
 
 def _powers_of_two(dtype: DType) -> list[int]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tucano.ir import DType, Operand, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.operands import bitcast
+from tucano.rewrite.operands import bitcast
 
 _SIGN = DType.INT64.limits[0]
 _UNIT = 1 << 52

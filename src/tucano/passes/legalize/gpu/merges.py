@@ -7,7 +7,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Model, Op, Value
 from tucano.ops import Activation, Builder
-from tucano.passes.legalize.gpu.detours import (
+from tucano.passes.legalize.gpu.workarounds import (
     LOWEST,
     copied,
     held_shape,
@@ -15,8 +15,8 @@ from tucano.passes.legalize.gpu.detours import (
     may_take,
     stored_array,
 )
-from tucano.passes.legalize.operands import with_operands
 from tucano.rewrite import Rule, rule
+from tucano.rewrite.operands import with_operands
 
 _LAYERS = ops.Conv2D, ops.DepthwiseConv2D, ops.TransposeConv, ops.FullyConnected, ops.BatchMatMul
 _SCALINGS = ops.Add, ops.Mul

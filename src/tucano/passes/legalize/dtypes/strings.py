@@ -8,7 +8,7 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Op, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.operands import MOVERS, data_operands, with_operands
+from tucano.rewrite.operands import MOVERS, data_operands, with_operands
 
 # These fill in what is not an element of an operand.
 _PADDING = ops.Pad, ops.SpaceToBatch, ops.MatrixDiag

@@ -12,15 +12,15 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Model, Op, Value
 from tucano.ops import Activation, Builder
-from tucano.passes.legalize import products
-from tucano.passes.legalize.exact_kernels import window_means
-from tucano.passes.legalize.faults import range_by_products
-from tucano.passes.legalize.floats import PassedFloats
-from tucano.passes.legalize.operands import MOVERS, bitcast, data_operands, recoded
-from tucano.passes.legalize.scaled_integers import scale_in_integers
-from tucano.passes.legalize.sensitivity import FILTERS, ORDERED, sensitive_part
-from tucano.passes.legalize.softfloat import SoftFloat
+from tucano.passes.legalize.dtypes import integer_layers
+from tucano.passes.legalize.dtypes.float64_need import FILTERS, ORDERED, sensitive_part
+from tucano.passes.legalize.dtypes.floats import PassedFloats
+from tucano.passes.legalize.dtypes.scaled_sizes import scale_in_integers
+from tucano.passes.legalize.dtypes.softfloat import SoftFloat
+from tucano.passes.legalize.exact_results import window_means
+from tucano.passes.legalize.kernel_faults import range_by_products
 from tucano.rewrite import Rule, apply_rules
+from tucano.rewrite.operands import MOVERS, bitcast, data_operands, recoded
 from tucano.targets.kernels import kernel_of
 
 _WIDE = DType.FLOAT64
@@ -74,7 +74,7 @@ def _in_simpler_ops(b: Builder, op: Op) -> Value | None:
         return range_by_products(b, op)
     if isinstance(op, ops.AveragePool2D):
         return window_means(b, op)
-    return products.from_elementwise_ops(b, op) if isinstance(op, FILTERS) else None
+    return integer_layers.from_elementwise_ops(b, op) if isinstance(op, FILTERS) else None
 
 
 def _on_bits(b: Builder, op: Op) -> Value | list[Value] | None:

@@ -1,4 +1,4 @@
-"""Narrows sizes, axes and indices to the types that kernels read."""
+"""The values that a tensor can hold, as far as the ops before it show."""
 
 from __future__ import annotations
 
@@ -6,10 +6,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import DType, Op, Value
-from tucano.ops import Builder
-from tucano.passes.legalize.operands import MOVERS, data_operands, index_positions, with_operands
-from tucano.rewrite import Rule
-from tucano.targets.litert import LiteRT
+from tucano.rewrite.operands import MOVERS, data_operands
 
 _LOOK_BACK = 6
 _MOST_CHECKED = 1 << 16
@@ -50,27 +47,14 @@ def fits_int32(x: Value) -> bool:
     return max(-low, high) <= DType.INT32.limits[1]
 
 
-def saturated(b: Builder, x: Value) -> Value:
-    """As int32. What does not fit stays too large for any tensor, rather than wrapping round."""
-    (low, high), (least, most) = bounds(x), DType.INT32.limits
-    x = b.minimum(x, most) if high > most else x
-    return b.cast(b.maximum(x, least) if low < least else x, DType.INT32)
-
-
-def index_rule(target: LiteRT) -> Rule:
-    """The rule that makes int32 of the indices which the target would not read."""
-
-    def narrow_indices(b: Builder, op: Op) -> list[Value] | None:
-        if not (positions := index_positions(op)):
-            return None
-        indices = {i: x for i in positions if (x := op.inputs[i]) is not None}
-        dtypes = {x.dtype for x in indices.values()}
-        if dtypes <= {DType.INT32} or not all(dtype.is_integer for dtype in dtypes):
-            return None
-        is_read = len(dtypes) == 1 and target.reads_indices(op, dtypes.pop())
-        if is_read and any(x.constant is None for x in indices.values()):
-            return None
-        narrow = with_operands(op, {i: saturated(b, x) for i, x in indices.items()})
-        return b.add_all(narrow, [y.type for y in op.outputs])
-
-    return Rule(narrow_indices, (Op,), quantized=False)
+def has_epsilon(x: Value) -> bool:
+    """Whether a positive constant keeps it away from zero."""
+    while isinstance(x.producer, ops.Reshape | ops.Dequantize | ops.Quantize):
+        x = x.producer.x
+    if not isinstance(x.producer, ops.Add | ops.Maximum):
+        return False
+    for term in x.producer.operands:
+        stored = term.producer.x if isinstance(term.producer, ops.Dequantize) else term
+        if stored.constant is not None:
+            return bool(stored.type.quantization or (stored.constant.numpy() > 0).all())
+    return False

@@ -12,7 +12,7 @@ from tests.support.lite import interpreter, invoke, lite_ops, run_tflite
 from tests.support.runtimes import for_target
 from tests.support.tensorflow import check_against_tensorflow, import_graph_def, trace
 from tucano.errors import UnsupportedError
-from tucano.passes.legalize.softfloat import SoftFloat
+from tucano.passes.legalize.dtypes.softfloat import SoftFloat
 
 SECONDS = 1.7e9 + np.cumsum(np.random.default_rng(0).uniform(0, 9, (3, 8)), 1)
 MILLISECONDS = np.int64([1700006399999, 1700006400000, 1700006390000, -86400001, 0, 2**62 + 12345])

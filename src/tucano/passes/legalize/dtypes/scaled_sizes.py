@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple, TypeAlias
 from tucano import ops
 from tucano.ir import DType, Model, Op, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.indices import bounds, fits_int32
-from tucano.passes.legalize.operands import MOVERS, bitcast, data_operands
-from tucano.passes.legalize.sensitivity import is_small_and_whole
+from tucano.passes.legalize.dtypes.float64_need import is_small_and_whole
 from tucano.rewrite import Rule, apply_rules
+from tucano.rewrite.bounds import bounds, fits_int32
+from tucano.rewrite.operands import MOVERS, bitcast, data_operands
 
 _Mode: TypeAlias = Literal["floor", "ceil", "round", "truncate"]
 _MODES: dict[type[Op], _Mode] = {ops.Floor: "floor", ops.Ceil: "ceil", ops.Round: "round"}

@@ -1,0 +1,1 @@
+"""What the kernels of WHILE and IF demand of loops and branches."""

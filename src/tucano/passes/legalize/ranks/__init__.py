@@ -1,0 +1,1 @@
+"""Keeps tensors to the ranks that the kernels and the file format take."""
