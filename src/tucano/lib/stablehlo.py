@@ -15,8 +15,8 @@ from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import DType, Value
 from tucano.lib import bitwise, philox, threefry
+from tucano.lib.axes import dilate
 from tucano.lib.scatter import overwrite_rows
-from tucano.lib.sizes import product
 from tucano.ops import Builder, Size
 from tucano.ops.stablehlo import windows_last
 
@@ -78,19 +78,6 @@ def _permuted(b: Builder, x: Value, order: Sequence[int]) -> Value:
 
 def _inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
-
-
-def dilate(b: Builder, x: Value, rates: Sequence[Size], filler: Value | None = None) -> Value:
-    """With `rate - 1` zeros, or scalar fillers, between the elements along each axis."""
-    for axis, rate in enumerate(rates):
-        if rate != 1:
-            sizes = b.dims(x)
-            rows = b.reshape(x, [product(sizes[: axis + 1]), 1, product(sizes[axis + 1 :])])
-            sizes[axis] *= rate
-            x = b.reshape(b.pad(rows, [(0, 0), (0, rate - 1), (0, 0)], filler), sizes)
-            end = 1 - rate if isinstance(rate, int) else sizes[axis] + 1 - rate
-            x = x[*[slice(None)] * axis, :end]
-    return x
 
 
 def pad(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.support import run_tflite
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.lowering import check, raw
 from tests.support.stages import prepare_tflite
@@ -73,3 +74,17 @@ def test_uniform_integers(dtype, step):
 
 def test_shuffle():
     assert sorted(_two_draws(lambda x: random.shuffle(x, seed=1))) == list(range(4000))
+
+
+def test_random_numbers_have_their_distributions():
+    def sample(logits):
+        uniform, normal = tf.random.uniform([4000], seed=1), tf.random.normal([4000], seed=2)
+        return [uniform, normal, tf.random.categorical(logits, 4000, seed=3)]
+
+    logits = np.log(np.float32([[0.25, 0.75]]))
+    graph_def, options, expected = trace(sample, logits)
+    model = import_graph_def(graph_def, options)
+    prepare_tflite(model)
+    for got, want in zip(run_tflite(to_tflite(model), [logits]), expected, strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        assert [got.mean(), got.std()] == pytest.approx([want.mean(), want.std()], abs=0.08)

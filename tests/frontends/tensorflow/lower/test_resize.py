@@ -1,15 +1,12 @@
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.support import random_array
 from tests.support.decompositions import openness, seeds
+from tests.support.lowering import check_operands, open_axes, raw, shapes
 from tests.support.tensorflow import check_against_tensorflow as check
-
-raw = tf.raw_ops
-
 
 sizes = st.tuples(st.integers(1, 24), st.integers(1, 24))
 KERNELS = ["lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic"]
@@ -49,3 +46,16 @@ def test_scale_and_translate(kernels, seed, before, after, antialias, open_axes)
 
     x = random_array((1, *before, 2), seed=seed)
     check(resizes, x, *((scale, shift) if open_axes else ()), open_axes=open_axes)
+
+
+@given(shapes(2, 2, most=9), shapes(2, 2, most=12), open_axes, st.sampled_from(["f4", "u1", "i4"]))
+def test_resizes(before, after, axes, dtype):
+    def resize(x, size):
+        return [
+            op(images=x, size=size, align_corners=corners, half_pixel_centers=centres)
+            for op in (raw.ResizeBilinear, raw.ResizeNearestNeighbor)
+            for corners, centres in ((False, False), (True, False), (False, True))
+        ]
+
+    x = random_array([2, *before, 3], dtype, high=200)
+    check_operands(resize, x, operands=[after], open_axes=axes)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.direct import DIRECT, REDUCTIONS
+from tucano.formats.tensorflow.equivalents import DIRECT, REDUCTIONS
 from tucano.ir import Op, Value, constant
 
 

@@ -58,3 +58,14 @@ def channels_last(function: F) -> F:
     parameters = [*signature.parameters.values(), keyword]
     lowering.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return cast("F", lowering)
+
+
+def per_channel(b: Builder, vector: Value, x: Value, data_format: str) -> Value:
+    """Shaped to broadcast along the channels of `x`."""
+    return b.reshape(vector, [-1] + [1] * (x.rank - 2)) if data_format[1] == "C" else vector
+
+
+def all_but_channels(x: Value, data_format: str) -> list[int]:
+    """The batch axis and the spatial axes."""
+    channels = 1 if data_format[1] == "C" else x.rank - 1
+    return [axis for axis in range(x.rank) if axis != channels]

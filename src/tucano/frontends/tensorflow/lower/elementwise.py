@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import math
-
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
+from tucano.lib import arithmetic
 from tucano.ops import Builder
-
-_SELU_ALPHA = 1.6732632423543772
-_SELU_SCALE = 1.0507009873554805
 
 
 @lowers("AddN", "AccumulateNV2")
 def add_n(b: Builder, xs: list[Value]) -> Value:
-    if len(xs) > 2:
-        return b.add(ops.AddN(xs))
-    return xs[0] + xs[1] if xs[1:] else xs[0]
+    return arithmetic.add_n(b, xs)
 
 
 @lowers("Reciprocal", "Inv")
@@ -28,35 +22,27 @@ def reciprocal(b: Builder, x: Value) -> Value:
 
 @lowers("Round", "Rint")
 def round_to_even(b: Builder, x: Value) -> Value:
-    return x if x.dtype.is_integer else b.round(x)
+    return arithmetic.round_to_even(b, x)
 
 
 @decomposes("TruncateDiv")
 def truncate_div(b: Builder, x: Value, y: Value) -> Value:
-    quotient = x / y
-    if not x.dtype.is_float:
-        return quotient
-    return b.select(quotient < 0, b.ceil(quotient), b.floor(quotient))
+    return arithmetic.truncate_div(b, x, y)
 
 
 @lowers("Conj")
 def conjugate(b: Builder, x: Value) -> Value:
-    if not x.dtype.is_complex:
-        return x
-    return b.add(ops.Complex(b.add(ops.Real(x)), -b.add(ops.Imag(x))))
+    return arithmetic.conjugate(b, x)
 
 
 @lowers("SquaredDifference")
 def squared_difference(b: Builder, x: Value, y: Value) -> Value:
-    if x.dtype.is_complex:
-        difference = x - y
-        return difference * conjugate(b, difference)
-    return b.add(ops.SquaredDifference(x, y))
+    return arithmetic.squared_difference(b, x, y)
 
 
 @decomposes("DivNoNan")
 def div_no_nan(b: Builder, x: Value, y: Value) -> Value:
-    return b.select(b.equal(y, 0), 0, x / y)
+    return arithmetic.div_no_nan(b, x, y)
 
 
 @decomposes("MulNoNan")
@@ -76,17 +62,17 @@ def clip_by_value(b: Builder, x: Value, low: Value, high: Value) -> Value:
 
 @decomposes("IsNan")
 def is_nan(b: Builder, x: Value) -> Value:
-    return b.not_equal(x, x)
+    return arithmetic.is_nan(b, x)
 
 
 @decomposes("IsInf")
 def is_inf(b: Builder, x: Value) -> Value:
-    return b.equal(b.abs(x), math.inf)
+    return arithmetic.is_inf(b, x)
 
 
 @decomposes("IsFinite")
 def is_finite(b: Builder, x: Value) -> Value:
-    return b.abs(x) < math.inf
+    return arithmetic.is_finite_strictly(b, x)
 
 
 @lowers("Equal", "NotEqual")
@@ -133,47 +119,3 @@ def to_bool(b: Builder, x: Value) -> Value:
 @lowers("Bucketize")
 def bucketize(b: Builder, x: Value, *, boundaries: list[float]) -> Value:
     return b.add(ops.Bucketize(x, tuple(boundaries)))
-
-
-@lowers("LeakyRelu")
-def leaky_relu(b: Builder, x: Value, *, alpha: float) -> Value:
-    return b.add(ops.LeakyRelu(x, alpha))
-
-
-@decomposes("Selu")
-def selu(b: Builder, x: Value) -> Value:
-    return b.add(ops.LeakyRelu(b.add(ops.Elu(x)), _SELU_ALPHA)) * _SELU_SCALE
-
-
-@decomposes("Softsign")
-def softsign(b: Builder, x: Value) -> Value:
-    return x / (b.abs(x) + 1)
-
-
-# Gradients, which models that differentiate themselves have. `y` is the function's result.
-
-
-@decomposes("SeluGrad")
-def selu_grad(b: Builder, dy: Value, y: Value) -> Value:
-    return dy * b.select(y < 0, y + _SELU_SCALE * _SELU_ALPHA, _SELU_SCALE)
-
-
-@decomposes("SigmoidGrad")
-def sigmoid_grad(b: Builder, y: Value, dy: Value) -> Value:
-    return dy * y * (1 - y)
-
-
-@decomposes("TanhGrad")
-def tanh_grad(b: Builder, y: Value, dy: Value) -> Value:
-    return dy * (1 - b.square(y))
-
-
-@decomposes("SqrtGrad")
-def sqrt_grad(b: Builder, y: Value, dy: Value) -> Value:
-    return dy * 0.5 / conjugate(b, y)
-
-
-@decomposes("RsqrtGrad")
-def rsqrt_grad(b: Builder, y: Value, dy: Value) -> Value:
-    y = conjugate(b, y)
-    return (dy * y) * (y * y) * -0.5

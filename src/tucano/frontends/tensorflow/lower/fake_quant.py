@@ -1,4 +1,4 @@
-"""Ops that round floats to a grid, as quantization-aware training does."""
+"""Ops that round floats to quantized values, as quantization-aware training does."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ import numpy as np
 from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.lower.elementwise import div_no_nan
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
-from tucano.ir import Array, DType, Value
-from tucano.ir.dims import same_shape
+from tucano.ir import DType, Value
+from tucano.lib.fake_quant import fake_quant, fake_quant_by_operands
 from tucano.ops import Builder
 
 
@@ -19,17 +18,8 @@ def _check_bits(num_bits: int, least: int, most: int) -> None:
         raise InvalidModelError(f"num_bits is {num_bits}, not from {least} to {most}")
 
 
-def _on_grid(
-    b: Builder, x: Value, low: Array, high: Array, bits: int, narrow: bool, axis: int | None
-) -> Value:
-    if axis is None:
-        return b.add(ops.FakeQuant(x, low.item(), high.item(), bits, narrow))
-    lows, highs = (tuple(bound.ravel().tolist()) for bound in (low, high))
-    return b.add(ops.FakeQuant(x, lows, highs, bits, narrow, axis))
-
-
 @lowers("FakeQuantWithMinMaxArgs")
-def fake_quant(
+def with_min_max_args(
     b: Builder, x: Value, *, min: float, max: float, num_bits: int, narrow_range: bool
 ) -> Value:
     _check_bits(num_bits, 2, 16)
@@ -37,27 +27,14 @@ def fake_quant(
 
 
 @lowers("FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
-def fake_quant_by_operands(
+def with_min_max_vars(
     b: Builder, x: Value, low: Value, high: Value, *, op: str, num_bits: int, narrow_range: bool
 ) -> Value:
     _check_bits(num_bits, 2, 16)
-    expected = x.shape[-1:] if op.endswith("PerChannel") else ()
-    for bound in (low, high):
-        same_shape(bound.dims(len(expected)), expected)
-    if low.array is not None and high.array is not None:
-        axis = x.rank - 1 if op.endswith("PerChannel") else None
-        return _on_grid(b, x, low.array, high.array, num_bits, narrow_range, axis)
-
-    # The range is shifted so that zero lies on the grid. An empty one gives zeros.
-    first, last = int(narrow_range), (1 << num_bits) - 1
-    steps = b.constant(last - first, x.dtype)
-    scale = (high - low) / steps
-    zero = b.floor(b.clip(first - div_no_nan(b, low, scale), first, last) + 0.5)
-    start = (first - zero) * scale
-    shifted = b.clip(x, start, (last - zero) * scale) - start
-    if op.endswith("PerChannel"):
-        return b.floor(div_no_nan(b, shifted, scale) + 0.5) * scale + start
-    return b.floor(shifted * div_no_nan(b, steps, high - low) - (zero - first) + 0.5) * scale
+    per_channel = op.endswith("PerChannel")
+    return fake_quant_by_operands(
+        b, x, low, high, bits=num_bits, narrow=narrow_range, per_channel=per_channel
+    )
 
 
 @decomposes("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV3", "QuantizeAndDequantizeV4")
@@ -76,7 +53,7 @@ def quantize_and_dequantize(
     axis: int = -1,
     options: ImportOptions | None = None,
 ) -> Value:
-    """The grid has no offset: its step is the least with which both ends of the range fit."""
+    """It has no zero point, and its step is the least with which both ends of the range fit."""
     _check_bits(num_bits, 1, 62)
     bits = b.constant(num_bits) if bits is None else bits
     powers = b.constant(2.0 ** np.arange(63), DType.FLOAT32)
@@ -98,11 +75,11 @@ def quantize_and_dequantize(
     low_decides = by_low < by_high
     scale, step = b.minimum(by_low, by_high), b.select(low_decides, low / first, high / last)
     if options and options.quantizes_activations and bits.ints and 2 <= bits.ints[0] <= 16:
-        # The quantizer reads grids from FakeQuant. This one differs only in how it breaks ties.
+        # The quantizer reads ranges from FakeQuant. This one differs only in how it breaks ties.
         lows, highs = (first * step).array, (last * step).array
         if lows is not None and highs is not None and (lows <= highs).all():
-            grid = bits.ints[0], narrow_range and signed_input
-            return _on_grid(b, x, lows, highs, *grid, None if axis == -1 else axis)
+            narrow, channels = narrow_range and signed_input, None if axis == -1 else axis
+            return fake_quant(b, x, lows, highs, bits=bits.ints[0], narrow=narrow, axis=channels)
     if range_given:
         x = b.clip(
             x, b.select(low_decides, low, first * step), b.select(low_decides, last * step, high)

@@ -9,12 +9,20 @@ from collections.abc import Sequence
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.data_format import channels_last
-from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op, tf_ops
+from tucano.frontends.tensorflow.lower.data_format import (
+    all_but_channels,
+    channels_last,
+)
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers, tf_op
+from tucano.frontends.tensorflow.lower.windows import sliding_of, window_of
 from tucano.ir import DType, Value
+from tucano.lib.activations import SELU_ALPHA, SELU_SCALE
+from tucano.lib.arithmetic import conjugate
 from tucano.lib.axes import flatten, pad_axis, ranked
+from tucano.lib.convolution import convolve, convolve_transposed_depthwise
+from tucano.lib.patches import max_pool_with_indices
 from tucano.lib.segments import segment_sum
-from tucano.lib.sizes import as_sizes, constant_ints, product, static_size
+from tucano.lib.sizes import as_sizes, constant_ints, dims_of, product, static_size
 from tucano.ops import Builder
 
 
@@ -48,9 +56,40 @@ def softsign(b: Builder, dy: Value, x: Value) -> Value:
     return dy / b.square(b.abs(x) + 1)
 
 
+@decomposes("SeluGrad")
+def selu(b: Builder, dy: Value, y: Value) -> Value:
+    return dy * b.select(y < 0, y + SELU_SCALE * SELU_ALPHA, SELU_SCALE)
+
+
+@decomposes("SigmoidGrad")
+def sigmoid(b: Builder, y: Value, dy: Value) -> Value:
+    return dy * y * (1 - y)
+
+
+@decomposes("TanhGrad")
+def tanh(b: Builder, y: Value, dy: Value) -> Value:
+    return dy * (1 - b.square(y))
+
+
+@decomposes("SqrtGrad")
+def sqrt(b: Builder, y: Value, dy: Value) -> Value:
+    return dy * 0.5 / conjugate(b, y)
+
+
+@decomposes("RsqrtGrad")
+def rsqrt(b: Builder, y: Value, dy: Value) -> Value:
+    y = conjugate(b, y)
+    return (dy * y) * (y * y) * -0.5
+
+
+@lowers("BiasAddGrad")
+def bias_add(b: Builder, dy: Value, *, data_format: str) -> Value:
+    return b.sum(dy, all_but_channels(dy, data_format))
+
+
 @decomposes("ReciprocalGrad", "InvGrad")
 def reciprocal(b: Builder, y: Value, dy: Value) -> Value:
-    return -dy * b.square(tf_op(b, "Conj", y))
+    return -dy * b.square(conjugate(b, y))
 
 
 def _returned(b: Builder, dy: Value, sources: Value, shape: Value) -> Value:
@@ -142,17 +181,21 @@ def max_pool(
         raise UnsupportedError("the gradient of a pool with explicit padding cannot be converted")
     x, dy = (_to_channels_last(b, image, data_format) for image in (x, dy))
     order = [data_format.index(axis) for axis in "NHWC"]
-    _, winners = tf_ops(
-        b,
-        "MaxPoolWithArgmax",
-        x,
-        ksize=[ksize[axis] for axis in order],
-        strides=[strides[axis] for axis in order],
-        padding=padding,
-        include_batch_in_index=True,
-        Targmax=DType.INT32,
-    )
+    window = window_of(2, [ksize[axis] for axis in order])
+    sliding = sliding_of(2, [strides[axis] for axis in order], padding)
+    _, winners = max_pool_with_indices(b, x, sliding, window=window, across_batch=True)
     return b.move_axis(_returned(b, dy, winners, b.shape_of(x)), -1, data_format.index("C"))
+
+
+@decomposes("MaxPoolGradWithArgmax")
+def unpool(
+    b: Builder, x: Value, pooled: Value, index: Value, *, include_batch_in_index: bool
+) -> Value:
+    dims = dims_of(b, x, 4)
+    index = b.cast(index, DType.INT32)
+    if not include_batch_in_index:
+        index += (b.range(dims[0]) * product(dims[1:]))[:, None, None, None]
+    return b.reshape(segment_sum(b, flatten(b, pooled), flatten(b, index), product(dims)), dims)
 
 
 @decomposes("AvgPoolGrad")
@@ -169,13 +212,13 @@ def average_pool(
     """Here `x` is the gradient. Each window shares it among those of its pixels that exist."""
     x, sizes = ranked(b, x, 4), as_sizes(b, input_sizes)
     window = b.fill([*ksize[1:3], static_size(x, 3, "the number of channels"), 1], 1, x.dtype)
-    sliding = {"strides": strides, "padding": padding}
+    sliding = sliding_of(2, strides, padding)
     if padding == "SAME":
         ones = b.fill([1, *sizes[1:3], 1], 1, x.dtype)
-        x /= tf_op(b, "Conv2D", ones, window[:, :, :1], **sliding)
+        x /= convolve(b, ones, window[:, :, :1], sliding)
     else:
         x /= ksize[1] * ksize[2]
-    return tf_op(b, "DepthwiseConv2dNativeBackpropInput", input_sizes, window, x, **sliding)
+    return convolve_transposed_depthwise(b, x, window, sliding, shape=sizes)
 
 
 @decomposes("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")

@@ -7,6 +7,7 @@ from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
 from tucano.ir import DType, Value
 from tucano.lib import linear_algebra
+from tucano.lib.arithmetic import conjugate
 from tucano.lib.axes import flatten
 from tucano.lib.sizes import product
 from tucano.ops import Builder
@@ -94,4 +95,4 @@ def diagonal_part(b: Builder, x: Value) -> Value:
 
 @decomposes("ConjugateTranspose")
 def conjugate_transpose(b: Builder, x: Value, order: Value) -> Value:
-    return tf_op(b, "Transpose", tf_op(b, "Conj", x) if x.dtype.is_complex else x, order)
+    return tf_op(b, "Transpose", conjugate(b, x), order)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import (
     Flowing,
@@ -111,3 +112,24 @@ def stateless_bits(b: Builder, shape: Value, *source: Value, dtype: DType) -> Va
 def stateless_integers(b: Builder, shape: Value, *operands: Value, dtype: DType) -> Value:
     *source, low, high = operands
     return _stream(b, shape, source).integers(low, high, dtype)
+
+
+@lowers("RandomUniform")
+def random_uniform(b: Builder, shape: Value, *, seed: int, seed2: int, dtype: DType) -> Value:
+    sample = b.add(ops.RandomUniform(shape, seed, seed2))
+    if dtype.bits < 32:  # rounding to the narrow type must not reach 1
+        steps = 1 << (10 if dtype is DType.FLOAT16 else 7)
+        sample = b.floor(sample * steps) / steps
+    return b.cast(sample, dtype)
+
+
+@lowers("RandomStandardNormal")
+def random_normal(b: Builder, shape: Value, *, seed: int, seed2: int, dtype: DType) -> Value:
+    return b.cast(b.add(ops.RandomStandardNormal(shape, seed, seed2)), dtype)
+
+
+@lowers("Multinomial")
+def multinomial(
+    b: Builder, logits: Value, count: Value, *, seed: int, seed2: int, output_dtype: DType
+) -> Value:
+    return b.add(ops.Multinomial(b.cast(logits, DType.FLOAT32), count, seed, seed2, output_dtype))

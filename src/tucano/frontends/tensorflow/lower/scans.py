@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tucano.frontends.tensorflow.lower.registry import decomposes
+from tucano import ops
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import Value
 from tucano.lib import scans
 from tucano.ops import Builder
@@ -18,3 +19,8 @@ def cumulative_logsumexp(
     b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool
 ) -> Value:
     return scans.cumulative_logsumexp(b, x, axis=axis, exclusive=exclusive, reverse=reverse)
+
+
+@lowers("Cumsum")
+def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+    return b.add(ops.Cumsum(x, axis, exclusive, reverse))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers, tf_op
 from tucano.ir import Value
 from tucano.lib import scatter
 from tucano.lib.axes import flatten
@@ -85,3 +85,33 @@ def update_slice(
 @decomposes("DynamicPartition")
 def partition(b: Builder, x: Value, parts: Value, *, num_partitions: int) -> list[Value]:
     return scatter.partition(b, x, parts, num_partitions)
+
+
+@lowers("ScatterNd")
+def scatter_nd(
+    b: Builder, indices: Value, updates: Value, shape: Value, *, bad_indices_policy: str
+) -> Value:
+    return scatter.scatter_nd(
+        b, indices, updates, shape, skip_outside=bad_indices_policy == "IGNORE"
+    )
+
+
+@decomposes("TensorScatterAdd")
+def tensor_scatter_add(
+    b: Builder, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str
+) -> Value:
+    return scatter.scatter_add(b, x, indices, updates, skip_outside=bad_indices_policy == "IGNORE")
+
+
+@decomposes("TensorScatterUpdate")
+def tensor_scatter_update(
+    b: Builder, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str
+) -> Value:
+    return scatter.scatter_update(
+        b, x, indices, updates, skip_outside=bad_indices_policy == "IGNORE"
+    )
+
+
+@decomposes("DynamicStitch", "ParallelDynamicStitch")
+def dynamic_stitch(b: Builder, indices: list[Value], parts: list[Value]) -> Value:
+    return scatter.stitch(b, indices, parts)

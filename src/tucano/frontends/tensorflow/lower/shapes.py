@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.ir.dims import open_dims, same_shape
-from tucano.lib.axes import along_axis, ranked
+from tucano.lib.arithmetic import zero_of
+from tucano.lib.axes import along_axis, ranked, squeeze_all
 from tucano.lib.sizes import static_size
 from tucano.ops import Builder
-
-
-def zero_of(dtype: DType) -> Any:
-    return b"" if dtype is DType.STRING else 0
 
 
 @lowers("Shape")
@@ -61,11 +56,7 @@ def expand_dims(b: Builder, x: Value, axis: Value) -> Value:
 
 @lowers("Squeeze")
 def squeeze(b: Builder, x: Value, *, squeeze_dims: list[int]) -> Value:
-    if squeeze_dims:
-        return b.squeeze(x, *squeeze_dims)
-    if (static := x.type.static_shape) is not None:
-        return b.reshape(x, [size for size in static if size != 1])
-    return b.add(ops.Squeeze(x))
+    return b.squeeze(x, *squeeze_dims) if squeeze_dims else squeeze_all(b, x)
 
 
 @lowers("Transpose")

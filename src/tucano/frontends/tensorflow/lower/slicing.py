@@ -6,10 +6,9 @@ import numpy as np
 
 from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
-from tucano.ir import DType, Value
-from tucano.ir.dims import normalize_axis
-from tucano.lib.sizes import as_size, larger
-from tucano.ops import Builder, Size
+from tucano.ir import Value
+from tucano.lib import axes
+from tucano.ops import Builder
 
 
 @lowers("StridedSlice")
@@ -33,10 +32,10 @@ def strided_slice(
     for mask in (ellipsis_mask, new_axis_mask, shrink_axis_mask):
         masks.append(mask & free)
         free &= ~mask
-    if masks[2] and (steps := strides.ints):
-        steps = [1 if masks[2] >> i & 1 else step for i, step in enumerate(steps)]
-        strides = b.constant(steps, strides.dtype)
     ellipsis, new_axes, shrunk = masks
+    if shrunk and (steps := strides.ints):
+        steps = [1 if shrunk >> i & 1 else step for i, step in enumerate(steps)]
+        strides = b.constant(steps, strides.dtype)
     op = ops.StridedSlice(
         x, begin, end, strides, begin_mask & free, end_mask & free, ellipsis, new_axes, shrunk
     )
@@ -87,23 +86,5 @@ def reverse_sequence(
 
 
 @decomposes("Roll")
-def roll(b: Builder, x: Value, shifts: Value, axes: Value) -> Value:
-    shifts, axes = b.reshape(shifts, [-1]), b.reshape(axes, [-1])
-    named = range(x.rank) if axes.ints is None else [normalize_axis(a, x.rank) for a in axes.ints]
-    for axis in sorted(set(named)):
-        size = b.dim(x, axis)
-        total = shifts
-        if len(named) > 1 or axes.ints is None:
-            total = b.sum(shifts * b.cast(b.equal(axes % x.rank, axis), shifts.dtype))
-        period = larger(b, size, 1)
-        if total.dtype is not DType.INT32:
-            total %= b.cast(b.scalar(period), total.dtype)
-        x = _rotate(b, x, axis, as_size(b, total) % period, size)
-    return x
-
-
-def _rotate(b: Builder, x: Value, axis: int, shift: Size, size: Size) -> Value:
-    if isinstance(shift, Value):
-        return b.gather(x, (b.range(size) - shift) % larger(b, size, 1), axis)
-    before = (slice(None),) * axis
-    return b.concat([x[*before, -shift:], x[*before, :-shift]], axis) if shift else x
+def roll(b: Builder, x: Value, shifts: Value, axis: Value) -> Value:
+    return axes.roll(b, x, shifts, axis)

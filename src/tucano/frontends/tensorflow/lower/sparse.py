@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
+from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.arithmetic import conjugate
 from tucano.lib.axes import flatten
 from tucano.lib.coordinates import ascending_order, ravel, true_positions, unravel
 from tucano.lib.scatter import scattered_sums
@@ -112,8 +113,8 @@ def times_dense(
 ) -> Value:
     outer, inner = (1, 0) if adjoint_a else (0, 1)
     if values.dtype.is_complex:
-        values = tf_op(b, "Conj", values) if adjoint_a else values
-        dense = tf_op(b, "Conj", dense) if adjoint_b else dense
+        values = conjugate(b, values) if adjoint_a else values
+        dense = conjugate(b, dense) if adjoint_b else dense
     dense = b.transpose(dense, [1, 0]) if adjoint_b else dense
     terms = b.gather(dense, indices[:, inner]) * values[:, None]
     return segment_sum(b, terms, indices[:, outer], as_size(b, shape[outer]))

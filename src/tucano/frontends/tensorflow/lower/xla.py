@@ -10,11 +10,13 @@ from google.protobuf.message import DecodeError, Message
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.formats.tensorflow.schema import xla_pb2
-from tucano.frontends.tensorflow.lower.einsum import Labels, Term, einsum, sum_of_products
-from tucano.frontends.tensorflow.lower.registry import decomposes, lowers, tf_op
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.lib import stablehlo
+from tucano.lib.convolution import convolve
+from tucano.lib.einsum import dot_general, einsum
 from tucano.lib.sizes import constant_ints
+from tucano.lib.windows import Sliding
 from tucano.ops import Builder
 
 M = TypeVar("M", bound=Message)
@@ -45,7 +47,7 @@ def dynamic_slice(b: Builder, x: Value, begin: Value, size: Value) -> Value:
 
 @decomposes("XlaEinsum")
 def einsum_of_two(b: Builder, x: Value, y: Value, *, equation: str) -> Value:
-    return einsum(b, [x, y], equation=equation)
+    return einsum(b, equation, [x, y])
 
 
 @decomposes("XlaDot", "XlaDotV2")
@@ -58,14 +60,12 @@ def dot(
     preferred_element_type: DType | None = None,
 ) -> Value:
     numbers = _parsed(xla_pb2.DotDimensionNumbers, dimension_numbers)
-    x_inner, y_inner = [*numbers.lhs_contracting_dimensions], [*numbers.rhs_contracting_dimensions]
-    x_batch, y_batch = [*numbers.lhs_batch_dimensions], [*numbers.rhs_batch_dimensions]
-    shared = dict(zip(y_batch + y_inner, x_batch + x_inner, strict=True))
-    left: Labels = list(range(x.rank))
-    right: Labels = [shared.get(axis, x.rank + axis) for axis in range(y.rank)]
-    free = [label for label in left + right if label not in shared.values()]
+    summed = zip(
+        numbers.lhs_contracting_dimensions, numbers.rhs_contracting_dimensions, strict=True
+    )
+    batch = zip(numbers.lhs_batch_dimensions, numbers.rhs_batch_dimensions, strict=True)
     x, y = (b.cast(side, preferred_element_type or x.dtype) for side in (x, y))
-    return sum_of_products(b, [Term(x, left), Term(y, right)], [*x_batch, *free])
+    return dot_general(b, x, y, summed, batch)
 
 
 @decomposes("XlaPad")
@@ -106,11 +106,7 @@ def conv(
     x = stablehlo.pad(
         b, x, None, [0, *pads[::2], 0], [0, *pads[1::2], 0], [0, *(gap - 1 for gap in gaps), 0]
     )
-
-    extra = [1] * (x.rank == 3)
-    x, weights = b.expand_dims(x, *extra), b.expand_dims(weights, *[0] * len(extra))
-    window = {"strides": [1, *extra, *strides, 1], "dilations": [1, *extra, *dilations, 1]}
-    y = b.squeeze(tf_op(b, "Conv", x, weights, padding="VALID", **window), *extra)
+    y = convolve(b, x, weights, Sliding(strides, dilations=dilations))
     return _permute(b, y, np.argsort(orders[2]).tolist())
 
 

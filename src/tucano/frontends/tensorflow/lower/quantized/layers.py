@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.convolution import Sliding
 from tucano.frontends.tensorflow.lower.quantized.conversions import ONE_STEP
 from tucano.frontends.tensorflow.lower.quantized.ranges import Range, codes_of
 from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
-from tucano.frontends.tensorflow.lower.resize import source_positions
+from tucano.frontends.tensorflow.lower.windows import sliding_of
 from tucano.ir import DerivedTensor, DType, Quantization, Value
 from tucano.lib.floats import round_half_away, truncate
+from tucano.lib.resize import source_positions
 from tucano.lib.sizes import dims_of, height_and_width
 from tucano.ops import Builder
 
@@ -51,7 +51,7 @@ def convolve(
 ) -> list[Value]:
     spans = _ranges(b, x, filter, bounds)
     weights = _centred(b, b.transpose(filter, [3, 0, 1, 2]), spans[1])
-    geometry = Sliding.of(strides, padding, dilations).fields(2)
+    geometry = sliding_of(2, strides, padding, dilations).fields()
     sums = b.add(ops.Conv2D(_centred(b, x, spans[0]), weights, **geometry))
     return _product_range(*spans, out_type).results(b, b.round(sums))
 

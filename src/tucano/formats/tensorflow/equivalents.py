@@ -1,16 +1,14 @@
-"""TensorFlow ops that are one op of the IR, with the same operands in the same order."""
+"""TensorFlow's ops that are one op of the IR, with the same operands in the same order.
+
+Each class occurs once, so the tables can be read both ways.
+"""
 
 from __future__ import annotations
 
-from typing import Any
-
 from tucano import ops
-from tucano.errors import InvalidModelError
-from tucano.frontends.tensorflow.lower.registry import lowers
-from tucano.ir import Op, Value
-from tucano.ops import Builder
+from tucano.ir import Op
 
-# These have no attributes. Each class occurs once, so the table can be read both ways.
+# These have no attributes.
 DIRECT: dict[str, type[Op]] = {
     "Abs": ops.Abs,
     "AddV2": ops.Add,
@@ -75,6 +73,7 @@ DIRECT: dict[str, type[Op]] = {
     "Where": ops.Where,
 }
 
+
 # These have the attribute `keep_dims`.
 REDUCTIONS: dict[str, type[Op]] = {
     "All": ops.ReduceAll,
@@ -85,14 +84,3 @@ REDUCTIONS: dict[str, type[Op]] = {
     "Prod": ops.ReduceProd,
     "Sum": ops.Sum,
 }
-
-_CLASSES: dict[str, type[Op]] = {**DIRECT, **REDUCTIONS, "Add": ops.Add, "RealDiv": ops.Div}
-
-
-@lowers(*_CLASSES)
-def direct(b: Builder, *inputs: Value, op: str, keep_dims: bool = False) -> Value:
-    attributes: dict[str, Any] = {"keep_dims": keep_dims} if op in REDUCTIONS else {}
-    kind = _CLASSES[op]
-    if not kind.variadic and len(inputs) > len(kind.operand_names):
-        raise InvalidModelError(f"{op} takes {len(kind.operand_names)} inputs, not {len(inputs)}")
-    return b.add(kind.create(inputs, attributes))

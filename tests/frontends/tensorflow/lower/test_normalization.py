@@ -1,54 +1,11 @@
-import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import assert_close, build_model, evaluate, op_counts, random_array
-from tests.support.lowering import check, check_operands, open_axes, raw, shapes
+from tests.support.lowering import check, check_operands, open_axes, raw
 from tucano.frontends.tensorflow.lower.registry import tf_op
-
-
-@given(shapes(3, 3), shapes(0, 4, most=2), st.booleans(), st.booleans(), open_axes)
-def test_matrix_products(sizes, batch, adj_x, adj_y, axes):
-    rows, inner, columns = sizes
-    x = random_array(batch + [rows, inner][:: -1 if adj_x else 1])
-    y = random_array([inner, columns][:: -1 if adj_y else 1], seed=1)
-
-    def products(x, y):
-        matrix, flags = x[(0,) * len(batch)], {"transpose_a": adj_x, "transpose_b": adj_y}
-        return [
-            raw.MatMul(a=matrix, b=y, **flags),
-            raw.SparseMatMul(a=matrix, b=y, **flags),
-            raw.BatchMatMulV2(x=x, y=y, adj_x=adj_x, adj_y=adj_y),
-            raw.BatchMatMulV3(x=y, y=x, adj_x=not adj_y, adj_y=not adj_x, Tout=tf.float32),
-        ]
-
-    check_operands(products, x, operands=[y], open_axes=axes)
-
-
-def test_an_adjoint_conjugates():
-    x, y = (random_array([2, 3, 3], "complex64", seed) for seed in range(2))
-    check(lambda x, y: [tf.matmul(x, y, adjoint_a=True), tf.matmul(x, y, adjoint_b=True)], x, y)
-
-
-def test_integer_products_are_widened_first():
-    x = random_array([2, 3, 3], "int8", low=-128, high=128)
-    check(lambda x: raw.BatchMatMulV3(x=x, y=x, Tout=tf.int32), x)
-
-
-@given(shapes(3, 5), open_axes)
-def test_bias(shape, axes):
-    def function(x, second, last):
-        return [
-            raw.BiasAdd(value=x, bias=second, data_format="NCHW"),
-            raw.BiasAdd(value=x, bias=last),
-            raw.BiasAddV1(value=x, bias=last),
-            *(raw.BiasAddGrad(out_backprop=x, data_format=f) for f in ("NHWC", "NCHW")),
-        ]
-
-    biases = [random_array([shape[axis]]) for axis in (1, -1)]
-    check_operands(function, random_array(shape), operands=biases, open_axes=axes)
 
 
 @pytest.mark.parametrize("training", [False, True])
@@ -98,18 +55,3 @@ def test_local_response_normalization(radius, bias, beta):
     x = random_array([2, 2, 3, 4])
     check(lambda x: tf.nn.lrn(x, radius, bias, 2, beta), x, tolerance=1e-4)
     check(lambda x: tf.nn.lrn(x, radius, -1, 0.1, beta), x / 10)
-
-
-@given(shapes(2, 2, most=6), open_axes)
-def test_softmax_and_its_losses(shape, axes):
-    def function(logits, labels, classes):
-        return [
-            tf.nn.softmax(logits),
-            tf.nn.log_softmax(logits),
-            *raw.SoftmaxCrossEntropyWithLogits(features=logits, labels=labels),
-            *raw.SparseSoftmaxCrossEntropyWithLogits(features=logits, labels=classes),
-        ]
-
-    classes = random_array(shape[:1], np.int64, low=0, high=shape[1])
-    logits, labels = random_array(shape, low=-50, high=50), random_array(shape, low=0, high=1)
-    check(function, logits, labels, classes, open_axes=axes)

@@ -1,4 +1,7 @@
-"""The fused ops that TensorFlow's graph optimizers leave in a graph, taken apart again."""
+"""The fused ops that TensorFlow's graph optimizers leave in a graph, taken apart again.
+
+A node names the ops that it stands for, so those are lowered by name.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,10 @@ from typing import Any
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import lowers, tf_op
+from tucano.frontends.tensorflow.lower.windows import sliding_of
 from tucano.ir import Value
+from tucano.lib import resize
+from tucano.lib.convolution import convolve
 from tucano.ops import Builder
 
 _ACTIVATIONS = "Elu", "Relu", "Relu6", "Sigmoid", "Softplus", "Tanh"
@@ -26,8 +32,8 @@ def pad_and_conv_2d(
     strides: list[int],
     padding: str,
 ) -> Value:
-    padded = tf_op(b, "MirrorPad", x, paddings, mode=mode)
-    return tf_op(b, "Conv2D", padded, weights, strides=strides, padding=padding)
+    padded = b.add(ops.MirrorPad(x, paddings, ops.MirrorMode[mode]))
+    return convolve(b, padded, weights, sliding_of(2, strides, padding))
 
 
 @lowers("FusedResizeAndPadConv2D")
@@ -43,7 +49,7 @@ def resize_pad_and_conv_2d(
     strides: list[int],
     padding: str,
 ) -> Value:
-    x = b.cast(tf_op(b, "ResizeBilinear", x, size, align_corners=resize_align_corners), x.dtype)
+    x = b.cast(resize.bilinear(b, x, size, align_corners=resize_align_corners), x.dtype)
     return pad_and_conv_2d(b, x, paddings, weights, mode=mode, strides=strides, padding=padding)
 
 
