@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import random_array
+from tests.support.accuracy import MAGNITUDES, NOT_FINITE, check_relative, values
 from tests.support.decompositions import every_magnitude, openness, seeds, with_ties
 from tests.support.tensorflow import check_against_tensorflow as check
 from tucano.errors import UnsupportedError
@@ -17,8 +20,15 @@ raw = tf.raw_ops
 )
 @given(seed=seeds)
 def test_the_whole_domain(name, seed):
-    stated = 5e-6 if name in ("sinh", "cosh") else 1e-6
+    stated = 7e-6 if name in ("sinh", "cosh") else 1e-6
     check(getattr(tf, name), every_magnitude(seed), tolerance=stated, relative=True)
+
+
+@pytest.mark.parametrize("function", [tf.sinh, tf.cosh])
+def test_hyperbolic_functions_where_xnnpack_errs_most(function):
+    """89.28465 is the worst of all float32 numbers from 0.5 up."""
+    x = np.append(every_magnitude(139), np.float32([89.28465, -89.28465]))
+    check(function, x, tolerance=7e-6, relative=True)
 
 
 def test_half_precision_is_widened():
@@ -62,3 +72,19 @@ def test_small_formulas(seed, rows, count, open_axes):
     x, y = (with_ties((rows, 3), seed=seed + i) for i in (0, 1))
     ends = random_array((2,), seed=seed)
     check(formulas, x, y, ends, np.int32(count), open_axes=open_axes[:1])
+
+
+def test_expm1():
+    x = values(MAGNITUDES, -MAGNITUDES, np.linspace(-88, 88, 999), NOT_FINITE)
+    check_relative(tf.math.expm1, x, 5e-6)
+
+
+def test_log1p():
+    x = values(MAGNITUDES, -MAGNITUDES, np.linspace(-1, 2, 1000), [-1 + 1e-7], NOT_FINITE)
+    check_relative(tf.math.log1p, x)
+
+
+def test_tan():
+    roots_and_poles = np.arange(-40, 40) * math.pi / 2
+    x = values(MAGNITUDES[:335], roots_and_poles, np.linspace(-8000, 8000, 999), NOT_FINITE)
+    check_relative(tf.tan, x, 5e-6)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import random_array
+from tests.support.accuracy import MAGNITUDES, NOT_FINITE, check_relative, values
 from tests.support.decompositions import every_magnitude, seeds
 from tests.support.tensorflow import check_against_tensorflow as check
 
@@ -78,3 +79,14 @@ def test_incomplete_beta(seed, largest):
     x = np.where(np.arange(200) % 2, random_array((200,), seed=seed, low=0, high=1), p / (p + q))
     x[:5], p[5] = [0, 1, -1, 2, 1e-20], -1
     check(in_float64(tf.math.betainc), p, q, x, tolerance=1e-5 if largest == 10 else 2e-6 * largest)
+
+
+def test_lgamma_above_zero_and_at_the_poles():
+    zeros = [1 + 1e-6, 1 - 1e-6, 2 + 1e-6, 2 - 1e-6, 1, 2]
+    x = values(MAGNITUDES, np.linspace(0, 12, 1000), zeros, [-1, -7, -1e20], NOT_FINITE)
+    check_relative(tf.math.lgamma, x)
+
+
+def test_lgamma_below_zero():
+    check(tf.math.lgamma, values(np.linspace(-9, 0, 1001), [-3 + 1e-6, -1e-20]), tolerance=1e-6)
+    check_relative(tf.math.lgamma, values(np.linspace(-1000.3, -20.3, 50)))

@@ -9,7 +9,7 @@ from tucano.lib.sizes import as_size
 from tucano.ops import Builder
 
 _ERROR = "1e-6 relative"
-_EXP_ERROR = "5e-6 relative, which is the error of XNNPACK's EXP"
+_EXP_ERROR = "7e-6 relative, which is twice the error of XNNPACK's EXP"
 
 
 @decomposes("Tan", error="5e-6 relative up to 8192; beyond, that of the runtime's sine")
@@ -17,7 +17,7 @@ def tan(b: Builder, x: Value) -> Value:
     return elementary.tan(b, x)
 
 
-@decomposes("Expm1", error="5e-6 relative")
+@decomposes("Expm1", error="5e-6 relative; with XNNPACK, infinite from 88.38 on")
 def expm1(b: Builder, x: Value) -> Value:
     return elementary.expm1(b, x)
 

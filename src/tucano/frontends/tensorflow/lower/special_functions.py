@@ -7,14 +7,16 @@ from tucano.ir import Value
 from tucano.lib import special_functions
 from tucano.ops import Builder
 
+_EXP_ERROR = "5e-6 relative; with XNNPACK, infinite from 88.38 on"
 
-@decomposes("BesselI0", error="5e-6 relative")
+
+@decomposes("BesselI0", error=_EXP_ERROR)
 @decomposes("BesselI0e", error="2e-6 relative")
 def bessel_i0(b: Builder, x: Value, *, op: str) -> Value:
     return special_functions.bessel_i(b, x, order=0, scaled=op == "BesselI0e")
 
 
-@decomposes("BesselI1", error="5e-6 relative")
+@decomposes("BesselI1", error=_EXP_ERROR)
 @decomposes("BesselI1e", error="2e-6 relative")
 def bessel_i1(b: Builder, x: Value, *, op: str) -> Value:
     return special_functions.bessel_i(b, x, order=1, scaled=op == "BesselI1e")
