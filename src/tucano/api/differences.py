@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tucano.api.comparison.precision import Precision
-from tucano.ir import Array
+from tucano.ir import Array, DType
 
-_LARGEST = float(np.finfo(np.float32).max)
 # A mask, such as -1e9 among logits, is at least this far below zero and this many times the rest.
 _LEAST_MASK, _MASK_GAP = 9e3, 100
 # In dB: how well a quantized output must follow its inputs, apart from any constant error.
@@ -167,7 +166,11 @@ def _real_difference(
     masked = _masked(want) | (want == -math.inf)
     if precision.decibels is None:
         # LiteRT's arithmetic gives the largest float for an infinity.
-        agreed = (np.abs(want) >= _LARGEST) & (np.abs(got) >= _LARGEST) & (want * got > 0)
+        agreed = (
+            (np.abs(want) >= DType.FLOAT32.largest)
+            & (np.abs(got) >= DType.FLOAT32.largest)
+            & (want * got > 0)
+        )
         agreed |= masked & np.isclose(got, want, precision.tolerance or precision.of_size, 0)
     else:
         # Quantizing cuts a mask short.

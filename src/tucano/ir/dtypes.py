@@ -88,7 +88,7 @@ class DType(enum.Enum):
         """How many bits a float of 16 bits or more stores after the binary point."""
         return _FRACTION_BITS[self]
 
-    @property
+    @cached_property
     def largest(self) -> float:
         """The largest finite value of a float of 16 bits or more."""
         exponent_bits = self.bits - 1 - self.fraction_bits

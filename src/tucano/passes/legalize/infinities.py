@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Model, Value
+from tucano.ir import DType, Model, Value
 from tucano.ops import Activation, Builder
 from tucano.passes.legalize.exact_results import confined
 from tucano.rewrite import apply_rules, rule
@@ -20,7 +20,6 @@ from tucano.rewrite.exactness import is_learned_layer, tests_finiteness
 from tucano.rewrite.flow import Flow
 from tucano.rewrite.operands import broadcast_all
 
-_LARGEST = float.fromhex("0x1.fffffep127")
 _SMALLEST = 2.0**-126
 # A constant of this size is a mask or an infinity.
 _HUGE = 1e37
@@ -86,7 +85,7 @@ def restore_clamped_product(b: Builder, op: ops.Mul | ops.Div) -> Value:
         is_wrong = b.not_equal(y * op.y, op.x)
     else:
         is_wrong = b.not_equal(y / op.y, op.x) & b.not_equal(y / op.x, op.y)
-    is_clamped = b.equal(b.abs(y), _LARGEST) & is_wrong
+    is_clamped = b.equal(b.abs(y), DType.FLOAT32.largest) & is_wrong
     return b.activate(b.select(is_clamped, _infinity_like(b, y), y), op.activation)
 
 
@@ -99,7 +98,7 @@ def restore_clamped_layer(b: Builder, op: ops.Affine | ops.Pool) -> Value:
     y = b.add(plain.replaced(bias=None) if is_mask else plain, op.output.type)
     # TensorFlow's maximum of a window is never below the least finite number either.
     size = y if isinstance(op, ops.MaxPool2D) else b.abs(y)
-    y = b.select(b.equal(size, _LARGEST), _infinity_like(b, y), y)
+    y = b.select(b.equal(size, DType.FLOAT32.largest), _infinity_like(b, y), y)
     if is_mask and bias is not None:
         y = b.sum(b.stack(broadcast_all(b, [y, bias], y)), 0)
     return b.activate(y, op.activation)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from tucano import ops
-from tucano.ir import Value
+from tucano.ir import DType, Value
 from tucano.ops import Builder
 
 
@@ -15,12 +13,13 @@ def reduce_masked_rows(b: Builder, op: ops.UnsortedSegment) -> Value | None:
     """Each segment reduces all of `x`, with a neutral element where the id is another."""
     if op.x.type.shape is None or op.ids.type.shape is None:
         return None
-    limits = np.finfo(np.float32) if op.x.dtype.is_float else np.iinfo(np.int32)
+    largest = DType.FLOAT32.largest
+    least, greatest = (-largest, largest) if op.x.dtype.is_float else DType.INT32.limits
     reduction, neutral = {
         ops.UnsortedSegmentSum: (b.sum, 0),
         ops.UnsortedSegmentProd: (b.prod, 1),
-        ops.UnsortedSegmentMax: (b.max, limits.min),
-        ops.UnsortedSegmentMin: (b.min, limits.max),
+        ops.UnsortedSegmentMax: (b.max, least),
+        ops.UnsortedSegmentMin: (b.min, greatest),
     }[type(op)]
     count, inner = b.reshape(op.count, []), b.dims(op.x)[op.ids.rank :]
     length = math.prod(b.dims(op.ids))

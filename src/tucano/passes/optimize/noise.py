@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tucano.ir import Array, Tensor
+from tucano.ir import Array, DType, Tensor
 from tucano.passes.optimize.matching import MOST_ELEMENTS_READ, magnitude
 
 # A fold may raise the power of a layer's rounding noise by this factor, or 4 dB. That admits
@@ -16,7 +16,6 @@ MOST_NOISE_GAIN = 2.5
 _DEVIATIONS = 3.0
 # The deviation of a trained layer's results, logits too, is seldom above this.
 _LARGEST_RESULT = 4.0
-LARGEST_FLOAT16 = 65504.0
 # Small numbers in float16 are multiples of 2**-24. Weights of this size keep 65 of the usual 74 dB.
 SMALLEST_FLOAT16_WEIGHTS = 2.0**-15
 # Only a factor beyond these can take weights of an ordinary size out of the range of float16.
@@ -64,7 +63,7 @@ def leaves_float16(weights: Tensor, scale: Array, *, each_channel: bool) -> bool
         return False
     before = np.abs(weights.numpy(), dtype=np.float32)
     after = before * np.abs(scale, dtype=np.float32)
-    if after.max(initial=0) > LARGEST_FLOAT16 >= before.max(initial=0):
+    if after.max(initial=0) > DType.FLOAT16.largest >= before.max(initial=0):
         return True
     # The axes along which a single factor applies.
     shape = (1,) * (after.ndim - scale.ndim) + scale.shape

@@ -9,7 +9,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DerivedTensor, DType, Model, Note, Op, Tensor, Value, constant
 from tucano.passes.optimize.matching import MOST_ELEMENTS_READ, as_linear, magnitude
-from tucano.passes.optimize.noise import LARGEST_FLOAT16, SMALLEST_FLOAT16_WEIGHTS
+from tucano.passes.optimize.noise import SMALLEST_FLOAT16_WEIGHTS
 from tucano.passes.quantize.settings import Settings
 from tucano.passes.quantize.weights_only import dequantized, float_constants, fold_fake_quant
 
@@ -53,7 +53,7 @@ def _fits(tensor: Tensor) -> bool:
     peak = 0.0
     for chunk in tensor.chunks():
         peak = max(peak, float(np.abs(chunk).max(initial=0, where=np.isfinite(chunk))))
-    return peak == 0 or SMALLEST_FLOAT16_WEIGHTS <= peak <= LARGEST_FLOAT16
+    return peak == 0 or SMALLEST_FLOAT16_WEIGHTS <= peak <= DType.FLOAT16.largest
 
 
 def _needs_precision(op: Op, value: Value) -> bool:
@@ -68,7 +68,7 @@ def _needs_precision(op: Op, value: Value) -> bool:
     if max(tensor.shape) == tensor.size:
         return True
     array = tensor.numpy()
-    array = array[np.abs(array) <= LARGEST_FLOAT16]
+    array = array[np.abs(array) <= DType.FLOAT16.largest]
     error = np.abs(array.astype(np.float16) - array)
     if isinstance(op, ops.Mul | ops.Div):
         return bool((error > _MOST_RELATIVE_ERROR * np.abs(array)).any())

@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
-import numpy as np
-
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Model, Op, Value
@@ -102,7 +100,7 @@ def _on_bits(b: Builder, op: Op) -> Value | list[Value] | None:
 def _from_key(b: Builder, key: Value) -> Value:
     """The extreme of nothing is an integer's, which stands for no number."""
     f = SoftFloat(b)
-    largest = f.constant(float(np.finfo(np.float64).max))
+    largest = f.constant(DType.FLOAT64.largest)
     least, most = DType.INT64.limits
     key = b.select(b.equal(key, least), -largest, b.select(b.equal(key, most), largest, key))
     return f.real(f.key(key))

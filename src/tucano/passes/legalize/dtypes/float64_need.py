@@ -16,7 +16,6 @@ from tucano.targets.kernels import kernel_of
 
 # What float32 loses when a shift of this size cancels is about 1e-5.
 _LARGEST_SHIFT = 256
-_LARGEST_WHOLE = 2**24
 # Images are scaled to sides of up to this length, as in width * 640 / height.
 _LARGEST_GAIN_OF_SIZE = 4096
 _MOST_READ = 1 << 16
@@ -164,7 +163,7 @@ def _counts_elements(x: Value) -> bool:
         if isinstance(op, ops.ShapeOf | ops.ArgReduction | ops.Where):
             continue
         if (array := _small_array(value)) is not None and array.dtype.kind in "iuf":
-            if (np.abs(array, dtype=np.float64) > _LARGEST_WHOLE).any():
+            if (np.abs(array, dtype=np.float64) > DType.FLOAT32.exact_integers).any():
                 return False
         elif op is None or not _keeps_sizes(op) or len(values) > _MOST_FOLLOWED:
             return False
@@ -181,7 +180,7 @@ def _keeps_sizes(op: Op) -> bool:
 
 
 def _may_be_large(x: Value) -> bool:
-    return max(map(abs, bounds(x))) > _LARGEST_WHOLE
+    return max(map(abs, bounds(x))) > DType.FLOAT32.exact_integers
 
 
 def _exceeds_float32(value: Value, flow: Flow, counts_rounding: bool) -> bool:
@@ -206,7 +205,11 @@ def is_small_and_whole(x: Value) -> bool:
     """Whether the floats are whole numbers that float32 holds too."""
     if isinstance(cast := x.producer, ops.Cast):
         return cast.x.dtype.is_integer and not _is_large(cast.x)
-    return x.uniform is not None and x.uniform % 1 == 0 and abs(x.uniform) <= _LARGEST_WHOLE
+    return (
+        x.uniform is not None
+        and x.uniform % 1 == 0
+        and abs(x.uniform) <= DType.FLOAT32.exact_integers
+    )
 
 
 def _makes_whole(op: Op) -> bool:

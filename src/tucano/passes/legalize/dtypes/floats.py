@@ -17,7 +17,7 @@ from tucano.targets.kernels import kernel_of, lacking_dtype
 _Recoder: TypeAlias = Callable[[Builder, Value, DType], Value]
 
 OTHER_FLOATS = frozenset([DType.FLOAT16, DType.BFLOAT16, DType.FLOAT64])
-_LARGEST = {DType.FLOAT16: 65504.0, DType.BFLOAT16: 255 * 2.0**120}
+_HALVES = DType.FLOAT16, DType.BFLOAT16
 _EXACT = (*MOVERS, ops.ShapeOf, ops.Rank)
 
 
@@ -58,7 +58,7 @@ class _Promotion:
 
     def round_ahead_of_steps(self, model: Model) -> None:
         exact = exact_values(Flow(model), filter(is_step, model.ops()))
-        self._rounding = {value.producer for value in exact if value.dtype in _LARGEST}
+        self._rounding = {value.producer for value in exact if value.dtype in _HALVES}
 
     def is_needed(self, op: Op) -> bool:
         if isinstance(op, ops.Erf | ops.Erfc | ops.Softplus):
@@ -95,7 +95,7 @@ class _Promotion:
 
         def decode(y: Value) -> Value:
             if isinstance(op, ops.UnsortedSegmentMax | ops.UnsortedSegmentMin) and dtype.bits < 32:
-                y = b.clip(y, -_LARGEST[dtype], _LARGEST[dtype])  # what an empty segment holds
+                y = b.clip(y, -dtype.largest, dtype.largest)  # what an empty segment holds
             if exact or op not in self._rounding:
                 return self.restore(b, y, dtype)
             rounded = b.cast(y, dtype)

@@ -38,7 +38,6 @@ from tucano.targets.micro import (
 
 _UINT8_SHIFT = 128
 _HALF_OF_INT32 = 1 << 16
-_EXACT_IN_FLOAT32 = 1 << 24
 
 
 def _warn(b: Builder, target: LiteRT, message: str) -> None:
@@ -324,7 +323,9 @@ def _fits_float32(value: Value) -> bool:
     if value.dtype.bits <= 16:
         return True
     data = value.array
-    return data is not None and bool((np.abs(data.astype(np.float64)) <= _EXACT_IN_FLOAT32).all())
+    return data is not None and bool(
+        (np.abs(data.astype(np.float64)) <= DType.FLOAT32.exact_integers).all()
+    )
 
 
 @fallback

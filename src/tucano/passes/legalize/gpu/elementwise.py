@@ -22,8 +22,6 @@ from tucano.rewrite import rule
 from tucano.rewrite.bounds import bounds
 from tucano.rewrite.operands import with_operands
 
-# Up to here, float32 holds each integer.
-_LARGEST_EXACT = 1 << 24
 _NEVER_NEGATIVE = (
     ops.Abs, ops.Square, ops.SquaredDifference, ops.Sqrt, ops.Exp, ops.Logistic, ops.Softmax,
     ops.Relu, ops.Relu6,
@@ -61,7 +59,7 @@ def _aligned_integers(b: Builder, op: ops.Binary, position: int) -> Value | None
     stored, x = op.operands[position], op.operands[1 - position]
     is_single = all(size == 1 for size in stored.shape)
     if stored.dtype is DType.INT32 and is_single:
-        fits = abs(stored.uniform) <= _LARGEST_EXACT
+        fits = abs(stored.uniform) <= DType.FLOAT32.exact_integers
         if fits and not _is_misplaced(x.shape, AXES[x.rank], op.output.rank):
             return None
     elif stored.dtype is DType.INT32 and x.rank == op.output.rank:

@@ -10,7 +10,6 @@ from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
 from tucano.passes.legalize.gpu.workarounds import (
     GPU_RANK,
-    LOWEST,
     at_rank,
     copied,
     is_stored,
@@ -79,7 +78,7 @@ def clamp_masked_logits_for_gpu(b: Builder, op: ops.Softmax) -> Value | None:
         return None
     if any(map(tests_finiteness, b.graph)):  # it may look for the NaN of a row that is all masked
         return at_rank(b, op, GPU_RANK + 1)
-    return b.add(op.replaced(x=b.maximum(op.x, LOWEST)), op.output.type)
+    return b.add(op.replaced(x=b.maximum(op.x, -DType.FLOAT32.largest)), op.output.type)
 
 
 def _may_be_masked(logits: Value) -> bool:

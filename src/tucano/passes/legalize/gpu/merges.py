@@ -8,7 +8,6 @@ from tucano import ops
 from tucano.ir import DType, Model, Op, Value
 from tucano.ops import Activation, Builder
 from tucano.passes.legalize.gpu.workarounds import (
-    LOWEST,
     copied,
     held_shape,
     is_stored,
@@ -166,7 +165,7 @@ def _pads_like(pad: ops.Pad | ops.PadV2, op: Op) -> bool:
         return False
     if not isinstance(op, ops.MaxPool2D):
         return not filler.any()
-    never_wins = filler.item() <= (0 if _is_rectified(pad.x.producer) else LOWEST)
+    never_wins = filler.item() <= (0 if _is_rectified(pad.x.producer) else -DType.FLOAT32.largest)
     return never_wins and max(pad.paddings.ints or ()) < min(op.filter_height, op.filter_width)
 
 

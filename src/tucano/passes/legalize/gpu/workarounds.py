@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from tucano import ops
 from tucano.ir import Array, DType, Graph, Op, Shape, Value
 from tucano.ops import Builder
@@ -18,7 +16,6 @@ GPU_RANK = 4
 # It holds channels in groups of this many, and fills the last group up.
 CHANNEL_GROUP = 4
 _DTYPES = {dtype for dtype in DType if dtype.kind in "fiub" and dtype.bits <= 32}
-LOWEST = float(np.finfo(np.float32).min)
 
 # It holds each tensor as batch, height, width and channels. A tensor of each rank gets these axes.
 AXES = ("", "B", "BC", "BWC", "BHWC")
