@@ -85,7 +85,7 @@ HARD_TO_TELL = {
     "saturated": lambda b, x, seed: b.tanh(b.square(x) * (1e5 * seed)),
     "one class": lambda b, x, seed: best_class(b, dense(b, x, 2, seed=seed)),
     "rarely true": lambda b, x, seed: b.add(ops.Equal(x, b.constant(np.float32(seed)))),
-    "clamp": lambda b, x, seed: b.unary("RELU6" if seed == 1 else "RELU", x),
+    "clamp": lambda b, x, seed: b.relu6(x) if seed == 1 else b.relu(x),
 }  # fmt: skip
 
 

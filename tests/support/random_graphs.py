@@ -23,7 +23,7 @@ class Backend:
         return getattr(self.b, name)
 
     def relu6(self, x):
-        return self.b.unary("RELU6", x)
+        return self.b.relu6(x)
 
     def erf(self, x):
         return self.b.add(ops.Erf(x))

@@ -15,7 +15,7 @@ from tucano.runtime.arrays import fit, real_values
 
 _OPEN_SIZE = 32
 _SAMPLE_RATE = 16000
-_PASSING = (ops.Cast, ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.Transpose)
+_PASSING = (ops.Cast, ops.View, ops.Transpose)
 # An input that gives sizes has no more elements than this.
 _MOST_SIZES = 8
 

@@ -14,6 +14,7 @@ from tucano.api.formats import source_format
 from tucano.errors import TucanoError, UsageError, context
 from tucano.frontends.options import ImportOptions
 from tucano.ir import Model
+from tucano.ops import StateTensor
 from tucano.pipeline import in_stage
 
 if TYPE_CHECKING:
@@ -160,6 +161,6 @@ def _read_tflite(path: Path, options: ImportOptions) -> Source:
 
 
 def operator_counts(model: Model) -> dict[str, int]:
-    counts = Counter(op.name for op in model.ops())
-    del counts["StateTensor"]  # a tensor, in a file
+    # In a file, a state is a tensor.
+    counts = Counter(op.name for op in model.ops() if not isinstance(op, StateTensor))
     return dict(counts.most_common())

@@ -8,7 +8,7 @@ from tucano.ir.model import Model, Note, Signature
 from tucano.ir.op import BUILTIN_OPS, CUSTOM_OPS, Effect, Op
 from tucano.ir.tensor import ArrayTensor, DerivedTensor, MappedTensor, SplatTensor, Tensor
 from tucano.ir.types import Quantization, TensorType
-from tucano.ir.value import Operand, UnknownRankError, Value
+from tucano.ir.value import Index, Operand, UnknownRankError, Value
 
 __all__ = [
     "BUILTIN_OPS",
@@ -21,6 +21,7 @@ __all__ = [
     "Effect",
     "Graph",
     "GraphBuilder",
+    "Index",
     "MappedTensor",
     "Model",
     "Note",

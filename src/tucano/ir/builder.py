@@ -164,7 +164,7 @@ class GraphBuilder:
     def copy(self, op: Op, inputs: Sequence[Value | None]) -> list[Value]:
         """Add a copy of an op on other operands, whose shapes may be better known."""
         attributes = op.attributes
-        for name in op.graph_names if op.name != "CALL_ONCE" else ():  # an initializer is shared
+        for name in () if op.shares_subgraphs else op.graph_names:
             inner: Graph = attributes[name]
             types = [value.type.refreshed() for value in inner.inputs]
             traced = self.trace(lambda *xs, g=inner: self.inline(g, xs), types, inner.name)

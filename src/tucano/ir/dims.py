@@ -125,7 +125,7 @@ def _divide(dividend: Dim, divisor: Dim) -> Dim | None:
 @lru_cache(maxsize=4096)
 def opaque(function: str, *arguments: Dim) -> Symbol:
     """The one symbol for a function of dimensions that has no polynomial form."""
-    return Symbol(signed=any(isinstance(a, Symbol) and a.may_be_negative for a in arguments))
+    return Symbol(signed=any(map(may_be_negative, arguments)))
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -188,3 +188,8 @@ def normalize_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise InvalidModelError(f"axis {axis} is outside a tensor of rank {rank}")
     return axis % rank
+
+
+def may_be_negative(dim: object) -> bool:
+    """Whether it is an unknown that was computed from anything other than sizes."""
+    return isinstance(dim, Symbol) and dim.may_be_negative

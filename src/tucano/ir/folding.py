@@ -53,7 +53,7 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Tensor] | None:
         results = frozen.evaluate(*(None if v is None else next(supply) for v in frozen.inputs))
         return results if isinstance(results, list) else [results]
 
-    if size > _EAGER_ELEMENTS and None not in shapes and _cannot_fail(op, sources):
+    if size > _EAGER_ELEMENTS and None not in shapes and _can_wait(op, sources):
         return [
             DerivedTensor(type.dtype, shape or (), lambda *a, i=i: compute(*a)[i], sources)
             for i, (type, shape) in enumerate(zip(types, shapes, strict=True))
@@ -70,17 +70,15 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Tensor] | None:
         return None  # it may be in a branch that never runs; if not, the runtime reports it
 
 
-def _cannot_fail(op: Op, sources: list[Tensor]) -> bool:
+def _can_wait(op: Op, sources: list[Tensor]) -> bool:
     """Whether it is safe and cheap to put the computation off."""
-    indexed = op.name in ("GATHER", "GATHER_ND", "SCATTER_ND", "SPARSE_TO_DENSE")
-    dividing = op.name in ("DIV", "FLOOR_DIV", "FLOOR_MOD", "POW") and op.data.dtype.is_integer
-    return not (indexed or dividing) and sum(source.steps for source in sources) < _MOST_STEPS
+    return not op.may_fail and sum(source.steps for source in sources) < _MOST_STEPS
 
 
 def _fold_splat(op: Op, sources: list[Tensor], type: TensorType) -> Tensor | None:
     if (shape := type.static_shape) is None or math.prod(shape) <= LONGEST_PARTIAL:
         return None
-    if op.name in ("FILL", "BROADCAST_TO", "TILE", "RESHAPE", "TRANSPOSE", "EXPAND_DIMS"):
+    if op.repeats_data:
         element = _element(op.data.constant)
         return None if element is None else SplatTensor(type.dtype, shape, element)
     if not op.elementwise:
@@ -107,7 +105,7 @@ def partial_result(op: Op, type: TensorType) -> Array | None:
         return None
     if (shape := type.static_shape) is None or math.prod(shape) > LONGEST_PARTIAL:
         return None
-    if op.name == "SHAPE":
+    if op.gives_shape:
         dims = op.data.type.shape
         return None if dims is None else np.array(dims, object)
     symbolic = range(len(op.inputs))[op.symbolic_operands]  # type: ignore[index]

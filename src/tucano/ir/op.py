@@ -17,6 +17,7 @@ BUILTIN_OPS: dict[str, type[Op]] = {}
 CUSTOM_OPS: dict[str, type[Op]] = {}
 
 _REQUIRED: Any = object()
+_OPERAND_KINDS = {"Value", "Index", "Value | None", "list[Value]", "list[Value | None]"}
 
 
 class Effect(enum.IntEnum):
@@ -47,8 +48,8 @@ class _Linked:
 class Op(_Linked):
     """An operation. Subclasses declare their fields as a dataclass would.
 
-    Fields of type `Value`, `Value | None` or `list[Value]` (at most one list, the last operand)
-    are the operands, in TFLite's order. The main one is called `x`. The other fields are
+    Fields of type `Value`, `Index`, `Value | None` or `list[Value]` (at most one list, the last
+    operand) are the operands, in TFLite's order. The main one is called `x`. The other fields are
     attributes, named as in the op's options table; those of type `Graph` are its subgraphs.
     """
 
@@ -56,6 +57,7 @@ class Op(_Linked):
     custom: ClassVar[str | None] = None
     options: ClassVar[str | None] = None
     operand_names: ClassVar[tuple[str, ...]] = ()
+    index_positions: ClassVar[tuple[int, ...]] = ()
     attribute_names: ClassVar[tuple[str, ...]] = ()
     graph_names: ClassVar[tuple[str, ...]] = ()
     variadic: ClassVar[bool] = False
@@ -69,6 +71,16 @@ class Op(_Linked):
     elementwise: ClassVar[bool] = False
     # The operands in which `evaluate` accepts symbols, so that shape arithmetic can be followed.
     symbolic_operands: ClassVar[slice | None] = None
+    # Whether its result is the shape of its operand.
+    gives_shape: ClassVar[bool] = False
+    # Whether every element of the result is one of the main operand's.
+    repeats_data: ClassVar[bool] = False
+    # Whether its subgraphs combine single elements, and do not receive its operands.
+    has_regions: ClassVar[bool] = False
+    # Whether other ops may have the same subgraph, which then stands for one shared state.
+    shares_subgraphs: ClassVar[bool] = False
+    # The fields that the options table knows by another name.
+    option_names: ClassVar[dict[str, str]] = {}
 
     def __init_subclass__(
         cls, builtin: str | None = None, options: str | None = None, custom: str | None = None
@@ -84,7 +96,9 @@ class Op(_Linked):
             if not annotation.startswith("ClassVar")
         }
         kinds = {name: annotation for name, (annotation, _) in cls.fields.items()}
-        cls.operand_names = tuple(name for name, kind in kinds.items() if "Value" in kind)
+        cls.operand_names = tuple(name for name, kind in kinds.items() if kind in _OPERAND_KINDS)
+        operand_kinds = [kinds[name] for name in cls.operand_names]
+        cls.index_positions = tuple(i for i, kind in enumerate(operand_kinds) if kind == "Index")
         cls.attribute_names = tuple(name for name in kinds if name not in cls.operand_names)
         cls.graph_names = tuple(name for name, kind in kinds.items() if kind == "Graph")
         for position, name in enumerate(cls.operand_names):
@@ -134,6 +148,16 @@ class Op(_Linked):
         return 1
 
     @property
+    def may_fail(self) -> bool:
+        """Whether operands of the right types can hold values that it rejects, like a bad index."""
+        return False
+
+    @property
+    def arguments(self) -> list[Value]:
+        """The operands that each of its subgraphs receives, unless it `has_regions`."""
+        return self.operands
+
+    @property
     def effect(self) -> Effect:
         effects = (op.effect for graph in self.subgraphs for op in graph)
         return max(effects, default=Effect.NONE) if self.graph_names else Effect.NONE
@@ -162,6 +186,12 @@ class Op(_Linked):
         """The main operand."""
         names = self.operand_names
         value = self.inputs[names.index("x") if "x" in names else 0]
+        assert value is not None
+        return value
+
+    def operand(self, name: str) -> Value:
+        """The operand of this name, which must be present."""
+        value = self.inputs[self.operand_names.index(name)]
         assert value is not None
         return value
 

@@ -24,6 +24,8 @@ class Tensor:
 
     # How many computations `numpy()` takes.
     steps = 0
+    # Whether a file holds only some of the elements, with their places.
+    is_sparse = False
 
     def __init__(self, dtype: DType, shape: Sequence[int]) -> None:
         self.dtype = dtype

@@ -28,8 +28,7 @@ class UnknownRankError(UnsupportedError):
 
 
 class Operators(Protocol):
-    def binary(self, builtin: str, x: Operand, y: Operand) -> Value: ...
-    def unary(self, builtin: str, x: Value) -> Value: ...
+    def operate(self, symbol: str, *xs: Operand) -> Value: ...
     def index(self, x: Value, key: Any) -> Value: ...
 
 
@@ -37,10 +36,10 @@ class Operators(Protocol):
 active_builder: ContextVar[Operators] = ContextVar("active_builder")
 
 
-def _operator(builtin: str, *, reflected: bool = False) -> Any:
+def _operator(symbol: str, *, reflected: bool = False) -> Any:
     def apply(x: Value, y: Operand) -> Value:
         builder = active_builder.get()
-        return builder.binary(builtin, y, x) if reflected else builder.binary(builtin, x, y)
+        return builder.operate(symbol, y, x) if reflected else builder.operate(symbol, x, y)
 
     return apply
 
@@ -97,6 +96,11 @@ class Value:
             cause = f"expected a tensor of rank {rank}, got {self.type}"
             raise InvalidModelError(cause, "Check the input shapes.")
         return shape
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it is a constant that a file stores sparsely."""
+        return self.constant is not None and self.constant.is_sparse
 
     @property
     def array(self) -> Array | None:
@@ -159,10 +163,10 @@ class Value:
         return f"<{self.label or 'value'}: {self.type}>"
 
     def __neg__(self) -> Value:
-        return active_builder.get().unary("NEG", self)
+        return active_builder.get().operate("neg", self)
 
     def __invert__(self) -> Value:
-        return active_builder.get().unary("LOGICAL_NOT", self)
+        return active_builder.get().operate("~", self)
 
     def __getitem__(self, key: Any) -> Value:
         return active_builder.get().index(self, key)
@@ -178,17 +182,19 @@ class Value:
         __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _binary
         __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = _binary
     else:
-        __add__ = __radd__ = _operator("ADD")
-        __mul__ = __rmul__ = _operator("MUL")
-        __sub__, __rsub__ = _operator("SUB"), _operator("SUB", reflected=True)
-        __truediv__, __rtruediv__ = _operator("DIV"), _operator("DIV", reflected=True)
-        __floordiv__ = _operator("FLOOR_DIV")
-        __rfloordiv__ = _operator("FLOOR_DIV", reflected=True)
-        __mod__, __rmod__ = _operator("FLOOR_MOD"), _operator("FLOOR_MOD", reflected=True)
-        __lt__, __le__ = _operator("LESS"), _operator("LESS_EQUAL")
-        __gt__, __ge__ = _operator("GREATER"), _operator("GREATER_EQUAL")
-        __and__, __or__ = _operator("LOGICAL_AND"), _operator("LOGICAL_OR")
+        __add__ = __radd__ = _operator("+")
+        __mul__ = __rmul__ = _operator("*")
+        __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+        __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
+        __floordiv__ = _operator("//")
+        __rfloordiv__ = _operator("//", reflected=True)
+        __mod__, __rmod__ = _operator("%"), _operator("%", reflected=True)
+        __lt__, __le__ = _operator("<"), _operator("<=")
+        __gt__, __ge__ = _operator(">"), _operator(">=")
+        __and__, __or__ = _operator("&"), _operator("|")
 
 
 # A value, or a Python or NumPy literal that takes the dtype of the value beside it.
 Operand: TypeAlias = Value | complex | Array | np.generic
+# Declares an op's operand to hold sizes, axes or indices, and no data.
+Index: TypeAlias = Value

@@ -18,7 +18,7 @@ def bitcast(b: Builder, x: Value, dtype: DType) -> Value:
 
 def xor(b: Builder, x: Value, y: Value | int) -> Value:
     """Exclusive or, of integers of up to 32 bits."""
-    return b.binary("BITWISE_XOR", x, y)
+    return b.binary(ops.BitwiseXor, x, y)
 
 
 def halves(b: Builder, x: Value) -> Value:
@@ -50,7 +50,7 @@ def _and(b: Builder, x: Value, y: Value) -> Value:
     """x + y = (x ^ y) + 2 * (x & y), halved term by term so that nothing overflows."""
 
     def half(value: Value) -> Value:
-        return b.binary("RIGHT_SHIFT", value, 1)
+        return b.binary(ops.RightShift, value, 1)
 
     return half(x) + half(y) + (x % 2) * (y % 2) - half(xor(b, x, y))
 

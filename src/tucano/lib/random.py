@@ -65,7 +65,7 @@ class Stream:
         b = self._b
         if dtype is DType.FLOAT64:  # 20 bits of one word, and the 4 of the next that float32 holds
             high, low = b.split(self._word_pairs(), 2, 1)
-            digits = high % (1 << 20) * 16 + b.binary("RIGHT_SHIFT", low, 28) % 16
+            digits = high % (1 << 20) * 16 + b.binary(ops.RightShift, low, 28) % 16
             sample = _fraction(b, digits, 24)
         else:
             sample = _fraction(b, self._words(), dtype.fraction_bits)

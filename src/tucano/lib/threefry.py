@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tucano import ops
 from tucano.ir import DType, Value
 from tucano.lib.bitwise import bitcast, xor
 from tucano.ops import Builder
@@ -22,7 +23,7 @@ def random_words(b: Builder, key: Value, counter: Value, steps: Value) -> Value:
     for group in range(1, 6):
         for bits in _ROTATIONS[(group - 1) % 2]:
             x = x + y
-            rotated = y * (1 << bits) + b.binary("RIGHT_SHIFT", y, 32 - bits)
+            rotated = y * (1 << bits) + b.binary(ops.RightShift, y, 32 - bits)
             y = xor(b, rotated, x)
         x, y = x + keys[group % 3], y + keys[(group + 1) % 3] + group
     return b.stack([x, y], 1)

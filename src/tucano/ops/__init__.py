@@ -86,6 +86,15 @@ from tucano.ops.joining import (
     Tile,
     Unpack,
 )
+from tucano.ops.kinds import (
+    Activated,
+    BiasTyped,
+    Hybridizable,
+    Mover,
+    Rounding,
+    View,
+    fused_activation,
+)
 from tucano.ops.layout import WeightLayout
 from tucano.ops.lookup import EmbeddingLookupSparse, HashtableLookup, LshProjection, SkipGram
 from tucano.ops.normalization import (
@@ -230,6 +239,7 @@ from tucano.ops.windows import Window
 
 __all__ = [
     "Abs",
+    "Activated",
     "Activation",
     "Add",
     "AddN",
@@ -245,6 +255,7 @@ __all__ = [
     "BatchMatMul",
     "BatchShuffle",
     "BatchToSpace",
+    "BiasTyped",
     "BidirectionalSequenceLstm",
     "BidirectionalSequenceRnn",
     "Binary",
@@ -307,6 +318,7 @@ __all__ = [
     "HashtableImport",
     "HashtableLookup",
     "HashtableSize",
+    "Hybridizable",
     "If",
     "Imag",
     "L2Normalization",
@@ -335,6 +347,7 @@ __all__ = [
     "Minimum",
     "MirrorMode",
     "MirrorPad",
+    "Mover",
     "Mul",
     "Multinomial",
     "Neg",
@@ -382,6 +395,7 @@ __all__ = [
     "Rnn",
     "RnnBase",
     "Round",
+    "Rounding",
     "Rsqrt",
     "ScatterNd",
     "SegmentSum",
@@ -442,10 +456,12 @@ __all__ = [
     "UnsortedSegmentProd",
     "UnsortedSegmentSum",
     "VarHandle",
+    "View",
     "WeightLayout",
     "WeightsFormat",
     "Where",
     "While",
     "Window",
     "ZerosLike",
+    "fused_activation",
 ]

@@ -8,27 +8,29 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tucano.errors import InvalidModelError
-from tucano.ir import Array, Dim, DType, Op, TensorType, Value
+from tucano.ir import Array, Dim, DType, Index, Op, TensorType, Value
 from tucano.ir.dims import broadcast, fresh_dims, product, same_dim
 from tucano.ir.traits import Weighted
 from tucano.ops import layout
 from tucano.ops.enums import Activation, Padding, WeightsFormat
+from tucano.ops.kinds import Activated, BiasTyped, Hybridizable
 from tucano.ops.shape import shape_from
 from tucano.ops.versions import dtype_version, has_scale_per_channel, highest, is_hybrid
 from tucano.ops.windows import Window
 
 
-class _AffineFields:
+class _AffineFields(Activated):
     """Subclasses declare these as fields, each in its own order."""
 
     x: Value
     weights: Value
     bias: Value | None
-    activation: Activation
 
 
 class _ConvolutionFields:
     padding: Padding
+    stride_h: int
+    stride_w: int
 
 
 class Affine(Op, _AffineFields):
@@ -40,11 +42,23 @@ class Affine(Op, _AffineFields):
     def channels(self) -> Dim:
         return self.weights.dims(len(self.layout.tflite))[self.layout.output_axis]
 
+    @property
+    def is_grouped(self) -> bool:
+        """Whether it is a Conv2D in which each filter sees only some of the input channels."""
+        return False
+
+    @property
+    def is_shuffled(self) -> bool:
+        """Whether its weights are stored in the blocked order of an old uint8 kernel."""
+        return False
+
     def _finish(self, y: Array, bias: Array | None) -> Array:
         return self.activation.clamp(y if bias is None else y + bias)
 
 
-class FullyConnected(Affine, builtin="FULLY_CONNECTED", options="FullyConnectedOptions"):
+class FullyConnected(
+    Affine, BiasTyped, Hybridizable, builtin="FULLY_CONNECTED", options="FullyConnectedOptions"
+):
     """`x` is flattened to rows as long as those of the weights, unless `keep_num_dims`."""
 
     x: Value
@@ -59,6 +73,10 @@ class FullyConnected(Affine, builtin="FULLY_CONNECTED", options="FullyConnectedO
     layout = layout.DENSE
     quantization = Weighted(axis=0)
 
+    @property
+    def is_shuffled(self) -> bool:
+        return self.weights_format is not WeightsFormat.DEFAULT
+
     def infer(self) -> TensorType:
         units, depth = self.weights.dims(2)
         if self.keep_num_dims:
@@ -71,7 +89,7 @@ class FullyConnected(Affine, builtin="FULLY_CONNECTED", options="FullyConnectedO
         return self.x.type.with_shape((product(shape) // depth, units))
 
     def evaluate(self, x: Array, weights: Array, bias: Array | None) -> Any:
-        if self.weights_format is not WeightsFormat.DEFAULT:
+        if self.is_shuffled:
             raise NotImplementedError
         whole_rows = self.keep_num_dims or x.shape[1:] == weights.shape[1:]
         return self._finish(
@@ -82,12 +100,12 @@ class FullyConnected(Affine, builtin="FULLY_CONNECTED", options="FullyConnectedO
         x, weights = self.x.dtype, self.weights.dtype
         hybrid = is_hybrid(self.x, self.weights)
         return highest(
-            (2, self.weights_format is not WeightsFormat.DEFAULT),
+            (2, self.is_shuffled),
             (3, hybrid),
             (4, x is DType.INT8),
             (5, self.keep_num_dims),
             (7, x is DType.INT16),
-            (8, getattr(self.weights.constant, "is_sparse", False)),
+            (8, self.weights.is_sparse),
             (9, hybrid and self.asymmetric_quantize_inputs),
             (10, weights is DType.INT4),
             (11, x is DType.INT16 and self.quantized_bias_type is not DType.FLOAT32),
@@ -97,7 +115,7 @@ class FullyConnected(Affine, builtin="FULLY_CONNECTED", options="FullyConnectedO
         )
 
 
-class BatchMatMul(Op, builtin="BATCH_MATMUL", options="BatchMatMulOptions"):
+class BatchMatMul(Op, Hybridizable, builtin="BATCH_MATMUL", options="BatchMatMulOptions"):
     """`adj_x` and `adj_y` transpose; they do not conjugate."""
 
     x: Value
@@ -130,20 +148,16 @@ class Convolution(Affine, _ConvolutionFields):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return tuple(getattr(self, f"stride_{axis}") for axis in self._axes)
+        return self.stride_h, self.stride_w
 
     @property
     def dilations(self) -> tuple[int, ...]:
-        return tuple(getattr(self, f"dilation_{axis}_factor", 1) for axis in self._axes)
-
-    @property
-    def _axes(self) -> str:
-        return "dhw" if "D" in self.layout.tflite else "hw"
+        return 1, 1
 
     def window(self, weights_shape: Sequence[Dim] | None = None) -> Window:
         order = self.layout.tflite
         shape = weights_shape or self.weights.dims(len(order))
-        sizes = [shape[order.index(axis.upper())] for axis in self._axes]
+        sizes = [size for size, axis in zip(shape, order, strict=True) if axis in "DHW"]
         return Window(sizes, self.strides, self.dilations, self.padding)
 
     def infer(self) -> TensorType:
@@ -172,7 +186,7 @@ class Convolution(Affine, _ConvolutionFields):
         return total
 
 
-class Conv2D(Convolution, builtin="CONV_2D", options="Conv2DOptions"):
+class Conv2D(Convolution, BiasTyped, builtin="CONV_2D", options="Conv2DOptions"):
     """Grouped if the weights have fewer input channels than `x`."""
 
     x: Value
@@ -188,6 +202,10 @@ class Conv2D(Convolution, builtin="CONV_2D", options="Conv2DOptions"):
 
     layout = layout.CONV
     quantization = Weighted(axis=0)
+
+    @property
+    def dilations(self) -> tuple[int, ...]:
+        return self.dilation_h_factor, self.dilation_w_factor
 
     @property
     def is_grouped(self) -> bool:
@@ -226,6 +244,10 @@ class DepthwiseConv2D(Convolution, builtin="DEPTHWISE_CONV_2D", options="Depthwi
     quantization = Weighted(axis=3)
 
     @property
+    def dilations(self) -> tuple[int, ...]:
+        return self.dilation_h_factor, self.dilation_w_factor
+
+    @property
     def depth_multiplier(self) -> int:
         """0 if only the run knows it. Kernels since 2.1 derive it from the shapes."""
         multiplier = self.channels // self.x.dims(4)[3]
@@ -262,6 +284,14 @@ class Conv3D(Convolution, builtin="CONV_3D", options="Conv3DOptions"):
 
     layout = layout.CONV_3D
 
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.stride_d, self.stride_h, self.stride_w
+
+    @property
+    def dilations(self) -> tuple[int, ...]:
+        return self.dilation_d_factor, self.dilation_h_factor, self.dilation_w_factor
+
     def evaluate(self, x: Array, weights: Array, bias: Array | None) -> Any:
         return self._finish(self._slide(x, weights, self.window(weights.shape)), bias)
 
@@ -269,7 +299,7 @@ class Conv3D(Convolution, builtin="CONV_3D", options="Conv3DOptions"):
 class TransposedConvolution(Convolution):
     """The gradient of a convolution whose input has `output_shape`."""
 
-    output_shape: Value
+    output_shape: Index
     weights: Value
     x: Value
     bias: Value | None = None
@@ -297,7 +327,7 @@ class TransposedConvolution(Convolution):
 
 
 class TransposeConv(
-    TransposedConvolution, builtin="TRANSPOSE_CONV", options="TransposeConvOptions"
+    TransposedConvolution, BiasTyped, builtin="TRANSPOSE_CONV", options="TransposeConvOptions"
 ):
     quantized_bias_type: DType = DType.FLOAT32
 
@@ -320,3 +350,11 @@ class Conv3DTranspose(TransposedConvolution, builtin="CONV_3D_TRANSPOSE", option
     dilation_w_factor: int = 1
 
     layout = layout.TRANSPOSED_CONV_3D
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.stride_d, self.stride_h, self.stride_w
+
+    @property
+    def dilations(self) -> tuple[int, ...]:
+        return self.dilation_d_factor, self.dilation_h_factor, self.dilation_w_factor

@@ -12,6 +12,7 @@ from tucano.ir import Array, DType, Op, Shape, TensorType, Value
 from tucano.ir.dims import broadcast, same_shape
 from tucano.ir.traits import FreeOutput, SameScale
 from tucano.ops.enums import Activation
+from tucano.ops.kinds import Activated, Mover, Rounding
 from tucano.ops.versions import broadcasts_above_rank_4, by_dtype, dtype_version, highest, rank_of
 
 
@@ -50,7 +51,15 @@ class Binary(Op):
         return type(self).function(x, y)
 
 
-class Arithmetic(Binary):
+class _Partial(Binary):
+    """Undefined for some integers: a divisor of zero, a negative exponent."""
+
+    @property
+    def may_fail(self) -> bool:
+        return self.x.dtype.is_integer
+
+
+class Arithmetic(Binary, Activated):
     activation: Activation = Activation.NONE
 
     quantization = FreeOutput()
@@ -106,7 +115,7 @@ def _divide(x: Array, y: Array) -> Any:
     return (x - np.fmod(x, _divisor(y))) // y if x.dtype.kind in "iu" else x / y
 
 
-class Div(Arithmetic, builtin="DIV", options="DivOptions"):
+class Div(Arithmetic, _Partial, builtin="DIV", options="DivOptions"):
     """Integers are rounded toward zero."""
 
     function = _divide
@@ -116,7 +125,7 @@ class Div(Arithmetic, builtin="DIV", options="DivOptions"):
         return highest((2, broadcasts_above_rank_4(self)))
 
 
-class FloorDiv(Binary, builtin="FLOOR_DIV", options="FloorDivOptions"):
+class FloorDiv(_Partial, Rounding, builtin="FLOOR_DIV", options="FloorDivOptions"):
     symbolic_operands = slice(None)
     version = by_dtype(float32=2, int8=3, int16=3)
 
@@ -124,7 +133,7 @@ class FloorDiv(Binary, builtin="FLOOR_DIV", options="FloorDivOptions"):
         return np.floor(x / y) if self.x.dtype.is_float else x // _divisor(y)
 
 
-class FloorMod(Binary, builtin="FLOOR_MOD", options="FloorModOptions"):
+class FloorMod(_Partial, builtin="FLOOR_MOD", options="FloorModOptions"):
     symbolic_operands = slice(None)
     version = by_dtype(int8=2, int16=2)
 
@@ -132,7 +141,7 @@ class FloorMod(Binary, builtin="FLOOR_MOD", options="FloorModOptions"):
         return x % _divisor(y)
 
 
-class Pow(Binary, builtin="POW", options="PowOptions"):
+class Pow(_Partial, builtin="POW", options="PowOptions"):
     function = np.power
 
 
@@ -257,7 +266,7 @@ class AddN(Op, builtin="ADD_N", options="AddNOptions"):
         return reduce(np.add, xs)
 
 
-class SelectV2(Op, builtin="SELECT_V2", options="SelectV2Options"):
+class SelectV2(Mover, builtin="SELECT_V2", options="SelectV2Options"):
     condition: Value
     x: Value
     y: Value
@@ -274,7 +283,7 @@ class SelectV2(Op, builtin="SELECT_V2", options="SelectV2Options"):
         return np.where(condition, x, y)
 
 
-class Select(Op, builtin="SELECT", options="SelectOptions"):
+class Select(Mover, builtin="SELECT", options="SelectOptions"):
     """The condition has the shape of both branches, or is a scalar, or picks whole rows."""
 
     condition: Value

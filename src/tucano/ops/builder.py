@@ -9,10 +9,20 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from tucano.errors import UnsupportedError
-from tucano.ir import BUILTIN_OPS, DType, GraphBuilder, Operand, Scope, SplatTensor, Symbol, Value
+from tucano.ir import (
+    DType,
+    GraphBuilder,
+    Op,
+    Operand,
+    Scope,
+    SplatTensor,
+    Symbol,
+    Value,
+)
 from tucano.ir.dims import normalize_axis
 from tucano.ir.value import Operators, active_builder
-from tucano.ops import affine, binary, control, indexing, joining, shape, slicing, unary
+from tucano.ops import affine, binary, control, indexing, joining, reduce, shape, slicing, unary
+from tucano.ops.binary import Binary
 from tucano.ops.enums import Activation
 from tucano.ops.layout import DEPTHWISE, WeightLayout
 from tucano.ops.quantized import FakeQuant
@@ -22,22 +32,46 @@ Size: TypeAlias = int | Value
 Sizes: TypeAlias = Sequence[Size] | Value
 
 
-def _unary(builtin: str) -> Callable[[Builder, Value], Value]:
-    return lambda b, x: b.unary(builtin, x)
+_OPERATORS: dict[str, type[Op]] = {
+    "+": binary.Add,
+    "*": binary.Mul,
+    "-": binary.Sub,
+    "/": binary.Div,
+    "//": binary.FloorDiv,
+    "%": binary.FloorMod,
+    "<": binary.Less,
+    "<=": binary.LessEqual,
+    ">": binary.Greater,
+    ">=": binary.GreaterEqual,
+    "&": binary.LogicalAnd,
+    "|": binary.LogicalOr,
+    "neg": unary.Neg,
+    "~": unary.LogicalNot,
+}
+_ACTIVATIONS = {
+    Activation.RELU: unary.Relu,
+    Activation.RELU_N1_TO_1: unary.ReluN1To1,
+    Activation.RELU6: unary.Relu6,
+    Activation.TANH: unary.Tanh,
+}
 
 
-def _binary(builtin: str) -> Callable[[Builder, Operand, Operand], Value]:
-    return lambda b, x, y: b.binary(builtin, x, y)
+def _unary(kind: type[unary.Unary]) -> Callable[[Builder, Value], Value]:
+    return lambda b, x: b.add(kind(x))
 
 
-def _reduction(builtin: str) -> Callable[..., Value]:
-    def reduce(
+def _binary(kind: type[binary.Binary]) -> Callable[[Builder, Operand, Operand], Value]:
+    return lambda b, x, y: b.binary(kind, x, y)
+
+
+def _reduction(kind: type[reduce.Reduction]) -> Callable[..., Value]:
+    def method(
         b: Builder, x: Value, axes: int | Sizes | None = None, keep_dims: bool = False
     ) -> Value:
         axes = range(x.rank) if axes is None else [axes] if isinstance(axes, int) else axes
-        return b.add(BUILTIN_OPS[builtin](x, b.vector(axes), keep_dims=keep_dims))
+        return b.add(kind(x, b.vector(axes), keep_dims=keep_dims))
 
-    return reduce
+    return method
 
 
 class Builder(GraphBuilder):
@@ -59,23 +93,41 @@ class Builder(GraphBuilder):
         dtype = next((x.dtype for x in xs if isinstance(x, Value)), None)
         return [x if isinstance(x, Value) else self.constant(x, dtype) for x in xs]
 
-    def unary(self, builtin: str, x: Value) -> Value:
-        return self.add(BUILTIN_OPS[builtin].create([x], {}))
+    def operate(self, symbol: str, *xs: Operand) -> Value:
+        """What one of Python's operators does with values."""
+        return self.add(_OPERATORS[symbol].create(self.operands(*xs), {}))
 
-    def binary(self, builtin: str, x: Operand, y: Operand) -> Value:
-        return self.add(BUILTIN_OPS[builtin].create(self.operands(x, y), {}))
-
-    abs, sign, square = _unary("ABS"), _unary("SIGN"), _unary("SQUARE")
-    sqrt, rsqrt, exp, log = _unary("SQRT"), _unary("RSQRT"), _unary("EXP"), _unary("LOG")
-    sin, cos, tanh, sigmoid = _unary("SIN"), _unary("COS"), _unary("TANH"), _unary("LOGISTIC")
-    floor, ceil, round, relu = _unary("FLOOR"), _unary("CEIL"), _unary("ROUND"), _unary("RELU")
-    maximum, minimum, pow = _binary("MAXIMUM"), _binary("MINIMUM"), _binary("POW")
-    equal, not_equal, atan2 = _binary("EQUAL"), _binary("NOT_EQUAL"), _binary("ATAN2")
+    abs = _unary(unary.Abs)
+    sign = _unary(unary.Sign)
+    square = _unary(unary.Square)
+    sqrt = _unary(unary.Sqrt)
+    rsqrt = _unary(unary.Rsqrt)
+    exp = _unary(unary.Exp)
+    log = _unary(unary.Log)
+    sin = _unary(unary.Sin)
+    cos = _unary(unary.Cos)
+    tanh = _unary(unary.Tanh)
+    sigmoid = _unary(unary.Logistic)
+    floor = _unary(unary.Floor)
+    ceil = _unary(unary.Ceil)
+    round = _unary(unary.Round)
+    relu = _unary(unary.Relu)
+    relu6 = _unary(unary.Relu6)
+    maximum = _binary(binary.Maximum)
+    minimum = _binary(binary.Minimum)
+    pow = _binary(binary.Pow)
+    equal = _binary(binary.Equal)
+    not_equal = _binary(binary.NotEqual)
+    atan2 = _binary(binary.Atan2)
 
     # (x, axes=None, keep_dims=False)
-    sum, prod, mean = _reduction("SUM"), _reduction("REDUCE_PROD"), _reduction("MEAN")
-    max, min = _reduction("REDUCE_MAX"), _reduction("REDUCE_MIN")
-    any, all = _reduction("REDUCE_ANY"), _reduction("REDUCE_ALL")
+    sum = _reduction(reduce.Sum)
+    prod = _reduction(reduce.ReduceProd)
+    mean = _reduction(reduce.Mean)
+    max = _reduction(reduce.ReduceMax)
+    min = _reduction(reduce.ReduceMin)
+    any = _reduction(reduce.ReduceAny)
+    all = _reduction(reduce.ReduceAll)
 
     def clip(self, x: Value, low: Operand, high: Operand) -> Value:
         return self.maximum(self.minimum(x, high), low)
@@ -89,7 +141,11 @@ class Builder(GraphBuilder):
 
     def activate(self, x: Value, activation: Activation) -> Value:
         """The op that a fused activation stands for."""
-        return x if activation is Activation.NONE else self.unary(activation.name, x)
+        return x if activation is Activation.NONE else self.add(_ACTIVATIONS[activation](x))
+
+    def binary(self, kind: type[Binary], x: Operand, y: Operand) -> Value:
+        """Add an op of two operands, either of which may be a literal."""
+        return self.add(kind.create(self.operands(x, y), {}))
 
     # Shapes.
 

@@ -38,6 +38,10 @@ class If(Op, builtin="IF", options="IfOptions"):
 
     folds = False
 
+    @property
+    def arguments(self) -> list[Value]:
+        return self.xs
+
     def infer(self) -> list[TensorType]:
         first, second = (outer_types(graph, self.xs) for graph in self.subgraphs)
         if [type.dtype for type in first] != [type.dtype for type in second]:
@@ -78,6 +82,7 @@ class CallOnce(Op, builtin="CALL_ONCE", options="CallOnceOptions"):
     init_subgraph: Graph
 
     effect = Effect.WRITES
+    shares_subgraphs = True
 
     def infer(self) -> list[TensorType]:
         return []

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tucano.ir import Array, Dim, DType, Op, Symbol, TensorType, Value
+from tucano.ir import Array, Dim, DType, Index, Op, Symbol, TensorType, Value
 
 
 def _overlaps(box: Array, boxes: Array) -> Array:
@@ -30,7 +30,7 @@ class Suppression(Op):
 
     boxes: Value
     scores: Value
-    limit: Value
+    limit: Index
     iou_threshold: Value
     score_threshold: Value
 

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tucano.errors import InvalidModelError
-from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
+from tucano.ir import Array, DType, Index, Op, Symbol, TensorType, Value
 from tucano.ir.dims import normalize_axis, same_shape
 from tucano.ir.traits import SameScale, Weighted
+from tucano.ops.kinds import Mover
 from tucano.ops.shape import shape_from
 from tucano.ops.versions import by_dtype, dtype_version, highest
 
@@ -24,12 +25,13 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
     return tuple(np.moveaxis(_checked(indices), -1, 0))
 
 
-class Gather(Op, builtin="GATHER", options="GatherOptions"):
+class Gather(Mover, builtin="GATHER", options="GatherOptions"):
     x: Value
-    indices: Value
+    indices: Index
     axis: int = 0
     batch_dims: int = 0
 
+    may_fail = True
     symbolic_operands = slice(1)
     quantization = SameScale()
 
@@ -59,10 +61,11 @@ class Gather(Op, builtin="GATHER", options="GatherOptions"):
         return max(features, dtype_version(self.x, int8=2, bool=3, int16=4, int4=7, float8=8))
 
 
-class GatherNd(Op, builtin="GATHER_ND", options="GatherNdOptions"):
+class GatherNd(Mover, builtin="GATHER_ND", options="GatherNdOptions"):
     x: Value
-    indices: Value
+    indices: Index
 
+    may_fail = True
     quantization = SameScale()
 
     def infer(self) -> TensorType:
@@ -82,12 +85,13 @@ class GatherNd(Op, builtin="GATHER_ND", options="GatherNdOptions"):
         return max(version, highest((4, self.indices.dtype is DType.INT16)))
 
 
-class EmbeddingLookup(Op, builtin="EMBEDDING_LOOKUP"):
+class EmbeddingLookup(Mover, builtin="EMBEDDING_LOOKUP"):
     """Rows of a table. A quantized table may give float rows."""
 
-    ids: Value
+    ids: Index
     x: Value
 
+    may_fail = True
     quantization = Weighted(axis=0, weights="x")
 
     def infer(self) -> TensorType:
@@ -108,9 +112,11 @@ class EmbeddingLookup(Op, builtin="EMBEDDING_LOOKUP"):
 class ScatterNd(Op, builtin="SCATTER_ND", options="ScatterNdOptions"):
     """Zeros, plus each update at its index."""
 
-    indices: Value
+    indices: Index
     x: Value
-    shape: Value
+    shape: Index
+
+    may_fail = True
 
     def infer(self) -> TensorType:
         return self.x.type.with_shape(shape_from(self.shape))
@@ -121,13 +127,14 @@ class ScatterNd(Op, builtin="SCATTER_ND", options="ScatterNdOptions"):
         return result
 
 
-class SparseToDense(Op, builtin="SPARSE_TO_DENSE", options="SparseToDenseOptions"):
-    indices: Value
-    shape: Value
+class SparseToDense(Mover, builtin="SPARSE_TO_DENSE", options="SparseToDenseOptions"):
+    indices: Index
+    shape: Index
     x: Value
     default: Value
     validate_indices: bool = False
 
+    may_fail = True
     version = by_dtype(int64=2, int8=3, uint8=3)
 
     def infer(self) -> TensorType:
@@ -139,11 +146,11 @@ class SparseToDense(Op, builtin="SPARSE_TO_DENSE", options="SparseToDenseOptions
         return result
 
 
-class OneHot(Op, builtin="ONE_HOT", options="OneHotOptions"):
+class OneHot(Mover, builtin="ONE_HOT", options="OneHotOptions"):
     """`x` is the value that is on."""
 
-    indices: Value
-    depth: Value
+    indices: Index
+    depth: Index
     x: Value
     off: Value
     axis: int = -1
@@ -206,7 +213,9 @@ class SegmentSum(Op, builtin="SEGMENT_SUM", options="SegmentSumOptions"):
     """The kernel wants ids that start at 0 and skip no value."""
 
     x: Value
-    ids: Value
+    ids: Index
+
+    may_fail = True
 
     def infer(self) -> TensorType:
         count = Symbol() if self.ids.ints is None else max(self.ids.ints, default=-1) + 1
@@ -222,9 +231,10 @@ class UnsortedSegment(Op):
     """Rows with a negative id are dropped."""
 
     x: Value
-    ids: Value
-    count: Value
+    ids: Index
+    count: Index
 
+    may_fail = True
     function: ClassVar[np.ufunc]
 
     def infer(self) -> TensorType:
@@ -265,7 +275,7 @@ class UnsortedSegmentMin(
     function = np.minimum
 
 
-class MatrixSetDiag(Op, builtin="MATRIX_SET_DIAG", options="MatrixSetDiagOptions"):
+class MatrixSetDiag(Mover, builtin="MATRIX_SET_DIAG", options="MatrixSetDiagOptions"):
     x: Value
     diagonal: Value
 
@@ -278,7 +288,7 @@ class MatrixSetDiag(Op, builtin="MATRIX_SET_DIAG", options="MatrixSetDiagOptions
         return result
 
 
-class MatrixDiag(Op, builtin="MATRIX_DIAG", options="MatrixDiagOptions"):
+class MatrixDiag(Mover, builtin="MATRIX_DIAG", options="MatrixDiagOptions"):
     x: Value
 
     def infer(self) -> TensorType:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tucano.errors import InvalidModelError
-from tucano.ir import Array, Dim, Op, Symbol, TensorType, UnknownRankError, Value
-from tucano.ir.dims import fresh_dims, normalize_axis, same_dim, same_shape
+from tucano.ir import Array, Dim, Index, Symbol, TensorType, UnknownRankError, Value
+from tucano.ir.dims import fresh_dims, may_be_negative, normalize_axis, same_dim, same_shape
 from tucano.ir.traits import SameScale
 from tucano.ops.binary import require_one_dtype
 from tucano.ops.enums import MirrorMode
+from tucano.ops.kinds import Mover
 from tucano.ops.shape import known_axis
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 
@@ -25,7 +26,7 @@ def _common_rank(xs: list[Value]) -> int:
     raise UnknownRankError
 
 
-class Concatenation(Op, builtin="CONCATENATION", options="ConcatenationOptions"):
+class Concatenation(Mover, builtin="CONCATENATION", options="ConcatenationOptions"):
     xs: list[Value]
     axis: int = 0
 
@@ -45,7 +46,7 @@ class Concatenation(Op, builtin="CONCATENATION", options="ConcatenationOptions")
         return np.concatenate(xs, self.axis)
 
 
-class Pack(Op, builtin="PACK", options="PackOptions"):
+class Pack(Mover, builtin="PACK", options="PackOptions"):
     xs: list[Value]
     axis: int = 0
 
@@ -67,7 +68,7 @@ class Pack(Op, builtin="PACK", options="PackOptions"):
         return np.stack(xs, self.axis)
 
 
-class Unpack(Op, builtin="UNPACK", options="UnpackOptions"):
+class Unpack(Mover, builtin="UNPACK", options="UnpackOptions"):
     x: Value
     num: int
     axis: int = 0
@@ -94,7 +95,7 @@ def _pieces(x: Value, axis: Value, count: int, sizes: list[Dim] | None) -> list[
     total = x.shape[at]
     if sizes is None:
         sizes = [total // count] * count
-    elif any(isinstance(size, Symbol) and size.may_be_negative for size in sizes):
+    elif any(map(may_be_negative, sizes)):
         sizes = [size if isinstance(size, int) and size >= 0 else Symbol() for size in sizes]
     else:
         sizes = [total - sum(sizes) - 1 if size == -1 else size for size in sizes]
@@ -102,8 +103,8 @@ def _pieces(x: Value, axis: Value, count: int, sizes: list[Dim] | None) -> list[
     return [x.type.with_shape((*x.shape[:at], size, *x.shape[at + 1 :])) for size in sizes]
 
 
-class Split(Op, builtin="SPLIT", options="SplitOptions"):
-    axis: Value
+class Split(Mover, builtin="SPLIT", options="SplitOptions"):
+    axis: Index
     x: Value
     num_splits: int
 
@@ -117,10 +118,10 @@ class Split(Op, builtin="SPLIT", options="SplitOptions"):
         return np.split(x, self.num_splits, axis.item())
 
 
-class SplitV(Op, builtin="SPLIT_V", options="SplitVOptions"):
+class SplitV(Mover, builtin="SPLIT_V", options="SplitVOptions"):
     x: Value
-    sizes: Value
-    axis: Value
+    sizes: Index
+    axis: Index
     num_splits: int
 
     quantization = SameScale()
@@ -135,10 +136,11 @@ class SplitV(Op, builtin="SPLIT_V", options="SplitVOptions"):
         return np.split(x, sizes.cumsum()[:-1], axis.item())
 
 
-class Tile(Op, builtin="TILE", options="TileOptions"):
+class Tile(Mover, builtin="TILE", options="TileOptions"):
     x: Value
-    multiples: Value
+    multiples: Index
 
+    repeats_data = True
     symbolic_operands = slice(1)
     quantization = SameScale()
     version = by_dtype(string=2, int8=3)
@@ -153,11 +155,11 @@ class Tile(Op, builtin="TILE", options="TileOptions"):
         return np.tile(x, multiples.tolist())
 
 
-class Reverse(Op, builtin="REVERSE_V2", options="ReverseV2Options"):
+class Reverse(Mover, builtin="REVERSE_V2", options="ReverseV2Options"):
     """The kernel wants adjacent axes."""
 
     x: Value
-    axes: Value
+    axes: Index
 
     symbolic_operands = slice(1)
     quantization = SameScale()
@@ -170,9 +172,9 @@ class Reverse(Op, builtin="REVERSE_V2", options="ReverseV2Options"):
         return np.flip(x, tuple(axes.ravel().tolist()))
 
 
-class ReverseSequence(Op, builtin="REVERSE_SEQUENCE", options="ReverseSequenceOptions"):
+class ReverseSequence(Mover, builtin="REVERSE_SEQUENCE", options="ReverseSequenceOptions"):
     x: Value
-    lengths: Value
+    lengths: Index
     seq_dim: int
     batch_dim: int = 0
 
@@ -187,9 +189,9 @@ class ReverseSequence(Op, builtin="REVERSE_SEQUENCE", options="ReverseSequenceOp
         return result
 
 
-class Padder(Op):
+class Padder(Mover):
     x: Value
-    paddings: Value
+    paddings: Index
 
     quantization = SameScale()
 

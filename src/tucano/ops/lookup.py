@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from tucano.errors import InvalidModelError
-from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
+from tucano.ir import Array, DType, Index, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims
 
 
 class HashtableLookup(Op, builtin="HASHTABLE_LOOKUP"):
     """For each id, the row of `x` whose key it is, else zeros; and whether there was one."""
 
-    ids: Value
+    ids: Index
     # In ascending order.
     keys: Value
     x: Value
@@ -39,9 +39,9 @@ class EmbeddingLookupSparse(
     A `combiner` of 1 divides by the sum of the weights, and one of 2 by their norm.
     """
 
-    ids: Value
-    indices: Value
-    dense_shape: Value
+    ids: Index
+    indices: Index
+    dense_shape: Index
     weights: Value
     x: Value
     combiner: int = 0

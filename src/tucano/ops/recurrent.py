@@ -11,6 +11,7 @@ import numpy as np
 from tucano.ir import Array, Dim, Effect, Op, TensorType, Value
 from tucano.ir.traits import Recurrent
 from tucano.ops.enums import Activation, LstmKernel
+from tucano.ops.kinds import Hybridizable
 from tucano.ops.state import StateTensor
 from tucano.ops.unary import sigmoid
 from tucano.ops.versions import highest, hybrid_version, is_hybrid
@@ -45,7 +46,7 @@ class LstmCell(NamedTuple, Generic[T]):
         return [*gates, self.projection, self.projection_bias, self.h, self.c, *self.norms]
 
 
-class Cell(Op):
+class Cell(Op, Hybridizable):
     """An op whose `StateTensor` operands remember what it has seen."""
 
     folds = False
@@ -54,6 +55,12 @@ class Cell(Op):
     @property
     def states(self) -> list[Value]:
         return [value for value in self.operands if isinstance(value.producer, StateTensor)]
+
+    @property
+    def is_persistent(self) -> bool:
+        """Whether any state outlasts an invocation."""
+        producers = (value.producer for value in self.operands)
+        return any(isinstance(op, StateTensor) and op.persistent for op in producers)
 
     @property
     def effect(self) -> Effect:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tucano.ir import Array, DType, Op, Symbol, TensorType, Value
+from tucano.ir import Array, DType, Index, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims, normalize_axis
 from tucano.ir.traits import FreeOutput, SameScale
 from tucano.ops.shape import known_axis
@@ -17,7 +17,7 @@ class Reduction(Op):
     """Axes may be negative or repeated. No axes means no reduction."""
 
     x: Value
-    axes: Value
+    axes: Index
     keep_dims: bool = False
 
     function: ClassVar[Any]
@@ -108,7 +108,7 @@ class ArgReduction(Op):
     """Ties go to the lowest index."""
 
     x: Value
-    axis: Value
+    axis: Index
     output_type: DType = DType.INT32
 
     function: ClassVar[Any]
@@ -139,7 +139,7 @@ class ArgMin(ArgReduction, builtin="ARG_MIN", options="ArgMinOptions"):
 
 class Cumsum(Op, builtin="CUMSUM", options="CumsumOptions"):
     x: Value
-    axis: Value
+    axis: Index
     exclusive: bool = False
     reverse: bool = False
 
@@ -158,9 +158,10 @@ class TopK(Op, builtin="TOPK_V2", options="TopKV2Options"):
     """The `k` greatest along the last axis, sorted, and their indices. Ties keep their order."""
 
     x: Value
-    k: Value
+    k: Index
     index_type: DType = DType.INT32
 
+    may_fail = True
     quantization = SameScale()
 
     def infer(self) -> list[TensorType]:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tucano.errors import InvalidModelError
-from tucano.ir import Array, Dim, DType, Op, Shape, Symbol, TensorType, Value
-from tucano.ir.dims import broadcast, fresh_dims, normalize_axis, product, same_dim
+from tucano.ir import Array, Dim, DType, Index, Op, Shape, Symbol, TensorType, Value
+from tucano.ir.dims import broadcast, fresh_dims, may_be_negative, normalize_axis, product, same_dim
 from tucano.ir.traits import SameScale
+from tucano.ops.kinds import Mover, View
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 
 
@@ -36,6 +37,7 @@ class ShapeOf(Op, builtin="SHAPE", options="ShapeOptions"):
     x: Value
     out_type: DType = DType.INT32
 
+    gives_shape = True
     symbolic_operands = slice(0)
     quantization = SameScale()
 
@@ -56,9 +58,8 @@ class Rank(Op, builtin="RANK", options="RankOptions"):
         return np.array(x.ndim)
 
 
-class Reshape(Op, builtin="RESHAPE"):
-    x: Value
-    shape: Value
+class Reshape(View, builtin="RESHAPE"):
+    shape: Index
 
     symbolic_operands = slice(1)
     quantization = SameScale()
@@ -67,7 +68,7 @@ class Reshape(Op, builtin="RESHAPE"):
         if (sizes := self.shape.elements) is None:
             return self.x.type.with_shape(None)
         # A run-time integer may turn out to be the -1.
-        open_ = [i for i, d in enumerate(sizes) if d == -1 or getattr(d, "may_be_negative", False)]
+        open_ = [i for i, d in enumerate(sizes) if d == -1 or may_be_negative(d)]
         if sizes.count(-1) > 1 or any(isinstance(d, int) and d < -1 for d in sizes):
             raise InvalidModelError(f"{sizes} is not a shape")
         total = Symbol() if self.x.type.shape is None else product(self.x.shape)
@@ -89,10 +90,9 @@ class Reshape(Op, builtin="RESHAPE"):
         return x.reshape(shape.ravel().tolist())
 
 
-class Squeeze(Op, builtin="SQUEEZE", options="SqueezeOptions"):
+class Squeeze(View, builtin="SQUEEZE", options="SqueezeOptions"):
     """Without `squeeze_dims`, drops every axis of size one."""
 
-    x: Value
     squeeze_dims: tuple[int, ...] = ()
 
     symbolic_operands = slice(1)
@@ -113,9 +113,8 @@ class Squeeze(Op, builtin="SQUEEZE", options="SqueezeOptions"):
         return x.squeeze(tuple({axis % x.ndim for axis in self.squeeze_dims}) or None)
 
 
-class ExpandDims(Op, builtin="EXPAND_DIMS", options="ExpandDimsOptions"):
-    x: Value
-    axis: Value
+class ExpandDims(View, builtin="EXPAND_DIMS", options="ExpandDimsOptions"):
+    axis: Index
 
     symbolic_operands = slice(1)
     quantization = SameScale()
@@ -131,10 +130,11 @@ class ExpandDims(Op, builtin="EXPAND_DIMS", options="ExpandDimsOptions"):
         return np.expand_dims(x, axis.item())
 
 
-class Transpose(Op, builtin="TRANSPOSE", options="TransposeOptions"):
+class Transpose(Mover, builtin="TRANSPOSE", options="TransposeOptions"):
     x: Value
-    permutation: Value
+    permutation: Index
 
+    repeats_data = True
     symbolic_operands = slice(1)
     quantization = SameScale()
 
@@ -183,10 +183,11 @@ class Bitcast(Op, builtin="BITCAST", options="BitcastOptions"):
         return np.ascontiguousarray(x).reshape(-1).view(self.dtype.numpy).reshape(shape)
 
 
-class BroadcastTo(Op, builtin="BROADCAST_TO", options="BroadcastToOptions"):
+class BroadcastTo(Mover, builtin="BROADCAST_TO", options="BroadcastToOptions"):
     x: Value
-    shape: Value
+    shape: Index
 
+    repeats_data = True
     symbolic_operands = slice(1)
     quantization = SameScale()
 
@@ -219,10 +220,11 @@ class BroadcastArgs(Op, builtin="BROADCAST_ARGS"):
         return np.array(broadcast(tuple(x.tolist()), tuple(y.tolist())), x.dtype)
 
 
-class Fill(Op, builtin="FILL", options="FillOptions"):
-    shape: Value
+class Fill(Mover, builtin="FILL", options="FillOptions"):
+    shape: Index
     x: Value
 
+    repeats_data = True
     symbolic_operands = slice(1, 2)
     quantization = SameScale()
     version = by_dtype(bool=2, string=2, int8=3, int16=3, float16=4, float8=5)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tucano.ir import Array, Dim, DType, Op, Symbol, TensorType, Value
+from tucano.ir import Array, Dim, DType, Index, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims
 from tucano.ops.binary import Binary
 from tucano.ops.shape import shape_from
@@ -51,7 +51,7 @@ class Rfft2D(Op, builtin="RFFT2D", options="Rfft2dOptions"):
     """Over the last two axes, cropped or padded to `lengths`. The kernel wants powers of two."""
 
     x: Value
-    lengths: Value
+    lengths: Index
 
     def infer(self) -> TensorType:
         rows, columns = shape_from(self.lengths) or fresh_dims(2)
@@ -93,7 +93,7 @@ class Mfcc(Op, custom="Mfcc"):
     """Cepstral coefficients of a squared spectrogram. The kernel reads both limits as integers."""
 
     x: Value
-    sample_rate: Value
+    sample_rate: Index
     upper_frequency_limit: float = 4000
     lower_frequency_limit: float = 20
     filterbank_channel_count: int = 40

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from tucano.errors import InvalidModelError
-from tucano.ir import Array, Dim, DType, Op, Symbol, TensorType, Value
-from tucano.ir.dims import fresh_dims, opaque
+from tucano.ir import Array, Dim, DType, Index, Symbol, TensorType, Value
+from tucano.ir.dims import fresh_dims, may_be_negative, opaque
 from tucano.ir.traits import SameScale
+from tucano.ops.kinds import Mover
 from tucano.ops.versions import dtype_version, highest, rank_of
 
 
-class Slice(Op, builtin="SLICE", options="SliceOptions"):
+class Slice(Mover, builtin="SLICE", options="SliceOptions"):
     """A size of -1 means the rest of the axis."""
 
     x: Value
-    begin: Value
-    size: Value
+    begin: Index
+    size: Index
 
     symbolic_operands = slice(1)
     quantization = SameScale()
@@ -32,7 +33,7 @@ class Slice(Op, builtin="SLICE", options="SliceOptions"):
             raise InvalidModelError(f"a slice cannot begin at {begins} and have the size {sizes}")
         shape: list[Dim] = []
         for dim, begin, size in zip(self.x.dims(len(sizes)), begins, sizes, strict=True):
-            if isinstance(size, Symbol) and size.may_be_negative:
+            if may_be_negative(size):
                 size = Symbol()
             shape.append(dim - begin if size == -1 else size)
             margins = begin, shape[-1], dim - begin - shape[-1]
@@ -50,13 +51,13 @@ class Slice(Op, builtin="SLICE", options="SliceOptions"):
         return max(version, highest((5, rank_of(self.x) > 4)))
 
 
-class StridedSlice(Op, builtin="STRIDED_SLICE", options="StridedSliceOptions"):
+class StridedSlice(Mover, builtin="STRIDED_SLICE", options="StridedSliceOptions"):
     """NumPy's basic indexing. Unlike TensorFlow, `begin_mask` makes a shrunk axis take index 0."""
 
     x: Value
-    begin: Value
-    end: Value
-    strides: Value
+    begin: Index
+    end: Index
+    strides: Index
     begin_mask: int = 0
     end_mask: int = 0
     ellipsis_mask: int = 0
@@ -134,12 +135,14 @@ def _sliced_length(dim: Dim, part: slice) -> Dim:
     return opaque("slice", dim, part.start, part.stop, part.step)
 
 
-class DynamicUpdateSlice(Op, builtin="DYNAMIC_UPDATE_SLICE", options="DynamicUpdateSliceOptions"):
+class DynamicUpdateSlice(
+    Mover, builtin="DYNAMIC_UPDATE_SLICE", options="DynamicUpdateSliceOptions"
+):
     """`x` with `update` written at `begin`, which is clamped so that the update fits."""
 
     x: Value
     update: Value
-    begin: Value
+    begin: Index
 
     quantization = SameScale()
 

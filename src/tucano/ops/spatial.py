@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from tucano.errors import InvalidModelError
-from tucano.ir import Array, Op, TensorType, Value
+from tucano.ir import Array, Index, Op, TensorType, Value
 from tucano.ir.dims import fresh_dims, product, same_dim
 from tucano.ir.traits import SameScale
 from tucano.ops.enums import Activation, Padding
+from tucano.ops.kinds import Activated, Mover
 from tucano.ops.shape import shape_from
 from tucano.ops.versions import by_dtype, dtype_version, highest, rank_of
 from tucano.ops.windows import Window
 
 
-class Pool(Op):
+class Pool(Op, Activated):
     x: Value
     filter_height: int
     filter_width: int
@@ -66,7 +67,7 @@ class L2Pool2D(Pool, builtin="L2_POOL_2D", options="Pool2DOptions"):
 
 class Resize(Op):
     x: Value
-    size: Value
+    size: Index
     align_corners: bool = False
     half_pixel_centers: bool = False
 
@@ -100,7 +101,7 @@ class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearO
 
 
 class ResizeNearestNeighbor(
-    Resize, builtin="RESIZE_NEAREST_NEIGHBOR", options="ResizeNearestNeighborOptions"
+    Resize, Mover, builtin="RESIZE_NEAREST_NEIGHBOR", options="ResizeNearestNeighborOptions"
 ):
     def evaluate(self, x: Array, size: Array) -> Any:
         for axis in (1, 2):
@@ -114,7 +115,7 @@ class ResizeNearestNeighbor(
         return max(dtype_version(self.x, int8=2, int16=4), highest((3, flags)))
 
 
-class BlockShuffle(Op):
+class BlockShuffle(Mover):
     x: Value
     block_size: int
 
@@ -151,12 +152,12 @@ class SpaceToDepth(BlockShuffle, builtin="SPACE_TO_DEPTH", options="SpaceToDepth
         return blocks.reshape(n, h // k, w // k, c * k * k)
 
 
-class BatchShuffle(Op):
+class BatchShuffle(Mover):
     """`margins` are the paddings before, or the crops after. Kernels take one or two block axes."""
 
     x: Value
-    block_shape: Value
-    margins: Value
+    block_shape: Index
+    margins: Index
 
     quantization = SameScale()
 

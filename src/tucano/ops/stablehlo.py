@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.ir import Array, Dim, DType, Graph, Op, Shape, Symbol, TensorType, Value
+from tucano.ir import Array, Dim, DType, Graph, Index, Op, Shape, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims, same_shape
 from tucano.ops.binary import require_one_dtype
 
@@ -94,7 +94,7 @@ class Dilate(Op, builtin="DILATE", options="DilateOptions"):
     """Puts `rate - 1` fillers between the elements along each axis."""
 
     x: Value
-    rates: Value
+    rates: Index
     filler: Value
 
     def infer(self) -> TensorType:
@@ -162,9 +162,9 @@ def _reduce_windows(function: Any, x: Array, initial: Array, *window: Sequence[i
 class ReduceWindow(Op, builtin="REDUCE_WINDOW", options="ReduceWindowOptions"):
     x: Value
     initial: Value
-    sizes: Value
-    strides: Value
-    dilations: Value
+    sizes: Index
+    strides: Index
+    dilations: Index
     reduce_function: int = 0
 
     # By the schema's numbers. The last two are "all" and "any".
@@ -203,8 +203,7 @@ class StableHloReduceWindow(
     # Before and after, for each axis in turn.
     padding: tuple[int, ...] = ()
 
-    # The body takes scalars, not the operands.
-    has_regions: ClassVar[bool] = True
+    has_regions = True
 
     @property
     def combiner(self) -> type[StableHloElementwise]:
@@ -257,7 +256,7 @@ class StableHloGather(Op, builtin="STABLEHLO_GATHER", options="StablehloGatherOp
     """A slice for each index vector. Starts are clamped so that the slice fits."""
 
     x: Value
-    indices: Value
+    indices: Index
     offset_dims: tuple[int, ...]
     collapsed_slice_dims: tuple[int, ...]
     start_index_map: tuple[int, ...]
@@ -293,7 +292,7 @@ class StableHloScatter(Op, builtin="STABLEHLO_SCATTER", options="StablehloScatte
     """
 
     x: Value
-    indices: Value
+    indices: Index
     updates: Value
     update_computation_subgraph: Graph
     update_window_dims: tuple[int, ...]
@@ -303,7 +302,7 @@ class StableHloScatter(Op, builtin="STABLEHLO_SCATTER", options="StablehloScatte
     indices_are_sorted: bool = False
     unique_indices: bool = False
 
-    has_regions: ClassVar[bool] = True
+    has_regions = True
 
     def window_sizes(self, shape: Sequence[Any]) -> list[Any]:
         """The window along each axis of `x`, given the shape of the updates."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tucano.ir import DType, Effect, Op, Symbol, TensorType, Value
+from tucano.ir import DType, Effect, Index, Op, Symbol, TensorType, Value
 from tucano.ops.shape import shape_from
 
 
@@ -96,7 +96,7 @@ class HashtableSize(Op, builtin="HASHTABLE_SIZE", options="HashtableSizeOptions"
 
 
 class Random(Op):
-    shape: Value
+    shape: Index
     seed: int = 0
     seed2: int = 0
 
@@ -118,7 +118,7 @@ class Multinomial(Op, builtin="MULTINOMIAL", options="RandomOptions"):
     """`count` samples for each row of logits."""
 
     x: Value
-    count: Value
+    count: Index
     seed: int = 0
     seed2: int = 0
     dtype: DType = DType.INT64

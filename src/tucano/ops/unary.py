@@ -9,6 +9,7 @@ import numpy as np
 
 from tucano.ir import Array, DType, Op, TensorType, Value
 from tucano.ir.traits import FixedOutput, FreeOutput
+from tucano.ops.kinds import Rounding
 from tucano.ops.versions import by_dtype, dtype_version, highest
 
 
@@ -46,7 +47,7 @@ class Neg(Unary, builtin="NEG", options="NegOptions"):
     symbolic_operands = slice(None)
 
 
-class Sign(Unary, builtin="SIGN", options="SignOptions"):
+class Sign(Unary, Rounding, builtin="SIGN", options="SignOptions"):
     function = np.sign
     version = by_dtype(int32=2)
 
@@ -91,15 +92,15 @@ class Cos(Unary, builtin="COS", options="CosOptions"):
     version = by_dtype(float16=2)
 
 
-class Floor(Unary, builtin="FLOOR"):
+class Floor(Unary, Rounding, builtin="FLOOR"):
     function = np.floor
 
 
-class Ceil(Unary, builtin="CEIL"):
+class Ceil(Unary, Rounding, builtin="CEIL"):
     function = np.ceil
 
 
-class Round(Unary, builtin="ROUND"):
+class Round(Unary, Rounding, builtin="ROUND"):
     """Halves go to the even neighbour."""
 
     def evaluate(self, x: Array) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import DType, Op, Value
-from tucano.rewrite.operands import MOVERS, data_operands
+from tucano.rewrite.operands import data_operands
 
 _LOOK_BACK = 6
 _MOST_CHECKED = 1 << 16
@@ -35,7 +35,7 @@ def _result_bounds(op: Op, depth: int) -> tuple[int, int] | None:
             return (min(first[0], 0), max(first[1], 0)) if second[0] >= 0 else None
         corners = op.evaluate(np.array(first, object)[:, None], np.array(second, object))
         return corners.min(), corners.max()
-    if isinstance(op, (*MOVERS, ops.Range)) and len(op.inputs) <= _LOOK_BACK:
+    if isinstance(op, (ops.Mover, ops.Range)) and len(op.inputs) <= _LOOK_BACK:
         ends = [end for x in data_operands(op).values() for end in bounds(x, depth)]
         return min(0, *ends), max(0, *ends)
     return None

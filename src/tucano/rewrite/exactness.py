@@ -18,9 +18,8 @@ from tucano.ir.traits import SameScale
 from tucano.ops import Activation
 from tucano.rewrite.flow import Flow, is_real
 
-_ROUNDINGS = ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.FloorDiv
 _STEPS = (
-    *_ROUNDINGS, ops.FloorMod, ops.Comparison, ops.Atan2, ops.Cast, ops.Bucketize, ops.Range,
+    ops.Rounding, ops.FloorMod, ops.Comparison, ops.Atan2, ops.Cast, ops.Bucketize, ops.Range,
     ops.Where, ops.ArgReduction, ops.TopK, ops.Unique,
 )  # fmt: skip
 # A filter or a colour matrix that someone wrote down has few different weights, or short ones.
@@ -83,7 +82,7 @@ def _settles(op: Op | None) -> bool:
     if isinstance(op, ops.Clamp):
         return op.high is not None
     clamps = isinstance(op, ops.Arithmetic) and op.activation not in (0, Activation.RELU)
-    return clamps or isinstance(op, _ROUNDINGS)
+    return clamps or isinstance(op, ops.Rounding)
 
 
 def noisy_values(

@@ -33,7 +33,7 @@ class Flow:
                 self.passed[op.output].append(variable)
 
     def _connect(self, op: Op) -> None:
-        arguments = op.operands[1:] if isinstance(op, ops.If) else op.operands
+        arguments = op.arguments
         pairs = [(graph.inputs, arguments) for graph in op.subgraphs]
         if isinstance(op, ops.While):
             carried = op.body_subgraph.outputs

@@ -3,47 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 
 from tucano import ops
 from tucano.ir import DType, Op, Value
 from tucano.ops import Builder
 
-# Ops whose results are elements of their operands, or zeros.
-MOVERS = (
-    ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.Transpose, ops.BroadcastTo, ops.Fill, ops.Tile,
-    ops.Concatenation, ops.Pack, ops.Unpack, ops.Split, ops.SplitV, ops.Padder, ops.Reverse,
-    ops.ReverseSequence, ops.Slice, ops.StridedSlice, ops.DynamicUpdateSlice, ops.Gather,
-    ops.GatherNd, ops.EmbeddingLookup, ops.SparseToDense, ops.OneHot, ops.Select, ops.SelectV2,
-    ops.MatrixDiag, ops.MatrixSetDiag, ops.ResizeNearestNeighbor, ops.BlockShuffle,
-    ops.BatchShuffle,
-)  # fmt: skip
-# Ops whose results are sums and differences of such elements.
+# Ops whose results are sums and differences of their operands' elements.
 SUMS = (
     ops.Add, ops.Sub, ops.Neg, ops.AddN, ops.Sum, ops.Cumsum, ops.ScatterNd, ops.SegmentSum,
     ops.UnsortedSegmentSum, ops.ZerosLike,
 )  # fmt: skip
 
-_INDEX_NAMES = {
-    "axes", "axis", "begin", "block_shape", "count", "depth", "end", "ids", "indices", "k",
-    "lengths", "limit", "margins", "multiples", "output_shape", "paddings", "permutation",
-    "sample_rate", "shape", "size", "sizes", "strides",
-}  # fmt: skip
-
-
-def index_positions(op: Op) -> tuple[int, ...]:
-    """The operands that are sizes, axes or indices."""
-    return () if type(op) is ops.Range else _index_positions(op.operand_names)
-
-
-@cache
-def _index_positions(names: tuple[str, ...]) -> tuple[int, ...]:
-    return tuple(position for position, name in enumerate(names) if name in _INDEX_NAMES)
-
 
 def data_operands(op: Op) -> dict[int, Value]:
     """The operands that share the main one's type, by position."""
-    skipped = (0,) if isinstance(op, ops.Select | ops.SelectV2) else index_positions(op)
+    skipped = (0,) if isinstance(op, ops.Select | ops.SelectV2) else op.index_positions
     dtype = op.data.dtype
     return {i: x for i, x in enumerate(op.inputs) if x and x.dtype is dtype and i not in skipped}
 

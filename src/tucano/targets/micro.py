@@ -9,7 +9,6 @@ from tucano.ops.affine import Affine
 from tucano.ops.binary import Binary
 from tucano.ops.reduce import Reduction
 from tucano.ops.versions import is_hybrid, rank_of
-from tucano.rewrite.operands import index_positions
 from tucano.targets.kernels import Kernel, kernel_of
 from tucano.targets.litert import LiteRT
 from tucano.targets.micro_resolver import resolver_lines
@@ -291,7 +290,7 @@ def runs_type(op: Op, dtype: DType, quantized: bool = False) -> bool:
 
 def wide_indices(op: Op) -> list[int]:
     """The positions of the operands that must become int32."""
-    positions = () if isinstance(op, _ANY_INDEX_TYPE) else index_positions(op)
+    positions = () if isinstance(op, _ANY_INDEX_TYPE) else op.index_positions
     return [i for i in positions if (x := op.inputs[i]) and x.dtype is not DType.INT32]
 
 
@@ -320,7 +319,7 @@ def _objection_to_weights(op: Op, weights: Value) -> str | None:
     quantization = weights.type.quantization
     if is_hybrid(op.data, weights):
         return "has no hybrid kernel"
-    if getattr(weights.constant, "is_sparse", False) or getattr(op, "weights_format", 0):
+    if weights.is_sparse or (isinstance(op, Affine) and op.is_shuffled):
         return "needs plain dense weights"
     if quantization is not None and quantization.block_size:
         return "has no blockwise weights"

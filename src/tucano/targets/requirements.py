@@ -181,7 +181,7 @@ _FEATURES = [
         "with sparse integer weights",
         (ops.FullyConnected,),
         RECENT,
-        lambda op: op.is_quantized and getattr(op.weights.constant, "is_sparse", False),
+        lambda op: op.is_quantized and op.weights.is_sparse,
     ),
     _Feature("on int16", (ops.Add, ops.Sub), _V2_7, _of(_INT16)),
     _Feature(

@@ -9,13 +9,13 @@ from tests.support.op_samples import SAMPLES, draw, usual_dtype
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType
-from tucano.rewrite.operands import MOVERS, SUMS
+from tucano.rewrite.operands import SUMS
 from tucano.targets.kernels import kernel_for
 
 FLOATS = [DType.FLOAT16, DType.FLOAT64]
 INTEGERS = [dtype for dtype in DType if dtype.is_integer and dtype.bits >= 8]
 _ARITHMETIC = (
-    *MOVERS, *SUMS, ops.Mul, ops.Div, ops.Pow, ops.Square, ops.SquaredDifference, ops.Sign,
+    ops.Mover, *SUMS, ops.Mul, ops.Div, ops.Pow, ops.Square, ops.SquaredDifference, ops.Sign,
     ops.Equal, ops.NotEqual, ops.ReduceProd, ops.Mean, ops.Where, ops.ShapeOf, ops.Cast,
     ops.BatchMatMul, ops.FullyConnected, ops.Conv2D, ops.DepthwiseConv2D,
 )  # fmt: skip
@@ -68,7 +68,7 @@ def test_integers_over_their_whole_range(kind):
     _check(kind, _lacking(kind, INTEGERS), extreme=True)
 
 
-@each((*MOVERS, ops.Extremum, ops.ReduceMax, ops.ReduceMin, ops.TopK, ops.Unique, ops.ZerosLike))
+@each((ops.Mover, ops.Extremum, ops.ReduceMax, ops.ReduceMin, ops.TopK, ops.Unique, ops.ZerosLike))
 def test_bools(kind):
     _check(kind, [DType.BOOL])
 
@@ -87,7 +87,7 @@ def test_strings(kind):
 
 
 _SHAPED = (
-    *MOVERS, ops.Binary, ops.Reduction, ops.ArgReduction, ops.Cumsum, ops.TopK, ops.Normalization,
+    ops.Mover, ops.Binary, ops.Reduction, ops.ArgReduction, ops.Cumsum, ops.TopK, ops.Normalization,
     ops.FullyConnected, ops.BatchMatMul, ops.ScatterNd, ops.SegmentSum, ops.UnsortedSegment,
 )  # fmt: skip
 

@@ -24,7 +24,7 @@ def tanh_gelu(b, x, cube, coefficient=0.044715):
 
 
 def relu6(b, x):
-    return b.unary("RELU6", x)
+    return b.relu6(x)
 
 
 CASES = [

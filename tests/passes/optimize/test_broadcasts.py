@@ -13,7 +13,7 @@ from tucano.passes.optimize import broadcasts as r
 X = (2, 3)
 CASES = [
     case(r.drop_neutral_fill, lambda b, x: b.full_like(x, 1) * x, X, gives="", open_axes=[0]),
-    case(r.drop_neutral_fill, lambda b, x: x + b.unary("ZEROS_LIKE", x), X, gives=""),
+    case(r.drop_neutral_fill, lambda b, x: x + b.add(ops.ZerosLike(x)), X, gives=""),
     case(r.drop_neutral_fill, lambda b, x: x + b.full_like(x, 1), X, open_axes=[0]),
     case(r.drop_neutral_fill, lambda b, x: x[0] * b.full_like(x, 1), X, open_axes=[0]),
     case(

@@ -13,7 +13,7 @@ X = (3, 4)
 
 
 def hard_swish(b, x):
-    return x * b.unary("RELU6", x + 3) / 6
+    return x * b.relu6(x + 3) / 6
 
 
 def skipped(model):

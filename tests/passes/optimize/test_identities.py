@@ -78,7 +78,7 @@ CASES = [
         lambda b, x: b.add(ops.MaxPool2D(x, 1, 1, stride_w=2)),
         (1, 3, 4, 2),
     ),
-    case(r.drop_double_negation, lambda b, x: -b.unary("NEG", x), X, gives=""),
+    case(r.drop_double_negation, lambda b, x: -b.add(ops.Neg(x)), X, gives=""),
     case(r.drop_double_negation, lambda b, x: -b.abs(x), X),
     case(r.drop_lossless_cast, cast("FLOAT64", "FLOAT32"), X, gives=""),
     case(r.drop_lossless_cast, cast("INT64", "FLOAT32"), integers(5), gives="CAST"),

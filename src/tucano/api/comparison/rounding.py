@@ -15,7 +15,7 @@ from tucano.ir import Array, Graph, Op
 
 _REPLAYS = 2
 _JUMPING = (
-    ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.FloorDiv, ops.FloorMod, ops.Atan2, ops.FakeQuant,
+    ops.Rounding, ops.FloorMod, ops.Atan2, ops.FakeQuant,
     ops.Range, ops.DetectionPostProcess,
 )  # fmt: skip
 

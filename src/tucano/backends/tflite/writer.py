@@ -209,8 +209,8 @@ class _Writer:
             name, data = _custom_operator(op)
             code = self._code(name, True, op.version())
             options = (("custom_options", self._packer.vector(data, len(data))),) if data else ()
-        if types := getattr(op, "intermediates", None):
-            inner = [tensors.add(Entry(type), "intermediate") for type in types]
+        if isinstance(op, ops.LstmBase | OpaqueBuiltin) and op.intermediates:
+            inner = [tensors.add(Entry(type), "intermediate") for type in op.intermediates]
             options += (("intermediates", self._packer.numbers(inner)),)
         return _Operator(
             code, tuple(map(tensors.index, inputs)), tuple(map(tensors.define, op.outputs)), options

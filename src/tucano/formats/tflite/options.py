@@ -54,7 +54,7 @@ def bindings(cls: type[Op]) -> dict[str, str]:
 
 
 def _find_bindings(cls: type[Op]) -> dict[str, str]:
-    renamed = {field: name for name, field in getattr(cls, "option_names", {}).items()}
+    renamed = {field: name for name, field in cls.option_names.items()}
     renamed["fused_activation_function"] = "activation"
     renamed |= {f"{name}_index": name for name in cls.graph_names}
     fields = options_table(cls.options).fields if cls.options else []

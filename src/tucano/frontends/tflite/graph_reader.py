@@ -96,7 +96,7 @@ class GraphReader:
             if indices[0] not in self._initializers:
                 self._initializers[indices[0]] = self.read(indices[0], [])
             return [self._initializers[indices[0]]]
-        if getattr(cls, "has_regions", False):  # these take elements, and not the operands
+        if cls.has_regions:
             return [self.read(index) for index in indices]
         shapes = [value.type.shape for value in inputs[cls is ops.If :]]
         if cls is not ops.While:
@@ -267,13 +267,15 @@ class _GraphBuilder:
             inputs = [*inputs[:1], _reshape_target(operator, inputs)]
         for name, value in zip(cls.operand_names, [*inputs, *[None] * 16], strict=False):
             kind = cls.fields[name][0]
-            if (kind == "Value" and value is None) or (kind == "list[Value]" and None in inputs):
+            if (kind in ("Value", "Index") and value is None) or (
+                kind == "list[Value]" and None in inputs
+            ):
                 raise damaged(f"{operator.name} lacks its operand {name!r}")
         for name in cls.attribute_names:
             # The CAST kernel too goes by its result, and not by its options.
             if cls.fields[name][0] == "DType" and (name not in attributes or cls is ops.Cast):
                 attributes[name] = pick(results, len(results) - 1, "result").dtype
-        if "intermediates" in cls.fields:
+        if issubclass(cls, ops.LstmBase):
             attributes["intermediates"] = self._intermediates(operator)
         if cls.graph_names:
             indices = [attributes[name] for name in cls.graph_names]

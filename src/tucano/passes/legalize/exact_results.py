@@ -64,7 +64,7 @@ def root_as_power(b: Builder, op: ops.Sqrt | ops.Rsqrt) -> Value:
 @rule
 def spell_out_hard_swish(b: Builder, op: ops.HardSwish) -> Value:
     """Keras divides by six, where the kernels multiply by a sixth."""
-    return op.x * (b.unary("RELU6", op.x + 3) / 6)
+    return op.x * (b.relu6(op.x + 3) / 6)
 
 
 @rule

@@ -70,7 +70,7 @@ def add_by_reduction(b: Builder, op: ops.Add | ops.Sub | ops.AddN) -> Value:
     """SUM does not clamp, so an infinity stays one, and the largest number stays finite."""
     terms = [op.x, -op.y] if isinstance(op, ops.Sub) else op.operands
     total = b.sum(b.stack(broadcast_all(b, terms, op.output)), 0)
-    return b.activate(total, getattr(op, "activation", Activation.NONE))
+    return b.activate(total, ops.fused_activation(op))
 
 
 def _infinity_like(b: Builder, y: Value) -> Value:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 
 from tucano import ops
 from tucano.ir import Dim, Graph, Model, Op, Symbol, Value
-from tucano.rewrite.operands import index_positions
 
 
 class OpenSizes:
@@ -48,11 +47,11 @@ class OpenSizes:
     def _is_sized_by_data(self, op: Op) -> bool:
         if isinstance(op, ops.Where) or not self.found.isdisjoint(_symbols(op.operands)):
             return True
-        sizes = op.inputs if type(op) is ops.Range else [op.inputs[i] for i in index_positions(op)]
+        sizes = op.inputs if type(op) is ops.Range else [op.inputs[i] for i in op.index_positions]
         return not self._data.isdisjoint(sizes)
 
     def _visit_subgraphs(self, op: Op) -> None:
-        arguments = op.operands[isinstance(op, ops.If) :]
+        arguments = op.arguments
         for graph in op.subgraphs:
             self._pass(arguments, graph.inputs)
             self._visit(graph)

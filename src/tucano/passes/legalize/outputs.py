@@ -11,7 +11,6 @@ from tucano.ir import DType, Graph, Model, Op, TensorType, Value
 from tucano.ir.dims import plain_dims
 from tucano.ops import Builder
 from tucano.passes.legalize.control_flow.loop_sizes import sizes_after_loops
-from tucano.rewrite.operands import index_positions
 from tucano.targets.litert import LiteRT
 
 # The results of these have a size that none of their indices changes.
@@ -95,7 +94,7 @@ def _is_sized_while_running(op: Op) -> bool:
         return any(x.constant is None for x in op.operands)
     if isinstance(op, _SIZED_BY_SHAPES):
         return False
-    sizing = [op.inputs[i] for i in index_positions(op) if i or not isinstance(op, _PLACE_ELEMENTS)]
+    sizing = [op.inputs[i] for i in op.index_positions if i or not isinstance(op, _PLACE_ELEMENTS)]
     is_computed = any(x and x.constant is None for x in sizing)
     return is_computed or isinstance(op, ops.Where | ops.Unique | ops.SegmentSum)
 

@@ -13,7 +13,7 @@ from tucano.ops import Builder
 from tucano.rewrite.operands import whole_slice
 from tucano.targets.litert import LiteRT
 
-_VIEWS = ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.Bitcast
+_VIEWS = ops.View, ops.Bitcast
 _OVERWRITING = ops.Arithmetic, ops.Softmax, ops.DynamicUpdateSlice
 
 

@@ -210,7 +210,7 @@ def recognize_leaky_activation(
             result = b.add(ops.Prelu(x, b.constant(below, x.dtype)), x.type)
         else:
             continue
-        return b.activate(result, getattr(op, "activation", Activation.NONE))
+        return b.activate(result, ops.fused_activation(op))
     return None
 
 

@@ -11,10 +11,9 @@ from tucano import ops
 from tucano.ir import Array, Op, Value
 from tucano.ir.dims import product
 from tucano.ir.traits import SameScale
-from tucano.ops import Activation, Builder
+from tucano.ops import Builder
 from tucano.passes.optimize.matching import (
     Linear,
-    View,
     as_linear,
     is_moderate,
     is_unclamped,
@@ -36,13 +35,9 @@ _SMALLEST_SHARE = 1 / 256
 _MOST_FOLLOWED = 48
 # A last bit decides which side of a step, or of the edge of its domain, these see.
 _DISCONTINUOUS = (
-    ops.Floor,
-    ops.Ceil,
-    ops.Round,
-    ops.Sign,
+    ops.Rounding,
     ops.Cast,
     ops.Comparison,
-    ops.FloorDiv,
     ops.FloorMod,
     ops.Sqrt,
     ops.Rsqrt,
@@ -115,7 +110,7 @@ def _amplified_shift(value: Value, shift: float) -> float:
     largest, pending = 0.0, [(value, shift)]
     for value, shift in islice(pending, _MOST_FOLLOWED):
         for user in islice(value.users, _MOST_FOLLOWED):
-            if isinstance(user, View | ops.Transpose):
+            if isinstance(user, ops.View | ops.Transpose):
                 pending.append((user.output, shift))
             elif linear := as_linear(user):
                 factor = 1.0 if linear.scale is None else magnitude(linear.scale)
@@ -157,7 +152,7 @@ def merge_constants(b: Builder, op: ops.Arithmetic | ops.Neg) -> Value | Skip | 
         if terms:
             offset = b.constant(shift, x.dtype)
             result = offset - result if only_negates else result + offset
-        return b.activate(result, getattr(op, "activation", Activation.NONE))
+        return b.activate(result, ops.fused_activation(op))
     return None
 
 
@@ -171,7 +166,7 @@ def merge_integer_constants(b: Builder, op: ops.Add | ops.Mul) -> Value | None:
         return None
     if not is_unclamped(inner) or (pair := split_constant(inner)) is None:
         return None
-    return rebuilt(b, op, x=pair[0], y=b.binary(op.name, pair[1], outer[1]))
+    return rebuilt(b, op, x=pair[0], y=b.binary(type(op), pair[1], outer[1]))
 
 
 def _negated(b: Builder, value: Value) -> Value | None:

@@ -11,7 +11,6 @@ from tucano.ops import Builder
 from tucano.ops.binary import broadcast_shape
 from tucano.passes.optimize.matching import (
     WIDE_FLOATS,
-    View,
     has_type_of,
     rebuilt,
     with_other_keep_dims,
@@ -37,7 +36,7 @@ def _before_broadcast(value: Value) -> Value | None:
     return op.x
 
 
-def _before_leading_ones(b: Builder, view: View) -> Value | None:
+def _before_leading_ones(b: Builder, view: ops.View) -> Value | None:
     """What makes do without a reshape, and differs from its result only in leading ones."""
     wanted = view.output.type.shape
     if wanted is None or view.is_quantized:
@@ -54,12 +53,12 @@ def _stripped(shape: Shape | None) -> Shape | None:
 
 def _smaller(b: Builder, value: Value) -> Value | None:
     op = value.producer
-    source = op.x.producer if isinstance(op, View) else op
+    source = op.x.producer if isinstance(op, ops.View) else op
     if isinstance(source, ops.ZerosLike):
         return b.constant(0, value.dtype)
     if isinstance(source, ops.Fill) and source.x.type == value.type.with_shape(()):
         return source.x
-    if isinstance(op, View):
+    if isinstance(op, ops.View):
         return _before_leading_ones(b, op)
     if value.constant is None:
         return _before_broadcast(value)
@@ -89,7 +88,7 @@ def drop_broadcast(b: Builder, op: ops.Binary | ops.SelectV2 | ops.Select) -> Va
 def _filling(value: Value) -> complex | None:
     """The one number in a tensor of open shape."""
     op = value.producer
-    op = op.x.producer if isinstance(op, View) else op
+    op = op.x.producer if isinstance(op, ops.View) else op
     if op is None or op.is_quantized:
         return None
     return 0 if isinstance(op, ops.ZerosLike) else op.x.uniform if type(op) is ops.Fill else None

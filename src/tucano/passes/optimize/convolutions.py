@@ -10,7 +10,6 @@ from tucano.ir import Dim, Op, Value
 from tucano.ops import Builder, Padding
 from tucano.passes.optimize.clamps import known_bounds
 from tucano.passes.optimize.matching import (
-    View,
     constant_sizes,
     only_moves,
     pairs,
@@ -84,11 +83,11 @@ def fold_padding(
 @rule
 def pool_along_the_row(b: Builder, op: ops.Pool) -> Value | None:
     """TensorFlow pools a sequence as a column but convolves it as a row, with reshapes between."""
-    if op.filter_width != 1 or not isinstance(op.x.producer, View) or not op.x.has_one_use:
+    if op.filter_width != 1 or not isinstance(op.x.producer, ops.View) or not op.x.has_one_use:
         return None
     _, height, width, _ = op.x.dims(4)
     users = op.output.users
-    if width != 1 or height == 1 or len(users) != 1 or not isinstance(users[0], View):
+    if width != 1 or height == 1 or len(users) != 1 or not isinstance(users[0], ops.View):
         return None
     cancels = isinstance(op.x.producer, ops.ExpandDims) and isinstance(users[0], ops.Squeeze)
     if not cancels and constant_sizes(op.x.shape) is None:
@@ -103,7 +102,7 @@ def pool_along_the_row(b: Builder, op: ops.Pool) -> Value | None:
 def recognize_dilated_convolution(b: Builder, op: ops.BatchToSpace) -> Value | Skip | None:
     """batch_to_space(conv(space_to_batch(x)))  ->  conv(x) with a dilation"""
     x, steps = steps_on_each_element(op.x, most_rank=1)
-    squeeze = sole_producer(x) if isinstance(x.producer, View) else None
+    squeeze = sole_producer(x) if isinstance(x.producer, ops.View) else None
     conv = sole_producer(x if squeeze is None else squeeze.data)
     if not isinstance(conv, ops.Conv2D | ops.DepthwiseConv2D):
         return None

@@ -8,7 +8,6 @@ from tucano import ops
 from tucano.ir import Value
 from tucano.ops import Builder
 from tucano.passes.optimize.matching import (
-    View,
     is_plain_constant,
     rebuilt,
     reshaped,
@@ -72,29 +71,29 @@ def _dense_to(b: Builder, layer: ops.FullyConnected, x: Value, result: Value) ->
 def drop_reshape_before_dense_layer(b: Builder, op: ops.FullyConnected) -> Value | None:
     """The layer flattens its input anyway."""
     view = op.x.producer
-    if not isinstance(view, View) or view.is_quantized:
+    if not isinstance(view, ops.View) or view.is_quantized:
         return None
     return _dense_to(b, op, view.x, op.output)
 
 
 @rule
-def drop_reshape_after_dense_layer(b: Builder, op: View) -> Value | None:
+def drop_reshape_after_dense_layer(b: Builder, op: ops.View) -> Value | None:
     if not isinstance(op.x.producer, ops.FullyConnected) or not op.x.has_one_use:
         return None
     if not isinstance(layer := sole_producer(op.x), ops.FullyConnected):
         return None
-    if isinstance(view := layer.x.producer, View) and not view.is_quantized:
+    if isinstance(view := layer.x.producer, ops.View) and not view.is_quantized:
         return _dense_to(b, layer, view.x, op.output) or _dense_to(b, layer, layer.x, op.output)
     return _dense_to(b, layer, layer.x, op.output)
 
 
 @rule
-def recognize_dense_layer_in_convolution(b: Builder, op: View) -> Value | None:
+def recognize_dense_layer_in_convolution(b: Builder, op: ops.View) -> Value | None:
     """A 1x1 convolution between two reshapes is a dense layer, which needs neither."""
     if not isinstance(op.x.producer, ops.Conv2D):
         return None
     conv = sole_producer(op.x)
-    if not isinstance(conv, ops.Conv2D) or not isinstance(view := sole_producer(conv.x), View):
+    if not isinstance(conv, ops.Conv2D) or not isinstance(view := sole_producer(conv.x), ops.View):
         return None
     units, height, width, depth = conv.weights.dims(4)
     if (height, width, *conv.strides) != (1, 1, 1, 1) or conv.x.dims(4)[3] != depth:
@@ -110,7 +109,7 @@ def recognize_dense_layer_in_convolution(b: Builder, op: View) -> Value | None:
 @rule
 def fold_transposition_into_dense_layer(b: Builder, op: ops.FullyConnected) -> Value | None:
     """Flattening in another order, as after channels-first layers, only reorders the weights."""
-    view = op.x.producer if isinstance(op.x.producer, View) and op.x.has_one_use else None
+    view = op.x.producer if isinstance(op.x.producer, ops.View) and op.x.has_one_use else None
     value = op.x if view is None else view.x
     if not isinstance(value.producer, ops.Transpose) or not op.weights.has_one_use:
         return None
@@ -133,7 +132,7 @@ def fold_transposition_into_dense_layer(b: Builder, op: ops.FullyConnected) -> V
     return None
 
 
-def _flattened_like(b: Builder, view: View, x: Value) -> Value | None:
+def _flattened_like(b: Builder, view: ops.View, x: Value) -> Value | None:
     return rebuilt(b, view, x=x) if isinstance(view, ops.Reshape) else None
 
 

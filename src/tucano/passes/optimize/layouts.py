@@ -12,7 +12,7 @@ from tucano import ops
 from tucano.ir import Op, Shape, Value
 from tucano.ir.dims import normalize_axis, product
 from tucano.ops import Builder
-from tucano.passes.optimize.matching import View, constant_sizes, reshaped, unit_axes
+from tucano.passes.optimize.matching import constant_sizes, reshaped, unit_axes
 from tucano.targets import kernels
 
 _PORTABLE_RANK = 4
@@ -30,7 +30,14 @@ _KNOWS_AXES = (
     ops.Normalization,
 )
 # The operands that have an entry for each axis, and the entry that leaves a size of one alone.
-_FOR_A_UNIT_AXIS = {"paddings": 0, "multiples": 1, "begin": 0, "size": 1, "end": 1, "strides": 1}
+_FOR_A_UNIT_AXIS: dict[type[Op], dict[str, int]] = {
+    ops.Pad: {"paddings": 0},
+    ops.PadV2: {"paddings": 0},
+    ops.MirrorPad: {"paddings": 0},
+    ops.Tile: {"multiples": 1},
+    ops.Slice: {"begin": 0, "size": 1},
+    ops.StridedSlice: {"begin": 0, "end": 1, "strides": 1},
+}
 
 
 class Change:
@@ -50,7 +57,7 @@ class Change:
 
     def merges_with(self, op: Op | None, value: Value) -> bool:
         """Whether changing the layout of the value, and this op next to it, make one op."""
-        if not isinstance(op, View):
+        if not isinstance(op, ops.View):
             return False
         return op.output is value or (op.x is value and bool(constant_sizes(op.output.type.shape)))
 
@@ -94,7 +101,7 @@ class Change:
 
 
 def change_of(op: Op | None) -> Change | None:
-    if not isinstance(op, ops.Transpose | View) or op.is_quantized:
+    if not isinstance(op, ops.Transpose | ops.View) or op.is_quantized:
         return None
     if op.x.type.shape is None or not op.output.type.shape:
         return None
@@ -143,7 +150,9 @@ class AxisChange(Change):
         if isinstance(op, ops.Reduction | ops.ArgReduction) and not self.keeps_layout(op):
             gone = self._inner_axes(op.operands[1])
             kept = [axis for axis in self.order if axis not in gone]
-            return kept == sorted(kept) and (rank == self.inner_rank or "axes" in op.fields)
+            return kept == sorted(kept) and (
+                rank == self.inner_rank or isinstance(op, ops.Reduction)
+            )
         return True
 
     def _inner_axes(self, axes: Value) -> list[int]:
@@ -163,17 +172,19 @@ class AxisChange(Change):
         if isinstance(op, ops.Reduction | ops.Reverse):
             unseen = [] if self.keeps_layout(op) else set(range(self.inner_rank)) - set(self.order)
             fields["axes"] = b.vector(sorted([*self._inner_axes(op.axes), *unseen]))
-        for name in _FOR_A_UNIT_AXIS.keys() & op.fields.keys():
-            outer = getattr(op, name).array
-            inner = np.full(
-                (self.inner_rank, *outer.shape[1:]), _FOR_A_UNIT_AXIS[name], outer.dtype
-            )
+        for name, entry in _FOR_A_UNIT_AXIS.get(type(op), {}).items():
+            outer = op.operand(name).array
+            assert outer is not None
+            inner = np.full((self.inner_rank, *outer.shape[1:]), entry, outer.dtype)
             inner[self.order] = outer
             fields[name] = b.constant(inner)
-        for name in op.fields.keys() & {"begin_mask", "end_mask"}:
-            mask = getattr(op, name)
-            fields[name] = sum((mask >> i & 1) << axis for i, axis in enumerate(self.order))
+        if isinstance(op, ops.StridedSlice):
+            fields["begin_mask"] = self._inner_mask(op.begin_mask)
+            fields["end_mask"] = self._inner_mask(op.end_mask)
         return fields
+
+    def _inner_mask(self, mask: int) -> int:
+        return sum((mask >> i & 1) << axis for i, axis in enumerate(self.order))
 
 
 class Transposition(AxisChange):
@@ -222,7 +233,7 @@ class Squeezing(AxisChange):
 
 
 class Reshaping(Change):
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ops.View) -> None:
         self.view = view
         self.inner, self.outer = view.x.shape, view.output.shape
         self.key = self.inner, self.outer
@@ -257,7 +268,7 @@ class Reshaping(Change):
         return tuple(fitted) if math.prod(fitted) > 1 else ()
 
     def _is_view(self, op: Op | None, source: Shape, target: Shape) -> bool:
-        if not isinstance(op, View) or op.is_quantized:
+        if not isinstance(op, ops.View) or op.is_quantized:
             return False
         return op.x.type.shape == source and op.output.type.shape == target
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from tucano.ir import Array, Dim, DType, Op, Shape, Symbol, Value
 from tucano.ir.dims import plain_dims
 from tucano.ops import Activation, Builder
 
-# Ops that give the same elements another shape.
-View: TypeAlias = ops.Reshape | ops.Squeeze | ops.ExpandDims
 # Narrower floats overflow and round too soon for their arithmetic to be regrouped.
 WIDE_FLOATS = (DType.FLOAT32, DType.FLOAT64)
 # Larger constants are weights, which rules do not read.
@@ -22,8 +20,7 @@ MOST_ELEMENTS_READ = 1 << 16
 
 def is_plain_constant(value: Value) -> bool:
     """Whether it is a constant that is stored as it is computed with."""
-    tensor = value.constant
-    return not (tensor is None or value.type.quantization or getattr(tensor, "is_sparse", False))
+    return not (value.constant is None or value.type.quantization or value.is_sparse)
 
 
 def small_array(value: Value) -> Array | None:
@@ -44,7 +41,7 @@ def sole_producer(value: Value) -> Op | None:
 
 
 def is_unclamped(op: Op) -> bool:
-    return getattr(op, "activation", Activation.NONE) is Activation.NONE
+    return ops.fused_activation(op) is Activation.NONE
 
 
 def split_constant(op: ops.Binary) -> tuple[Value, Value] | None:
@@ -117,7 +114,7 @@ def only_moves(op: Op) -> bool:
 
 def unit_axes(op: Op | None, *, added: bool) -> list[int]:
     """If all that the op does is to add, or to drop, one axis of size one: which that may be."""
-    if not isinstance(op, View) or not only_moves(op):
+    if not isinstance(op, ops.View) or not only_moves(op):
         return []
     before, after = op.x.type.shape, op.output.type.shape
     if before is None or after is None or len(after) - len(before) != (1 if added else -1):

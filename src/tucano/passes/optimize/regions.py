@@ -11,7 +11,6 @@ from tucano.ir.graph import is_dead
 from tucano.ops import Builder
 from tucano.passes.optimize.guard import Guard
 from tucano.passes.optimize.layouts import Change, Transposition, change_of
-from tucano.passes.optimize.matching import View
 
 # An op is looked at for no more layouts than this, which keeps the search linear.
 _MOST_TRIES = 3
@@ -21,7 +20,7 @@ def move_regions(graph: Graph, guard: Guard, notes: list[Note]) -> bool:
     """Returns whether any region moved."""
     tried: defaultdict[Op, set[Hashable]] = defaultdict(set)
     changed = False
-    for seed in [op for op in graph if isinstance(op, ops.Transpose | View)]:
+    for seed in [op for op in graph if isinstance(op, ops.Transpose | ops.View)]:
         if seed.graph is None or (change := change_of(seed)) is None:
             continue
         region = _grow(seed.output, change, tried)
@@ -104,7 +103,7 @@ def _move(b: Builder, region: dict[Op, None], change: Change, guard: Guard) -> N
 def _shorten_exits(outer: Value, inner: Value, change: Change) -> None:
     """Let the movers that follow start from the inner layout, so that the next region sees it."""
     for user in outer.users:
-        if not isinstance(user, ops.Transpose | View) or user.x is not outer or not user.graph:
+        if not isinstance(user, ops.Transpose | ops.View) or user.x is not outer or not user.graph:
             continue
         if change.undone_by(user):
             user.output.replace_uses(inner)

@@ -8,7 +8,6 @@ from tucano.ops import Builder
 from tucano.passes.optimize.clamps import Fusing, is_fusable
 from tucano.passes.optimize.layouts import change_of
 from tucano.passes.optimize.matching import (
-    View,
     along_rows,
     constant_sizes,
     fits_in,
@@ -33,9 +32,9 @@ def _long_dims(shape: Shape) -> list[Dim]:
 
 
 @rule(quantized=True)
-def merge_reshapes(b: Builder, op: View) -> Value | None:
+def merge_reshapes(b: Builder, op: ops.View) -> Value | None:
     inner = op.x.producer
-    if not isinstance(inner, View) or not (only_moves(op) and only_moves(inner)):
+    if not isinstance(inner, ops.View) or not (only_moves(op) and only_moves(inner)):
         return None
     if set(unit_axes(inner, added=False)) & set(unit_axes(op, added=True)):
         return inner.x
@@ -71,7 +70,7 @@ def prefer_reshape(b: Builder, op: ops.Squeeze | ops.Pack | ops.Unpack) -> Value
 
 def _source_axes(op: Op) -> list[int] | None:
     """Where each of the result's axes longer than one was, if the op only rearranges axes."""
-    if not isinstance(op, ops.Transpose | View) or not only_moves(op):
+    if not isinstance(op, ops.Transpose | ops.View) or not only_moves(op):
         return None
     before, after = op.x.type.shape, op.output.type.shape
     if before is None or after is None:
@@ -84,7 +83,7 @@ def _source_axes(op: Op) -> list[int] | None:
 
 
 @rule(quantized=True)
-def merge_transpositions(b: Builder, op: ops.Transpose | View) -> Value | None:
+def merge_transpositions(b: Builder, op: ops.Transpose | ops.View) -> Value | None:
     """A chain that only rearranges axes becomes nothing, a reshape or one transposition."""
     if not isinstance(op, ops.Transpose) and not isinstance(op.x.producer, ops.Transpose):
         return None
@@ -114,7 +113,7 @@ def merge_transpositions(b: Builder, op: ops.Transpose | View) -> Value | None:
 
 
 @rule
-def reshape_by_reducing(b: Builder, op: View) -> Value | None:
+def reshape_by_reducing(b: Builder, op: ops.View) -> Value | None:
     """A reshape that adds or drops the reduced axes becomes the reduction's `keep_dims`."""
     result = with_other_keep_dims(b, op.x)
     return result if result and has_type_of(result, op.output) else None
@@ -127,7 +126,7 @@ def move_next_to_fusing_op(
     """relu(reshape(conv(x)) + c)  ->  reshape(relu(conv(x) + c)), and so for transpositions."""
     x = op.y if isinstance(op, ops.Binary) and op.x.constant is not None else op.x
     mover = x.producer
-    if not isinstance(mover, ops.Transpose | View) or not x.has_one_use:
+    if not isinstance(mover, ops.Transpose | ops.View) or not x.has_one_use:
         return None
     source = sole_producer(mover.x)
     if not isinstance(source, Fusing) or not x.dtype.is_float:
@@ -147,7 +146,7 @@ def move_next_to_fusing_op(
 
 
 def _move_by_rows(
-    b: Builder, op: ops.Arithmetic, view: View, source: ops.Affine, c: Value
+    b: Builder, op: ops.Arithmetic, view: ops.View, source: ops.Affine, c: Value
 ) -> Value | None:
     """Only a constant that is the same for every row of the layer's result would fold into it."""
     array, length = small_array(c), source.channels

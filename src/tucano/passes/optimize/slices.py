@@ -9,7 +9,6 @@ from tucano.ir import Dim, Value
 from tucano.ir.dims import normalize_axis, product
 from tucano.ops import Builder
 from tucano.passes.optimize.matching import (
-    View,
     has_type_of,
     only_moves,
     pairs,
@@ -179,10 +178,10 @@ def simplify_concatenation(b: Builder, op: ops.Concatenation) -> Value | None:
 @rule
 def pack_expanded_operands(b: Builder, op: ops.Concatenation) -> Value | None:
     """concat([expand_dims(x) for x in xs])  ->  pack(xs)"""
-    if not isinstance(op.data.producer, View) or (axis := _joined_axis(op)) is None:
+    if not isinstance(op.data.producer, ops.View) or (axis := _joined_axis(op)) is None:
         return None
     views, shape = [sole_producer(x) for x in op.xs], op.output.shape
-    xs = [view.x for view in views if isinstance(view, View)]
+    xs = [view.x for view in views if isinstance(view, ops.View)]
     if len(xs) != len(views) or shape[axis] != len(xs):
         return None
     if any(x.type.shape != shape[:axis] + shape[axis + 1 :] for x in xs):
@@ -193,7 +192,7 @@ def pack_expanded_operands(b: Builder, op: ops.Concatenation) -> Value | None:
 
 
 @rule
-def concatenate_instead_of_packing(b: Builder, op: View) -> Value | None:
+def concatenate_instead_of_packing(b: Builder, op: ops.View) -> Value | None:
     """A reshape that merges the packed axis with the next one."""
     if not isinstance(op.x.producer, ops.Pack) or op.output.type.shape is None:
         return None

@@ -6,7 +6,7 @@ from tucano import ops
 from tucano.ir import Dim, Op, Value
 from tucano.ir.dims import normalize_axis, product
 from tucano.ops import Builder
-from tucano.passes.optimize.matching import View, reshaped, sole_producer, split_constant
+from tucano.passes.optimize.matching import reshaped, sole_producer, split_constant
 from tucano.rewrite import rule
 
 _LONGEST_CHAIN = 8
@@ -15,7 +15,7 @@ _REPEATERS = ops.Tile, ops.BroadcastTo, ops.Pack, ops.Concatenation, ops.Mul
 
 def _repetitions(op: Op | None) -> tuple[Value, list[tuple[Dim, Dim]]] | None:
     """An op's operand, and (length, count) for each time that it repeats all runs of a length."""
-    if isinstance(op, View):
+    if isinstance(op, ops.View):
         return op.x, []
     if not isinstance(op, _REPEATERS) or (after := op.output.type.shape) is None:
         return None

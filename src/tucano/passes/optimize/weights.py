@@ -15,7 +15,6 @@ from tucano.ir import Array, Op, Return, Value
 from tucano.ops import Activation, Builder, Padding
 from tucano.passes.optimize import noise
 from tucano.passes.optimize.matching import (
-    View,
     along_rows,
     as_linear,
     has_type_of,
@@ -40,8 +39,8 @@ _LONGEST_CHAIN = 12
 # A larger shift, such as a mask, would take most of a summand's integer range.
 _LARGEST_SHIFT_OF_SUMMAND = 16
 _CUTS = ops.Slice | ops.StridedSlice | ops.Split | ops.SplitV | ops.Unpack
-_REARRANGES = View | _CUTS | ops.Transpose | ops.Concatenation
-_PASSES_FACTORS = View | ops.Transpose | ops.BlockShuffle | ops.BatchMatMul
+_REARRANGES = ops.View | _CUTS | ops.Transpose | ops.Concatenation
+_PASSES_FACTORS = ops.View | ops.Transpose | ops.BlockShuffle | ops.BatchMatMul
 
 
 def _obstacle_to_scaling(layer: ops.Affine, scale: Array, is_last: bool = False) -> Skip | None:
@@ -275,7 +274,7 @@ class _Step(NamedTuple):
     scale: Array
     shift: Array
     # The ops between this one and the layer that only reshape, the last first.
-    views: tuple[View, ...]
+    views: tuple[ops.View, ...]
     # Whether other ops need its result, or a later one, so that folding it would save nothing.
     is_shared: bool
 
@@ -283,14 +282,14 @@ class _Step(NamedTuple):
 def _steps_before(layer: ops.Affine) -> list[_Step]:
     """The arithmetic with constants that leads to the layer, the last first."""
     steps: list[_Step] = []
-    views: tuple[View, ...] = ()
+    views: tuple[ops.View, ...] = ()
     value, is_shared = layer.x, False
     for _ in range(_LONGEST_CHAIN):
         op = value.producer
         if op is None or op.is_quantized:
             break
         is_shared |= value is not layer.x and not value.has_one_use
-        if isinstance(op, View):
+        if isinstance(op, ops.View):
             value, views = op.x, (*views, op)
             continue
         linear = as_linear(op) if is_unclamped(op) else None

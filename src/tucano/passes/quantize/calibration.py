@@ -95,8 +95,7 @@ def _watch(value: Value) -> Watch:
             else v and np.array(v.array)
             for v in op.parameters
         ]
-        persists = any(getattr(state.producer, "persistent", False) for state in op.states)
-        cells.append((op.attributes, ops.LstmCell.of(arrays), persists))
+        cells.append((op.attributes, ops.LstmCell.of(arrays), op.is_persistent))
     channels = last if isinstance(last, int) and last else 1
     feeds_softmax = channels == last and any(isinstance(op, ops.Softmax) for op in value.users)
     return Watch(value.label, channels, feeds_softmax, cells)

@@ -50,7 +50,7 @@ def _is_plain_layer(selection: Selection, op: Op) -> bool:
         and isinstance(op, ops.Affine)
         and op.weights.constant is not None
         and (op.bias is None or op.bias.constant is not None)
-        and not getattr(op, "is_grouped", False)
+        and not op.is_grouped
     )
 
 

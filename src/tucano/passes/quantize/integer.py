@@ -207,10 +207,11 @@ class IntegerBuilder(Copier):
     def _attribute_changes(self, op: Op) -> dict[str, Any]:
         if self._dtype is not DType.INT16:
             return {}
-        wide: dict[str, Any] = {"pot_scale_int16": False}
-        if self._knows_bias_types():
-            wide["quantized_bias_type"] = DType.INT64
-        return {name: wide[name] for name in wide if name in op.fields}
+        if isinstance(op, ops.Add | ops.Sub):
+            return {"pot_scale_int16": False}
+        if isinstance(op, ops.BiasTyped) and self._knows_bias_types():
+            return {"quantized_bias_type": DType.INT64}
+        return {}
 
     def _knows_bias_types(self) -> bool:
         """Older releases take an int64 bias without being told."""
@@ -228,7 +229,7 @@ class IntegerBuilder(Copier):
             output_gains=gains.get(op.output),
             output_range=parameters.range_of(self._grid(op.output), self._dtype),
         )
-        uniform = not isinstance(op, ops.TransposeConv) and not getattr(op, "is_grouped", False)
+        uniform = not isinstance(op, ops.TransposeConv) and not op.is_grouped
         if x in self._corrections and uniform and input_channels(op):
             context = context._replace(input_mean=self._corrections[x].mean * gains.get(x, 1.0))
         return dict(zip(("weights", "bias"), layers.quantize_layer(op, context), strict=True))

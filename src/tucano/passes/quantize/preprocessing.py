@@ -10,7 +10,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DType, Graph, Op, Value
 from tucano.ir.traits import SameScale
-from tucano.passes.optimize.matching import View, as_linear, is_unclamped, magnitude
+from tucano.passes.optimize.matching import as_linear, is_unclamped, magnitude
 from tucano.passes.quantize.parameters import NARROWEST
 from tucano.passes.quantize.selection import Selection, real_operands, stored
 from tucano.passes.quantize.statistics import Statistics
@@ -66,7 +66,7 @@ def _noise_gain(result: Value, statistics: Mapping[Value, Statistics]) -> float:
     scale: Array = np.array(1.0)
     for _ in range(_LONGEST_CHAIN):
         op = value.producer
-        if isinstance(op, View):
+        if isinstance(op, ops.View):
             value, scale = op.x, np.sqrt(np.square(scale).mean())
         elif op and (linear := as_linear(op)) and (value is result or is_unclamped(op)):
             if linear.scale is not None and 0 < magnitude(linear.scale) < NARROWEST:

@@ -14,7 +14,7 @@ from tucano.targets.kernels import kernel_of
 # wrong answers. They run on integers only where nothing else is allowed.
 _RISKY = (ops.Div, ops.Comparison)
 # Their results jump, and often are sizes or indices. The arithmetic that leads to them stays exact.
-_STEPS = (ops.Floor, ops.Ceil, ops.Round, ops.Sign, ops.FloorDiv, ops.FloorMod, ops.Range)
+_STEPS = (ops.Rounding, ops.FloorMod, ops.Range)
 _FEWEST_HORNER_STEPS = 3
 _CARRIERS = (ops.While, ops.If, ops.StableHloComposite, ops.ReadVariable, ops.AssignVariable)
 _BOUNDARIES = (ops.Quantize, ops.Dequantize, ops.StateTensor, ops.ShapeOf, ops.Rank, ops.Cast)
@@ -42,7 +42,7 @@ def weights_of(op: Op) -> Value | None:
     """The operand that is quantized symmetrically, if it is constant."""
     if not isinstance(op.quantization, Weighted):
         return None
-    weights: Value = getattr(op, op.quantization.weights)
+    weights = op.operand(op.quantization.weights)
     return weights if stored(weights) else None
 
 

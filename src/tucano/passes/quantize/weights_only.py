@@ -93,7 +93,8 @@ class DynamicRange:
         slow = isinstance(op, ops.DepthwiseConv2D)
         if slow and not self._store_depthwise:
             return
-        hybrid = not slow and self._has_hybrid(op) and not getattr(op, "is_grouped", False)
+        grouped = isinstance(op, ops.Affine) and op.is_grouped
+        hybrid = not slow and self._has_hybrid(op) and not grouped
         # A release whose DEQUANTIZE has only one scale gets the others from a fallback.
         per_channel = self._settings.per_channel and axis is not None
         if (

@@ -19,8 +19,8 @@ def test_unary_ops():
 
     def build(b, x, positive):
         return [
-            *(b.unary(name, x) for name in anywhere.split()),
-            *(b.unary(name, positive) for name in ("SQRT", "RSQRT", "LOG")),
+            *(b.add(BUILTIN_OPS[name](x)) for name in anywhere.split()),
+            *(b.add(BUILTIN_OPS[name](positive)) for name in ("SQRT", "RSQRT", "LOG")),
             b.add(ops.Gelu(x, approximate=True)),
             b.add(ops.LeakyRelu(x, 0.1)),
             b.add(ops.LeakyRelu(x, 2.5)),
@@ -45,7 +45,7 @@ def test_binary_ops():
         divisors = b.constant([3, -4, 5, -1])
         return [
             *(
-                b.binary(name, *pair)
+                b.binary(BUILTIN_OPS[name], *pair)
                 for name in both.split()
                 for pair in ((x, y), (ints, divisors))
             ),
@@ -53,9 +53,9 @@ def test_binary_ops():
             b.add(ops.Add(ints, divisors, Activation.RELU6)),
             b.pow(b.abs(x), y),
             b.atan2(x, x - 1),
-            b.binary("PRELU", x, y),
-            b.binary("BITWISE_XOR", ints, divisors),
-            b.binary("RIGHT_SHIFT", ints, 2),
+            b.binary(ops.Prelu, x, y),
+            b.binary(ops.BitwiseXor, ints, divisors),
+            b.binary(ops.RightShift, ints, 2),
             (x > 0) & (y > 0),
             (x > 0) | (y > 0),
             b.add(ops.AddN([x, x, -x])),
@@ -180,7 +180,7 @@ def test_signal_ops():
         spectrogram = b.add(ops.AudioSpectrogram(audio, 200, 100, magnitude_squared=True))
         return [
             spectrum,
-            *(b.unary(name, spectrum) for name in ("REAL", "IMAG", "COMPLEX_ABS")),
+            *(b.add(BUILTIN_OPS[name](spectrum)) for name in ("REAL", "IMAG", "COMPLEX_ABS")),
             spectrogram,
             b.add(ops.Mfcc(spectrogram, b.constant([16000]), filterbank_channel_count=20)),
         ]

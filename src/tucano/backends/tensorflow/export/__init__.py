@@ -50,7 +50,7 @@ def prepare(
     kinds = {type(op) for op in model.ops()}
     rules = [rule for family in _FAMILIES for rule in family.RULES]
     # Regions are read before their ops change, and weights move under their FakeQuant.
-    if any(hasattr(kind, "has_regions") for kind in kinds):
+    if any(kind.has_regions for kind in kinds):
         apply_rules(model, stablehlo.REGION_RULES)
     if FakeQuant in kinds and not fake_quant:
         apply_rules(model, [without_fake_quant])

@@ -36,7 +36,7 @@ _SCALARS: dict[type[Op], tuple[str, ...]] = {
 
 @rule
 def scalar_operands(b: Builder, op: Op) -> list[Value] | None:
-    operands = {name: getattr(op, name) for name in _SCALARS.get(type(op), ())}
+    operands = {name: op.operand(name) for name in _SCALARS.get(type(op), ())}
     changes = {name: as_scalar(b, v) for name, v in operands.items() if v.type.shape != ()}
     return b.add_all(op.replaced(**changes), [v.type for v in op.outputs]) if changes else None
 

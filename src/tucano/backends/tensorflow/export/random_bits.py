@@ -23,7 +23,7 @@ def _halves(b: Builder, x: Value) -> list[Value]:
 
 
 def _xor(b: Builder, x: Value, y: Value | int) -> Value:
-    return b.binary("BITWISE_XOR", x, y)
+    return b.binary(ops.BitwiseXor, x, y)
 
 
 def _threefry(b: Builder, key: list[Value], counter: list[Value]) -> list[Value]:
@@ -32,7 +32,7 @@ def _threefry(b: Builder, key: list[Value], counter: list[Value]) -> list[Value]
     for group in range(1, 6):
         for bits in _ROTATIONS[1 - group % 2]:
             x = x + y
-            rotated = y * (1 << bits) + b.binary("RIGHT_SHIFT", y, 32 - bits)
+            rotated = y * (1 << bits) + b.binary(ops.RightShift, y, 32 - bits)
             y = _xor(b, rotated, x)
         x, y = x + keys[group % 3], y + keys[(group + 1) % 3] + group
     return [x, y]

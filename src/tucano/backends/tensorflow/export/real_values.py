@@ -21,7 +21,6 @@ from tucano.ir import (
 )
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.ops import Builder
-from tucano.ops.enums import WeightsFormat
 from tucano.ops.quantized import Recoding
 from tucano.ops.recurrent import Cell
 
@@ -165,7 +164,7 @@ class RealValues:
 
     def _operand(self, b: Builder, op: Op, value: Value) -> Value:
         """An operand of an op that has weights."""
-        if getattr(op, "weights_format", WeightsFormat.DEFAULT) is not WeightsFormat.DEFAULT:
+        if isinstance(op, ops.Affine) and op.is_shuffled:
             raise UnsupportedError("FULLY_CONNECTED with shuffled weights cannot be exported")
         if isinstance(op, ops.EmbeddingLookup) and value is op.ids:
             return value

@@ -15,12 +15,12 @@ from tucano.ops.builder import Size
 from tucano.ops.stablehlo import combiner_of, windows_last
 from tucano.rewrite import rule
 
-# For each op: its builtin on numbers, its builtin on bools, and the op that reduces by it.
+# For each op: its equal on numbers, its equal on bools, and the op that reduces by it.
 _COMBINERS = {
-    ops.StableHloAdd: ("ADD", "LOGICAL_OR", ops.Sum),
-    ops.StableHloMultiply: ("MUL", "LOGICAL_AND", ops.ReduceProd),
-    ops.StableHloMaximum: ("MAXIMUM", "LOGICAL_OR", ops.ReduceMax),
-    ops.StableHloMinimum: ("MINIMUM", "LOGICAL_AND", ops.ReduceMin),
+    ops.StableHloAdd: (ops.Add, ops.LogicalOr, ops.Sum),
+    ops.StableHloMultiply: (ops.Mul, ops.LogicalAnd, ops.ReduceProd),
+    ops.StableHloMaximum: (ops.Maximum, ops.LogicalOr, ops.ReduceMax),
+    ops.StableHloMinimum: (ops.Minimum, ops.LogicalAnd, ops.ReduceMin),
 }
 _SEGMENTS = {
     ops.StableHloAdd: ops.UnsortedSegmentSum,

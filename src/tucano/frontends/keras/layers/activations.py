@@ -37,7 +37,7 @@ def relu(
     if threshold == 0 and max_value is None:
         return leaky_relu(b, x, negative_slope) if negative_slope else b.relu(x)
     if threshold == 0 and max_value == 6:
-        y = b.unary("RELU6", x)
+        y = b.relu6(x)
     else:
         y = b.select(x > as_converted(threshold), x, 0) if threshold else x
         y = y if max_value is None else b.clip(y, 0, max_value)
@@ -95,7 +95,7 @@ def _silu(b: Builder, x: Value) -> Value:
 
 
 def _hard_silu(b: Builder, x: Value) -> Value:
-    return b.unary("HARD_SWISH", x)
+    return b.add(ops.HardSwish(x))
 
 
 # With the parameters, and their defaults, of `keras.activations`.
@@ -121,7 +121,7 @@ ACTIVATIONS: dict[str, Callable[..., Value]] = {
     "swish": _silu,
     "mish": lambda b, x: x * b.tanh(tf_op(b, "Softplus", x)),
     "log_sigmoid": lambda b, x: -tf_op(b, "Softplus", -x),
-    "hard_sigmoid": lambda b, x: b.unary("RELU6", x + 3) / 6,
+    "hard_sigmoid": lambda b, x: b.relu6(x + 3) / 6,
     "hard_silu": _hard_silu,
     "hard_swish": _hard_silu,
     "hard_tanh": lambda b, x: b.clip(x, -1, 1),
@@ -216,7 +216,7 @@ def thresholded_relu(c: Call, inputs: Value, *, theta: float) -> Value:
 
 @layer("PReLU", slots=lambda _: ["alpha"], keeps_mask=True, ignores=["shared_axes"])
 def prelu(c: Call, inputs: Value) -> Value:
-    return c.b.binary("PRELU", inputs, c.weight("alpha"))
+    return c.b.binary(ops.Prelu, inputs, c.weight("alpha"))
 
 
 @layer("Softmax", keeps_mask=True, ignores=["robust_masking"])

@@ -17,11 +17,12 @@ from tucano.ops import Builder
 
 # Functions made of these that agree on random inputs agree on all. One with a kink, such as a
 # clip, could differ only where no sample goes.
-_SMOOTH = """
-    ADD ADD_N SUB MUL DIV NEG EXP LOGISTIC TANH SUM FULLY_CONNECTED BATCH_MATMUL WHILE SHAPE
-    CONCATENATION SPLIT SPLIT_V SLICE STRIDED_SLICE RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE PACK
-    UNPACK GATHER DYNAMIC_UPDATE_SLICE PAD FILL TILE BROADCAST_TO ZEROS_LIKE REVERSE_V2
-"""
+_SMOOTH = (
+    ops.Arithmetic, ops.AddN, ops.Neg, ops.Exp, ops.Logistic, ops.Tanh, ops.Sum, ops.FullyConnected,
+    ops.BatchMatMul, ops.While, ops.ShapeOf, ops.Concatenation, ops.Split, ops.SplitV, ops.Slice,
+    ops.StridedSlice, ops.View, ops.Transpose, ops.Pack, ops.Unpack, ops.Gather, ops.Pad, ops.Fill,
+    ops.DynamicUpdateSlice, ops.Tile, ops.BroadcastTo, ops.ZerosLike, ops.Reverse,
+)  # fmt: skip
 _SCALES = (1 / 16, 1, 16)
 _TOLERANCE = 5e-5
 
@@ -70,18 +71,18 @@ def check_layers(
 def _check_smooth(region: Graph, layers: Sequence[Layer], steps: int) -> None:
     """But for the layers' own clips, each a minimum and a maximum in each step."""
     clips = [clip for layer in layers for clip in (layer.cell_clip, layer.proj_clip) if clip]
-    expected = [("MINIMUM", c) for c in clips] * steps + [("MAXIMUM", -c) for c in clips] * steps
+    expected = [*((ops.Minimum, c) for c in clips), *((ops.Maximum, -c) for c in clips)] * steps
     for op in (op for graph in region.walk() for op in graph):
         if op.effect is not Effect.NONE:
             raise MismatchError("it uses variables or random numbers")
         if all(x.constant is not None or not x.dtype.is_float for x in op.operands):
             continue
-        activation = getattr(op, "activation", ops.Activation.NONE)
-        name = op.name if activation is ops.Activation.NONE else activation.name
-        if isinstance(op, ops.Minimum | ops.Maximum) and (name, op.y.uniform) in expected:
-            expected.remove((name, op.y.uniform))
-        elif name not in _SMOOTH.split():
-            raise MismatchError(f"it has a {name}, which the fused op has not")
+        if activation := ops.fused_activation(op):
+            raise MismatchError(f"it has a {activation.name}, which the fused op has not")
+        if isinstance(op, ops.Minimum | ops.Maximum) and (type(op), op.y.uniform) in expected:
+            expected.remove((type(op), op.y.uniform))
+        elif not isinstance(op, _SMOOTH):
+            raise MismatchError(f"it has a {op.name}, which the fused op has not")
     if expected:
         raise MismatchError("only some of its steps are clipped")
 

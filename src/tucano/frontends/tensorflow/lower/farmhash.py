@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from tucano import ops
 from tucano.ir import DType, Value
 from tucano.lib.bitwise import bitcast, halves, xor
 from tucano.ops import Builder
@@ -26,7 +27,7 @@ def _xor(b: Builder, x: Value, y: Value) -> Value:
 
 def _shifted(b: Builder, x: Value, bits: int) -> Value:
     """To the right, with zeros coming in, by 32 bits or more."""
-    word = b.binary("RIGHT_SHIFT", halves(b, x)[:, 1], bits - 32)
+    word = b.binary(ops.RightShift, halves(b, x)[:, 1], bits - 32)
     return b.cast(word, DType.INT64) % (1 << (64 - bits))
 
 

@@ -11,7 +11,6 @@ from tucano.ops import Builder
 from tucano.passes.legalize.dtypes.floats import note_float32
 from tucano.rewrite import Rule, rule
 from tucano.rewrite.operands import (
-    MOVERS,
     SUMS,
     bitcast,
     broadcast_all,
@@ -20,8 +19,8 @@ from tucano.rewrite.operands import (
 )
 from tucano.targets.kernels import kernel_of, lacking_dtype
 
-_LINEAR = (*MOVERS, *SUMS, ops.Mean, ops.AveragePool2D, ops.ResizeBilinear)
-_IN_EVERY_RELEASE = ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.ShapeOf, ops.FromComplex
+_LINEAR = (ops.Mover, *SUMS, ops.Mean, ops.AveragePool2D, ops.ResizeBilinear)
+_IN_EVERY_RELEASE = ops.View, ops.ShapeOf, ops.FromComplex
 _TINY = 2.0**-126
 
 

@@ -18,7 +18,7 @@ from tucano.passes.legalize.dtypes.softfloat import SoftFloat
 from tucano.passes.legalize.exact_results import window_means
 from tucano.passes.legalize.kernel_faults import range_by_products
 from tucano.rewrite import Rule, apply_rules
-from tucano.rewrite.operands import MOVERS, bitcast, data_operands, recoded
+from tucano.rewrite.operands import bitcast, data_operands, recoded
 from tucano.targets.kernels import kernel_of
 
 _WIDE = DType.FLOAT64
@@ -66,7 +66,7 @@ def _passes_any(op: Op, values: set[Value]) -> bool:
 
 
 def _in_simpler_ops(b: Builder, op: Op) -> Value | None:
-    if activation := getattr(op, "activation", None):
+    if activation := ops.fused_activation(op):
         return b.activate(b.add(op.replaced(activation=Activation.NONE)), activation)
     if isinstance(op, ops.Range):
         return range_by_products(b, op)
@@ -78,7 +78,7 @@ def _in_simpler_ops(b: Builder, op: Op) -> Value | None:
 def _on_bits(b: Builder, op: Op) -> Value | list[Value] | None:
     """The op's results, or None if its kernel has float64."""
     f = SoftFloat(b)
-    if isinstance(op, MOVERS):
+    if isinstance(op, ops.Mover):
         return recoded(b, op, f.bits, f.real)
     if isinstance(op, ORDERED):
         return recoded(b, op, lambda x: f.key(f.bits(x)), partial(_from_key, b))

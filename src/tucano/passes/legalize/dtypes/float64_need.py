@@ -11,7 +11,7 @@ from tucano.ir import Array, DType, Effect, Model, Op, Value
 from tucano.rewrite.bounds import bounds
 from tucano.rewrite.exactness import is_short, is_step, noisy_values
 from tucano.rewrite.flow import Flow
-from tucano.rewrite.operands import MOVERS, data_operands
+from tucano.rewrite.operands import data_operands
 from tucano.targets.kernels import kernel_of
 
 # What float32 loses when a shift of this size cancels is about 1e-5.
@@ -30,11 +30,11 @@ _ROUNDING = (
     ops.FloorMod, ops.Sum, ops.Mean, ops.Cumsum, ops.Range,
 )  # fmt: skip
 _KEEPING = (
-    *MOVERS, *ORDERED, ops.Neg, ops.Abs, ops.Extremum, ops.Clamp, ops.Floor, ops.Ceil, ops.Round,
+    ops.Mover, *ORDERED, ops.Neg, ops.Abs, ops.Extremum, ops.Clamp, ops.Floor, ops.Ceil, ops.Round,
     ops.Cast, ops.Bitcast, ops.Sign, ops.ReadVariable, ops.If, ops.While,
 )  # fmt: skip
 _KEEPING_SIGNS = (
-    *MOVERS, ops.Mul, ops.Div, ops.Cast, ops.Extremum, ops.ReduceMax, ops.ReduceMin, ops.Floor,
+    ops.Mover, ops.Mul, ops.Div, ops.Cast, ops.Extremum, ops.ReduceMax, ops.ReduceMin, ops.Floor,
     ops.Ceil, ops.Round,
 )  # fmt: skip
 FILTERS = ops.FullyConnected, ops.Conv2D, ops.DepthwiseConv2D

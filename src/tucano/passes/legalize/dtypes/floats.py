@@ -11,14 +11,14 @@ from tucano.ops import Builder
 from tucano.rewrite import Rule, apply_rules
 from tucano.rewrite.exactness import exact_values, is_step
 from tucano.rewrite.flow import Flow
-from tucano.rewrite.operands import MOVERS, data_operands, recoded
+from tucano.rewrite.operands import data_operands, recoded
 from tucano.targets.kernels import kernel_of, lacking_dtype
 
 _Recoder: TypeAlias = Callable[[Builder, Value, DType], Value]
 
 OTHER_FLOATS = frozenset([DType.FLOAT16, DType.BFLOAT16, DType.FLOAT64])
 _HALVES = DType.FLOAT16, DType.BFLOAT16
-_EXACT = (*MOVERS, ops.ShapeOf, ops.Rank)
+_EXACT = (ops.Mover, ops.ShapeOf, ops.Rank)
 
 
 def note_float32(notes: list[Note], dtype: DType) -> None:

@@ -6,7 +6,7 @@ from tucano.ir import DType, Op, Value
 from tucano.ops import Builder
 from tucano.rewrite import Rule
 from tucano.rewrite.bounds import bounds
-from tucano.rewrite.operands import index_positions, with_operands
+from tucano.rewrite.operands import with_operands
 from tucano.targets.litert import LiteRT
 
 
@@ -21,7 +21,7 @@ def index_rule(target: LiteRT) -> Rule:
     """The rule that makes int32 of the indices which the target would not read."""
 
     def narrow_indices(b: Builder, op: Op) -> list[Value] | None:
-        if not (positions := index_positions(op)):
+        if not (positions := op.index_positions):
             return None
         indices = {i: x for i in positions if (x := op.inputs[i]) is not None}
         dtypes = {x.dtype for x in indices.values()}

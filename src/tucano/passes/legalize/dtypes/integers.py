@@ -11,13 +11,13 @@ from tucano.ir import DType, Op, Value
 from tucano.ops import Activation, Builder
 from tucano.passes.legalize.dtypes import int64_division, integer_layers
 from tucano.rewrite.bounds import fits_int32
-from tucano.rewrite.operands import MOVERS, SUMS, bitcast, data_operands, recoded
+from tucano.rewrite.operands import SUMS, bitcast, data_operands, recoded
 from tucano.targets.kernels import lacking_dtype
 
 _SIGN_BIT = DType.INT64.limits[0]
 # These give the same bits for signed and unsigned operands.
 _MODULAR = (
-    *MOVERS, *SUMS, ops.Mul, ops.Square, ops.SquaredDifference, ops.ReduceProd, ops.BitwiseXor,
+    ops.Mover, *SUMS, ops.Mul, ops.Square, ops.SquaredDifference, ops.ReduceProd, ops.BitwiseXor,
     ops.UnsortedSegmentProd, ops.Equal, ops.NotEqual, ops.Unique, ops.Where, ops.BatchMatMul,
     ops.Affine,
 )  # fmt: skip
@@ -29,7 +29,7 @@ _ORDINAL = (
 )  # fmt: skip
 # These give no larger results than their operands.
 _BOUNDED = (
-    *MOVERS, ops.Div, ops.FloorDiv, ops.Abs, ops.Sign, ops.ArgReduction, ops.BitwiseXor,
+    ops.Mover, ops.Div, ops.FloorDiv, ops.Abs, ops.Sign, ops.ArgReduction, ops.BitwiseXor,
 )  # fmt: skip
 
 
@@ -39,7 +39,7 @@ def compute_exactly(b: Builder, op: Op) -> Value | list[Value] | None:
         return op.x
     if isinstance(op, ops.Pow):
         return _power(b, op.x, op.y)
-    if activation := getattr(op, "activation", None):  # it applies after the wrap-around
+    if activation := ops.fused_activation(op):  # it applies after the wrap-around
         return b.activate(b.add(op.replaced(activation=Activation.NONE)), activation)
     if isinstance(op, ops.MaxPool2D) and dtype.bits < 32:
         return _computed_in(b, op, DType.FLOAT32)

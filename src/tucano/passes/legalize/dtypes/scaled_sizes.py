@@ -15,7 +15,7 @@ from tucano.ops import Builder
 from tucano.passes.legalize.dtypes.float64_need import is_small_and_whole
 from tucano.rewrite import Rule, apply_rules
 from tucano.rewrite.bounds import bounds, fits_int32
-from tucano.rewrite.operands import MOVERS, bitcast, data_operands
+from tucano.rewrite.operands import bitcast, data_operands
 
 _Mode: TypeAlias = Literal["floor", "ceil", "round", "truncate"]
 _MODES: dict[type[Op], _Mode] = {ops.Floor: "floor", ops.Ceil: "ceil", ops.Round: "round"}
@@ -68,7 +68,7 @@ def _is_natural(x: Value, depth: int = _LOOK_BACK) -> bool:
     """Whether the integers cannot be negative, short of an overflow."""
     if bounds(x)[0] >= 0:
         return True
-    keeps_sign = isinstance(op := x.producer, (*MOVERS, ops.Add, ops.Mul, ops.Extremum))
+    keeps_sign = isinstance(op := x.producer, (ops.Mover, ops.Add, ops.Mul, ops.Extremum))
     if op is None or not keeps_sign or not depth or len(op.inputs) > _LOOK_BACK:
         return False
     return all(_is_natural(source, depth - 1) for source in data_operands(op).values())
@@ -144,7 +144,7 @@ def _ratio(b: Builder, x: Value, depth: int = 3) -> _Ratio | None:
     if (fraction := _fraction(x)) is not None and x.type.shape == ():
         return _Ratio(wide(fraction.numerator), wide(fraction.denominator))
     op = x.producer
-    if not isinstance(op, ops.Div | ops.Extremum) or getattr(op, "activation", None) or not depth:
+    if not isinstance(op, ops.Div | ops.Extremum) or ops.fused_activation(op) or not depth:
         return None
     first, second = (_ratio(b, operand, depth - 1) for operand in op.operands)
     if first is None or second is None:

@@ -8,7 +8,7 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Op, Value
 from tucano.ops import Builder
-from tucano.rewrite.operands import MOVERS, data_operands, with_operands
+from tucano.rewrite.operands import data_operands, with_operands
 
 # These fill in what is not an element of an operand.
 _PADDING = ops.Pad, ops.SpaceToBatch, ops.MatrixDiag
@@ -25,7 +25,7 @@ def move_strings(b: Builder, op: Op) -> Value | list[Value] | None:
             return [b.gather(x, at), inverse]
         case ops.Select() | ops.SelectV2() if not op.condition.shape and x.shape == op.y.shape:
             return b.cond(op.condition, lambda: [x], lambda: [op.y])
-    if not isinstance(op, MOVERS):
+    if not isinstance(op, ops.Mover):
         return None
     sources = {i: _source(b, value) for i, value in data_operands(op).items()}
     pools = list(dict.fromkeys(pool for pool, _ in sources.values()))

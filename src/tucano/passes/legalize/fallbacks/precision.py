@@ -148,7 +148,7 @@ def store_weights_plainly(b: Builder, op: Affine, target: LiteRT) -> Value | Non
     weights, grid = op.weights, op.weights.type.quantization
     if weights.constant is None or (grid is not None and grid.block_size):
         return None
-    if weights.dtype.bits >= 8 and not getattr(weights.constant, "is_sparse", False):
+    if weights.dtype.bits >= 8 and not weights.is_sparse:
         return None
     dtype = DType.INT8 if weights.dtype.bits < 8 else weights.dtype
     return b.add(op.replaced(weights=_recoded(weights, dtype, grid)), op.output.type)
@@ -160,9 +160,10 @@ def drop_newer_options(
 ) -> list[Value] | None:
     """Neither option changes what the op stands for."""
     hybrid = op.data.dtype.is_float and op.is_quantized
-    if hybrid and getattr(op, "asymmetric_quantize_inputs", False):
+    twin: Op
+    if hybrid and isinstance(op, ops.Hybridizable) and op.asymmetric_quantize_inputs:
         twin = op.replaced(asymmetric_quantize_inputs=False)
-    elif getattr(op, "quantized_bias_type", None) is DType.INT64:
+    elif isinstance(op, ops.BiasTyped) and op.quantized_bias_type is DType.INT64:
         twin = op.replaced(quantized_bias_type=DType.FLOAT32)
     else:
         return None
@@ -240,7 +241,7 @@ def compute_uint8_as_int8(b: Builder, op: Op, target: LiteRT) -> list[Value] | N
         inputs = [value and _converted(b, value, types[0]) for value in inputs]
     twin = op.create(inputs, op.attributes)
     if isinstance(op, Affine):
-        if op.weights.constant is None or getattr(op, "weights_format", False):
+        if op.weights.constant is None or op.is_shuffled:
             return None
         _warn(b, target, "has no uint8 kernels, so weights are quantized again, to int8")
         axis = None if isinstance(op, ops.FullyConnected) else op.layout.output_axis
@@ -264,7 +265,7 @@ def _awaits_lower_rank(op: Op) -> bool:
 def compute_in_float(b: Builder, op: Op, target: LiteRT) -> list[Value] | None:
     if not op.is_quantized or kernel_of(op) is None or _awaits_lower_rank(op):
         return None
-    if isinstance(op, Recoding | ops.Cast) or getattr(op, "weights_format", False):
+    if isinstance(op, Recoding | ops.Cast) or (isinstance(op, Affine) and op.is_shuffled):
         return None
     if isinstance(op, Cell) and not all(state.has_one_use for state in op.states):
         return None

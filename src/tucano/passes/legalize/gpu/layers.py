@@ -21,9 +21,8 @@ from tucano.rewrite import rule
 from tucano.rewrite.axes import add_like
 from tucano.rewrite.bounds import has_epsilon
 from tucano.rewrite.exactness import tests_finiteness
-from tucano.rewrite.operands import MOVERS
 
-_PASS_INFINITY = *MOVERS, ops.Minimum, ops.Neg, ops.Cast, ops.Sum
+_PASS_INFINITY = ops.Mover, ops.Minimum, ops.Neg, ops.Cast, ops.Sum
 _LOOK_BACK = 8
 
 

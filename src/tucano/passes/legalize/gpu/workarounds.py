@@ -80,7 +80,7 @@ def at_rank(b: Builder, op: Op, rank: int, positions: Iterable[int] = (0,)) -> V
 
 def with_wide_indices(b: Builder, op: Op, name: str) -> list[Value]:
     """The op's results from the CPU: the accelerator takes no int64 operand."""
-    wide = {name: b.cast(getattr(op, name), DType.INT64)}
+    wide = {name: b.cast(op.operand(name), DType.INT64)}
     return b.add_all(op.replaced(**wide), [y.type for y in op.outputs])
 
 

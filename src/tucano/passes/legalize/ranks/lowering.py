@@ -43,7 +43,7 @@ def lower_rank(b: Builder, op: Op, limits: Limits) -> Value | list[Value] | None
         case ops.Normalization() | ops.FullyConnected():
             rows = b.reshape(x, [-1, b.dim(x, -1)])
             (y,) = add_like(b, op.replaced(x=rows), op)
-            keeps = getattr(op, "keep_num_dims", True)
+            keeps = isinstance(op, ops.Normalization) or op.keep_num_dims
             return b.reshape(y, [*b.dims(x)[:-1], b.dim(y, 1)]) if keeps else y
         case ops.Concatenation():
             return _along(b, op, op.axis, lambda *xs: ops.Concatenation(list(xs), 1))
@@ -192,7 +192,7 @@ def _padded(b: Builder, op: ops.Pad | ops.PadV2, limits: Limits) -> Value | None
 
     def pad(x: Value, which: list[int | None]) -> Value:
         pairs = [(0, 0) if axis is None else amounts[axis] for axis in which]
-        return b.pad(x, pairs, getattr(op, "filler", None))
+        return b.pad(x, pairs, op.filler if isinstance(op, ops.PadV2) else None)
 
     axes = [axis for axis, pair in enumerate(amounts) if pair != (0, 0)]
     return _by_axes(b, op.x, axes, pad, limits)

@@ -78,7 +78,7 @@ def _activated(value: Value) -> tuple[Activation, Value] | None:
 
 
 def _fused(value: Value) -> bool:
-    return hasattr(value.producer, "activation") and not is_linear(value.producer)
+    return ops.fused_activation(value.producer) is not Activation.NONE
 
 
 def _gated(value: Value) -> Iterator[tuple[Value, Value]]:

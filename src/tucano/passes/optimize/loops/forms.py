@@ -53,7 +53,7 @@ def width(value: Value) -> int:
 
 
 def is_linear(op: Op | None) -> bool:
-    return getattr(op, "activation", None) is Activation.NONE
+    return isinstance(op, ops.Activated) and op.activation is Activation.NONE
 
 
 def is_dense(op: Op | None) -> bool:
@@ -61,7 +61,7 @@ def is_dense(op: Op | None) -> bool:
     return (
         isinstance(op, ops.FullyConnected)
         and all(value.constant is not None for value in op.operands[1:])
-        and not getattr(op.weights.constant, "is_sparse", False)
+        and not op.weights.is_sparse
         and not op.is_quantized
         and width(op.x) == width(op.weights) > 0
     )
@@ -130,7 +130,7 @@ def form_of(value: Value) -> Form | None:
             return form
         term, columns = pending.pop()
         op = term.producer
-        if visit and not is_linear(op) and hasattr(op, "activation"):
+        if visit and ops.fused_activation(op):
             return None
         if isinstance(op, ops.FullyConnected) and is_dense(op):
             for source, part in pieces(op.x):
