@@ -5,7 +5,7 @@ from tucano.ir.dims import Dim, Shape, Symbol
 from tucano.ir.dtypes import Array, DType
 from tucano.ir.graph import Graph, Return
 from tucano.ir.model import Model, Note, Signature
-from tucano.ir.op import BUILTIN_OPS, CUSTOM_OPS, Effect, Op
+from tucano.ir.op import BUILTIN_OPS, CUSTOM_OPS, Effect, Formula, Op
 from tucano.ir.tensor import ArrayTensor, DerivedTensor, MappedTensor, SplatTensor, Tensor
 from tucano.ir.types import Quantization, TensorType
 from tucano.ir.value import Index, Operand, UnknownRankError, Value
@@ -19,6 +19,7 @@ __all__ = [
     "DerivedTensor",
     "Dim",
     "Effect",
+    "Formula",
     "Graph",
     "GraphBuilder",
     "Index",

@@ -15,7 +15,7 @@ from tucano.ir.dtypes import DType
 from tucano.ir.folding import fold, partial_result
 from tucano.ir.graph import Graph
 from tucano.ir.model import Note, NoteKind
-from tucano.ir.op import Op
+from tucano.ir.op import Formula, Op
 from tucano.ir.tensor import ArrayTensor, Tensor
 from tucano.ir.types import Quantization, TensorType
 from tucano.ir.value import Value
@@ -60,6 +60,7 @@ class GraphBuilder:
         self.notes = [] if notes is None else notes
         # Given to each op that is added.
         self.origins: tuple[str, ...] = ()
+        self.formula: Formula | None = None
 
     @property
     def graph(self) -> Graph:
@@ -73,6 +74,20 @@ class GraphBuilder:
     def move_before(self, op: Op | None) -> None:
         """Add ops ahead of this one from now on; with None, at the end."""
         self._scopes[-1].before = op
+
+    def stand_in_for(self, op: Op) -> None:
+        """Give the ops that are added from now on the origins and the formula of this one."""
+        self.origins, self.formula = op.origins, op.formula
+
+    @contextmanager
+    def one_formula(self) -> Iterator[None]:
+        """Mark the ops that are added meanwhile as one formula, unless they are part of one."""
+        outer = self.formula
+        self.formula = outer or Formula()
+        try:
+            yield
+        finally:
+            self.formula = outer
 
     def note(self, kind: NoteKind, message: str) -> None:
         self.notes.append(Note(kind, message, self.origins[-1] if self.origins else ""))
@@ -109,6 +124,7 @@ class GraphBuilder:
             if value is not None and value.constant is None and value.graph is not scope.graph:
                 op.inputs[position] = self.capture(value)
         op.origins = op.origins or self.origins
+        op.formula = op.formula or self.formula
         scope.graph.insert(op, types, scope.before)
         if partial is not None:
             op.output.partial = partial
@@ -133,7 +149,7 @@ class GraphBuilder:
         """Build a new graph. The outer values that it uses are appended to its inputs."""
         if len(self._scopes) > DEEPEST_NESTING:
             raise UnsupportedError(f"control flow is nested more than {DEEPEST_NESTING} deep")
-        scope, origins = Scope(Graph(name)), self.origins
+        scope, outer = Scope(Graph(name)), (self.origins, self.formula)
         self._scopes.append(scope)
         try:
             yield scope
@@ -142,7 +158,7 @@ class GraphBuilder:
             raise
         finally:
             self._scopes.pop()
-            self.origins = origins
+            self.origins, self.formula = outer
 
     def trace(
         self, function: Callable[..., Sequence[Value]], types: Sequence[TensorType], name: str = ""
@@ -170,7 +186,7 @@ class GraphBuilder:
             traced = self.trace(lambda *xs, g=inner: self.inline(g, xs), types, inner.name)
             attributes[name] = traced.graph
         twin = op.create(inputs, attributes)
-        twin.origins = op.origins
+        twin.origins, twin.formula = op.origins, op.formula
         pairs = zip(twin.result_types(), op.outputs, strict=True)
         types = [old.type.with_shape(new.refined(old.type.refreshed()).shape) for new, old in pairs]
         results = self.add_all(twin, types)

@@ -28,6 +28,15 @@ class Effect(enum.IntEnum):
     WRITES = 2
 
 
+class Formula:
+    """The mark of ops that together stand for one source op, such as the steps of a softplus.
+
+    Only its identity counts. Origins cannot serve: unrelated ops may have the same.
+    """
+
+    __slots__ = ()
+
+
 def _operand(where: int | slice) -> property:
     return property(lambda op: op.inputs[where])
 
@@ -42,6 +51,7 @@ class _Linked:
     next: Op
     # The names of the source nodes that it came from, the last one last.
     origins: tuple[str, ...] = ()
+    formula: Formula | None = None
 
 
 @dataclass_transform(eq_default=False)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 
 from tucano.errors import TucanoError
-from tucano.ir import Graph, Model, Note, Op, Return, Value, constant
+from tucano.ir import Formula, Graph, Model, Note, Op, Return, Value, constant
 from tucano.ir.folding import fold
 from tucano.ir.graph import is_dead
 from tucano.ops import Builder
@@ -42,6 +42,17 @@ def apply_rules(
             changed |= run.finish()
             pending += run.new_subgraphs
     return changed
+
+
+def _formula_of(added: list[Op], erased: list[Op]) -> Formula | None:
+    """The mark of the ops that replace others. Several are a formula, if they were in none."""
+    first = erased[0].formula
+    if first and all(op.formula is first for op in erased):
+        return first
+    if len(added) != 1:
+        return Formula()
+    # An op that has taken in its neighbours is still the step that it was.
+    return next((op.formula for op in erased if type(op) is type(added[0])), None)
 
 
 class _RuleTable(dict[type[Op], list[Rule]]):
@@ -97,7 +108,7 @@ class _Run:
             return None
         b, quantized = self.builder, op.is_quantized
         b.move_before(op)
-        b.origins = op.origins
+        b.stand_in_for(op)
         for rule in rules:
             if quantized and not rule.quantized:
                 continue
@@ -130,8 +141,9 @@ class _Run:
         self.graph.erase(op)
         erased, loosened = self._erase_dead([op], added)
         origins = tuple(dict.fromkeys(name for gone in erased[::-1] for name in gone.origins))
+        formula = _formula_of(added, erased)
         for new_op in added:
-            new_op.origins = origins[-_MOST_ORIGINS:]
+            new_op.origins, new_op.formula = origins[-_MOST_ORIGINS:], formula
             self.new_subgraphs += [inner for graph in new_op.subgraphs for inner in graph.walk()]
         # Front first, so that a chain of rewrites runs down the graph in one sweep.
         for next_op in reversed([*loosened, *added, *users]):

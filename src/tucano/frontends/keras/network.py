@@ -30,7 +30,7 @@ from tucano.frontends.keras.custom import WAYS_ON, call_composite
 from tucano.frontends.keras.registry import Recipe, find_recipe
 from tucano.frontends.keras.schedule import DAMAGED, Step, schedule
 from tucano.frontends.options import ImportOptions
-from tucano.ir import DType, Graph, Value
+from tucano.ir import DType, Formula, Graph, Value
 from tucano.ops import Builder
 
 MOST_CALLS = 1_000_000
@@ -100,8 +100,9 @@ class Tracer:
         self._calls += 1
         if self._calls > MOST_CALLS:
             raise UnsupportedError(f"the model calls more than {MOST_CALLS:,} layers")
-        outer = self.b.origins, self._training
+        outer = self.b.origins, self.b.formula, self._training
         self.b.origins = (layer.name,)
+        self.b.formula = Formula() if layer.is_op else None
         self.path.append(layer)
         named = dict(named)
         if (training := named.pop("training", None)) is not None:
@@ -113,7 +114,7 @@ class Tracer:
             cause = f"the inputs, weights and options of this {layer.kind} do not fit ({error!r})"
             raise InvalidModelError(cause, EXPORT_INSTEAD, node=layer.name) from error
         finally:
-            self.b.origins, self._training = outer
+            self.b.origins, self.b.formula, self._training = outer
             self.path.pop()
         for index, result in enumerate(results):
             if not result.value.name:

@@ -24,7 +24,7 @@ from tucano.frontends.tensorflow.lower.registry import (
     find_lowering,
 )
 from tucano.frontends.tensorflow.lower.resources import Resources
-from tucano.ir import DType, Model, Value
+from tucano.ir import DType, Formula, Model, Value
 from tucano.ops import Builder
 
 if TYPE_CHECKING:
@@ -78,11 +78,11 @@ class TracedFunction(Function):
             cause = f"{self.name!r} takes {len(self.body.inputs)} arguments, not {len(arguments)}"
             raise InvalidModelError(cause, _MALFORMED)
         values = dict(zip(self.body.inputs, arguments, strict=True))
-        origins = b.origins
+        outer = b.origins, b.formula
         try:
             for node in self.steps:
                 name = node.name
-                b.origins = (name,)
+                b.origins, b.formula = (name,), Formula()
                 try:
                     results = self.tracer.lower(b, node, _fetch(values, node.inputs), self)
                 except TucanoError as error:
@@ -96,7 +96,7 @@ class TracedFunction(Function):
                     if type(result) is Value and not result.name:
                         result.name = f"{name}:{index}" if index else name
         finally:
-            b.origins = origins
+            b.origins, b.formula = outer
         return _fetch(values, self.body.outputs)
 
 

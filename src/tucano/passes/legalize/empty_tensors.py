@@ -40,7 +40,7 @@ class _RowPadder:
         with self._b as b:
             for op in self._graph:
                 b.move_before(op)
-                b.origins = op.origins
+                b.stand_in_for(op)
                 if result := self._replacement(op):
                     op.output.replace_uses(result)
                     changed = True

@@ -131,8 +131,9 @@ def _planes_of(op: Op) -> ops.AveragePool2D | None:
     """A 3-D pool is lowered as a pool of planes, and then this one along the depth."""
     view = op.data.producer if isinstance(op, ops.AveragePool2D) else None
     first = view.x.producer if isinstance(view, ops.Reshape) else None
-    is_one_node = isinstance(first, ops.AveragePool2D) and {*first.origins} & {*op.origins}
-    return first if is_one_node and isinstance(first, ops.AveragePool2D) else None
+    if isinstance(first, ops.AveragePool2D) and op.formula and first.formula is op.formula:
+        return first
+    return None
 
 
 def _starts_volume(op: ops.AveragePool2D) -> bool:

@@ -13,7 +13,7 @@ class _Specializer(ops.Builder):
     """Also carries the better known shapes into loops and branches."""
 
     def copy(self, op: Op, inputs: Sequence[Value | None]) -> list[Value]:
-        self.origins = op.origins
+        self.stand_in_for(op)
         xs = [value for value in inputs if value is not None]
         if isinstance(op, ops.While):
             test, body = op.cond_subgraph, op.body_subgraph
@@ -80,7 +80,7 @@ def _narrow_index_outputs(model: Model) -> bool:
         op = value.producer
         if isinstance(op, ops.ArgMax | ops.ArgMin) and value.dtype is DType.INT64:
             b = ops.Builder(graph)
-            b.origins = op.origins
+            b.stand_in_for(op)
             graph.end.set_input(position, b.add(op.replaced(output_type=DType.INT32)))
             name = model.signatures[0].output_keys[position]
             message = f"TFLite Micro has no int64 indices: the output {name!r} becomes int32"

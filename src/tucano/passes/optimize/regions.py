@@ -84,7 +84,8 @@ def _move(b: Builder, region: dict[Op, None], change: Change, guard: Guard) -> N
     graph, leftovers = b.graph, []
     for op in region:
         b.move_before(op)
-        b.origins, mark = op.origins, op.previous
+        b.stand_in_for(op)
+        mark = op.previous
         results = change.move(b, op)
         while (mark := mark.next) is not op:
             guard.inherit(mark, op)

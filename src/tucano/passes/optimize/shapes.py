@@ -62,6 +62,6 @@ def _cut_from_shape(graph: Graph, op: Op, shapes: dict[Dim, Value]) -> bool:
         return False
     b = Builder(graph)
     b.move_before(op)
-    b.origins = op.origins
+    b.stand_in_for(op)
     op.output.replace_uses(b.index(shape, slice(start, start + count) if partial.ndim else start))
     return True

@@ -45,7 +45,7 @@ class ChannelScales:
         assert layer.graph is not None
         with Builder(layer.graph) as b:
             b.move_before(layer)
-            b.origins = layer.origins
+            b.stand_in_for(layer)
             if isinstance(layer, ops.Conv2D | ops.DepthwiseConv2D):  # their kernels need a bias
                 even = even.replaced(bias=b.constant(np.zeros_like(scales)))
             product, factors = b.add(even, layer.output.type), b.constant(scales)

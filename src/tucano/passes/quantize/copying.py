@@ -26,7 +26,7 @@ class Copier:
             with Builder(twin) as b:
                 self.begin(b, graph)
                 for op in graph:
-                    b.origins = op.origins
+                    b.stand_in_for(op)
                     self.copy_op(b, op)
                 self.finish(b, graph)
         return self._graphs[graph]

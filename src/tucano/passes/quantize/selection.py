@@ -115,11 +115,11 @@ class Selection:
         """The steps of an approximation, such as softplus's, are far finer than 8 bits."""
         if self.settings.integer_only:
             return
-        started = {(op.graph, op.origins) for op in self.floats if op.origins}
+        started = {(op.graph, op.formula) for op in self.floats if op.formula}
         for op in self.model.ops():
             if (
                 op in self.integer
-                and (op.graph, op.origins) in started
+                and (op.graph, op.formula) in started
                 and not _holds_parameters(op)
             ):
                 self.leave_in_float(op, "another step of its node is in float")
@@ -218,7 +218,7 @@ def _is_horner_step(op: Op) -> bool:
     """Whether one node, such as an erf, computes (partial + constant) * x again and again."""
 
     def is_step(user: Op, x: Value) -> bool:
-        if not (isinstance(user, ops.Mul) and user.origins == op.origins):
+        if not (isinstance(user, ops.Mul) and user.formula is op.formula):
             return False
         partial = (user.x if user.y is x else user.y).producer
         return isinstance(partial, ops.Add) and any(v.constant for v in partial.operands)
@@ -226,7 +226,7 @@ def _is_horner_step(op: Op) -> bool:
     return any(
         is_step(op, x) and sum(is_step(user, x) for user in x.users) >= _FEWEST_HORNER_STEPS
         for x in op.operands
-        if op.origins and x.constant is None
+        if op.formula and x.constant is None
     )
 
 

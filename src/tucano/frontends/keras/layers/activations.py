@@ -161,7 +161,8 @@ def activate(c: Call, x: Value, activation: Any) -> Value:
         return c.b.clip(x * 0.2 + 0.5, 0, 1)
     if name == "gelu" and library == "keras.ops":
         return gelu(c.b, x, approximate=True)
-    return ACTIVATIONS[_ALIASES.get(name, name)](c.b, x)
+    with c.b.one_formula():
+        return ACTIVATIONS[_ALIASES.get(name, name)](c.b, x)
 
 
 def _through_layer(c: Call, x: Value, entry: dict[str, Any]) -> Value:

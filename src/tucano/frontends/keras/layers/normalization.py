@@ -75,12 +75,14 @@ def batch_normalization(
 
 
 def standardize(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    centred = x - b.mean(x, axes, keep_dims=True)
-    return centred * inverse_rms(b, centred, axes, epsilon)
+    with b.one_formula():
+        centred = x - b.mean(x, axes, keep_dims=True)
+        return centred * inverse_rms(b, centred, axes, epsilon)
 
 
 def inverse_rms(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    return b.rsqrt(b.mean(b.square(x), axes, keep_dims=True) + epsilon)
+    with b.one_formula():
+        return b.rsqrt(b.mean(b.square(x), axes, keep_dims=True) + epsilon)
 
 
 @layer("LayerNormalization", slots=_affine_slots, keeps_mask=True, autocasts=False)
@@ -145,8 +147,9 @@ def rms_normalization(c: Call, x: Value, *, axis: Axes, epsilon: float) -> Value
 
 
 def l2_normalize(b: Builder, x: Value, axis: Axes, least_square: float) -> Value:
-    squares = b.sum(b.square(x), axes_of(x, axis), keep_dims=True)
-    return x * b.rsqrt(b.maximum(squares, least_square))
+    with b.one_formula():
+        squares = b.sum(b.square(x), axes_of(x, axis), keep_dims=True)
+        return x * b.rsqrt(b.maximum(squares, least_square))
 
 
 @layer("UnitNormalization", keeps_mask=True)

@@ -29,7 +29,8 @@ def pool(
     data_format: str | None = None,
 ) -> Value:
     op = "MaxPool" if "Max" in c.layer.kind else "AvgPool"
-    return pooled(c, op, inputs, pool_size, strides, padding, data_format)
+    with c.b.one_formula():
+        return pooled(c, op, inputs, pool_size, strides, padding, data_format)
 
 
 def pooled(

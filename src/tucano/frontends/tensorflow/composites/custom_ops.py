@@ -33,7 +33,7 @@ def _expand_in(graph: Graph, model: Model, expander: Expander) -> bool:
     with Builder(graph, model.notes) as b:
         for op in graph:
             b.move_before(op)
-            b.origins = op.origins
+            b.stand_in_for(op)
             with context(node=op.label):
                 if isinstance(op, CustomOp) and (composite := _composite_of(op, expander)):
                     results = _expanded(b, op, composite, expander)

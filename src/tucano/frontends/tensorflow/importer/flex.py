@@ -28,7 +28,7 @@ def lower_tf_ops(model: Model, options: ImportOptions | None = None) -> bool:
         with Builder(graph, model.notes) as b:
             for op in tf_ops:
                 b.move_before(op)
-                b.origins = op.origins
+                b.stand_in_for(op)
                 with context(node=op.label):
                     results = _lowered(b, tracer, op)
                 if results is not None:

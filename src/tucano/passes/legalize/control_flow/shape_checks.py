@@ -56,7 +56,7 @@ def _defer(graph: Graph, sizes: OpenSizes, is_loop: bool) -> bool:
             # Any operand will do, and a list is much larger than what is written to it.
             x = op.update if isinstance(op, ops.DynamicUpdateSlice) else _first_open(op)
             b.move_before(op)
-            b.origins = op.origins
+            b.stand_in_for(op)
             op.set_input(op.inputs.index(x), with_hidden_shape(b, x))
             waits = changed = True
         if waits:
