@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from tucano import ops
-from tucano.ir import DType, Model, Op
+from tucano.ir import DType, Graph, Model, Op, Quantization, TensorType
 from tucano.targets.gpu import GPU
 from tucano.targets.kernels import broadcast_rank, kernel_of, runs
 from tucano.targets.target import Target
@@ -16,6 +16,7 @@ _READ_INT64 = (
     ops.Gather, ops.GatherNd, ops.Tile, ops.Fill, ops.BroadcastTo, ops.ReverseSequence,
     ops.ArgReduction, ops.MirrorPad, ops.Slice, ops.SparseToDense,
 )  # fmt: skip
+_CONV_VERSION_WITH_BIAS_TYPE = 8
 
 
 class LiteRT(Target):
@@ -51,6 +52,52 @@ class LiteRT(Target):
     def has_hybrid(self, kind: type[Op]) -> bool:
         """Whether the op takes int8 weights with float activations."""
         return True
+
+    def runs_hybrid(self, op: Op) -> bool:
+        """Whether this float op could be given int8 weights, in the form that it has."""
+        is_grouped = isinstance(op, ops.Affine) and op.is_grouped
+        has_peepholes = isinstance(op, ops.LstmBase) and any(op.cell.peepholes)
+        return self.has_hybrid(type(op)) and not is_grouped and not has_peepholes
+
+    def miscomputes_hybrid(self, op: Op) -> str | None:
+        """What it is about this float op that its hybrid kernel gets wrong, as an adjective."""
+        # That kernel runs the sequence once for each step, and never resets the state.
+        is_wrong = isinstance(op, ops.BidirectionalSequenceRnn) and op.time_major
+        return "time-major" if is_wrong else None
+
+    def is_slow_as_hybrid(self, kind: type[Op]) -> bool:
+        """Whether int8 weights would cost the op its delegate. It is several times slower then."""
+        return XNNPACK in self.delegates and not XNNPACK.has_hybrid(kind)
+
+    def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
+        """Why it runs no op at all with these types."""
+        return None
+
+    def has_integer_kernel(self, op: Op, dtype: DType) -> bool:
+        """Whether the op's kind has a kernel for quantized activations of this type.
+
+        `objection_to_quantizing` has the last word, once the op is built.
+        """
+        return (kernel := kernel_of(op)) is not None and dtype in kernel.quantized
+
+    def adds_integers(self, dtype: DType) -> bool:
+        """Whether it adds quantized tensors of this type, whatever their scales."""
+        graph = Graph()
+        x = graph.add_input(TensorType(dtype, (1,), Quantization(1.0)))
+        add = ops.Add(x, x, pot_scale_int16=False)
+        graph.insert(add, [x.type])
+        return self.objection_to_quantizing(add) is None
+
+    def requantizes(self, source: DType, result: DType) -> bool:
+        """Whether one QUANTIZE goes from one integer type to the other."""
+        if source.bits == result.bits:
+            return True
+        return self.is_current and (source, result) != (DType.INT16, DType.UINT8)
+
+    @property
+    def reads_bias_type(self) -> bool:
+        """Whether a layer's options name the type of its bias. If not, int16 implies int64."""
+        return self.has_version("CONV_2D", _CONV_VERSION_WITH_BIAS_TYPE)
 
     def has_per_channel(self, kind: type[Op], *, hybrid: bool) -> bool:
         """Whether the op's int8 weights may have a scale for each output channel."""

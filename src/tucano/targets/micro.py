@@ -110,6 +110,13 @@ class Micro(LiteRT):
     def has_hybrid(self, kind: type[Op]) -> bool:
         return False
 
+    def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
+        mixes = activations.is_float and weights.is_integer
+        return "Micro has no hybrid kernels" if mixes else None
+
+    def requantizes(self, source: DType, result: DType) -> bool:
+        return {source, result} != {DType.UINT8, DType.INT16}
+
     def has_per_channel(self, kind: type[Op], *, hybrid: bool) -> bool:
         return not hybrid and kind in _PER_CHANNEL
 

@@ -33,9 +33,15 @@ def _is_static(value: Value) -> bool:
 
 class Xnnpack(Target):
     name = "XNNPACK"
+    # Whether a variable may change its size from one assignment to the next.
+    resizes_variables = False
 
     def has(self, kind: type[Op]) -> bool:
         return issubclass(kind, _TAKEN)
+
+    def has_hybrid(self, kind: type[Op]) -> bool:
+        """Whether an op that it takes may have int8 weights with float activations."""
+        return not issubclass(kind, ops.DepthwiseConv2D)
 
     def greatest_rank(self, op: Op) -> int | None:
         """The rank above which it would fail on the op, rather than leave it to the kernel."""
