@@ -245,12 +245,13 @@ def _pixels(
 def _quantizer(
     settings: Settings, calibration: Any, target: LiteRT, pixels: Pixels | None
 ) -> Quantizer:
+    from tucano.backends.tflite.writer import write_tflite
     from tucano.passes.quantize import Quantizer
 
     if pixels is not None:
         stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
         settings = settings._replace(input_stats=stats)
-    return Quantizer(settings, calibration, target)
+    return Quantizer(settings, calibration, target, write_tflite)
 
 
 def _input_dtype(io_type: str | tuple[str, str] | None) -> DType:

@@ -13,7 +13,7 @@ from tucano.errors import VerificationError
 from tucano.files import progress
 from tucano.ir import Array, Model, Op, Value
 from tucano.passes.quantize.observer import Observer, Reading, Watch
-from tucano.passes.quantize.probes import write_probed
+from tucano.passes.quantize.probes import Writer, write_probed
 from tucano.passes.quantize.samples import SampleFile
 from tucano.passes.quantize.statistics import Statistics
 from tucano.runtime import Remote, litert
@@ -29,12 +29,17 @@ class Variant(NamedTuple):
 
 class Calibration:
     def __init__(
-        self, model: Model, values: Sequence[Value], samples: SampleFile, folder: Path
+        self,
+        model: Model,
+        values: Sequence[Value],
+        samples: SampleFile,
+        folder: Path,
+        write: Writer,
     ) -> None:
         self.samples = samples
-        self._values, self._folder = values, folder
+        self._values, self._folder, self._write = values, folder, write
         self._numbers = {value: number for number, value in enumerate(values)}
-        probed = write_probed(model, values, folder / "float.tflite")
+        probed = write_probed(model, values, folder / "float.tflite", write)
         self._remote = Remote(litert.NAME, Observer, probed, list(map(_watch, values)), samples)
         self.statistics: dict[Value, Statistics] = {}
         self.cell_peaks: dict[Op, float] = {}
@@ -66,7 +71,10 @@ class Calibration:
                 for n, (copy, v) in enumerate(shown.items())
             }
             requests.append(
-                (write_probed(model, list(shown), self._folder / f"{i}.tflite"), readings)
+                (
+                    write_probed(model, list(shown), self._folder / f"{i}.tflite", self._write),
+                    readings,
+                )
             )
         try:
             ratios = self._remote.call("signal_to_noise", requests, self.samples.spread(count))

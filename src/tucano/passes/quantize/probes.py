@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, TypeAlias
 
 from tucano import ops
-from tucano.backends.tflite.writer import write_tflite
 from tucano.ir import DType, Graph, Model, Op, Signature, Symbol, TensorType, Value
 from tucano.ir.semantics import KERNEL_SEMANTICS
 from tucano.ops import Builder
 from tucano.passes.legalize import finalize, legalize
 from tucano.passes.quantize.copying import Copier
 from tucano.targets.litert import LiteRT
+
+# Writes a model to a file as a .tflite.
+Writer: TypeAlias = Callable[[Model, BinaryIO], None]
 
 _LOG = TensorType(DType.FLOAT32, (Symbol(),))
 
@@ -28,7 +30,7 @@ class Probed(NamedTuple):
     logged: frozenset[int]
 
 
-def write_probed(model: Model, values: Sequence[Value], path: Path) -> Probed:
+def write_probed(model: Model, values: Sequence[Value], path: Path, write: Writer) -> Probed:
     copier = _Prober(model, values)
     probed = copier.copy()
     probed.signatures = [
@@ -39,7 +41,7 @@ def write_probed(model: Model, values: Sequence[Value], path: Path) -> Probed:
     legalize(probed, target)
     finalize(probed, target)
     with open(path, "w+b") as file:
-        write_tflite(probed, file)
+        write(probed, file)
     outputs = [[int(key) for key in signature.output_keys] for signature in probed.signatures]
     types = [[value.type for value in signature.graph.inputs] for signature in probed.signatures]
     for signature in probed.signatures:

@@ -21,6 +21,7 @@ from tucano.passes.quantize.integer import IntegerBuilder
 from tucano.passes.quantize.layers import LARGEST_CELL_STATE
 from tucano.passes.quantize.prepare import prepare
 from tucano.passes.quantize.preprocessing import leave_normalization_in_float
+from tucano.passes.quantize.probes import Writer
 from tucano.passes.quantize.ranges import Ranges
 from tucano.passes.quantize.samples import Sample, SampleFile
 from tucano.passes.quantize.selection import Selection, real_operands, real_results
@@ -40,9 +41,10 @@ _KEPT_SAMPLES = 16
 class Quantizer:
     """A stage of the pipeline. Afterwards it holds the report, and a sample to verify with."""
 
-    def __init__(self, settings: Settings, calibration: Any, target: LiteRT) -> None:
+    def __init__(self, settings: Settings, calibration: Any, target: LiteRT, write: Writer) -> None:
         settings.check(calibrated=calibration is not None)
         self._settings, self._data, self._target = settings, calibration, target
+        self._write = write
         self.report: quality.QuantizationReport | None = None
         self.first_sample: list[Array] | None = None
         # A few from all over the calibration data, for a verification.
@@ -129,7 +131,9 @@ class Quantizer:
             samples = SampleFile(Path(name, "samples"), self._data, model)
             self.first_sample = samples[0].inputs if samples[0].signature == 0 else None
             self.kept_samples = [samples[i] for i in samples.spread(_KEPT_SAMPLES)]
-            with closing(Calibration(model, observed, samples, Path(name))) as calibration:
+            with closing(
+                Calibration(model, observed, samples, Path(name), self._write)
+            ) as calibration:
                 calibration.run()
                 return self._best_variant(selection, calibration)
 
