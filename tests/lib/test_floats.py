@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 
 from tests.support import build_model, evaluate
+from tucano.errors import UnsupportedError
 from tucano.ir import DType, Value
 from tucano.lib.elementary import asin, log1p
 from tucano.lib.linear_algebra import lu
@@ -22,3 +24,8 @@ def test_narrowing_is_noted_once_and_done_each_time():
     first, second = evaluate(model, [x])
     assert len(model.notes) == 1
     assert first.tolist() == second.tolist() == second.astype(np.float32).tolist()
+
+
+def test_integers_are_refused():
+    with pytest.raises(UnsupportedError, match="floats only"):
+        build_model(log1p, np.int32([1]))

@@ -13,7 +13,6 @@ from tucano.ops import Builder
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-LARGEST = DType.FLOAT32.largest
 _JUST_BELOW_HALF = 0.5 - 2**-25
 
 
@@ -35,7 +34,7 @@ def narrowed(b: Builder, x: Value) -> Value:
 
 
 def real_valued(formula: F, *, keeps_float64: bool = False) -> F:
-    """Let a float32 formula take floats of any width, and refuse complex numbers.
+    """Let a float32 formula take floats of any width, and refuse other numbers.
 
     It takes the builder, then tensors by position, and gives one tensor or a list. Those of the
     first operand's type are computed in float32 and cast back, unless float64 constants fold.
@@ -47,8 +46,10 @@ def real_valued(formula: F, *, keeps_float64: bool = False) -> F:
             remedy = "Compute it from the real and imaginary parts."
             raise UnsupportedError("it is decomposed for real numbers only", remedy)
         dtype = operands[0].dtype
+        if not dtype.is_float:
+            raise UnsupportedError("it is decomposed for floats only", "Cast its operand first.")
         exact = keeps_float64 or all(x.constant is not None for x in operands)
-        if not dtype.is_float or dtype is DType.FLOAT32 or (dtype is DType.FLOAT64 and exact):
+        if dtype is DType.FLOAT32 or (dtype is DType.FLOAT64 and exact):
             return formula(b, *operands, **keywords)
 
         def restored(y: Value) -> Value:
@@ -75,7 +76,7 @@ def overflowing(b: Builder, magnitude: Value) -> Value:
     """Infinity in place of the largest float, at which the builtin arithmetic kernels stop."""
     if magnitude.constant is not None:
         return magnitude
-    return b.select(magnitude >= LARGEST, math.inf, magnitude)
+    return b.select(magnitude >= DType.FLOAT32.largest, math.inf, magnitude)
 
 
 def log_of_large(b: Builder, x: Value) -> Value:
@@ -93,7 +94,7 @@ def is_below_infinity(x: Value) -> Value:
 
     A comparison with infinity would have all the arithmetic before it keep its infinities.
     """
-    return x <= LARGEST if x.dtype is DType.FLOAT32 else x < math.inf
+    return x <= DType.FLOAT32.largest if x.dtype is DType.FLOAT32 else x < math.inf
 
 
 def is_finite(b: Builder, x: Value) -> Value:

@@ -12,7 +12,7 @@ from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import DType, Value
 from tucano.lib.axes import pad_axis, ranked
-from tucano.lib.floats import LARGEST, lowest
+from tucano.lib.floats import lowest
 from tucano.lib.loops import repeat
 from tucano.lib.sizes import (
     dims_of,
@@ -149,6 +149,8 @@ def morphological_dilation(b: Builder, x: Value, filter: Value, sliding: Sliding
             sums = b.select(windows(real, row), sums, least)
         return [b.maximum(best, b.max(sums, 2))]
 
-    start = b.fill([batch * down.stops, across.stops, channels], max(least, -LARGEST), x.dtype)
+    start = b.fill(
+        [batch * down.stops, across.stops, channels], max(least, -DType.FLOAT32.largest), x.dtype
+    )
     (best,) = repeat(b, down.width, take_row, [start])
     return b.reshape(best, [batch, down.stops, across.stops, channels])

@@ -44,10 +44,19 @@ def scatter_extreme(
     return b.maximum(x, extreme) if greatest else b.minimum(x, extreme)
 
 
+def _last_writers(b: Builder, rows: Value, count: Size, first: Size = 0) -> Value:
+    """For each of `count` rows, the last position in `rows` that names it, else a negative.
+
+    Positions are counted from `first`.
+    """
+    positions = b.range(first + b.dim(rows, 0), first)
+    return b.add(ops.UnsortedSegmentMax(positions, rows, b.scalar(count)))
+
+
 def overwrite_rows(b: Builder, x: Value, rows: Value, updates: Value) -> Value:
     """Where a row is named twice, the later update wins. A negative row takes none."""
     count = b.dim(x, 0)
-    writer = segment_extreme(b, b.range(b.dim(rows, 0)) + count, rows, count, greatest=True)
+    writer = _last_writers(b, b.cast(rows, DType.INT32), count, count)
     return b.gather(b.concat([x, updates]), b.maximum(writer, b.range(count)))
 
 
@@ -79,15 +88,6 @@ def scatter_add(
     shape = b.add(ops.ShapeOf(x, DType.INT64 if indices.dtype is DType.INT64 else DType.INT32))
     added = scatter_nd(b, indices, updates, shape, skip_outside=skip_outside)
     return x | added if x.dtype is DType.BOOL else x + added
-
-
-def _last_writers(b: Builder, rows: Value, count: Size, first: Size = 0) -> Value:
-    """For each of `count` rows, the last position in `rows` that names it, else a negative.
-
-    Positions are counted from `first`.
-    """
-    positions = b.range(first + b.dim(rows, 0), first)
-    return b.add(ops.UnsortedSegmentMax(positions, rows, b.scalar(count)))
 
 
 def scatter_update(

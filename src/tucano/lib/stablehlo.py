@@ -1,6 +1,6 @@
-"""The general forms of pad, gather, scatter and window reduction, as StableHLO defines them.
+"""The general pad, convolution, window reduction, gather, scatter and random bits of StableHLO.
 
-Arguments have the names that its specification gives them.
+Most arguments have the names of its attributes. Its dot product is `einsum.dot_general`.
 """
 
 from __future__ import annotations
@@ -16,7 +16,9 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import DType, Value
 from tucano.lib import bitwise, philox, threefry
 from tucano.lib.axes import dilate
+from tucano.lib.convolution import convolve
 from tucano.lib.scatter import overwrite_rows
+from tucano.lib.windows import Sliding
 from tucano.ops import Builder, Size
 from tucano.ops.stablehlo import windows_last
 
@@ -102,6 +104,36 @@ def dynamic_slice(b: Builder, x: Value, start: Value, sizes: Value) -> Value:
     """The start is clamped so that the slice fits."""
     last = b.cast(b.shape_of(x), sizes.dtype) - sizes
     return b.slice(x, b.clip(start, 0, last), sizes)
+
+
+def convolution(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    *,
+    input_axes: Sequence[int],
+    kernel_axes: Sequence[int],
+    output_axes: Sequence[int],
+    window_strides: Sequence[int],
+    padding: Sequence[int],
+    lhs_dilation: Sequence[int],
+    rhs_dilation: Sequence[int],
+) -> Value:
+    """In any layout. If `x` has more features than the kernel takes, they are in groups.
+
+    The input's and the output's axes are listed as batch, spatial, feature; the kernel's as
+    spatial, input, output. `padding` has before and after for each spatial axis in turn.
+    """
+    if not 3 <= x.rank <= 5:
+        raise UnsupportedError("it does not have one to three spatial axes")
+    lengths = {len(window_strides), len(padding) / 2, len(lhs_dilation), len(rhs_dilation)}
+    if lengths != {x.rank - 2}:
+        raise InvalidModelError(f"the window does not fit {x.type}")
+    x, weights = _permuted(b, x, input_axes), _permuted(b, weights, kernel_axes)
+    interior = [rate - 1 for rate in lhs_dilation]
+    x = pad(b, x, None, [0, *padding[::2], 0], [0, *padding[1::2], 0], [0, *interior, 0])
+    y = convolve(b, x, weights, Sliding(window_strides, dilations=rhs_dilation))
+    return _permuted(b, y, _inverse(output_axes))
 
 
 def reduce_window(

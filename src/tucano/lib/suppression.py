@@ -10,7 +10,6 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Value
 from tucano.lib.axes import flatten, pad_axis, ranked
-from tucano.lib.floats import LARGEST
 from tucano.lib.loops import collect
 from tucano.lib.sizes import dims_of, smaller
 from tucano.ops import Builder, Size
@@ -32,7 +31,7 @@ class Kept(NamedTuple):
 
 def _is_above(scores: Value, floor: Value) -> Value:
     """A comparison with infinity would have all the arithmetic before it keep its infinities."""
-    return scores >= -LARGEST if floor.uniform == -math.inf else scores > floor
+    return scores >= -DType.FLOAT32.largest if floor.uniform == -math.inf else scores > floor
 
 
 def _suppress_by_builtin(
@@ -55,7 +54,7 @@ def _suppress_by_builtin(
     # It chooses a box again and again unless the box suppresses itself. So each that cannot,
     # having no area, is swapped for one that overlaps only itself.
     areas = b.abs(b.prod(boxes[:, 2:] - boxes[:, :2], 1, keep_dims=True))
-    solid = (areas >= _FLOAT.tiny) & (areas < LARGEST / 2)
+    solid = (areas >= _FLOAT.tiny) & (areas < DType.FLOAT32.largest / 2)
     if iou.uniform is None or iou.uniform >= 1:
         solid &= iou < 1
     boxes = b.select(solid, boxes, ramp[:, None] * _FAR_STEP + _FAR_BOX)
@@ -209,7 +208,7 @@ def suppress_each_class(
     wanted = smaller(b, total, slots[1])
     candidates = b.reshape(b.gather(scores, kept, 1, batch_dims=1), slots)
     best, slot = b.add_all(ops.TopK(candidates, b.scalar(wanted)))
-    real, label = best >= -LARGEST, slot // per_class
+    real, label = best >= -DType.FLOAT32.largest, slot // per_class
     box = b.gather(b.reshape(kept, slots), slot, 1, batch_dims=1)
     if box_sets != 1:
         box += label % box_sets * (count + 1)

@@ -58,3 +58,16 @@ def test_band_part(shape, lower, upper, axes):
     x = random_array(shape)
     x[..., 0, -1] = np.nan
     check_operands(tf.linalg.band_part, x, operands=np.int64([lower, upper]), open_axes=axes)
+
+
+@given(st.sampled_from([(3,), (2, 3), (1,)]), open_axes)
+def test_diagonals_of_any_rank(shape, axes):
+    def results(x, square):
+        z = tf.complex(square, square + 1)
+        return [
+            tf.linalg.tensor_diag(x),
+            tf.linalg.tensor_diag_part(square),
+            raw.ConjugateTranspose(x=z, perm=list(range(2 * len(shape)))[::-1]),
+        ]
+
+    check(results, random_array(shape), random_array(shape * 2), open_axes=axes)

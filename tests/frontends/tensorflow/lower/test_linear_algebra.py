@@ -78,19 +78,6 @@ def test_cholesky_of_an_indefinite_matrix():
     check(lower_triangle, np.float32([[[1, 2], [2, 1]], [[2, 1], [1, 2]]]))
 
 
-@given(st.sampled_from([(3,), (2, 3), (1,)]), openness)
-def test_diagonals(shape, open_axes):
-    def results(x, square):
-        z = tf.complex(square, square + 1)
-        return [
-            tf.linalg.tensor_diag(x),
-            tf.linalg.tensor_diag_part(square),
-            raw.ConjugateTranspose(x=z, perm=list(range(2 * len(shape)))[::-1]),
-        ]
-
-    check(results, random_array(shape), random_array(shape * 2), open_axes=open_axes)
-
-
 @given(seeds, st.integers(1, 12), st.integers(1, 12), st.sampled_from([0, 1, 1e30]), openness)
 @example(1, 32, 32, 1, ())
 def test_spectra(seed, rows, columns, scale, open_axes):

@@ -4,12 +4,20 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.compiler.xla import xla_data_pb2 as numbers
 
-from tests.support import random_array
+from tests.support import build_model, random_array
 from tests.support.lowering import check
+from tucano.errors import InvalidModelError
+from tucano.frontends.tensorflow.lower.registry import tf_op
 
 
 def check_against_xla(function, *inputs):
     check(function, *inputs, reference=tf.function(function, jit_compile=True, autograph=False))
+
+
+def test_damaged_dimension_numbers_are_refused():
+    x = random_array([2, 2])
+    with pytest.raises(InvalidModelError, match="dimension numbers are damaged"):
+        build_model(lambda b, x: tf_op(b, "XlaDot", x, x, dimension_numbers="\n\x05"), x)
 
 
 def test_slices_are_clamped():

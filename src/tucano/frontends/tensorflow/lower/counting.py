@@ -1,27 +1,13 @@
-"""Counts of equal values, and histograms."""
+"""Bin counts and histograms."""
 
 from __future__ import annotations
 
-from tucano import ops
-from tucano.frontends.tensorflow.lower.registry import decomposes, tf_ops
+from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.lib import counting
-from tucano.lib.segments import ids_of, occurrences
+from tucano.lib.segments import ids_of
 from tucano.lib.sizes import as_size
 from tucano.ops import Builder
-
-
-@decomposes("UniqueWithCounts", "UniqueWithCountsV2")
-def unique_with_counts(
-    b: Builder, x: Value, axis: Value | None = None, *, out_idx: DType
-) -> list[Value]:
-    if axis is None or axis.type.shape == (0,):
-        values, indices = b.add_all(ops.Unique(x, out_idx))
-        count = b.dim(values, 0)
-    else:
-        values, indices = tf_ops(b, "UniqueV2", x, axis, out_idx=out_idx)
-        count = as_size(b, b.gather(b.shape_of(values), b.scalar(as_size(b, axis) % x.rank)))
-    return [values, indices, b.cast(occurrences(b, indices, count), out_idx)]
 
 
 @decomposes("Bincount")

@@ -6,9 +6,11 @@ from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import Value
+from tucano.lib.axes import flatten
 from tucano.lib.diagonals import Band, from_diagonals, keep_band, set_diagonals, take_diagonals
 from tucano.lib.sizes import (
     as_sizes,
+    product,
 )
 from tucano.ops import Builder
 
@@ -62,3 +64,15 @@ def matrix_diag_part(
 @decomposes("MatrixBandPart", "BatchMatrixBandPart")
 def matrix_band_part(b: Builder, x: Value, lower: Value, upper: Value) -> Value:
     return keep_band(b, x, lower, upper)
+
+
+@decomposes("Diag")
+def diagonal_tensor(b: Builder, x: Value) -> Value:
+    return b.reshape(b.add(ops.MatrixDiag(flatten(b, x))), b.dims(x) * 2)
+
+
+@decomposes("DiagPart")
+def diagonal_part(b: Builder, x: Value) -> Value:
+    dims = b.dims(x)[: x.rank // 2]
+    count = product(dims)
+    return b.reshape(b.gather(flatten(b, x), b.range(count) * (count + 1)), dims)

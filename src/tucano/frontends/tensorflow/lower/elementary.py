@@ -9,7 +9,7 @@ from tucano.lib.sizes import as_size
 from tucano.ops import Builder
 
 _ERROR = "1e-6 relative"
-_EXP_ERROR = "7e-6 relative, which is twice the error of XNNPACK's EXP"
+_EXP_ERROR = "7e-6 relative, from the square of XNNPACK's EXP"
 
 
 @decomposes("Tan", error="5e-6 relative up to 8192; beyond, that of the runtime's sine")

@@ -69,7 +69,7 @@ def quantize_and_dequantize(
         low, high = (b.reshape(bound, [-1] + [1] * (x.rank - 1 - axis)) for bound in (low, high))
 
     # An end on the wrong side of zero sets no limit.
-    unlimited = np.finfo(np.float16 if x.dtype is DType.FLOAT16 else np.float32).max
+    unlimited = (DType.FLOAT16 if x.dtype is DType.FLOAT16 else DType.FLOAT32).largest
     by_low = b.select(first * low > 0, first / low, unlimited)
     by_high = b.select(last * high > 0, last / high, unlimited)
     low_decides = by_low < by_high

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
+from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.lib import linear_algebra
-from tucano.lib.arithmetic import conjugate
-from tucano.lib.axes import flatten
-from tucano.lib.sizes import product
 from tucano.ops import Builder
 
 _ERROR = "rounding in float32, which grows with the condition number"
@@ -79,20 +75,3 @@ def singular_values(b: Builder, x: Value, *, compute_uv: bool) -> list[Value]:
 def eigenvalues(b: Builder, x: Value, *, compute_v: bool) -> list[Value]:
     _refuse_vectors(compute_v, "If the eigenvalues are enough, use tf.linalg.eigvalsh.")
     return [linear_algebra.eigenvalues(b, x), b.fill([0], 0, x.dtype)]
-
-
-@decomposes("Diag")
-def diagonal_tensor(b: Builder, x: Value) -> Value:
-    return b.reshape(b.add(ops.MatrixDiag(flatten(b, x))), b.dims(x) * 2)
-
-
-@decomposes("DiagPart")
-def diagonal_part(b: Builder, x: Value) -> Value:
-    dims = b.dims(x)[: x.rank // 2]
-    count = product(dims)
-    return b.reshape(b.gather(flatten(b, x), b.range(count) * (count + 1)), dims)
-
-
-@decomposes("ConjugateTranspose")
-def conjugate_transpose(b: Builder, x: Value, order: Value) -> Value:
-    return tf_op(b, "Transpose", conjugate(b, x), order)

@@ -6,7 +6,7 @@ from tucano import ops
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.ir.dims import open_dims, same_shape
-from tucano.lib.arithmetic import zero_of
+from tucano.lib.arithmetic import conjugate, zero_of
 from tucano.lib.axes import along_axis, ranked, squeeze_all
 from tucano.lib.sizes import static_size
 from tucano.ops import Builder
@@ -66,6 +66,11 @@ def transpose(b: Builder, x: Value, permutation: Value) -> Value:
         return b.add(general)
     general.infer()  # checks the permutation
     return b.transpose(x, permutation.ints)
+
+
+@decomposes("ConjugateTranspose")
+def conjugate_transpose(b: Builder, x: Value, order: Value) -> Value:
+    return transpose(b, conjugate(b, x), order)
 
 
 @decomposes("InvertPermutation")

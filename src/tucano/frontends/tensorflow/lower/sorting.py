@@ -7,7 +7,9 @@ from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.lib import sorting
+from tucano.lib.segments import occurrences
 from tucano.lib.sizes import (
+    as_size,
     constant_ints,
 )
 from tucano.ops import Builder
@@ -50,3 +52,16 @@ def unique_along_axis(b: Builder, x: Value, axis: Value, *, out_idx: DType) -> l
         return unique(b, x, out_idx=out_idx)
     at = (constant_ints(axis, "the axis") or [0])[0]
     return sorting.unique_slices(b, x, at, out_idx)
+
+
+@decomposes("UniqueWithCounts", "UniqueWithCountsV2")
+def unique_with_counts(
+    b: Builder, x: Value, axis: Value | None = None, *, out_idx: DType
+) -> list[Value]:
+    if axis is None or axis.type.shape == (0,):
+        values, indices = unique(b, x, out_idx=out_idx)
+        count = b.dim(values, 0)
+    else:
+        values, indices = unique_along_axis(b, x, axis, out_idx=out_idx)
+        count = as_size(b, b.gather(b.shape_of(values), b.scalar(as_size(b, axis) % x.rank)))
+    return [values, indices, b.cast(occurrences(b, indices, count), out_idx)]

@@ -61,7 +61,7 @@ def hash_bucket(b: Builder, text: Value, *, op: str, num_buckets: int) -> Value:
     number = _number_behind(text)
     if num_buckets == 1:
         return b.full_like(number or text, 0, DType.INT64)
-    if number is None or not op.endswith("Fast"):
+    if number is None or op != "StringToHashBucketFast":
         cause = "no kernel hashes strings"
         raise UnsupportedError(cause, "Use one bucket for unknown words, or hash in the app.")
     hashes = fingerprint(b, b.reshape(number, [-1]))

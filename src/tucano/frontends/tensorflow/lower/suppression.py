@@ -5,7 +5,6 @@ from __future__ import annotations
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.lib import suppression
-from tucano.lib.floats import LARGEST
 from tucano.lib.sizes import as_size, dims_of, smaller
 from tucano.ops import Builder
 
@@ -22,7 +21,9 @@ def non_max_suppression(
     pad_to_max_output_size: bool = False,
 ) -> list[Value]:
     """Each version takes one more of the IoU threshold, the score threshold and sigma."""
-    defaults = [b.constant(default, DType.FLOAT32) for default in (iou_threshold, -LARGEST, 0)]
+    defaults = [
+        b.constant(default, DType.FLOAT32) for default in (iou_threshold, -DType.FLOAT32.largest, 0)
+    ]
     iou, floor, sigma = *thresholds, *defaults[len(thresholds) :]
     kept = suppression.non_max_suppression(
         b, boxes, scores, limit, iou, floor, sigma, padded=pad_to_max_output_size

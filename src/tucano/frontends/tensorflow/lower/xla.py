@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TypeVar
 
-import numpy as np
 from google.protobuf.message import DecodeError, Message
 
 from tucano import ops
@@ -13,10 +12,8 @@ from tucano.formats.tensorflow.schema import xla_pb2
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.lib import stablehlo
-from tucano.lib.convolution import convolve
 from tucano.lib.einsum import dot_general, einsum
 from tucano.lib.sizes import constant_ints
-from tucano.lib.windows import Sliding
 from tucano.ops import Builder
 
 M = TypeVar("M", bound=Message)
@@ -27,12 +24,6 @@ def _parsed(kind: type[M], dimension_numbers: str) -> M:
         return kind.FromString(dimension_numbers.encode(errors="surrogateescape"))
     except DecodeError as error:
         raise InvalidModelError("its dimension numbers are damaged") from error
-
-
-def _permute(b: Builder, x: Value, order: list[int]) -> Value:
-    if sorted(order) != list(range(x.rank)):
-        raise InvalidModelError(f"the dimension numbers {order} do not fit {x.type}")
-    return b.transpose(x, order)
 
 
 @lowers("XlaDynamicUpdateSlice")
@@ -84,30 +75,35 @@ def conv(
     preferred_element_type: DType | None = None,
     batch_group_count: int = 1,
 ) -> Value:
-    if batch_group_count != 1 or not 3 <= x.rank <= 5:
-        raise UnsupportedError("it has batch groups, or not one to three spatial axes")
+    if batch_group_count != 1:
+        raise UnsupportedError("it has batch groups")
     strides, pads, gaps, dilations = (constant_ints(v, "the window") for v in geometry[:4])
-    if {len(strides), len(pads) / 2, len(gaps), len(dilations)} != {x.rank - 2}:
-        raise InvalidModelError(f"the window does not fit {x.type}")
-    n = _parsed(xla_pb2.ConvolutionDimensionNumbers, dimension_numbers)
-    orders = [
-        [n.input_batch_dimension, *n.input_spatial_dimensions, n.input_feature_dimension],
-        [
-            *n.kernel_spatial_dimensions,
-            n.kernel_input_feature_dimension,
-            n.kernel_output_feature_dimension,
-        ],
-        [n.output_batch_dimension, *n.output_spatial_dimensions, n.output_feature_dimension],
-    ]
+    numbers = _parsed(xla_pb2.ConvolutionDimensionNumbers, dimension_numbers)
     dtype = preferred_element_type or x.dtype
-    x, weights = (
-        _permute(b, b.cast(v, dtype), o) for v, o in ((x, orders[0]), (weights, orders[1]))
+    return stablehlo.convolution(
+        b,
+        b.cast(x, dtype),
+        b.cast(weights, dtype),
+        input_axes=[
+            numbers.input_batch_dimension,
+            *numbers.input_spatial_dimensions,
+            numbers.input_feature_dimension,
+        ],
+        kernel_axes=[
+            *numbers.kernel_spatial_dimensions,
+            numbers.kernel_input_feature_dimension,
+            numbers.kernel_output_feature_dimension,
+        ],
+        output_axes=[
+            numbers.output_batch_dimension,
+            *numbers.output_spatial_dimensions,
+            numbers.output_feature_dimension,
+        ],
+        window_strides=strides,
+        padding=pads,
+        lhs_dilation=gaps,
+        rhs_dilation=dilations,
     )
-    x = stablehlo.pad(
-        b, x, None, [0, *pads[::2], 0], [0, *pads[1::2], 0], [0, *(gap - 1 for gap in gaps), 0]
-    )
-    y = convolve(b, x, weights, Sliding(strides, dilations=dilations))
-    return _permute(b, y, np.argsort(orders[2]).tolist())
 
 
 @decomposes("XlaGather")

@@ -7,7 +7,7 @@ from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.lib.axes import along_axis
-from tucano.lib.floats import LARGEST, round_half_away
+from tucano.lib.floats import round_half_away
 from tucano.ops import Builder
 
 ONE_STEP = "a value that falls between two codes may take the other"
@@ -49,7 +49,7 @@ def quantize(
         if narrow_range:
             least += 1
         from_low, from_high = (
-            b.select(bound * code > 0, code / bound, LARGEST)
+            b.select(bound * code > 0, code / bound, DType.FLOAT32.largest)
             for code, bound in ((least, low), (greatest, high))
         )
         scale = b.minimum(from_low, from_high)

@@ -6,10 +6,11 @@ from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.quantized.conversions import ONE_STEP
 from tucano.frontends.tensorflow.lower.quantized.ranges import Range, codes_of
-from tucano.frontends.tensorflow.lower.registry import decomposes, tf_op
-from tucano.frontends.tensorflow.lower.windows import sliding_of
+from tucano.frontends.tensorflow.lower.registry import decomposes
+from tucano.frontends.tensorflow.lower.windows import sliding_of, window_of
 from tucano.ir import DerivedTensor, DType, Quantization, Value
 from tucano.lib.floats import round_half_away, truncate
+from tucano.lib.pooling import average_pool, max_pool
 from tucano.lib.resize import source_positions
 from tucano.lib.sizes import dims_of, height_and_width
 from tucano.ops import Builder
@@ -130,10 +131,12 @@ def pool(
     strides: list[int],
     padding: str,
 ) -> list[Value]:
-    name = op.removeprefix("Quantized")
-    codes = tf_op(b, name, codes_of(b, x), ksize=ksize, strides=strides, padding=padding)
-    if name == "AvgPool":  # it rounds down, and a whole mean may be computed a little short
-        codes = b.floor(codes + 0.5 / (ksize[1] * ksize[2]))
+    window, sliding = window_of(2, ksize), sliding_of(2, strides, padding)
+    if op == "QuantizedMaxPool":
+        codes = max_pool(b, codes_of(b, x), sliding, window=window)
+    else:  # it rounds down, and a whole mean may be computed a little short
+        means = average_pool(b, codes_of(b, x), sliding, window=window)
+        codes = b.floor(means + 0.5 / (window[0] * window[1]))
     return Range.of(b, low, high, x.dtype).results(b, codes)
 
 
