@@ -27,7 +27,8 @@ def page():
     lowerings = all_lowerings()
     families, errors = defaultdict(list), defaultdict(list)
     for op, lowering in lowerings.items():
-        families[lowering.function.__module__.rpartition(".")[2].replace("_", " ")].append(op)
+        module = lowering.function.__module__.partition(".lower.")[2]
+        families[module.replace(".", ": ").replace("_", " ")].append(op)
         if lowering.error:
             errors[lowering.error].append(op)
     families["calls and v1 control flow"] = [*CALLS, *V1_CONTROL_FLOW]
