@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from tucano.errors import TucanoError
 from tucano.ir import Model
@@ -16,92 +17,134 @@ from tucano.rewrite import apply_rules
 from tucano.targets.litert import LiteRT
 from tucano.targets.target import Target
 
+T = TypeVar("T", bound=Target)
 
-class Settings(NamedTuple):
+
+class Settings(NamedTuple, Generic[T]):
     """What the stages work towards."""
 
-    target: Target
+    target: T
     optimize: bool = True
     # Whether an LSTM or RNN is to be one op even where that keeps it out of CompiledModel.
     fuse_recurrent: bool = False
     quantizer: Callable[[Model], None] | None = None
 
 
-class Stage(NamedTuple):
-    """`run` returns whether it may have changed the model. It is left out unless it `applies`."""
-
-    name: str
-    run: Callable[[Model, Settings], bool]
-    applies: Callable[[Model, Settings], bool] = lambda model, settings: True
+_Step = Callable[[Model, Settings[T]], bool]
 
 
-def _litert(settings: Settings) -> LiteRT:
-    assert isinstance(settings.target, LiteRT)
-    return settings.target
+class Stage(Generic[T]):
+    """A step for targets of class `T`. It is left out unless it `applies`.
+
+    `run` changes the model in place, and returns whether it may have changed anything.
+    """
+
+    def __init__(self, run: _Step[T], applies: _Step[T]) -> None:
+        self.name = run.__name__
+        self.run = run
+        self.applies = applies
 
 
-def _fuses_recurrent(model: Model, settings: Settings) -> bool:
+def _stage(when: _Step[Any]) -> Callable[[_Step[T]], Stage[T]]:
+    return partial(Stage, applies=when)
+
+
+def _always(model: Model, settings: Settings[Target]) -> bool:
+    return True
+
+
+def _has_static_arena(model: Model, settings: Settings[LiteRT]) -> bool:
+    return settings.target.has_static_arena
+
+
+def _optimizes(model: Model, settings: Settings[Target]) -> bool:
+    return settings.optimize
+
+
+def _quantizes(model: Model, settings: Settings[Target]) -> bool:
+    return settings.quantizer is not None
+
+
+def _quantizes_again(model: Model, settings: Settings[Target]) -> bool:
+    if not _quantizes(model, settings):
+        return False
+    return any(isinstance(op, Recoding) or op.is_quantized for op in model.ops())
+
+
+def _fuses_recurrent(model: Model, settings: Settings[Target]) -> bool:
     asked = settings.fuse_recurrent or model.has_recurrent_hint
     return asked or not settings.target.prefers_loops
 
 
-def _fit_interface(model: Model, settings: Settings) -> bool:
+def _has_unwanted_fused_layer(model: Model, settings: Settings[Target]) -> bool:
+    if not settings.optimize or _fuses_recurrent(model, settings):
+        return False
+    return any(isinstance(op, SequenceLstm | SequenceRnn) for op in model.ops())
+
+
+@_stage(when=_has_static_arena)
+def prepare(model: Model, settings: Settings[LiteRT]) -> bool:
+    """Give the inputs static shapes."""
     from tucano.passes.legalize.static_shapes import make_static
 
     return make_static(model)
 
 
-def _expand_weights(model: Model, settings: Settings) -> bool:
-    """They are about to be stored anew, so it is no matter whether the target takes their form."""
+@_stage(when=_quantizes_again)
+def expand(model: Model, settings: Settings[LiteRT]) -> bool:
+    """Turn weights that are about to be stored anew into floats, whatever form they have."""
     from tucano.passes.quantize.prepare import expand_weights
 
     expand_weights(model)
     return True
 
 
-def _requantizes(model: Model, settings: Settings) -> bool:
-    if settings.quantizer is None:
-        return False
-    return any(isinstance(op, Recoding) or op.is_quantized for op in model.ops())
-
-
-def _unfuse(model: Model, settings: Settings) -> bool:
+@_stage(when=_has_unwanted_fused_layer)
+def unfuse(model: Model, settings: Settings[LiteRT]) -> bool:
+    """Turn fused recurrent ops into loops."""
     from tucano.passes.optimize.loops.unfusing import unfuse_recurrent_layer
 
     return apply_rules(model, [unfuse_recurrent_layer])
 
 
-def _has_unwanted_fused_layer(model: Model, settings: Settings) -> bool:
-    if not settings.optimize or _fuses_recurrent(model, settings):
-        return False
-    return any(isinstance(op, SequenceLstm | SequenceRnn) for op in model.ops())
-
-
-def _optimize(model: Model, settings: Settings) -> bool:
+@_stage(when=_optimizes)
+def optimize(model: Model, settings: Settings[Any]) -> bool:
+    """Make the model leaner, for any target."""
     optimizer.optimize(model, settings.target, fuse_recurrent=_fuses_recurrent(model, settings))
     return True
 
 
-def _quantize(model: Model, settings: Settings) -> bool:
+@_stage(when=_always)
+def legalize(model: Model, settings: Settings[LiteRT]) -> bool:
+    """Rewrite what the target cannot run, and refuse what is left."""
+    return legalizer.legalize(model, settings.target)
+
+
+@_stage(when=_quantizes)
+def quantize(model: Model, settings: Settings[LiteRT]) -> bool:
+    """Apply the user's scheme."""
     assert settings.quantizer is not None
     settings.quantizer(model)
     return True
 
 
-prepare = Stage("prepare", _fit_interface, lambda _, settings: _litert(settings).has_static_arena)
-expand = Stage("expand", _expand_weights, _requantizes)
-unfuse = Stage("unfuse", _unfuse, _has_unwanted_fused_layer)
-optimize = Stage("optimize", _optimize, lambda model, settings: settings.optimize)
-legalize = Stage("legalize", lambda model, settings: legalizer.legalize(model, _litert(settings)))
-quantize = Stage("quantize", _quantize, lambda model, settings: settings.quantizer is not None)
-finalize = Stage("finalize", lambda model, settings: legalizer.finalize(model, _litert(settings)))
+@_stage(when=_always)
+def finalize(model: Model, settings: Settings[LiteRT]) -> bool:
+    """Take the last steps, which any other stage would undo."""
+    return legalizer.finalize(model, settings.target)
+
 
 TO_TFLITE = [prepare, expand, unfuse, optimize, legalize, optimize, quantize, legalize, finalize]
 TO_TENSORFLOW = [optimize]
 
 
+def stages_for(target: Target) -> list[Stage[Any]]:
+    """The stages that make a model ready to be written for this target."""
+    return TO_TFLITE if isinstance(target, LiteRT) else TO_TENSORFLOW
+
+
 def run_stages(
-    stages: Sequence[Stage], model: Model, settings: Settings, dump: Path | None = None
+    stages: Sequence[Stage[T]], model: Model, settings: Settings[T], dump: Path | None = None
 ) -> None:
     """Change the model in place. A stage runs again only if another has changed it meanwhile.
 
@@ -109,7 +152,7 @@ def run_stages(
     """
     ran = ["read"]
     _dump(model, dump, ran)
-    up_to_date: set[Stage] = set()
+    up_to_date: set[Stage[T]] = set()
     for stage in stages:
         if stage in up_to_date or not stage.applies(model, settings):
             continue
@@ -119,6 +162,17 @@ def run_stages(
         up_to_date.add(stage)
         ran.append(stage.name)
         _dump(model, dump, ran)
+
+
+def try_stages(model: Model, settings: Settings[LiteRT]) -> list[str]:
+    """Run `TO_TFLITE`, but stop where the legalizer would refuse, and return what it would list."""
+    legalizing = TO_TFLITE.index(legalize)
+    run_stages(TO_TFLITE[:legalizing], model, settings)
+    with in_stage(legalize.name):
+        refused = legalizer.unsupported(model, settings.target)
+    if not refused:
+        run_stages(TO_TFLITE[legalizing:], model, settings)
+    return list(map(str, refused))
 
 
 def _dump(model: Model, folder: Path | None, ran: Sequence[str]) -> None:

@@ -158,7 +158,7 @@ def test_a_failed_verification_writes_nothing(tmp_path):
 def test_tensorflow_is_the_reference_where_it_is_installed(monkeypatch):
     source = DIGITS / "saved_model"
     assert tucano.convert(source, verify=True).verification.reference == "TensorFlow"
-    monkeypatch.setattr("tucano.api.runners.find_spec", lambda _: None)
+    monkeypatch.setattr("tucano.frontends.tensorflow.runner.find_spec", lambda _: None)
     reference = tucano.convert(source, verify=True).verification.reference
     assert reference == "the NumPy evaluator (TensorFlow is not installed)"
 

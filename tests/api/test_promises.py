@@ -6,7 +6,7 @@ import inspect
 import pytest
 
 import tucano
-from tucano.api.differences import Difference
+from tucano.api.comparison.differences import Difference
 from tucano.api.summary import SignatureInfo, TensorInfo
 from tucano.cli.parser import make_parser
 from tucano.compat import lite, v1

@@ -15,9 +15,9 @@ from tests.support.lite import to_tflite
 from tests.support.networks import classifier, conv, dense, tflite_of
 from tests.support.random_graphs import Backend, RandomGraph, random_inputs
 from tucano import ops
-from tucano.api.runners import CompiledRunner, LiteRunner
 from tucano.backends.tensorflow.write import write_graph_def
 from tucano.ir import DType
+from tucano.runtime.runners import CompiledRunner, LiteRunner
 
 ROW = random_array((1, 16))
 IMAGE = random_array((1, 8, 8, 3))
@@ -41,8 +41,8 @@ class InProcess:
 
 @pytest.fixture(autouse=True)
 def _without_processes_or_tensorflow(monkeypatch):
-    monkeypatch.setattr("tucano.api.runners.Remote", InProcess)
-    monkeypatch.setattr("tucano.api.runners.find_spec", lambda _: None)
+    monkeypatch.setattr("tucano.runtime.runners.Remote", InProcess)
+    monkeypatch.setattr("tucano.frontends.tensorflow.runner.find_spec", lambda _: None)
 
 
 def verify(first, second, *inputs, **options):
@@ -244,7 +244,7 @@ def test_mixed_precision_is_held_to_its_own_rounding(tmp_path, monkeypatch, poli
 
     from tests.support.keras import saved, seed_weights
 
-    monkeypatch.setattr("tucano.api.runners.find_spec", lambda _: True)
+    monkeypatch.setattr("tucano.frontends.tensorflow.runner.find_spec", lambda _: True)
     hidden = [keras.layers.Dense(16, "tanh", dtype=policy) for _ in range(3)]
     model = keras.Sequential([keras.Input([6]), *hidden, keras.layers.Dense(4)])
     seed_weights(model)
@@ -257,7 +257,7 @@ def test_a_half_output_may_be_float32_where_the_target_cannot_cast(tmp_path, mon
 
     from tests.support.keras import saved, seed_weights
 
-    monkeypatch.setattr("tucano.api.runners.find_spec", lambda _: True)
+    monkeypatch.setattr("tucano.frontends.tensorflow.runner.find_spec", lambda _: True)
     model = keras.Sequential([keras.Input([6]), keras.layers.Dense(4, dtype="mixed_float16")])
     seed_weights(model)
     done = tucano.convert(path := saved(model, tmp_path), target_runtime="micro", verify=True)
@@ -272,7 +272,7 @@ def test_keras_is_called_as_predict_calls_it(tmp_path, monkeypatch):
 
     from tests.support.keras import saved
 
-    monkeypatch.setattr("tucano.api.runners.find_spec", lambda _: True)
+    monkeypatch.setattr("tucano.frontends.tensorflow.runner.find_spec", lambda _: True)
     model = keras.Sequential([keras.Input([6, 6, 3], dtype="uint8"), keras.layers.Resizing(4, 5)])
     assert tucano.convert(saved(model, tmp_path), verify=True).verification.reference == "Keras"
 

@@ -2,36 +2,37 @@
 
 from __future__ import annotations
 
-import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from tucano import pipeline
 from tucano.api.collector import collector_paused
-from tucano.api.formats import target_format
-from tucano.api.outputs import carry_assets, require_apart, require_replaceable
-from tucano.api.sources import as_list, import_options, model_file, operator_counts, read_source
-from tucano.api.summary import ModelInfo, summarize
-from tucano.errors import UsageError, context
-from tucano.files import staged
-from tucano.ir import DType, Model
-from tucano.pipeline import in_stage
+from tucano.api.outputs import Outputs, PathLike, optional_path, write_page
+from tucano.api.settings import (
+    MetadataSettings,
+    QuantizationSettings,
+    Settings,
+    TargetSettings,
+    VerificationSettings,
+)
+from tucano.api.sources import import_options, model_file, read_source
+from tucano.api.summary import ModelInfo, messages, summarize, summarize_source
+from tucano.backends.backend import WriteOptions
+from tucano.backends.tflite import TFLiteBackend
+from tucano.errors import context
+from tucano.frontends.source import Source
+from tucano.ir import Model
+from tucano.ops import FakeQuant
 from tucano.rewrite.interface import encode_inputs, feed_back
 from tucano.targets.litert import LiteRT
 from tucano.targets.registry import find_target
-from tucano.targets.tensorflow import TensorFlow
 
 if TYPE_CHECKING:
     from tucano.api.pixels import Pixels
     from tucano.api.verification import Verification
-    from tucano.passes.quantize import QuantizationReport, Quantizer, Settings
-
-PathLike: TypeAlias = str | os.PathLike[str]
+    from tucano.passes.quantize import QuantizationReport, Quantizer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,199 +90,119 @@ def convert(
     The arguments are the flags of `tucano convert`; docs/reference.md describes them. The target
     is written whole or not at all. Raises a `TucanoError` that says why a model was refused.
     """
-    destination = None if target is None else Path(target)
-    format = target_format(destination, to)
-    lite = format in ("tflite", "c_array")
-    runtime = find_target(target_runtime, custom_ops=allow_custom_ops, flex_ops=allow_flex_ops)
-    options = import_options(inputs, outputs, constants, signatures, tags, composites, keep)
-    for_tensorflow = format in ("graphdef", "saved_model")
-    options = options._replace(target=TensorFlow() if for_tensorflow else runtime, scheme=quantize)
-    dump = None if dump_ir is None else Path(dump_ir)
-    attaching = description or labels or input_mean is not None or input_std is not None
-    encoded_inputs = None
-    if input_stats and quantize in (None, "float16", "dynamic"):
-        encoded_inputs = partial(encode_inputs, stats=input_stats, dtype=_input_dtype(io_type))
-        input_stats = io_type = None
-    tuned = calibration is not None or io_type or integer_only or keep_float or default_range
-    if quantize is None and tuned:
-        raise UsageError("quantization options were given without a scheme", "Add --quantize.")
-    if feedback and options.outputs:
-        sources = [name for name in feedback.values() if name not in options.outputs]
-        options = options._replace(outputs=[*options.outputs, *sources])
-    if not verify and (data is not None or tolerance is not None):
-        raise UsageError("--data and --tolerance serve only a verification", "Add --verify.")
-    if verify and feedback:
-        raise UsageError(
-            "with feedback the result has other inputs than the source", "Verify without it."
-        )
-    if options.target.has_tensorflow_ops and (quantize or target_runtime or attaching):
-        raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
-    if verify and format == "dot":
-        raise UsageError("a drawing cannot be verified", "Leave --verify out.")
-    settings = None
-    if quantize is not None:
-        from tucano.passes.quantize import Settings
-
-        settings = Settings(
-            quantize, io_type, integer_only, as_list(keep_float), per_channel,
-            input_stats or {}, default_range,
-        )  # fmt: skip
-        settings.check(calibrated=calibration is not None)
-
+    settings = Settings(
+        outputs=Outputs(target, to, report, dump_ir),
+        targeting=TargetSettings(
+            find_target(target_runtime, custom_ops=allow_custom_ops, flex_ops=allow_flex_ops),
+            is_named=target_runtime is not None,
+            optimize=optimize,
+            fuse_recurrent=fuse_recurrent,
+            feedback=feedback or {},
+        ),
+        reading=import_options(inputs, outputs, constants, signatures, tags, composites, keep),
+        quantization=QuantizationSettings(
+            quantize,
+            calibration=calibration,
+            io_type=io_type,
+            integer_only=integer_only,
+            keep_float=keep_float,
+            per_channel=per_channel,
+            input_stats=input_stats or {},
+            default_range=default_range,
+            fake_quant=fake_quant,
+        ),
+        metadata=MetadataSettings(description, labels, input_mean, input_std),
+        verification=VerificationSettings(verify, data, tolerance),
+    )
     with (
         collector_paused(),
         model_file(source) as path,
-        _output(destination, format) as out,
+        settings.outputs.staged_result() as result,
         context(file=path),
     ):
-        read = read_source(path, options)
-        others = [calibration, labels, data, *as_list(composites)]
-        require_apart(read, others, target=destination, format=format, extra=report, dump=dump)
-        model, before = read.model, summarize(read.model, read.format, path, read.operators)
-        if model.bound_by or model.has_memory_plan or model.is_compressed:
-            from tucano.api.copying import model_to_copy
-
-            changed = bool(feedback or quantize or encoded_inputs or attaching or not fake_quant)
-            if stored := model_to_copy(read, format, runtime, changed):
-                notices = _copy(stored, path, out, format, runtime, report, dump)
-                return Conversion(
-                    source=before,
-                    result=summarize(stored, format, out, read.operators),
-                    warnings=[],
-                    notices=notices,
-                    data=out.read_bytes() if destination is None else None,
-                )
-        if feedback and runtime.has_static_arena:
-            from tucano.passes.legalize.static_shapes import fix_batch
-
-            fix_batch(model)  # a variable needs a fixed shape
-        if feedback:
-            feed_back(model, feedback, visible=as_list(outputs))
-        pixels = _pixels(model, input_mean, input_std) if lite else None
-        quantizer = None if settings is None else _quantizer(settings, calibration, runtime, pixels)
-        if encoded_inputs:
-            encoded_inputs(model)
-        if not fake_quant and not options.target.has_tensorflow_ops:
-            _drop_fake_quant(model)
-        if lite or quantize or target_runtime:
-            # An integer loop loses accuracy.
-            work = pipeline.Settings(runtime, optimize, fuse_recurrent or integer_only, quantizer)
-            pipeline.run_stages(pipeline.TO_TFLITE, model, work, dump)
-        else:
-            stages = pipeline.TO_TENSORFLOW if options.target.has_tensorflow_ops else []
-            pipeline.run_stages(stages, model, pipeline.Settings(TensorFlow(), optimize), dump)
-        if pixels is not None:
-            pixels.check(quantizer.first_sample if quantizer else None)
-        if attaching:
-            from tucano.backends.tflite.metadata import attach_metadata
-
-            label_file = None if labels is None else Path(labels)
-            attach_metadata(
-                model, description=description, labels=label_file, mean=input_mean, std=input_std
-            )
-        with in_stage("write"):
-            operators = _write(model, out, format, fake_quant, allow_custom_ops)
-        after = summarize(model, format, out, operators)
-
-        verification = None
-        if verify:
-            from tucano.api.verification import verify_conversion
-
-            samples = quantizer.kept_samples if quantizer else []
-            verification = verify_conversion(read, model, out, format, data, tolerance, samples)
-        notices = _messages(model, "notice") + _target_notices(model, runtime)
-        quantization = quantizer.report if quantizer else None
-        if report is not None:
-            _write_report(model, Path(report), path.name, quantization)
-        return Conversion(
-            source=before,
-            result=after,
-            warnings=_messages(model, "warning"),
-            notices=notices,
-            data=out.read_bytes() if destination is None else None,
-            quantization=quantization,
-            verification=verification,
-        )
+        return _convert(read_source(path, settings.import_options()), result, settings)
 
 
-def _copy(
-    model: Model,
-    source: Path,
-    out: Path,
-    format: str,
-    target: LiteRT,
-    report: PathLike | None,
-    dump: Path | None,
-) -> list[str]:
-    """Returns the notices. The arena's size is left to the tool that planned it."""
-    from tucano.api.copying import write_copy
+def _convert(source: Source, result: Path, settings: Settings) -> Conversion:
+    model, outputs = source.model, settings.outputs
+    outputs.require_apart(source, settings.input_arguments())
+    before = summarize_source(source)
+    quantizer = verification = None
+    if stored := _copy_if_finished(source, result, settings):
+        model, operators = stored, source.operators
+        # The arena's size is left to the tool that planned it.
+        notices = settings.targeting.litert.instructions(model)
+    else:
+        quantizer = _transform(model, settings)
+        operators = _write(model, result, settings)
+        verification = _verify(source, result, settings, quantizer)
+        notices = _target_notices(model, settings.targeting.litert)
+    quantization = quantizer.report if quantizer else None
+    if outputs.report is not None:
+        write_page(model, outputs.report, source.path.name, quantization)
+    runs_result = settings.target if outputs.backend.is_runnable else None
+    return Conversion(
+        source=before,
+        result=summarize(model, outputs.backend.format, result, operators, runs_result),
+        warnings=messages(model, "warning"),
+        notices=messages(model, "notice") + notices,
+        data=result.read_bytes() if outputs.destination is None else None,
+        quantization=quantization,
+        verification=verification,
+    )
 
-    write_copy(source, out, format)
-    pipeline.run_stages([], model, pipeline.Settings(target), dump)
-    if report is not None:
-        _write_report(model, Path(report), source.name, None)
-    return _messages(model, "notice") + target.instructions(model)
+
+def _copy_if_finished(source: Source, result: Path, settings: Settings) -> Model | None:
+    """Pass on a file that a device's own tools have finished, and return it as it is stored."""
+    model = source.model
+    if not (model.bound_by or model.has_memory_plan or model.is_compressed):
+        return None
+    from tucano.api.copying import copy_finished
+
+    return copy_finished(source, result, settings)
 
 
-def _write_report(
-    model: Model, path: Path, title: str, quantization: QuantizationReport | None
-) -> None:
-    from tucano.backends.report import write_report
+def _transform(model: Model, settings: Settings) -> Quantizer | None:
+    """Make the model what is to be written. The quantizer, if any, has more to tell."""
+    _feed_back(model, settings)
+    pixels = _pixels(model, settings)
+    quantizer = settings.quantization.quantizer(settings.targeting.litert, pixels)
+    if encoding := settings.quantization.input_encoding:
+        encode_inputs(model, stats=encoding.stats, dtype=encoding.dtype)
+    # The writers for TensorFlow leave them out by themselves, along with those that they would add.
+    if not settings.quantization.fake_quant and not settings.target.has_tensorflow_ops:
+        _drop_fake_quant(model)
+    _run_stages(model, settings, quantizer)
+    if pixels is not None:
+        pixels.check(quantizer.first_sample if quantizer else None)
+    if settings.metadata.is_given:
+        _attach_metadata(model, settings.metadata)
+    return quantizer
 
-    with staged(path) as page:
-        write_report(model, page, title=title, quantization=quantization)
+
+def _feed_back(model: Model, settings: Settings) -> None:
+    targeting = settings.targeting
+    if not targeting.feedback:
+        return
+    if targeting.litert.has_static_arena:
+        from tucano.passes.legalize.static_shapes import fix_batch
+
+        fix_batch(model)  # a variable needs a fixed shape
+    feed_back(model, targeting.feedback, visible=settings.reading.outputs)
 
 
-def _pixels(
-    model: Model, mean: Sequence[float] | None, std: Sequence[float] | None
-) -> Pixels | None:
-    if mean is None and std is None and not model.metadata:
+def _pixels(model: Model, settings: Settings) -> Pixels | None:
+    """None unless the result's metadata may state how images are normalized."""
+    mean, std = settings.metadata.input_mean, settings.metadata.input_std
+    may_normalize = mean is not None or std is not None or model.metadata
+    if not (may_normalize and isinstance(settings.outputs.backend, TFLiteBackend)):
         return None
     from tucano.api.pixels import Pixels
 
     return Pixels(model, mean, std)
 
 
-def _quantizer(
-    settings: Settings, calibration: Any, target: LiteRT, pixels: Pixels | None
-) -> Quantizer:
-    from tucano.backends.tflite.writer import write_tflite
-    from tucano.passes.quantize import Quantizer
-
-    if pixels is not None:
-        stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
-        settings = settings._replace(input_stats=stats)
-    return Quantizer(settings, calibration, target, write_tflite)
-
-
-def _input_dtype(io_type: str | tuple[str, str] | None) -> DType:
-    """Of a float model's encoded inputs."""
-    for dtype in DType.UINT8, DType.INT8:
-        if (io_type or "uint8") in (str(dtype), (str(dtype), "float32")):
-            return dtype
-    raise UsageError("a float model takes encoded inputs only as uint8 or int8, and gives floats")
-
-
-@contextmanager
-def _output(destination: Path | None, format: str) -> Iterator[Path]:
-    if destination is not None:
-        require_replaceable(destination, format)
-        with staged(destination) as path:
-            yield path
-            if format == "saved_model":
-                carry_assets(destination, path)
-        return
-    if format in ("saved_model", "c_array"):
-        raise UsageError(f"a {format} is several files", "Name a target path.")
-    from tempfile import TemporaryDirectory
-
-    with TemporaryDirectory() as folder:
-        yield Path(folder, "result")
-
-
 def _drop_fake_quant(model: Model) -> None:
-    from tucano.ops import FakeQuant
-
     for graph in model.graphs():
         for op in graph:
             if isinstance(op, FakeQuant):
@@ -289,47 +210,53 @@ def _drop_fake_quant(model: Model) -> None:
                 graph.erase(op)
 
 
-def _write(
-    model: Model, path: Path, format: str, fake_quant: bool, allow_custom_ops: bool
-) -> Mapping[str, int]:
-    """Returns how often each operator or node occurs in the result."""
-    if format in ("graphdef", "saved_model"):
-        from tucano.backends.tensorflow.write import write_graph_def, write_saved_model
-
-        write: Callable[..., Mapping[str, int]] = write_saved_model
-        if format == "graphdef":
-            write = partial(write_graph_def, text=path.suffix.lower() == ".pbtxt")
-        return write(model, path, fake_quant=fake_quant, allow_custom_ops=allow_custom_ops)
-    if format == "dot":
-        from tucano.backends.report.dot import format_dot
-
-        path.write_text(format_dot(model), encoding="utf-8")
-    elif format == "c_array":
-        from tucano.backends.c_array import write_c_array
-
-        binary = path.with_name(f"{path.name}.tflite")
-        _write(model, binary, "tflite", fake_quant, allow_custom_ops)
-        write_c_array(binary, path)
-        binary.unlink()
-    else:
-        from tucano.backends.tflite.writer import write_tflite
-
-        with open(path, "w+b") as file:
-            write_tflite(model, file)
-    return operator_counts(model)
+def _run_stages(model: Model, settings: Settings, quantizer: Quantizer | None) -> None:
+    targeting, outputs = settings.targeting, settings.outputs
+    is_drawn_as_read = not (outputs.backend.is_runnable or quantizer or targeting.is_named)
+    stages = [] if is_drawn_as_read else pipeline.stages_for(settings.target)
+    stage_settings = pipeline.Settings(
+        settings.target,
+        optimize=targeting.optimize,
+        # An integer loop loses accuracy.
+        fuse_recurrent=targeting.fuse_recurrent or settings.quantization.integer_only,
+        quantizer=quantizer,
+    )
+    pipeline.run_stages(stages, model, stage_settings, outputs.dump)
 
 
-def _messages(model: Model, kind: str) -> list[str]:
-    """Each message once, with its first node."""
-    notes = [note for note in model.notes if note.kind == kind]
-    counts = Counter(note.message for note in notes)
-    nodes = {note.message: note.node for note in reversed(notes)}
-    return [
-        f"{message} (node {nodes[message]!r}{f' and {count - 1} more' * (count > 1)})"
-        if nodes[message]
-        else message
-        for message, count in counts.items()
-    ]
+def _attach_metadata(model: Model, metadata: MetadataSettings) -> None:
+    from tucano.backends.tflite.metadata import attach_metadata
+
+    attach_metadata(
+        model,
+        description=metadata.description,
+        labels=optional_path(metadata.labels),
+        mean=metadata.input_mean,
+        std=metadata.input_std,
+    )
+
+
+def _write(model: Model, result: Path, settings: Settings) -> Mapping[str, int]:
+    options = WriteOptions(settings.quantization.fake_quant, settings.targeting.litert.custom_ops)
+    with pipeline.in_stage("write"):
+        return settings.outputs.backend.write(model, result, options)
+
+
+def _verify(
+    source: Source, result: Path, settings: Settings, quantizer: Quantizer | None
+) -> Verification | None:
+    if not settings.verification.is_asked:
+        return None
+    from tucano.api.verification import verify_conversion
+
+    return verify_conversion(
+        source,
+        result,
+        settings.outputs.backend,
+        data=settings.verification.data,
+        tolerance=settings.verification.tolerance,
+        samples=quantizer.kept_samples if quantizer else [],
+    )
 
 
 def _target_notices(model: Model, target: LiteRT) -> list[str]:

@@ -2,55 +2,71 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 
-from tucano.api.sources import Source
+from tucano import pipeline
+from tucano.api.settings import Settings
+from tucano.backends.tflite import TFLiteBackend
 from tucano.errors import UnsupportedError
-from tucano.frontends.tflite.reader import read_tflite
+from tucano.frontends.source import Source
 from tucano.ir import Model, Note
 from tucano.targets.litert import LiteRT
 
 
-def model_to_copy(source: Source, format: str, target: LiteRT, changed: bool) -> Model | None:
-    """The model as it is stored, if its bytes are to be the result. Else it has to be rewritten.
+def copy_finished(source: Source, result: Path, settings: Settings) -> Model | None:
+    """Copy the source to `result`, and return the model as it is stored.
 
-    `changed` tells whether a change was asked for beyond the options of reading.
+    Returns None if it has to be written anew, and refuses a model which that would break.
     """
-    model, options = source.model, source.options
-    if format == "dot" and not changed:
+    model, backend, target = source.model, settings.outputs.backend, settings.targeting.litert
+    if not isinstance(backend, TFLiteBackend):
+        if backend.is_runnable or settings.changes_model:
+            _require_unbound(model)
         return None
-    cuts = options.inputs or options.outputs or options.constants or options.signatures
-    changed = changed or bool(cuts or options.composites or options.keep or model.weight_files)
-    for_micro = target.has_static_arena or (target.is_current and format == "c_array")
-    may_copy = format in ("tflite", "c_array") and (target.is_current or for_micro) and not changed
-    problem = None
-    if may_copy and (for_micro or model.bound_by):
-        stored = read_tflite(source.path)
-        if (problem := _first_problem(stored, target)) is None:
+    is_unchanged = not (settings.changes_model or _is_changed_by_reading(source))
+    objection = None
+    if is_unchanged and _wants_copy(model, backend, target) and (stored := source.stored_model()):
+        objection = _first_objection(stored, target)
+        if objection is None:
+            backend.copy(source.path, result)
             reason = model.bound_by or "it is prepared for Micro"
             stored.notes = [Note("notice", f"the model is copied byte for byte: {reason}")]
+            pipeline.run_stages([], stored, pipeline.Settings(target), settings.outputs.dump)
             return stored
-    if model.bound_by:
-        cause = f"{model.bound_by}, so it can only be copied to a .tflite or a C array as it is"
-        remedy = "Convert the model that it was made from, and then run that tool again."
-        raise UnsupportedError(f"{cause}; {problem}" if problem else cause, remedy)
-    if format in ("tflite", "c_array") and model.has_memory_plan:
-        model.notes.append(Note("warning", "the offline memory plan is dropped; plan it again"))
-    if format in ("tflite", "c_array") and model.is_compressed:
-        model.notes.append(Note("warning", "the weights are decompressed; compress them again"))
-        model.is_compressed = False
+    _require_unbound(model, objection)
+    _give_up_preparation(model)
     return None
 
 
-def _first_problem(model: Model, target: LiteRT) -> str | None:
-    return next((f"on Micro, {why}" for op in model.ops() if (why := target.objection(op))), None)
+def _is_changed_by_reading(source: Source) -> bool:
+    options = source.options
+    cuts = options.inputs or options.outputs or options.constants or options.signatures
+    return bool(cuts or options.composites or options.keep or source.model.weight_files)
 
 
-def write_copy(source: Path, path: Path, format: str) -> None:
-    if format == "c_array":
-        from tucano.backends.c_array import write_c_array
+def _wants_copy(model: Model, backend: TFLiteBackend, target: LiteRT) -> bool:
+    """A memory plan and compression serve only a static arena. An old release gets no copy."""
+    if target.has_static_arena:
+        return True
+    return target.is_current and (backend.is_for_firmware or bool(model.bound_by))
 
-        write_c_array(source, path)
-    else:
-        shutil.copyfile(source, path)
+
+def _first_objection(stored: Model, target: LiteRT) -> str | None:
+    if target.is_current:  # the user has named no target that the file could be held to
+        return None
+    return next((f"on Micro, {why}" for op in stored.ops() if (why := target.objection(op))), None)
+
+
+def _require_unbound(model: Model, objection: str | None = None) -> None:
+    if model.bound_by:
+        cause = f"{model.bound_by}, so it can only be copied to a .tflite or a C array as it is"
+        remedy = "Convert the model that it was made from, and then run that tool again."
+        raise UnsupportedError(f"{cause}; {objection}" if objection else cause, remedy)
+
+
+def _give_up_preparation(model: Model) -> None:
+    if model.has_memory_plan:
+        model.notes.append(Note("warning", "the offline memory plan is dropped; plan it again"))
+    if model.is_compressed:
+        model.notes.append(Note("warning", "the weights are decompressed; compress them again"))
+        model.is_compressed = False

@@ -9,15 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tucano import pipeline
 from tucano.api.collector import collector_paused
-from tucano.api.outputs import require_apart
-from tucano.api.sources import Source, as_list, import_options, model_file, read_source
-from tucano.api.summary import ModelInfo, summarize
+from tucano.api.outputs import optional_path, require_inputs_spared, write_page
+from tucano.api.sources import import_options, model_file, read_source
+from tucano.api.summary import ModelInfo, summarize_source
 from tucano.errors import context
-from tucano.files import staged
-from tucano.passes.legalize import finalize, legalize, unsupported
-from tucano.passes.optimize import optimize
-from tucano.pipeline import in_stage
+from tucano.frontends.source import Source
 from tucano.targets.litert import LiteRT
 
 
@@ -35,44 +33,34 @@ def inspect(
     """Describe a model, and write a page about it to `html` if that is given."""
     options = import_options(inputs, outputs, constants, signatures, tags, composites)
     with collector_paused(), model_file(source) as path, context(file=path):
-        read = read_source(path, options)
-        require_apart(read, as_list(composites), extra=html)
-        info = summarize(read.model, read.format, path, read.operators)
-        if read.format == "tflite":
-            from tucano.formats.tflite.metadata import describe_metadata
-
-            info = replace(info, metadata=describe_metadata(read.model))
-        else:
-            info = replace(info, unsupported=_unsupported(read), command=_command(read, info))
-        if html is not None:
-            from tucano.backends.report import write_report
-
-            with staged(Path(html)) as page, in_stage("report"):
-                write_report(read.model, page, title=path.name)
-        return info
+        return _inspect(read_source(path, options), optional_path(html))
 
 
 def interface(path: Path, **reading: Any) -> ModelInfo:
     """The part of `inspect` that needs no trial conversion."""
     with collector_paused():
-        read = read_source(path, import_options(**reading))
-        return summarize(read.model, read.format, path, read.operators)
+        return summarize_source(read_source(path, import_options(**reading)))
 
 
-def _unsupported(source: Source) -> list[str]:
-    target = LiteRT()
-    with in_stage("legalize"):
-        optimize(source.model, target)
-        if not (problems := unsupported(source.model, target)):
-            legalize(source.model, target)  # so that the page shows what would be written
-            finalize(source.model, target)
-        return list(map(str, problems))
+def _inspect(source: Source, page: Path | None) -> ModelInfo:
+    if page is not None:
+        require_inputs_spared([page], source)
+    info = replace(summarize_source(source), metadata=source.metadata())
+    if source.written_for is None:
+        # This changes the model, so that the page shows what would be written.
+        refused = pipeline.try_stages(source.model, pipeline.Settings(LiteRT()))
+        info = replace(info, unsupported=refused, command=_command(source, info))
+    if page is not None:
+        with pipeline.in_stage("report"):
+            write_page(source.model, page, source.path.name)
+    return info
 
 
 def _command(source: Source, info: ModelInfo) -> str:
+    """A command line to convert the model with."""
     words = ["tucano", "convert", str(source.path), "-o", f"{source.path.stem or 'model'}.tflite"]
     options, signature = source.options, info.signatures[0]
-    guessed = source.format == "graphdef"
+    guessed = source.has_guessed_interface
     for tensor in signature.inputs:
         if guessed or tensor.shape is None or tensor.name in options.inputs:
             sizes = "SHAPE" if tensor.shape is None else ",".join(map(str, tensor.shape))
@@ -83,5 +71,7 @@ def _command(source: Source, info: ModelInfo) -> str:
         "--signature": options.signatures,
         "--tag": options.tags or (),
     }
-    words += [word for flag, values in repeated.items() for v in values for word in (flag, v)]
+    for flag, values in repeated.items():
+        for value in values:
+            words += [flag, value]
     return shlex.join(words)

@@ -1,85 +1,99 @@
-"""Sees to it that an output destroys no input, no other output, and no file that was not named."""
+"""Where a command writes, so that it destroys no input, no other output, and no unnamed file."""
 
 from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from tucano.api.formats import SAVED_MODEL_FILES
-from tucano.errors import UsageError, listing
-from tucano.files import require_generated
+from tucano.backends.backend import BESIDE_IT
+from tucano.backends.registry import find_backend
+from tucano.errors import UsageError
+from tucano.files import require_generated, staged
+from tucano.frontends.source import Source
+from tucano.ir import Model
 
 if TYPE_CHECKING:
-    from tucano.api.sources import Source
+    from tucano.passes.quantize import QuantizationReport
 
-# What TensorFlow makes anew whenever it saves a model.
-_GENERATED = re.compile(
-    r"saved_model\.pb(txt)?|(fingerprint|keras_metadata|tfhub_module)\.pb|(.*/)?\.DS_Store"
-    r"|variables/variables\.(index|data-\d+-of-\d+)|debug/saved_model_debug_info\.pb"
-)
-# A SavedModel's folders for its user's own files.
-_ASSET_FOLDERS = "assets", "assets.extra"
-_FOLDER_PARTS = (
-    *SAVED_MODEL_FILES,
-    *("fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb"),
-    *("config.json", "metadata.json", "model.weights.h5"),
-    *("variables/*", "debug/*", "assets/**/*"),
-)
+PathLike: TypeAlias = str | os.PathLike[str]
+
 _DUMP_NAME = re.compile(r"\d+-[a-z]+\.(txt|dot)")
-_BESIDE = "Choose another path beside it."
 
 
-def require_replaceable(path: Path, format: str) -> None:
-    """Refuse to write over anything but an output of the same kind."""
-    if str(path) == "-":
-        raise UsageError("a model cannot be written to standard output", "Name a file.")
-    remedy = "Choose another path, or remove it yourself."
-    if not os.path.isdir(path):
-        if format == "saved_model" and os.path.exists(path):
-            raise UsageError("this is a file, and a SavedModel is a folder", remedy, file=path)
-    elif format != "saved_model":
-        raise UsageError("this is a folder, and the output is a file", remedy, file=path)
-    elif (names := set(os.listdir(path))) and names.isdisjoint(SAVED_MODEL_FILES):
-        cause = "this folder is not a SavedModel, so it is not replaced"
-        raise UsageError(cause, remedy, file=path)
-    elif others := sorted(_foreign_entries(path)):
-        cause = f"replacing this SavedModel would also delete {listing(others)}"
-        raise UsageError(cause, "Move that elsewhere, or choose another path.", file=path)
-    if format == "c_array" and path.suffix.lower() != ".h":
-        from tucano.backends.c_array import is_generated_header
-
-        require_generated(_header(path), is_generated_header)
+def optional_path(path: PathLike | None) -> Path | None:
+    """An argument that names a file, or is left out."""
+    return None if path is None else Path(path)
 
 
-def _foreign_entries(folder: Path) -> Iterator[str]:
-    for entry in folder.iterdir():
-        if entry.name in _ASSET_FOLDERS and entry.is_dir():
-            continue
-        is_part = entry.name in ("variables", "debug") and entry.is_dir()
-        for file in entry.iterdir() if is_part else [entry]:
-            if not _GENERATED.fullmatch(name := file.relative_to(folder).as_posix()):
-                yield name
+class Outputs:
+    """All that a conversion writes: the result and its format, a report, and dumps of the IR."""
+
+    def __init__(
+        self,
+        destination: PathLike | None,
+        format: str | None,
+        report: PathLike | None,
+        dump: PathLike | None,
+    ) -> None:
+        self.destination = optional_path(destination)
+        self.backend = find_backend(self.destination, format)
+        self.report = optional_path(report)
+        self.dump = optional_path(dump)
+
+    @contextmanager
+    def staged_result(self) -> Iterator[Path]:
+        """The path to write the result to. It reaches the destination only if nothing raises."""
+        destination, backend = self.destination, self.backend
+        if destination is None:
+            if not backend.is_one_file:
+                raise UsageError(f"a {backend.format} is several files", "Name a target path.")
+            from tempfile import TemporaryDirectory
+
+            with TemporaryDirectory() as folder:
+                yield Path(folder, "result")
+            return
+        if str(destination) == "-":
+            raise UsageError("a model cannot be written to standard output", "Name a file.")
+        backend.require_replaceable(destination)
+        with staged(destination) as path:
+            yield path
+            backend.carry_over(destination, path)
+
+    def require_apart(self, source: Source, inputs: Iterable[object]) -> None:
+        """Refuse outputs that are at the place of an input, or of each other.
+
+        Only the result may replace the model, and only where its back end says so.
+        """
+        destination, dump = self.destination, self.dump
+        results = [destination, *self.backend.companions(destination)] if destination else []
+        reports = [self.report] if self.report else []
+        _require_distinct(results, reports, dump)
+        files = [*results, *reports]
+        if destination:
+            self.backend.require_nothing_lost(source, destination)
+            if self.backend.rewrites(source, destination):
+                files.remove(destination)
+        if dump and os.path.isdir(dump):
+            files += [file for file in dump.iterdir() if _DUMP_NAME.fullmatch(file.name)]
+        require_inputs_spared(files, source, inputs)
 
 
-def _header(c_source: Path) -> Path:
-    return Path(os.path.realpath(c_source)).with_suffix(".h")
+def write_page(
+    model: Model, destination: Path, title: str, quantization: QuantizationReport | None = None
+) -> None:
+    """Write the page of `--report` or `--html`, whole or not at all."""
+    from tucano.backends.report.html import write_report
+
+    with staged(destination) as path:
+        write_report(model, path, title=title, quantization=quantization)
 
 
-def carry_assets(old: Path, new: Path) -> None:
-    """Give a SavedModel the asset folders of the one that it is about to replace."""
-    for name in _ASSET_FOLDERS:
-        if (old / name).is_symlink():
-            (new / name).symlink_to((old / name).readlink(), target_is_directory=True)
-        elif (old / name).is_dir():
-            shutil.copytree(old / name, new / name, symlinks=True)
-
-
-def summary_page(folder: str | os.PathLike[str]) -> Path:
+def summary_page(folder: PathLike) -> Path:
     """The report's path in a folder, where its name is not the user's choice."""
     from tucano.backends.report.html import is_report
 
@@ -87,52 +101,19 @@ def summary_page(folder: str | os.PathLike[str]) -> Path:
     return page
 
 
-def require_apart(
-    source: Source,
-    inputs: Iterable[object] = (),
-    *,
-    target: Path | None = None,
-    format: str | None = None,
-    extra: str | os.PathLike[str] | None = None,
-    dump: Path | None = None,
+def require_inputs_spared(
+    outputs: Iterable[Path], source: Source, inputs: Iterable[object] = ()
 ) -> None:
-    """Refuse outputs that are at the place of an input, or of each other.
+    """Refuse an output that would replace a file of the source, or of any of the other `inputs`.
 
-    `inputs` are the other arguments that may be paths. `extra` is a page or a file of arrays.
-    Only the `target` may replace the model: by the same path, and in the model's own `format`.
+    Those are a command's arguments, of which some may be paths.
     """
-    targets = [] if target is None else [target]
-    if target is not None and format == "c_array" and target.suffix.lower() != ".h":
-        targets.append(_header(target))
-    extras = [] if extra is None else [Path(extra)]
-    _require_distinct(targets, extras, dump)
-
-    if target is not None and format == "saved_model":
-        _require_no_keras_lost(source, target)
-
-    outputs = [*targets, *extras]
-    if target is not None and _rewrites_in_place(source, target, format):
-        outputs.remove(target)
-    if dump is not None and os.path.isdir(dump):
-        outputs += [file for file in dump.iterdir() if _DUMP_NAME.fullmatch(file.name)]
     existing = {_identity(path): path for path in outputs if os.path.isfile(path)}
     if not existing:
         return
     for role, file in _input_files(source, inputs):
         if os.path.isfile(file) and (output := existing.get(_identity(file))):
-            raise UsageError(f"this is {role}, so it is not replaced", _BESIDE, file=output)
-
-
-def _rewrites_in_place(source: Source, target: Path, format: str | None) -> bool:
-    is_frozen = source.program is None or source.program.kind == "GraphDef"
-    return format == source.format and is_frozen and target.absolute() == source.path.absolute()
-
-
-def _require_no_keras_lost(source: Source, target: Path) -> None:
-    folder = source.program.path if source.program else None
-    if folder and (target / "keras_metadata.pb").is_file() and target.samefile(folder):
-        cause = "this is the model, and Keras could not load what would replace it"
-        raise UsageError(cause, _BESIDE, file=target)
+            raise UsageError(f"this is {role}, so it is not replaced", BESIDE_IT, file=output)
 
 
 def _identity(file: Path) -> tuple[int, int]:
@@ -146,44 +127,27 @@ def _place(path: Path) -> Path:
     return Path(os.path.realpath(path).casefold())
 
 
-def _require_distinct(targets: Sequence[Path], extras: Sequence[Path], dump: Path | None) -> None:
-    for path in [*extras, dump] if dump else extras:
-        if any(_place(path).is_relative_to(_place(target)) for target in targets):
-            raise UsageError("the result is written to this path", _BESIDE, file=path)
+def _require_distinct(results: Sequence[Path], reports: Sequence[Path], dump: Path | None) -> None:
+    for path in [*reports, dump] if dump else reports:
+        if any(_place(path).is_relative_to(_place(result)) for result in results):
+            raise UsageError("the result is written to this path", BESIDE_IT, file=path)
     if dump is None:
         return
-    for path in *targets, *extras:
+    for path in *results, *reports:
         place, folder = _place(path), _place(dump)
         is_stage = place.parent == folder and _DUMP_NAME.fullmatch(place.name)
         if is_stage or folder.is_relative_to(place):
-            raise UsageError("the IR is dumped to this path", _BESIDE, file=path)
+            raise UsageError("the IR is dumped to this path", BESIDE_IT, file=path)
 
 
 def _input_files(source: Source, inputs: Iterable[object]) -> Iterator[tuple[str, Path]]:
     """Each file that a command may read, and what it is to the user."""
     yield "the model", source.path
-    yield from (("a part of the model", file) for file in _model_parts(source))
+    yield from (("a part of the model", file) for file in source.parts())
     composites = [composite.file for composite in source.options.composites]
     lists = [given if isinstance(given, list | tuple) else [given] for given in inputs]
-    for given in chain(*lists, composites):
+    for given in chain(*lists, source.options.composite_files, composites):
         if isinstance(given, str | os.PathLike):
             path = Path(given)
             files = path.glob("*.[nN][pP][yzYZ]") if os.path.isdir(path) else [path]
             yield from (("an input of the command", file) for file in files)
-
-
-def _model_parts(source: Source) -> Iterator[Path]:
-    yield from source.model.weight_files
-    program = source.program
-    folder = source.path if program is None or program.path is None else program.path
-    if folder.is_dir():
-        for pattern in _FOLDER_PARTS:
-            yield from folder.glob(pattern)
-        # A SavedModel's own .tflite is often kept there, and written again.
-        yield from (f for f in folder.glob("assets.extra/**/*") if f.suffix != ".tflite")
-    if program is None:
-        return
-    yield from program.asset_files
-    if (prefix := program.checkpoint) and prefix.parent.is_dir():
-        shard = re.compile(rf"checkpoint|{re.escape(prefix.name)}\.(index|meta|data-\d+-of-\d+)")
-        yield from (file for file in prefix.parent.iterdir() if shard.fullmatch(file.name))

@@ -4,33 +4,21 @@ from __future__ import annotations
 
 import operator
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from tucano.api.formats import source_format
 from tucano.errors import TucanoError, UsageError, context
 from tucano.frontends.options import ImportOptions
+from tucano.frontends.registry import find_front_end
+from tucano.frontends.source import Source
 from tucano.ir import Model
-from tucano.ops import StateTensor
+from tucano.ops import CustomOp, StableHloComposite
 from tucano.pipeline import in_stage
 
 if TYPE_CHECKING:
     from tucano.composite import Composite
-    from tucano.formats.tensorflow.program import Program
-
-
-class Source(NamedTuple):
-    path: Path
-    # "tflite", "keras", "graphdef" or "saved_model"
-    format: str
-    options: ImportOptions
-    model: Model
-    # What the file itself holds: nodes, layers or operators.
-    operators: Mapping[str, int]
-    program: Program | None = None
 
 
 def import_options(
@@ -47,13 +35,15 @@ def import_options(
     kept: Any = keep if isinstance(keep, Mapping) else dict.fromkeys(as_list(keep or ()), "custom")
     if wrong := set(kept.values()) - {"custom", "composite"}:
         raise UsageError(f"an op cannot be kept as {wrong.pop()!r}", "Use custom or composite.")
+    definitions = as_list(composites or ())
     return ImportOptions(
         inputs={name: _sizes(name, shape) for name, shape in cuts.items()},
         outputs=as_list(outputs),
         constants=constants or {},
         signatures=as_list(signatures),
         tags=None if tags is None else as_list(tags),
-        composites=_load_composites(as_list(composites)) if composites else (),
+        composites=_load_composites(definitions) if definitions else (),
+        composite_files=[Path(item) for item in definitions if isinstance(item, str | os.PathLike)],
         keep=kept,
     )
 
@@ -105,62 +95,31 @@ def model_file(source: object) -> Iterator[Path]:
 
 
 def read_source(path: Path, options: ImportOptions) -> Source:
+    """Read a model with the front end that claims it."""
+    front_end = find_front_end(path)
     if options.keep:
         options = options._replace(found_regions=set())
-    source = _read(path, options)
-    if options.keep:
-        from tucano.frontends.keeping import require_kept
+    with context(file=path), in_stage("read"):
+        source = front_end.read(path, options)
+        _keep_stored_composites(source.model, options)
+        _expand_custom_ops(source.model, options)
+        if options.keep:
+            from tucano.frontends.keeping import require_kept
 
-        with context(file=path):
             require_kept(options)
     return source
 
 
-def _read(path: Path, options: ImportOptions) -> Source:
-    kind = source_format(path)
-    with context(file=path), in_stage("read"):
-        if kind == "tensorflow":
-            from tucano.formats.tensorflow.loading import load
-            from tucano.frontends.tensorflow.importer import import_program
-
-            program = load(path, options.tags)
-            model = import_program(program, options)
-            format = "saved_model" if program.kind == "SavedModel" else "graphdef"
-            return Source(path, format, options, model, program.op_counts(), program)
-        if kind == "keras":
-            from tucano.frontends.keras.model import read_keras
-
-            return Source(path, kind, options, *read_keras(path, options))
-        return _read_tflite(path, options)
-
-
-def _read_tflite(path: Path, options: ImportOptions) -> Source:
-    from tucano.frontends.tflite.reader import read_tflite
-    from tucano.ops import CustomOp, TfOp
-    from tucano.rewrite.cut import cut_model
-
-    model = read_tflite(path)
-    operators = operator_counts(model)
-    if model.is_compressed:
-        from tucano.frontends.tflite.decompression import decode_weights
-
-        decode_weights(model)
-    cut_model(model, options.signatures, options.inputs, options.outputs, options.constants)
-    if options.keep:
+def _keep_stored_composites(model: Model, options: ImportOptions) -> None:
+    if options.keep and any(isinstance(op, StableHloComposite) for op in model.ops()):
         from tucano.frontends.tflite.composites import keep_stored_composites
 
         keep_stored_composites(model, options)
-    if any(
-        isinstance(op, TfOp) or (options.composites and isinstance(op, CustomOp))
-        for op in model.ops()
-    ):
+
+
+def _expand_custom_ops(model: Model, options: ImportOptions) -> None:
+    """A Composite may define a custom or Flex op that the model holds."""
+    if options.composites and any(isinstance(op, CustomOp) for op in model.ops()):
         from tucano.frontends.tensorflow.importer import lower_tf_ops
 
         lower_tf_ops(model, options)
-    return Source(path, "tflite", options, model, operators)
-
-
-def operator_counts(model: Model) -> dict[str, int]:
-    # In a file, a state is a tensor.
-    counts = Counter(op.name for op in model.ops() if not isinstance(op, StateTensor))
-    return dict(counts.most_common())

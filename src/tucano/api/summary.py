@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tucano import ops
-from tucano.ir import Model, Op, Value
+from tucano.frontends.source import Source
+from tucano.ir import Model, Value
 from tucano.ir.dims import plain_dims
-from tucano.ops.foreign import FLEX_PREFIX
+from tucano.targets.target import Target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +41,8 @@ class SignatureInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelInfo:
+    """A model's file, interface and operators. docs/reference.md lists the attributes."""
+
     format: str
     bytes: int
     signatures: list[SignatureInfo]
@@ -67,12 +70,20 @@ def _tensor_info(name: str, value: Value) -> TensorInfo:
     )
 
 
-def size_on_disk(path: Path) -> int:
+def _size_on_disk(path: Path) -> int:
     files = path.rglob("*") if path.is_dir() else [path]
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
-def summarize(model: Model, format: str, path: Path, operators: Mapping[str, int]) -> ModelInfo:
+def summarize_source(source: Source) -> ModelInfo:
+    """Call it before any stage has changed the model."""
+    return summarize(source.model, source.format, source.path, source.operators, source.written_for)
+
+
+def summarize(
+    model: Model, format: str, path: Path, operators: Mapping[str, int], target: Target | None
+) -> ModelInfo:
+    """Describe the model that `path` holds. `target` is what runs that file, if anything does."""
     signatures = [
         SignatureInfo(
             key=key,
@@ -81,40 +92,29 @@ def summarize(model: Model, format: str, path: Path, operators: Mapping[str, int
         )
         for key, graph, input_keys, output_keys in model.signatures
     ]
-    runtime = needed_by = None
-    needs = {}
-    if format in ("tflite", "c_array"):
-        from tucano.targets.requirements import required_runtime
-
-        if not (model.bound_by or model.is_compressed):  # else no stock release runs it
-            runtime, needed_by = required_runtime(model)
-        needs = _needs(model)
+    required = target.required_runtime(model) if target else None
+    release, needed_by = required or (None, None)
     return ModelInfo(
         format=format,
-        bytes=size_on_disk(path),
+        bytes=_size_on_disk(path),
         signatures=signatures,
         operators=dict(sorted(operators.items(), key=lambda item: -item[1])),
-        runtime=runtime,
+        runtime=release,
         runtime_needed_by=needed_by,
-        needs=needs,
+        needs=target.app_needs(model) if target else {},
     )
 
 
-def _needs(model: Model) -> dict[str, list[str]]:
-    found: dict[str, set[str]] = {}
-    for op in model.ops():
-        if need := _need(op):
-            found.setdefault(need[0], set()).add(need[1])
-    return {need: sorted(names) for need, names in found.items()}
+def messages(model: Model, kind: str) -> list[str]:
+    """The model's notes of one kind: each message once, with its first node."""
+    notes = [note for note in model.notes if note.kind == kind]
+    first_nodes = {note.message: note.node for note in reversed(notes)}
+    counts = Counter(note.message for note in notes)
+    return [_located(message, first_nodes[message], count) for message, count in counts.items()]
 
 
-def _need(op: Op) -> tuple[str, str] | None:
-    """What the op needs, and its name."""
-    if isinstance(op, ops.Cell) and op.states:
-        return "the Interpreter API", op.name  # CompiledModel refuses variable tensors
-    if not isinstance(op, ops.TfOp | ops.CustomOp):
-        return None
-
-    if op.is_flex:
-        return "the Flex delegate", op.name.removeprefix(FLEX_PREFIX)
-    return "a custom kernel", op.name
+def _located(message: str, node: str, count: int) -> str:
+    if not node:
+        return message
+    others = f" and {count - 1} more" if count > 1 else ""
+    return f"{message} (node {node!r}{others})"

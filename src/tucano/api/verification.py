@@ -14,17 +14,20 @@ from typing import TYPE_CHECKING, Any
 
 from tucano import ops
 from tucano.api.comparison.calls import Caller
+from tucano.api.comparison.differences import Difference, Unproven
 from tucano.api.comparison.precision import precision_of
 from tucano.api.comparison.runtimes import open_runtimes
 from tucano.api.comparison.signatures import SignatureComparison
-from tucano.api.differences import Difference, Unproven
-from tucano.api.runners import LiteRunner
-from tucano.api.sources import Source, import_options, model_file, read_source
+from tucano.api.sources import import_options, model_file, read_source
+from tucano.backends.backend import Backend
 from tucano.errors import TucanoError, UsageError, VerificationError, context
 from tucano.frontends.options import ImportOptions
-from tucano.ir import Array, Model, Signature
+from tucano.frontends.source import Source
+from tucano.ir import Array, Signature
 from tucano.runtime import compiled
 from tucano.runtime.arrays import as_mapping, by_input, fit, real_values
+from tucano.runtime.runners import LiteRunner
+from tucano.targets.litert import LiteRT
 
 if TYPE_CHECKING:
     from tucano.passes.quantize.samples import Sample
@@ -79,12 +82,12 @@ def verify(
 
 def verify_conversion(
     source: Source,
-    model: Model,
-    result: Path,
-    format: str,
+    written: Path,
+    backend: Backend,
+    *,
     data: Any,
     tolerance: float | None,
-    samples: Sequence[Sample] = (),
+    samples: Sequence[Sample],
 ) -> Verification:
     """Raises unless the result agrees. `source.model` has been rewritten, so it is read again.
 
@@ -92,18 +95,15 @@ def verify_conversion(
     """
     options = source.options._replace(keep={}, scheme=None)
     if options.target.has_tensorflow_ops:  # the evaluator needs every node lowered
-        options = options._replace(target=ImportOptions().target)
-    with TemporaryDirectory() as folder:
-        if format == "c_array":
-            from tucano.backends.tflite.writer import write_tflite
-
-            with open(result := Path(folder, "model.tflite"), "w+b") as file:
-                write_tflite(model, file)
+        options = options._replace(target=LiteRT())
+    with TemporaryDirectory() as scratch:
+        result = backend.readable_form(source.model, written, Path(scratch))
         try:
             sources = read_source(source.path, options), read_source(result, ImportOptions())
             verification = _compare(*sources, data, tolerance, samples)
         except TucanoError as error:
-            error.file = None if error.file == result else error.file  # a temporary path
+            if error.file == result:  # a temporary path
+                error.file = None
             raise
     if not verification.passed:
         raise _refusal(verification)

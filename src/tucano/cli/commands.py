@@ -77,10 +77,10 @@ def inspect(as_json: bool, **flags: Any) -> int:
     return 0
 
 
-def run(target: str, **flags: Any) -> int:
+def run(destination: str, **flags: Any) -> int:
     from tucano.api import running
 
-    results = running.run_to_file(target=Path(target), **flags)
+    results = running.run_to_file(destination=Path(destination), **flags)
     _print(f"output     {name}: {a.dtype}{list(a.shape)}" for name, a in results.items())
     return 0
 

@@ -135,7 +135,7 @@ def _add_inspect(parser: ArgumentParser) -> None:
 def _add_run(parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar="MODEL")
     parser.add_argument("--data", required=True, metavar="IN.npz", help="one array for each input")
-    parser.add_argument("-o", dest="target", required=True, metavar="OUT.npz")
+    parser.add_argument("-o", dest="destination", required=True, metavar="OUT.npz")
     _add_reading(parser)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tucano.targets.litert import LiteRT
@@ -21,6 +22,8 @@ class ImportOptions(NamedTuple):
     signatures: Sequence[str] = ()
     tags: Sequence[str] | None = None
     composites: Sequence[Composite] = ()
+    # The files that the user named for them.
+    composite_files: Sequence[Path] = ()
     keep: Mapping[str, Literal["custom", "composite"]] = {}
     # If given, the reader adds the name of each region that `keep` could take.
     found_regions: set[str] | None = None

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from tucano import ops
 from tucano.ir import DType, Graph, Model, Op, Quantization, TensorType
+from tucano.targets import requirements
 from tucano.targets.gpu import GPU
 from tucano.targets.kernels import broadcast_rank, kernel_of, runs
 from tucano.targets.target import Target
@@ -127,6 +128,14 @@ class LiteRT(Target):
     def model_objections(self, model: Model) -> list[tuple[str, str]]:
         """The reasons against a model that are about no single op, each with a tensor's name."""
         return []
+
+    def required_runtime(self, model: Model) -> tuple[str, str] | None:
+        if model.bound_by or model.is_compressed:  # no stock release runs it
+            return None
+        return requirements.required_runtime(model)
+
+    def app_needs(self, model: Model) -> dict[str, list[str]]:
+        return requirements.app_needs(model)
 
     def instructions(self, model: Model) -> list[str]:
         """What an application has to do to run the model, as notices for the user."""

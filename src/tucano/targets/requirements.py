@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tucano import ops
 from tucano.ir import DType, Model, Op, Quantization, Value
 from tucano.ops.binary import Binary
+from tucano.ops.foreign import FLEX_PREFIX
 from tucano.ops.versions import is_hybrid, rank_of
 from tucano.targets.releases import (
     FIRST_RELEASE,
@@ -241,3 +242,24 @@ def required_runtime(model: Model) -> tuple[str, str]:
     needs += (need for need, _ in edge_requirements(model))
     release, feature = max(needs, default=(FIRST_RELEASE, ""))
     return format_release(release), feature
+
+
+def app_needs(model: Model) -> dict[str, list[str]]:
+    """What an app needs besides a release, each with the kinds of op that need it."""
+    found: dict[str, set[str]] = {}
+    for op in model.ops():
+        if entry := _app_need(op):
+            need, name = entry
+            found.setdefault(need, set()).add(name)
+    return {need: sorted(names) for need, names in found.items()}
+
+
+def _app_need(op: Op) -> tuple[str, str] | None:
+    """What the op needs, and its name."""
+    if isinstance(op, ops.Cell) and op.states:
+        return "the Interpreter API", op.name  # CompiledModel refuses variable tensors
+    if not isinstance(op, ops.TfOp | ops.CustomOp):
+        return None
+    if op.is_flex:
+        return "the Flex delegate", op.name.removeprefix(FLEX_PREFIX)
+    return "a custom kernel", op.name

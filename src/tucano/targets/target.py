@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from tucano.ir import Op
+from tucano.ir import Model, Op
 from tucano.rewrite.rule import annotated_classes
 
 _Method: TypeAlias = Callable[[Any, Any], str | None]
@@ -81,6 +81,14 @@ class Target:
             if check.is_silent and (reason := check.method(self, op)):
                 return reason
         return None
+
+    def required_runtime(self, model: Model) -> tuple[str, str] | None:
+        """The oldest release that runs the model, and the op that rules out older ones."""
+        return None
+
+    def app_needs(self, model: Model) -> dict[str, list[str]]:
+        """What an app needs besides the runtime, each with the kinds of op that need it."""
+        return {}
 
     def reason_to_avoid(self, op: Op) -> str | None:
         """Why the optimizer should not create this op, which would be taken apart again."""

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tucano.api.comparison.runtimes import Match, Runtimes, has_state
-from tucano.api.runners import CompiledRunner, Runner
-from tucano.api.seeding import concrete_shape
+from tucano.api.comparison.seeding import concrete_shape
 from tucano.errors import InvalidModelError, UsageError, VerificationError, context, listing
 from tucano.ir import Array, Signature, Value
 from tucano.runtime import compiled
 from tucano.runtime.arrays import fit, plain_name, real_values
+from tucano.runtime.runners import CompiledRunner, Runner
 
 _SIZED_LATE = "it needs all sizes before a call, and here some are known only during it"
 _GIVE_DATA = "Give real inputs with --data."
@@ -70,8 +70,8 @@ class Caller:
         self._runtimes = runtimes
         self.ours, self.theirs = Interface(reference, candidate), Interface(candidate, reference)
         self.theirs.order_like(self.ours)
-        sources = [runner.source for runner in runtimes.matches[0][:2]]
-        self.has_state = any(has_state(source.model) for source in sources)
+        first = runtimes.matches[0]
+        self.has_state = has_state(first.reference.model) or has_state(first.candidate.model)
         self._explicit_state: dict[Runner, dict[int, Array]] = {}
         edges = [*candidate.graph.inputs, *candidate.graph.outputs]
         self._has_open_sizes = any(value.type.static_shape is None for value in edges)
@@ -149,7 +149,7 @@ class Caller:
             }
         given = dict(zip(interface.inputs.values(), real, strict=True))
         given |= self._explicit_state[runner]
-        with context(file=runner.source.path):
+        with context(file=runner.path):
             inputs = [fit(given[i], v.type, v.name) for i, v in enumerate(graph.inputs)]
             self._failed = runner
             results = runner.run(interface.signature, inputs)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tucano.api.comparison.differences import flat, is_discrete, magnitude, spread
 from tucano.api.comparison.precision import Precision
-from tucano.api.differences import flat, is_discrete, magnitude, spread
 from tucano.ir import Array
 
 # Kernels flush what is much smaller to zero.

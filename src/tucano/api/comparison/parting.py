@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tucano.api.comparison.differences import Standard, difference
 from tucano.api.comparison.precision import Precision
-from tucano.api.differences import Standard, difference
-from tucano.api.runners import Runner
 from tucano.ir import Array, DType, Signature, Value
 from tucano.runtime.arrays import real_values
+from tucano.runtime.runners import Runner
 
 
 def first_difference(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tucano import ops
-from tucano.api.sources import Source
+from tucano.frontends.source import Source
 from tucano.ir import DType, Model, Quantization
 
 
@@ -90,16 +90,4 @@ def _has_halves(*sources: Source) -> bool:
 
 def _dtypes(source: Source) -> set[DType]:
     dtypes = {value.dtype for op in source.model.ops() for value in (*op.operands, *op.outputs)}
-    return dtypes | _mixed_dtypes(source) if source.format == "keras" else dtypes
-
-
-def _mixed_dtypes(source: Source) -> set[DType]:
-    """Keras computes in these, although its layers were read as float32."""
-    from tucano.frontends.keras.architecture import parse_model
-    from tucano.frontends.keras.calls import HALF_FLOATS, policy_of
-    from tucano.frontends.keras.containers import open_saved
-
-    with open_saved(source.path) as saved:
-        root = parse_model(saved.config, saved.version, saved.layer_names)
-        policies = {policy_of(layer).removeprefix("mixed_") for layer in root.walk()}
-    return {dtype for dtype in HALF_FLOATS if str(dtype) in policies}
+    return dtypes | source.hidden_dtypes()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tucano import ops
-from tucano.api.differences import flat, magnitude
+from tucano.api.comparison.differences import flat, magnitude
 from tucano.evaluate import Evaluator
 from tucano.ir import Array, Graph, Op
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 from tucano import ops
 from tucano.api.comparison.precision import is_quantized
-from tucano.api.runners import CompiledRunner, LiteRunner, Runner, runners
-from tucano.api.sources import Source
 from tucano.errors import context
+from tucano.frontends.source import Source
 from tucano.ir import Model, Signature
 from tucano.runtime import compiled, litert
+from tucano.runtime.runners import CompiledRunner, LiteRunner, Runner
 
 
 class Match(NamedTuple):
@@ -42,7 +43,7 @@ class Runtimes:
     def add_compiled(self, stack: ExitStack) -> None:
         """Add CompiledModel, as far as it can run the candidate."""
         reference, candidate, _ = self.matches[-1]
-        model = candidate.source.model
+        model = candidate.model
         if any(isinstance(op, ops.StateTensor) for op in model.ops()):
             self._note("the variable tensors of a fused recurrent op need the Interpreter API")
             return
@@ -52,11 +53,11 @@ class Runtimes:
             if lacking := {str(v.dtype) for v in edges if v.dtype not in compiled.BUFFER_TYPES}:
                 self.leave_out_compiled(signature, f"its Python buffers take no {min(lacking)}")
         if self._compiled:
-            runner = stack.enter_context(closing(CompiledRunner(candidate.source)))
+            runner = stack.enter_context(closing(CompiledRunner(candidate.path, model)))
             self.matches.append(Match(reference, runner, f"in {compiled.NAME}"))
 
     def leave_out_compiled(self, signature: Signature, reason: str) -> None:
-        model = self.matches[0].candidate.source.model
+        model = self.matches[0].candidate.model
         if signature.key not in self._compiled:
             return
         # Variables are shared, so they would fall behind in the other signatures too.
@@ -88,15 +89,20 @@ def has_state(model: Model) -> bool:
 
 @contextmanager
 def open_runtimes(first: Source, second: Source) -> Iterator[Runtimes]:
+    """Start all that runs the reference `first` and the candidate `second`."""
     with ExitStack() as stack:
+
+        def start(path: Path, open_runner: Callable[[], Runner]) -> Runner:
+            with context(file=path):
+                return stack.enter_context(closing(open_runner()))
 
         def without_xnnpack(runner: Runner) -> Runner:
             if not isinstance(runner, LiteRunner):
                 return runner
-            with context(file=runner.source.path):
-                return stack.enter_context(closing(LiteRunner(runner.source, xnnpack=False)))
+            return start(runner.path, runner.without_xnnpack)
 
-        reference, candidate = stack.enter_context(runners(first, second))
+        reference = start(first.path, first.open_runner)
+        candidate = start(second.path, second.open_runner)
         plain = without_xnnpack(reference)
         if not isinstance(candidate, LiteRunner):
             yield Runtimes([Match(plain, candidate)])

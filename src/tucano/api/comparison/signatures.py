@@ -11,14 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from tucano import ops
-from tucano.api import seeding
+from tucano.api.comparison import seeding
 from tucano.api.comparison.calls import Call, Caller, UnsuitableInputsError
 from tucano.api.comparison.dependence import Dependence, output_dependence
-from tucano.api.comparison.evidence import NOT_NUMBERS, Evidence, Strength, evidence
-from tucano.api.comparison.parting import first_difference
-from tucano.api.comparison.precision import FLOAT32, SAME_QUANTIZATION, Precision
-from tucano.api.comparison.rounding import fake_quant_noise, rounding_noise
-from tucano.api.differences import (
+from tucano.api.comparison.differences import (
     Difference,
     Standard,
     Unproven,
@@ -28,9 +24,13 @@ from tucano.api.differences import (
     magnitude,
     spread,
 )
-from tucano.api.runners import Runner
+from tucano.api.comparison.evidence import NOT_NUMBERS, Evidence, Strength, evidence
+from tucano.api.comparison.parting import first_difference
+from tucano.api.comparison.precision import FLOAT32, SAME_QUANTIZATION, Precision
+from tucano.api.comparison.rounding import fake_quant_noise, rounding_noise
 from tucano.errors import TucanoError, UsageError, VerificationError
 from tucano.ir import Array, DType, Graph, Op, Value
+from tucano.runtime.runners import Runner
 
 Inputs = Sequence[Array]
 

@@ -1,0 +1,187 @@
+"""The arguments of `convert`, in groups. Each group refuses what does not fit as it is made."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tucano.api.outputs import Outputs, PathLike
+from tucano.api.sources import as_list
+from tucano.errors import UsageError
+from tucano.frontends.options import ImportOptions
+from tucano.ir import DType
+from tucano.targets.litert import LiteRT
+from tucano.targets.target import Target
+
+if TYPE_CHECKING:
+    from tucano.api.pixels import Pixels
+    from tucano.passes import quantize
+
+_FLOAT_ACTIVATIONS = None, "float16", "dynamic"
+
+
+class TargetSettings(NamedTuple):
+    """What the model is fitted to, and how."""
+
+    # The target of `--target-runtime`, or today's LiteRT unless one `is_named`.
+    litert: LiteRT
+    is_named: bool
+    optimize: bool
+    fuse_recurrent: bool
+    # For each input that becomes a variable, the output that is kept in it.
+    feedback: Mapping[str, str]
+
+
+class InputEncoding(NamedTuple):
+    """The integer inputs of a model that computes in float."""
+
+    stats: Mapping[str, tuple[float, float]]
+    dtype: DType
+
+
+class QuantizationSettings:
+    """The flags of quantization. Some of them apply without a scheme too."""
+
+    def __init__(
+        self,
+        scheme: str | None,
+        *,
+        calibration: Any,
+        io_type: str | tuple[str, str] | None,
+        integer_only: bool,
+        keep_float: Sequence[str],
+        per_channel: bool,
+        input_stats: Mapping[str, tuple[float, float]],
+        default_range: tuple[float, float] | None,
+        fake_quant: bool,
+    ) -> None:
+        self.scheme = scheme
+        self.calibration = calibration
+        self.integer_only = integer_only
+        self.fake_quant = fake_quant
+        self.input_encoding = None
+        if input_stats and scheme in _FLOAT_ACTIVATIONS:
+            self.input_encoding = InputEncoding(input_stats, _encoded_dtype(io_type))
+            input_stats, io_type = {}, None
+        self._for_quantizer: quantize.Settings | None = None
+        if scheme is not None:
+            from tucano.passes import quantize
+
+            self._for_quantizer = quantize.Settings(
+                scheme,
+                io_type=io_type,
+                integer_only=integer_only,
+                keep_float=as_list(keep_float),
+                per_channel=per_channel,
+                input_stats=input_stats,
+                default_range=default_range,
+            )
+        elif calibration is not None or io_type or integer_only or keep_float or default_range:
+            raise UsageError("quantization options were given without a scheme", "Add --quantize.")
+
+    @property
+    def changes_model(self) -> bool:
+        return bool(self.scheme or self.input_encoding or not self.fake_quant)
+
+    def check_scheme(self) -> None:
+        """Refuse an unknown scheme, and the options that it does not take."""
+        if self._for_quantizer is not None:
+            self._for_quantizer.check(calibrated=self.calibration is not None)
+
+    def quantizer(self, target: LiteRT, pixels: Pixels | None) -> quantize.Quantizer | None:
+        """None without a scheme. `pixels` may pin the encodings of image inputs."""
+        if (settings := self._for_quantizer) is None:
+            return None
+        from tucano.backends.tflite.writer import write_tflite
+        from tucano.passes.quantize import Quantizer
+
+        if pixels is not None:
+            stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
+            settings = settings._replace(input_stats=stats)
+        return Quantizer(settings, self.calibration, target, write_tflite)
+
+
+def _encoded_dtype(io_type: str | tuple[str, str] | None) -> DType:
+    for dtype in DType.UINT8, DType.INT8:
+        if (io_type or "uint8") in (str(dtype), (str(dtype), "float32")):
+            return dtype
+    raise UsageError("a float model takes encoded inputs only as uint8 or int8, and gives floats")
+
+
+class MetadataSettings(NamedTuple):
+    """What the result is to tell apps."""
+
+    description: str | None
+    labels: PathLike | None
+    input_mean: Sequence[float] | None
+    input_std: Sequence[float] | None
+
+    @property
+    def is_given(self) -> bool:
+        normalizes = self.input_mean is not None or self.input_std is not None
+        return bool(self.description or self.labels or normalizes)
+
+
+class VerificationSettings:
+    """Whether the result is compared with its source, on what, and how closely."""
+
+    def __init__(self, is_asked: bool, data: Any, tolerance: float | None) -> None:
+        if not is_asked and (data is not None or tolerance is not None):
+            raise UsageError("--data and --tolerance serve only a verification", "Add --verify.")
+        self.is_asked = is_asked
+        self.data = data
+        self.tolerance = tolerance
+
+
+class Settings:
+    """All the groups, which must fit each other too."""
+
+    def __init__(
+        self,
+        *,
+        outputs: Outputs,
+        targeting: TargetSettings,
+        reading: ImportOptions,
+        quantization: QuantizationSettings,
+        metadata: MetadataSettings,
+        verification: VerificationSettings,
+    ) -> None:
+        self.outputs = outputs
+        self.targeting = targeting
+        self.reading = reading
+        self.quantization = quantization
+        self.metadata = metadata
+        self.verification = verification
+        # What the model is converted for.
+        self.target: Target = outputs.backend.own_target() or targeting.litert
+        self._check()
+
+    def _check(self) -> None:
+        verifies = self.verification.is_asked
+        if verifies and self.targeting.feedback:
+            cause = "with feedback the result has other inputs than the source"
+            raise UsageError(cause, "Verify without it.")
+        needs_litert = self.quantization.scheme or self.targeting.is_named or self.metadata.is_given
+        if needs_litert and self.target is not self.targeting.litert:
+            raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
+        if verifies and not self.outputs.backend.is_runnable:
+            raise UsageError("a drawing cannot be verified", "Leave --verify out.")
+        self.quantization.check_scheme()
+
+    @property
+    def changes_model(self) -> bool:
+        """Whether a change is asked for, beyond those that reading makes."""
+        changes_numbers = self.quantization.changes_model
+        return bool(self.targeting.feedback or changes_numbers or self.metadata.is_given)
+
+    def import_options(self) -> ImportOptions:
+        """The reading options, with what the other groups add to them."""
+        outputs = list(self.reading.outputs)
+        if outputs:  # a cut must spare what is fed back
+            outputs += [name for name in self.targeting.feedback.values() if name not in outputs]
+        scheme = self.quantization.scheme
+        return self.reading._replace(outputs=outputs, target=self.target, scheme=scheme)
+
+    def input_arguments(self) -> list[object]:
+        """Those that may name files to read, apart from the reading options."""
+        return [self.quantization.calibration, self.metadata.labels, self.verification.data]

@@ -1,0 +1,47 @@
+"""A Keras model, as the API sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tucano.frontends.keras.architecture import parse_model
+from tucano.frontends.keras.calls import HALF_FLOATS, policy_of
+from tucano.frontends.keras.containers import open_saved
+from tucano.frontends.keras.model import read_keras
+from tucano.frontends.options import ImportOptions
+from tucano.frontends.source import Source
+from tucano.ir import DType
+
+if TYPE_CHECKING:
+    from tucano.runtime.runners import Runner
+
+_FOLDER_PARTS = "config.json", "metadata.json", "model.weights.h5", "assets/**/*"
+
+
+class KerasSource(Source):
+    """A .keras or .h5 file, or the folder of an unzipped .keras."""
+
+    format = "keras"
+
+    def __init__(self, path: Path, options: ImportOptions) -> None:
+        model, layers = read_keras(path, options)
+        super().__init__(path, options, model, layers)
+
+    def parts(self) -> Iterator[Path]:
+        if self.path.is_dir():
+            for pattern in _FOLDER_PARTS:
+                yield from self.path.glob(pattern)
+
+    def hidden_dtypes(self) -> set[DType]:
+        with open_saved(self.path) as saved:
+            root = parse_model(saved.config, saved.version, saved.layer_names)
+            policies = {policy_of(layer).removeprefix("mixed_") for layer in root.walk()}
+        return {dtype for dtype in HALF_FLOATS if str(dtype) in policies}
+
+    def open_runner(self) -> Runner:
+        from tucano.frontends.keras.runner import KerasRunner
+        from tucano.runtime.runners import with_fallback
+
+        return with_fallback(self.path, self.model, lambda: KerasRunner(self))
