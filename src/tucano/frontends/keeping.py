@@ -40,7 +40,7 @@ def keep_region(
     values = (value for inner in graph.walk() for op in inner for value in op.operands)
     has_state = bool(captured) or any(value.dtype is DType.RESOURCE for value in values)
     stateful = any(op.effect is not Effect.NONE for op in graph)
-    graph.clear()
+    graph.release()
     if has_state:
         cause = f"{name!r} uses a variable or a table, which a custom op cannot reach"
         raise UnsupportedError(cause, f"Use --keep {name}=composite.")

@@ -3,7 +3,7 @@
 from tucano.ir.builder import GraphBuilder, Scope, constant
 from tucano.ir.dims import Dim, Shape, Symbol
 from tucano.ir.dtypes import Array, DType
-from tucano.ir.graph import Graph, Return
+from tucano.ir.graph import Graph, Return, scratch_graph
 from tucano.ir.model import Model, Note, Signature
 from tucano.ir.op import BUILTIN_OPS, CUSTOM_OPS, Effect, Formula, Op
 from tucano.ir.tensor import ArrayTensor, DerivedTensor, MappedTensor, SplatTensor, Tensor
@@ -40,4 +40,5 @@ __all__ = [
     "UnknownRankError",
     "Value",
     "constant",
+    "scratch_graph",
 ]

@@ -154,7 +154,7 @@ class GraphBuilder:
         try:
             yield scope
         except BaseException:
-            scope.graph.clear()
+            scope.graph.release()
             raise
         finally:
             self._scopes.pop()
@@ -169,6 +169,18 @@ class GraphBuilder:
             scope.graph.set_outputs([self.capture(value) for value in results])
         return scope
 
+    def rehearse(
+        self, function: Callable[..., Sequence[Value]], types: Sequence[TensorType], name: str = ""
+    ) -> Graph:
+        """Like `trace`, for a graph that is only looked at. It leaves no notes and no uses."""
+        noted = len(self.notes)
+        try:
+            graph = self.trace(function, types, name).graph
+        finally:
+            self.retract_notes(noted)
+        graph.release()
+        return graph
+
     def inline(self, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
         """Add a copy of a graph's ops, with shapes inferred anew, and return its outputs."""
         copies = dict(zip(graph.inputs, arguments, strict=True))
@@ -179,17 +191,17 @@ class GraphBuilder:
 
     def copy(self, op: Op, inputs: Sequence[Value | None]) -> list[Value]:
         """Add a copy of an op on other operands, whose shapes may be better known."""
-        attributes = op.attributes
-        for name in () if op.shares_subgraphs else op.graph_names:
-            inner: Graph = attributes[name]
-            types = [value.type.refreshed() for value in inner.inputs]
-            traced = self.trace(lambda *xs, g=inner: self.inline(g, xs), types, inner.name)
-            attributes[name] = traced.graph
-        twin = op.create(inputs, attributes)
-        twin.origins, twin.formula = op.origins, op.formula
+        graphs = {}
+        if not op.shares_subgraphs:
+            graphs = dict(zip(op.graph_names, map(self._retraced, op.subgraphs), strict=True))
+        twin = op.copy(inputs, **graphs)
         pairs = zip(twin.result_types(), op.outputs, strict=True)
         types = [old.type.with_shape(new.refined(old.type.refreshed()).shape) for new, old in pairs]
         results = self.add_all(twin, types)
         for result, old in zip(results, op.outputs, strict=True):
             result.name = result.name or old.name
         return results
+
+    def _retraced(self, graph: Graph) -> Graph:
+        types = [value.type.refreshed() for value in graph.inputs]
+        return self.trace(lambda *xs: self.inline(graph, xs), types, graph.name).graph

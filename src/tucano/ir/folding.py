@@ -72,7 +72,11 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Tensor] | None:
 
 def _can_wait(op: Op, sources: list[Tensor]) -> bool:
     """Whether it is safe and cheap to put the computation off."""
-    return not op.may_fail and sum(source.steps for source in sources) < _MOST_STEPS
+    # A region may be edited later, too.
+    return (
+        not (op.may_fail or op.graph_names)
+        and sum(source.steps for source in sources) < _MOST_STEPS
+    )
 
 
 def _fold_splat(op: Op, sources: list[Tensor], type: TensorType) -> Tensor | None:

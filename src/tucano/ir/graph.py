@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tucano.ir.op import Effect, Op
 from tucano.ir.types import TensorType
@@ -21,6 +22,8 @@ class Graph:
         self.inputs: list[Value] = []
         # The names that the outputs bear in a file. Rewrites replace values, but never these.
         self.output_names: list[str] = []
+        # How many ops in graphs have this one as a subgraph.
+        self.callers = 0
         self.end = Return([])
         self.end.graph = self
         self.end.previous = self.end.next = self.end
@@ -64,6 +67,9 @@ class Graph:
         for position, value in enumerate(op.inputs):
             if value is not None:
                 value.uses[op, position] = None
+        if op.graph_names:
+            for inner in op.subgraphs:
+                inner.callers += 1
         op.next = before or self.end
         op.previous = op.next.previous
         op.previous.next = op.next.previous = op
@@ -75,6 +81,11 @@ class Graph:
                 del value.uses[op, position]
         op.previous.next, op.next.previous = op.next, op.previous
         op.graph = None
+        if op.graph_names:
+            for inner in op.subgraphs:
+                inner.callers -= 1
+                if not inner.callers:
+                    inner.release()
 
     def move_to_start(self, op: Op) -> None:
         """Make it the first op. Its operands must be constants, or be moved there afterwards."""
@@ -87,12 +98,21 @@ class Graph:
             if is_dead(op):
                 self.erase(op)
 
-    def clear(self) -> None:
-        """Drop everything, so that the constants it shares no longer count it as a user."""
-        for graph in list(self.walk()):
-            graph.set_outputs([])
-            for op in graph:
-                graph.erase(op)
+    def release(self) -> None:
+        """Call this on a graph that is dropped, so that the model's constants do not count it.
+
+        It gets constants of its own, and stays whole. A shared subgraph is left to its other users.
+        """
+        own: dict[Value, Value] = {}
+        for op in (*self, self.end):
+            for position, value in enumerate(op.inputs):
+                if value is not None and value.constant is not None:
+                    if value not in own:
+                        own[value] = value.unshared()
+                    op.set_input(position, own[value])
+            if op.graph_names and not op.shares_subgraphs:
+                for inner in op.subgraphs:
+                    inner.release()
 
     def walk(self) -> Iterator[Graph]:
         """This graph and those nested in it, each once, outer before inner."""
@@ -103,6 +123,16 @@ class Graph:
                 if op.graph_names:
                     pending += [inner for inner in op.subgraphs if inner not in seen]
                     seen.update(op.subgraphs)
+
+
+@contextmanager
+def scratch_graph() -> Iterator[Graph]:
+    """An empty graph in which to try things with a model's constants. It is released at the end."""
+    graph = Graph()
+    try:
+        yield graph
+    finally:
+        graph.release()
 
 
 def is_dead(op: Op) -> bool:

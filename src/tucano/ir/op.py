@@ -135,6 +135,12 @@ class Op(_Linked):
             setattr(op, name, attribute)
         return op
 
+    def copy(self, inputs: Sequence[Value | None], **changes: Any) -> Self:
+        """The same op from the same source, on other operands. It is in no graph yet."""
+        twin = self.create(inputs, self.attributes | changes)
+        twin.origins, twin.formula = self.origins, self.formula
+        return twin
+
     def replaced(self, **changes: Any) -> Self:
         """A new op like this one, with some fields changed. It is in no graph yet."""
         return type(self)(**{name: getattr(self, name) for name in self.fields} | changes)

@@ -155,6 +155,10 @@ class Value:
             return self.name
         return self.producer.label
 
+    def unshared(self) -> Value:
+        """A constant like this one, with the same data and no uses yet."""
+        return Value(self.type, self.name, constant=self.constant)
+
     def replace_uses(self, other: Value) -> None:
         for user, position in list(self.uses):
             user.set_input(position, other)

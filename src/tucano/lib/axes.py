@@ -29,7 +29,7 @@ def along_axis(b: Builder, x: Value, axis: Value, build: Callable[[int], Value])
 
     def fits(candidate: int) -> bool:
         try:
-            b.trace(lambda: [build(candidate)], []).graph.clear()
+            b.rehearse(lambda: [build(candidate)], [])
         except InvalidModelError:
             return False
         return True

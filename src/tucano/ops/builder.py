@@ -380,7 +380,7 @@ class Builder(GraphBuilder):
             if settled == types:
                 break
             types = settled
-            step.graph.clear()
+            step.graph.release()
             self.retract_notes(noted)
         test = self.trace(lambda *xs: [condition(*xs)], types, "cond")
         captured = _share_captures((test, step), len(types))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tucano.errors import UnsupportedError
-from tucano.ir import DType, Graph, Model, Op
+from tucano.ir import DType, Model, Op
 from tucano.ops import Bitcast, Builder, FakeQuant
 from tucano.passes.legalize import fake_quant, kernel_faults, special
 from tucano.passes.legalize.blocks import reshape_blocks
@@ -47,27 +47,12 @@ def keep_framework_results(model: Model, target: LiteRT) -> bool:
 
 def unsupported(model: Model, target: LiteRT) -> list[Unsupported]:
     """What the legalizer would refuse. The model stays as it is."""
-    copy = Model([s._replace(graph=_copied(s.graph)) for s in model.signatures])
+    from tucano.ir.clone import clone
+
+    copy = clone(model)
     legalizer = _Legalizer(copy, target)
     legalizer.rewrite(legalizer.general_rules() + legalizer.last_rules())
-    found = find_unsupported(copy, target, legalizer.refused)
-    for signature in copy.signatures:
-        signature.graph.clear()
-    return found
-
-
-def _copied(graph: Graph) -> Graph:
-    """Op for op, and with the same types."""
-    copy = Graph(graph.name)
-    values = {x: copy.add_input(x.type, x.name) for x in graph.inputs}
-    for op in graph:
-        attributes = op.attributes | {n: _copied(getattr(op, n)) for n in op.graph_names}
-        twin = op.create([x and values.get(x, x) for x in op.inputs], attributes)
-        twin.origins = op.origins
-        copy.insert(twin, [y.type for y in op.outputs])
-        values.update(zip(op.outputs, twin.outputs, strict=True))
-    copy.set_outputs([values.get(x, x) for x in graph.outputs])
-    return copy
+    return find_unsupported(copy, target, legalizer.refused)
 
 
 class _Legalizer:

@@ -27,11 +27,6 @@ class _Specializer(ops.Builder):
             )
         if isinstance(op, ops.StableHloComposite):
             return self.inline(op.decomposition_subgraph, xs)
-        if isinstance(op, ops.CallOnce):
-            # A plain copy shares the initializer, which is cleared along with the old graph.
-            old = op.init_subgraph
-            new = self.trace(lambda: self.inline(old, []), [], old.name).graph
-            return self.add_all(ops.CallOnce(new))
         return super().copy(op, inputs)
 
 
@@ -51,7 +46,7 @@ def fix_batch(model: Model) -> bool:
         changed = any(
             a.type != b.type for a, b in zip(graph.inputs, model.main.inputs, strict=True)
         )
-        model.main.clear()
+        model.main.release()
         model.signatures = [signature._replace(graph=graph) for signature in model.signatures]
     return changed
 

@@ -9,11 +9,11 @@ from typing import Any
 from tucano import ops
 from tucano.errors import UsageError
 from tucano.ir import DType, Graph, Op, Quantization, TensorType, Value
+from tucano.ir.clone import Cloner
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.ops import Builder
 from tucano.passes.quantize import layers, parameters
 from tucano.passes.quantize.calibration import Variant
-from tucano.passes.quantize.copying import Copier
 from tucano.passes.quantize.equalization import input_channels
 from tucano.passes.quantize.ranges import Ranges
 from tucano.passes.quantize.selection import (
@@ -30,7 +30,7 @@ from tucano.targets.litert import LiteRT
 _VERSION_WITH_BIAS_TYPE = 8
 
 
-class IntegerBuilder(Copier):
+class IntegerBuilder(Cloner):
     def __init__(
         self,
         selection: Selection,
@@ -40,7 +40,7 @@ class IntegerBuilder(Copier):
         corrections: Mapping[Value, Statistics],
     ) -> None:
         """Biases are corrected for the layers whose inputs have statistics in `corrections`."""
-        super().__init__(selection.model)
+        super().__init__()
         self._selection, self._ranges, self._target = selection, ranges, target
         self._cell_peaks, self._corrections = cell_peaks, corrections
         self._settings, self._dtype = selection.settings, ranges.dtype
@@ -48,7 +48,7 @@ class IntegerBuilder(Copier):
         self._linked = {v for link in selection.links() for v in link if not stored(v)}
         self._reads = {
             variable_of(op): op.output
-            for op in self.model.ops()
+            for op in selection.model.ops()
             if isinstance(op, ops.ReadVariable)
         }
         # The values outside that a subgraph's outputs become.
@@ -57,7 +57,7 @@ class IntegerBuilder(Copier):
         self.sources: dict[Op, Op] = {}
 
     def build(self) -> Variant:
-        model = self.copy()
+        model = self.clone_model(self._selection.model)
         for graph in model.graphs():
             graph.remove_dead_ops()
         return Variant(model, self.copies, self._ranges.gains)
@@ -85,7 +85,9 @@ class IntegerBuilder(Copier):
             )
         if stored(value):
             return (
-                value if value.constant else b.constant(layers.real_array(value), name=value.label)
+                self.copy_of(value)
+                if value.constant
+                else b.constant(layers.real_array(value), name=value.label)
             )
         copy = self.copies[value]
         if isinstance(copy.producer, ops.Dequantize) and grid and copy.producer.x.type.quantization:
@@ -104,7 +106,7 @@ class IntegerBuilder(Copier):
     def _as_it_was(self, b: Builder, value: Value | None) -> Value | None:
         if value is not None and is_real(value):
             return self._as(b, value, DType.FLOAT32)
-        return value and self.copies.get(value, value)
+        return value and self.copy_of(value)
 
     def _carried(self, b: Builder, value: Value, partner: Value) -> Value:
         """A value that crosses into a subgraph or a variable, encoded like its partner there."""
@@ -123,20 +125,26 @@ class IntegerBuilder(Copier):
             return value.dtype, value.type.quantization
         return dtype, parameters.recoded(self._grid(value), self._dtype, dtype)
 
-    def begin(self, b: Builder, graph: Graph) -> None:
+    def fill(self, twin: Graph, graph: Graph) -> None:
+        with Builder(twin) as b:
+            self._add_inputs(b, graph)
+            for op in graph:
+                b.stand_in_for(op)
+                self._copy_op(b, op)
+            self._set_outputs(b, graph)
+
+    def _add_inputs(self, b: Builder, graph: Graph) -> None:
         for value in graph.inputs:
             type = self._type_of(value, value in self._linked)
             if graph in self._selection.entries:
                 type = type.with_dtype(*self._io_encoding(value, self._settings.io_types[0]))
             self.copies[value] = b.graph.add_input(type, value.name)
 
-    def finish(self, b: Builder, graph: Graph) -> None:
+    def _set_outputs(self, b: Builder, graph: Graph) -> None:
         if graph in self._selection.entries:
             dtype = self._settings.io_types[1]
             outputs = [
-                self._as(b, v, *self._io_encoding(v, dtype))
-                if is_real(v)
-                else self.copies.get(v, v)
+                self._as(b, v, *self._io_encoding(v, dtype)) if is_real(v) else self.copy_of(v)
                 for v in graph.outputs
             ]
         else:
@@ -146,17 +154,17 @@ class IntegerBuilder(Copier):
             ]
         b.graph.set_outputs(outputs, graph.output_names)
 
-    def copy_op(self, b: Builder, op: Op) -> None:
+    def _copy_op(self, b: Builder, op: Op) -> None:
         if isinstance(op, ops.FakeQuant) and stored(op.output):
             return  # each user stores it in its own encoding
         if isinstance(op, ops.ShapeOf | ops.Rank):
-            self.emit(b, op, [self.copies.get(op.x, stored(op.x))])
+            self.clone_op(b.graph, op, [self.copy_of(stored(op.x) or op.x)])
         elif isinstance(
             op, ops.While | ops.If | ops.StableHloComposite | ops.AssignVariable | ops.ReadVariable
         ):
             self._copy_carrier(b, op)
         elif op not in self._selection.integer:
-            self.emit(b, op, [self._as_it_was(b, value) for value in op.inputs])
+            self.clone_op(b.graph, op, [self._as_it_was(b, value) for value in op.inputs])
         elif isinstance(op, ops.FakeQuant):
             self.copies[op.output] = self._as(b, op.x, self._dtype, self._grid(op.output))
         else:
@@ -178,7 +186,7 @@ class IntegerBuilder(Copier):
         types = [self._type_of(value, value in self._linked) for value in op.outputs]
         if isinstance(op, ops.ReadVariable):
             changes["type"] = types[0]
-        self.emit(b, op, inputs, types, **changes)
+        self.clone_op(b.graph, op, inputs, types, **changes)
 
     def _copy_integer(self, b: Builder, op: Op) -> None:
         trait, changes = op.quantization, self._attribute_changes(op)
@@ -202,7 +210,7 @@ class IntegerBuilder(Copier):
             else self._as_it_was(b, v)
             for name, v in zip_longest(op.operand_names[: len(op.inputs)], op.inputs)
         ]
-        self.emit(b, op, inputs, types, **changes)
+        self.clone_op(b.graph, op, inputs, types, **changes)
 
     def _attribute_changes(self, op: Op) -> dict[str, Any]:
         if self._dtype is not DType.INT16:
@@ -243,4 +251,6 @@ class IntegerBuilder(Copier):
             for state, type in zip((cell.h, cell.c), types, strict=True)
         )
         cell = layers.quantize_cell(cell, self._grid(op.x).scale.item())._replace(h=h, c=c)
-        self.emit(b, op, [x, *cell.flat()], [output], intermediates=layers.lstm_intermediates(grid))
+        self.clone_op(
+            b.graph, op, [x, *cell.flat()], [output], intermediates=layers.lstm_intermediates(grid)
+        )

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 from tucano import ops
-from tucano.ir import DType, Graph, Model, Op, Signature, Symbol, TensorType, Value
+from tucano.ir import DType, Graph, Model, Signature, Symbol, TensorType, Value
+from tucano.ir.clone import Cloner
 from tucano.ir.semantics import KERNEL_SEMANTICS
 from tucano.ops import Builder
 from tucano.passes.legalize import finalize, legalize
-from tucano.passes.quantize.copying import Copier
 from tucano.targets.litert import LiteRT
 
 # Writes a model to a file as a .tflite.
@@ -31,12 +31,12 @@ class Probed(NamedTuple):
 
 
 def write_probed(model: Model, values: Sequence[Value], path: Path, write: Writer) -> Probed:
-    copier = _Prober(model, values)
-    probed = copier.copy()
-    probed.signatures = [
-        Signature(str(i), graph, [str(n) for n in range(len(graph.inputs))], graph.output_names)
-        for i, (_, graph, _, _) in enumerate(probed.signatures)
-    ]
+    prober = _Prober(model, values)
+    probed = Model()
+    for number, signature in enumerate(model.signatures):
+        graph = prober.clone_graph(signature.graph)
+        keys = [str(position) for position in range(len(graph.inputs))]
+        probed.signatures.append(Signature(str(number), graph, keys, graph.output_names))
     probed.semantics, target = KERNEL_SEMANTICS, LiteRT(custom_ops=True)
     legalize(probed, target)
     finalize(probed, target)
@@ -44,16 +44,14 @@ def write_probed(model: Model, values: Sequence[Value], path: Path, write: Write
         write(probed, file)
     outputs = [[int(key) for key in signature.output_keys] for signature in probed.signatures]
     types = [[value.type for value in signature.graph.inputs] for signature in probed.signatures]
-    for signature in probed.signatures:
-        signature.graph.clear()
-    return Probed(str(path), outputs, types, frozenset(copier.logged))
+    return Probed(str(path), outputs, types, frozenset(prober.logged))
 
 
-class _Prober(Copier):
+class _Prober(Cloner):
     """The interpreter shows nothing of a subgraph, so values there are appended to variables."""
 
     def __init__(self, model: Model, values: Sequence[Value]) -> None:
-        super().__init__(model)
+        super().__init__()
         self._numbers = {value: number for number, value in enumerate(values)}
         self._entries = {signature.graph for signature in model.signatures}
         self.logged = {n for value, n in self._numbers.items() if value.graph not in self._entries}
@@ -75,25 +73,26 @@ class _Prober(Copier):
                 log = b.concat([b.add(ops.ReadVariable(handle, _LOG)), flat])
                 b.add_all(ops.AssignVariable(handle, log))
 
-    def begin(self, b: Builder, graph: Graph) -> None:
-        super().begin(b, graph)
+    def fill(self, twin: Graph, graph: Graph) -> None:
+        super().fill(twin, graph)
+        b, copied_ops = Builder(twin), list(twin)
+        b.move_before(twin.end.next)
         self._log(b, graph.inputs)
         if graph in self._entries:
             for number in sorted(self.logged.intersection(self._below(graph).values())):
                 b.add_all(ops.AssignVariable(self._handle(b, number), b.constant([0.0])))
+        for op, copied in zip(graph, copied_ops, strict=True):
+            b.move_before(copied.next)
+            b.stand_in_for(op)
+            self._log(b, op.outputs)
+        if graph in self._entries:
+            self._show(b, self._below(graph))
 
-    def copy_op(self, b: Builder, op: Op) -> None:
-        super().copy_op(b, op)
-        self._log(b, op.outputs)
-
-    def finish(self, b: Builder, graph: Graph) -> None:
-        if graph not in self._entries:
-            return super().finish(b, graph)
-        below = self._below(graph)
+    def _show(self, b: Builder, below: dict[Value, int]) -> None:
         outputs = [
             b.add(ops.ReadVariable(self._handle(b, n), _LOG))
             if n in self.logged
             else self.copies[v]
             for v, n in below.items()
         ]
-        return b.graph.set_outputs(outputs, [str(number) for number in below.values()])
+        b.graph.set_outputs(outputs, [str(number) for number in below.values()])

@@ -70,9 +70,7 @@ class Quantizer:
                 self._uncalibrated(selection) if self._data is None else self._calibrated(selection)
             )
             model.notes += _float_notes(selection)
-            old, model.signatures = model.signatures, variant.model.signatures
-            for signature in old:
-                signature.graph.clear()
+            model.signatures = variant.model.signatures
 
     def _build(
         self,
@@ -178,9 +176,6 @@ class Quantizer:
             ),
         )
         model.notes += quality.warnings(selection, plain, statistics, self.report)
-        for other in variants.values():
-            for signature in other.model.signatures * (other is not variant):
-                signature.graph.clear()
         return variant
 
     def _refinements(

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +11,7 @@ from tucano import ops
 from tucano.errors import TucanoError
 from tucano.evaluate import Evaluator
 from tucano.frontends.tensorflow.hints.recurrent import Layer, MismatchError, add_layer
-from tucano.ir import Array, DType, Effect, Graph, Op, TensorType, Value
+from tucano.ir import Array, DType, Effect, Graph, Op, TensorType, scratch_graph
 from tucano.ops import Builder
 
 # Functions made of these that agree on random inputs agree on all. One with a kink, such as a
@@ -27,20 +26,6 @@ _SCALES = (1 / 16, 1, 16)
 _TOLERANCE = 5e-5
 
 Problem: TypeAlias = Callable[[Op], str | None]
-
-
-@contextmanager
-def traced_apart(
-    b: Builder, region: Callable[..., Sequence[Value]], inputs: Sequence[Value], name: str
-) -> Iterator[Graph]:
-    """The region as a graph of its own, which leaves no trace in the model."""
-    noted = len(b.notes)
-    graph = b.trace(region, [x.type for x in inputs], name).graph
-    b.retract_notes(noted)
-    try:
-        yield graph
-    finally:
-        graph.clear()
 
 
 def check_layers(
@@ -95,8 +80,7 @@ def _difference(
     problem: Problem | None,
 ) -> float:
     """The largest, as a share of the largest value."""
-    graph = Graph()
-    try:
+    with scratch_graph() as graph:
         with Builder(graph) as b:
             x = graph.add_input(TensorType(DType.FLOAT32, samples[0].shape))
             for layer in layers:
@@ -106,8 +90,6 @@ def _difference(
             if problem and isinstance(op, ops.Cell) and (cause := problem(op)):
                 raise MismatchError(f"on the target, {cause}")
         found = [Evaluator().run(graph, [sample])[0] for sample in samples]
-    finally:
-        graph.clear()
     if found[0].shape != wanted[0].shape:
         raise MismatchError("its result has another shape than the fused op's")
     error = np.abs(np.array(found) - wanted).max() / max(np.abs(wanted).max(), 1e-30)

@@ -9,7 +9,7 @@ from tucano.frontends.keeping import keep_region
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.hints import INPUT_INDICES, LSTM, OUTLINED, RNN
 from tucano.frontends.tensorflow.hints.bidirectional import arrange_layers
-from tucano.frontends.tensorflow.hints.equivalence import check_layers, traced_apart
+from tucano.frontends.tensorflow.hints.equivalence import check_layers
 from tucano.frontends.tensorflow.hints.marks import Hint, Operand, find_hints
 from tucano.frontends.tensorflow.hints.outlining import (
     Outlined,
@@ -129,9 +129,9 @@ class Hints:
             call.results = call.callee(b, [*xs, *call.operands[len(xs) :]])
             return call.outputs(b)[position]
 
-        with traced_apart(b, region, steps, hint.name) as graph:
-            layer = layer_of(hint.name, inputs, call.outputs(b))
-            check_layers(graph, [layer], self._options.target.objection, stepwise=True)
+        graph = b.rehearse(region, [x.type for x in steps], hint.name)
+        layer = layer_of(hint.name, inputs, call.outputs(b))
+        check_layers(graph, [layer], self._options.target.objection, stepwise=True)
         x, axis = sequence_of(b, steps)
         rows = b.unstack(self._add(b, [layer], x, axis), axis)
         # Nothing reads the other outputs.
@@ -151,17 +151,17 @@ class Hints:
             return [as_value(b, call.callee(b, [x, *call.extras])[0])]
 
         try:
-            with traced_apart(b, region, [x], call.hint.name) as graph:
-                cells = [child for child in children.values() if child.hint.name in (LSTM, RNN)]
-                if not cells or len(cells) < len(children) or len(x.type.shape or ()) != 3:
-                    return None
-                if not isinstance(x.shape[1], int):
-                    raise MismatchError(_OPEN_BATCH)
-                if x.type.static_shape is None:
-                    return None  # no sample covers every length, but the optimizer can prove it
-                _require_constant_extras(call)
-                layers = [layer_of(c.hint.name, c.inputs(b), c.outputs(b)) for c in cells]
-                axis = check_layers(graph, layers, self._options.target.objection, stepwise=False)
+            graph = b.rehearse(region, [x.type], call.hint.name)
+            cells = [child for child in children.values() if child.hint.name in (LSTM, RNN)]
+            if not cells or len(cells) < len(children) or len(x.type.shape or ()) != 3:
+                return None
+            if not isinstance(x.shape[1], int):
+                raise MismatchError(_OPEN_BATCH)
+            if x.type.static_shape is None:
+                return None  # no sample covers every length, but the optimizer can prove it
+            _require_constant_extras(call)
+            layers = [layer_of(c.hint.name, c.inputs(b), c.outputs(b)) for c in cells]
+            axis = check_layers(graph, layers, self._options.target.objection, stepwise=False)
         finally:
             self._children = None
         return [self._add(b, layers, x, axis)]

@@ -69,7 +69,7 @@ class Importer:
             if not self.resources.stale:
                 break
             for signature in model.signatures:
-                signature.graph.clear()
+                signature.graph.release()
         self.tracer.finish(model)
         for cut, signature in zip(cuts, model.signatures, strict=True):
             self._drop_what_is_unused(model, cut, signature)
@@ -124,7 +124,7 @@ class Importer:
         with Builder(graph) as b:
             arguments = [graph.add_input(declared_type(self.program, node, 0)) for node in unfed]
             results = [as_value(b, result) for result in function(b, arguments)]
-        graph.clear()
+        graph.release()
         return results
 
     def _add_signature(

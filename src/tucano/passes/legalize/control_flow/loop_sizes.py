@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tucano import ops
 from tucano.errors import TucanoError
-from tucano.ir import Graph, Op, Value
+from tucano.ir import Graph, Op, Value, scratch_graph
 from tucano.ops import Builder
 
 # Following a loop costs as much as unrolling it.
@@ -18,13 +18,12 @@ def sizes_after_loops(graph: Graph) -> list[tuple[int, ...] | None]:
     shapes = [y.type.static_shape for y in graph.outputs]
     if None not in shapes or not any(op.graph_names and _has_open_result(op) for op in graph):
         return shapes
-    rehearsal = _Rehearsal()
     try:
-        results = rehearsal.run(graph, [rehearsal.unknown(x) for x in graph.inputs])
+        with scratch_graph() as scratch:
+            rehearsal = _Rehearsal(scratch)
+            results = rehearsal.run(graph, [rehearsal.unknown(x) for x in graph.inputs])
     except TucanoError:
         return shapes  # these sizes do not fit, which the runtime will say
-    finally:
-        rehearsal.b.graph.clear()
     found = (y.type.static_shape for y in results)
     return [new if old is None else old for old, new in zip(shapes, found, strict=True)]
 
@@ -36,8 +35,8 @@ def _has_open_result(op: Op) -> bool:
 class _Rehearsal:
     """Builds a graph anew in a scratch one, with its loops written out trip by trip."""
 
-    def __init__(self) -> None:
-        self.b = Builder(Graph())
+    def __init__(self, scratch: Graph) -> None:
+        self.b = Builder(scratch)
         self._budget = _MOST_OPS
 
     def unknown(self, like: Value) -> Value:

@@ -8,7 +8,7 @@ the runtime cannot foresee, and goes on when that tensor has been computed.
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import Graph, Model, Op, Symbol, Value
+from tucano.ir import Graph, Model, Op, Symbol, Value, scratch_graph
 from tucano.ir.dims import product
 from tucano.lib.hidden_shapes import hides_shape, with_hidden_shape
 from tucano.ops import Builder
@@ -40,10 +40,9 @@ def defer_shape_checks(model: Model, target: LiteRT) -> bool:
 
 
 def _is_entered(loop: ops.While) -> bool:
-    scratch = Graph()
-    arguments = [x if x.constant is not None else scratch.add_input(x.type) for x in loop.xs]
-    (condition,) = Builder(scratch).inline(loop.cond_subgraph, arguments)
-    scratch.clear()
+    with scratch_graph() as scratch:
+        arguments = [x if x.constant is not None else scratch.add_input(x.type) for x in loop.xs]
+        (condition,) = Builder(scratch).inline(loop.cond_subgraph, arguments)
     return bool(condition.uniform)
 
 

@@ -131,9 +131,8 @@ def _loop(
         return _until_settled(b, build)
     except InvalidModelError:
         # A body need not fit the shapes for which it never runs.
-        entry = b.trace(lambda: [test(xs)], []).graph
+        entry = b.rehearse(lambda: [test(xs)], [])
         is_skipped = entry.outputs[0].uniform is False and not any(op.effect for op in entry)
-        entry.clear()
         if not is_skipped:
             raise
         return xs
