@@ -27,23 +27,12 @@ def scale_and_shift(
 
 
 def batch_normalize(
-    b: Builder,
-    x: Value,
-    mean: Value,
-    variance: Value,
-    scale: Value | None,
-    offset: Value | None,
-    *,
-    epsilon: float,
-    aligned: Callable[[Value], Value],
+    x: Value, mean: Value, gain: Value, offset: Value | None, aligned: Callable[[Value], Value]
 ) -> Value:
-    """By given statistics, as one product and one sum, which fold into a layer before them.
+    """`(x - mean) * gain + offset` as one product and one sum, which fold into a layer before.
 
-    `aligned` shapes a statistic to broadcast against `x`.
+    `gain` is the scale over the standard deviation. `aligned` shapes a statistic to fit `x`.
     """
-    gain = b.rsqrt(variance + epsilon)
-    if scale is not None:
-        gain = scale * gain
     scaled = x * aligned(gain)
     shift = mean * gain
     return scaled + aligned(-shift if offset is None else offset - shift)
@@ -51,13 +40,15 @@ def batch_normalize(
 
 def inverse_rms(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
     """One over the root of the mean square plus `epsilon`. The axes stay, with a size of one."""
-    return b.rsqrt(b.mean(b.square(x), axes, keep_dims=True) + epsilon)
+    with b.one_formula():
+        return b.rsqrt(b.mean(b.square(x), axes, keep_dims=True) + epsilon)
 
 
 def standardize(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
     """With a mean of zero and a variance of one over these axes."""
-    centred = x - b.mean(x, axes, keep_dims=True)
-    return centred * inverse_rms(b, centred, axes, epsilon)
+    with b.one_formula():
+        centred = x - b.mean(x, axes, keep_dims=True)
+        return centred * inverse_rms(b, centred, axes, epsilon)
 
 
 def standardize_groups(
@@ -79,5 +70,6 @@ def standardize_groups(
 
 def l2_normalize(b: Builder, x: Value, axes: Sequence[int], least_square: float) -> Value:
     """Divided by its length over these axes, whose square counts as at least `least_square`."""
-    squares = b.sum(b.square(x), axes, keep_dims=True)
-    return x * b.rsqrt(b.maximum(squares, least_square))
+    with b.one_formula():
+        squares = b.sum(b.square(x), axes, keep_dims=True)
+        return x * b.rsqrt(b.maximum(squares, least_square))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tucano.errors import UnsupportedError
+from tucano.errors import UnsupportedError, listing
 from tucano.frontends.keras.architecture import Layer, leaves
-from tucano.ir import DType, Symbol, Value
-
-if TYPE_CHECKING:
-    from tucano.frontends.keras.network import Tracer
+from tucano.frontends.keras.containers import Saved
+from tucano.frontends.keras.registry import Recipe
+from tucano.frontends.options import ImportOptions
+from tucano.ir import DType, Graph, Symbol, Value
+from tucano.ops import Builder
 
 HALF_FLOATS = (DType.FLOAT16, DType.BFLOAT16)
 EXPORT_INSTEAD = "Export a SavedModel, or pass the loaded model to tucano.convert."
@@ -59,7 +61,67 @@ def compute_dtype(layer: Layer) -> DType:
     return DType.__members__.get(policy_of(layer).removeprefix("mixed_").upper(), DType.FLOAT32)
 
 
+class Tracer(ABC):
+    """What the layers of one model share while it is built, and their way to call other layers."""
+
+    def __init__(self, b: Builder, options: ImportOptions, saved: Saved, root: Layer) -> None:
+        self.b = b
+        self._saved = saved
+        # The layer that is being called, after those that it is inside.
+        self.path = [root]
+        self.options = options
+        self.version = saved.version
+        self.backend = saved.backend
+        self.standalone = saved.standalone
+        self.reverses_stacks = saved.reverses_stacks
+        # Whether the inputs have the shapes that they were saved with, or narrower ones.
+        self.has_saved_inputs = True
+        self.mixed_precision = False
+        # Gives the states of stateful layers their first values, and fills the tables.
+        self.initializer = Graph("initialize")
+        self.states: dict[tuple[Layer, int], str] = {}
+        self.tables: list[Layer] = []
+        self._training = False
+
+    def cast(self, x: Masked, dtype: DType, keeps_mask: bool) -> Masked:
+        """A cast that changes nothing always keeps the mask."""
+        value = self.b.cast(x.value, self.computed_as(dtype.name))
+        if dtype is x.dtype and value is x.value:
+            return x
+        return Masked(value, x.mask if keeps_mask or dtype is x.dtype else None, dtype)
+
+    def computed_as(self, name: Any) -> DType:
+        """The type of this name, but float32 for the half of a mixed precision."""
+        dtype = dtype_named(name)
+        return DType.FLOAT32 if self.mixed_precision and dtype in HALF_FLOATS else dtype
+
+    def check(self, layer: Layer, recipe: Recipe) -> None:
+        if unknown := recipe.unknown_options(layer.config):
+            cause = f"this {layer.kind} has options that tucano does not know: {listing(unknown)}"
+            raise UnsupportedError(cause, EXPORT_INSTEAD)
+        drops = layer.config.get("dropout") or layer.config.get("recurrent_dropout")
+        # These record an augmentation's default of training=True, and predict without it.
+        augments = recipe.augments and not (3, 0) <= self.version < (3, 16)
+        if self._training and (recipe.trains_differently or drops or augments):
+            cause = f"this {layer.kind} is called with training=True"
+            raise UnsupportedError(cause, "Build the model without that, and load the weights.")
+
+    @abstractmethod
+    def call(self, layer: Layer, positional: list[Any], named: dict[str, Any]) -> list[Masked]:
+        """A layer's outputs, flattened."""
+
+    @abstractmethod
+    def run_chain(self, layers: Sequence[Layer], inputs: list[Masked]) -> list[Masked]:
+        """The outputs of the last of these layers, each of which feeds the next."""
+
+    @abstractmethod
+    def on(self, b: Builder) -> Tracer:
+        """One for trials, which leave no trace in this one."""
+
+
 class Call:
+    """One call of a layer: its weights, the masks of its arguments, and the release of Keras."""
+
     def __init__(self, tracer: Tracer, layer: Layer, given: Mapping[str, Any]) -> None:
         self.tracer = tracer
         self.b = tracer.b
@@ -107,11 +169,6 @@ class Call:
 
     def biased(self, x: Value, name: str = "bias") -> Value:
         return x if (bias := self.optional(name)) is None else x + bias
-
-    def activate(self, x: Value, activation: Any) -> Value:
-        from tucano.frontends.keras.layers.activations import activate
-
-        return activate(self, x, activation)
 
     def tensors(self, parameter: str) -> list[Masked]:
         return [x for x in leaves(self.given.get(parameter)) if isinstance(x, Masked)]

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tucano.errors import UnsupportedError, UsageError, listing
+from tucano.frontends.keras.activations import ACTIVATIONS
 from tucano.frontends.keras.architecture import Arguments, Layer, leaves
-from tucano.frontends.keras.calls import Call, Masked
+from tucano.frontends.keras.calls import Call, Masked, Tracer
+from tucano.frontends.keras.promotion import common_dtype, tensor
 from tucano.frontends.keras.registry import find_recipe
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import Value
+from tucano.lib.windows import Sliding, as_one_row
+from tucano.ops import Builder
 
 if TYPE_CHECKING:
     from tucano.composite import Composite
-    from tucano.frontends.keras.network import Tracer
-
 WAYS_ON = (
     "Write a Composite of that name and pass it with --composites: it receives the inputs, the "
     "weights and the configuration.\nOr export a SavedModel where the model's code is, and "
@@ -33,8 +34,6 @@ def assign_composites(root: Layer, options: ImportOptions) -> None:
     """One of the layer's own name comes first, since each Lambda is another function."""
     if not options.composites:
         return
-    from tucano.frontends.keras.layers.activations import ACTIVATIONS
-
     classes = {layer.kind for layer in root.walk() if not layer.is_op}
     for layer in root.walk():
         # Keras names the first Softmax layer "softmax", and the node of `x + y` is an Add.
@@ -47,13 +46,34 @@ def assign_composites(root: Layer, options: ImportOptions) -> None:
             layer.composite = named or (composite_named(layer.kind, options) if by_class else None)
 
 
-def call_op(c: Call, op: str, *inputs: Value, **attributes: Any) -> Value:
-    """One of TensorFlow's, which a Composite may have redefined."""
-    if (composite := composite_named(op, c.tracer.options)) is None:
-        return tf_op(c.b, op, *inputs, **attributes)
-    from tucano.frontends.tensorflow.composites.expander import expand
+def expand(
+    tracer: Tracer, composite: Composite, inputs: Sequence[Value], attributes: Mapping[str, Any]
+) -> list[Value]:
+    """Add the ops of a Composite, which takes those of the attributes that it knows."""
+    from tucano.frontends.tensorflow.composites import expander
 
-    return expand(c.b, composite, inputs, attributes, c.tracer.options, strict=False)[0]
+    return expander.expand(tracer.b, composite, inputs, attributes, tracer.options, strict=False)
+
+
+def redefined_convolution(
+    c: Call, x: Value, kernel: Value, sliding: Sliding, depthwise: bool
+) -> Value | None:
+    """The result of the Composite that redefines the op which Keras would call, if there is one."""
+    op = "DepthwiseConv2dNative" if depthwise else "Conv3D" if sliding.rank == 3 else "Conv2D"
+    if (composite := composite_named(op, c.tracer.options)) is None:
+        return None
+
+    def build(_: Builder, x: Value, kernel: Value, sliding: Sliding) -> Value:
+        attributes = {
+            "padding": sliding.padding.name,
+            "strides": [1, *sliding.strides, 1],
+            "dilations": [1, *sliding.dilations, 1],
+        }
+        return expand(c.tracer, composite, [x, kernel], attributes)[0]
+
+    if sliding.rank == 1:
+        return as_one_row(c.b, build, x, kernel, sliding=sliding)
+    return build(c.b, x, kernel, sliding)
 
 
 def is_custom(layer: Layer) -> bool:
@@ -81,8 +101,6 @@ def refuse_custom_layers(layers: Iterable[Layer]) -> None:
 def call_composite(
     tracer: Tracer, layer: Layer, composite: Composite, arguments: Arguments
 ) -> list[Masked]:
-    from tucano.frontends.tensorflow.composites.expander import expand
-
     b = tracer.b
     named = {k: v for k, v in arguments.named.items() if not k.endswith("mask") or v is not None}
     passed_mask = named.pop("mask", None)
@@ -96,8 +114,6 @@ def call_composite(
     literals = {k: v for k, v in named.items() if not any(x in tensors for x in leaves(v))}
     inputs = [*(x.value for x in tensors), *weights]
     if layer.is_op and not any(isinstance(x, list | slice) for x in arguments.positional):
-        from tucano.frontends.keras.functions.promotion import common_dtype, tensor
-
         dtype = common_dtype(*inputs)
         given = (
             x.value if isinstance(x, Masked) else tensor(b, x, dtype) for x in arguments.positional
@@ -107,5 +123,5 @@ def call_composite(
     if op_def and len(inputs) != len(op_def.inputs) and (weights or not is_custom(layer)):
         cause = f"the Composite {composite.op_name} takes the inputs of TensorFlow's op"
         raise UsageError(cause, f"Name it {layer.name!r}, after the layer.")
-    results = expand(b, composite, inputs, layer.config | literals, tracer.options, strict=False)
+    results = expand(tracer, composite, inputs, layer.config | literals)
     return [Masked(value, mask) for value in results]

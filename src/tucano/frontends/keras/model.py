@@ -14,7 +14,6 @@ from tucano.frontends.keras.architecture import (
     Layer,
     Source,
     leaves,
-    parse_model,
     sources,
     trusting_the_configuration,
 )
@@ -22,8 +21,9 @@ from tucano.frontends.keras.calls import EXPORT_INSTEAD, Masked, dtype_named, po
 from tucano.frontends.keras.containers import Saved, open_saved
 from tucano.frontends.keras.custom import assign_composites, is_custom, refuse_custom_layers
 from tucano.frontends.keras.names import keyed
-from tucano.frontends.keras.network import Tracer, declared_input, layers_in_use
+from tucano.frontends.keras.network import NetworkTracer, declared_input, layers_in_use
 from tucano.frontends.keras.origin import mark_users_layers
+from tucano.frontends.keras.parser import parse_model
 from tucano.frontends.keras.schedule import schedule
 from tucano.frontends.keras.weights import bind_weights
 from tucano.frontends.options import ImportOptions
@@ -101,7 +101,7 @@ class _Reader:
 
         graph = Graph(_KEY)
         with Builder(graph, model.notes) as b:
-            tracer = Tracer(b, options, self.saved, root)
+            tracer = NetworkTracer(b, options, self.saved, root)
             if any("float16" in policy_of(layer) for layer in used if layer.kind != "InputLayer"):
                 tracer.mixed_precision = True
                 model.notes.append(Note("notice", "layers of half precision compute in float32"))
@@ -131,7 +131,7 @@ class _Reader:
             return y.value
         return cast
 
-    def _input_type(self, key: str, tracer: Tracer) -> TensorType:
+    def _input_type(self, key: str, tracer: NetworkTracer) -> TensorType:
         if (layer := self.layers.get(self.inputs[key])) is None:
             raise InvalidModelError(f"the input {key!r} has no layer", "Save the model again.")
         saved, dtype = declared_input(layer) if layer.kind == "InputLayer" else self._after(layer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tucano.errors import InvalidModelError, UnsupportedError, context, listing
+from tucano.errors import InvalidModelError, UnsupportedError, context
 from tucano.frontends.keras.architecture import (
     MISFITS,
     Arguments,
@@ -17,20 +17,18 @@ from tucano.frontends.keras.architecture import (
 )
 from tucano.frontends.keras.calls import (
     EXPORT_INSTEAD,
-    HALF_FLOATS,
     Call,
     Masked,
+    Tracer,
     agree,
     compute_dtype,
     dtype_named,
     policy_of,
 )
-from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.custom import WAYS_ON, call_composite
-from tucano.frontends.keras.registry import Recipe, find_recipe
+from tucano.frontends.keras.registry import find_recipe
 from tucano.frontends.keras.schedule import DAMAGED, Step, schedule
-from tucano.frontends.options import ImportOptions
-from tucano.ir import DType, Formula, Graph, Value
+from tucano.ir import DType, Formula, Value
 from tucano.ops import Builder
 
 MOST_CALLS = 1_000_000
@@ -38,30 +36,13 @@ MOST_CALLS = 1_000_000
 _AUTOCAST_KEEPS_MASKS = (3, 14)
 
 
-class Tracer:
-    def __init__(self, b: Builder, options: ImportOptions, saved: Saved, root: Layer) -> None:
-        self.b = b
-        self._saved = saved
-        # The layer that is being called, after those that it is inside.
-        self.path = [root]
-        self.options = options
-        self.version = saved.version
-        self.backend = saved.backend
-        self.standalone = saved.standalone
-        self.reverses_stacks = saved.reverses_stacks
-        # Whether the inputs have the shapes that they were saved with, or narrower ones.
-        self.has_saved_inputs = True
-        self.mixed_precision = False
-        # Gives the states of stateful layers their first values, and fills the tables.
-        self.initializer = Graph("initialize")
-        self.states: dict[tuple[Layer, int], str] = {}
-        self.tables: list[Layer] = []
-        self._training = False
-        self._calls = 0
+class NetworkTracer(Tracer):
+    """Follows the calls of a model, into the models and layers inside it."""
+
+    _calls = 0
 
     def on(self, b: Builder) -> Tracer:
-        """One for trials, which leave no trace in this one."""
-        tracer = Tracer(b, self.options, self._saved, self.path[0])
+        tracer = NetworkTracer(b, self.options, self._saved, self.path[0])
         tracer.mixed_precision = self.mixed_precision
         return tracer
 
@@ -96,7 +77,6 @@ class Tracer:
         return made[source.output]
 
     def call(self, layer: Layer, positional: list[Any], named: dict[str, Any]) -> list[Masked]:
-        """A layer's outputs, flattened."""
         self._calls += 1
         if self._calls > MOST_CALLS:
             raise UnsupportedError(f"the model calls more than {MOST_CALLS:,} layers")
@@ -163,13 +143,6 @@ class Tracer:
 
         return Arguments(*mapped(cast, list(arguments)))
 
-    def cast(self, x: Masked, dtype: DType, keeps_mask: bool) -> Masked:
-        """A cast that changes nothing always keeps the mask."""
-        value = self.b.cast(x.value, self.computed_as(dtype.name))
-        if dtype is x.dtype and value is x.value:
-            return x
-        return Masked(value, x.mask if keeps_mask or dtype is x.dtype else None, dtype)
-
     def _result_dtype(self, layer: Layer) -> DType:
         """Of its floats. The wrappers of Keras 2 leave that to what they wrap."""
         if layer.is_model:
@@ -180,17 +153,6 @@ class Tracer:
             if self.version < (3, 0) or inner.is_model:
                 return self._result_dtype(inner)
         return compute_dtype(layer)
-
-    def check(self, layer: Layer, recipe: Recipe) -> None:
-        if unknown := recipe.unknown_options(layer.config):
-            cause = f"this {layer.kind} has options that tucano does not know: {listing(unknown)}"
-            raise UnsupportedError(cause, EXPORT_INSTEAD)
-        drops = layer.config.get("dropout") or layer.config.get("recurrent_dropout")
-        # These record an augmentation's default of training=True, and predict without it.
-        augments = recipe.augments and not (3, 0) <= self.version < (3, 16)
-        if self._training and (recipe.trains_differently or drops or augments):
-            cause = f"this {layer.kind} is called with training=True"
-            raise UnsupportedError(cause, "Build the model without that, and load the weights.")
 
     def _call_model(self, model: Layer, arguments: Arguments) -> list[Masked]:
         structure = arguments.positional[0] if arguments.positional else arguments.named["inputs"]
@@ -230,11 +192,6 @@ class Tracer:
         elif shape is not None and value.rank == len(shape) - 1 and shape[-1] == 1:
             value = self.b.expand_dims(value, -1)
         return x if value is x.value else Masked(value, x.mask if keeps_mask else None, x.dtype)
-
-    def computed_as(self, name: Any) -> DType:
-        """The type of this name, but float32 for the half of a mixed precision."""
-        dtype = dtype_named(name)
-        return DType.FLOAT32 if self.mixed_precision and dtype in HALF_FLOATS else dtype
 
 
 def declared_input(layer: Layer) -> tuple[list[int | None] | None, str]:

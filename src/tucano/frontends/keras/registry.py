@@ -7,7 +7,7 @@ by keyword the options that it needs from the layer's configuration.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
@@ -26,20 +26,20 @@ def words(text: str) -> list[str]:
 
 # Each is imported only when those before it lack a layer.
 _FAMILIES = (
-    "core",
-    "activations",
-    "convolution",
-    "pooling",
-    "normalization",
-    "merging",
-    "reshaping",
-    "preprocessing",
-    "recurrent",
-    "attention",
-    "applications",
-    "tensorflow_ops",
-    "lookup",
-    "legacy",
+    "layers.core",
+    "layers.activations",
+    "layers.convolution",
+    "layers.pooling",
+    "layers.normalization",
+    "layers.merging",
+    "layers.reshaping",
+    "layers.preprocessing",
+    "layers.recurrent",
+    "layers.attention",
+    "layers.applications",
+    "functions.op_layers",
+    "layers.lookup",
+    "layers.legacy",
 )
 # Options that bear only on training, or on nothing that a layer computes.
 _WITHOUT_BEARING = words(
@@ -105,6 +105,8 @@ class Recipe:
 
 
 _recipes: dict[str, Recipe] = {}
+# A class of `keras.ops` may have the name of a layer, as Add has.
+_op_recipes: dict[str, Recipe] = {}
 
 
 def layer(*kinds: str, **traits: Any) -> Callable[[F], F]:
@@ -117,26 +119,41 @@ def layer(*kinds: str, **traits: Any) -> Callable[[F], F]:
     return register
 
 
+def register_ops(kinds: Iterable[str], build: Callable[..., Any]) -> None:
+    """Register one function for these classes of `keras.ops`. It reads the configuration itself."""
+    _op_recipes.update(dict.fromkeys(kinds, Recipe(build, ignores=None, autocasts=False)))
+
+
 def in_ranks(*patterns: str, ranks: Sequence[int] = (1, 2, 3)) -> list[str]:
     """ "Conv#D" stands for Conv1D, Conv2D and Conv3D."""
     return [pattern.replace("#", str(rank)) for pattern in patterns for rank in ranks]
 
 
 def with_bias(*kernels: str) -> Slots:
-    return lambda config: [*kernels, *["bias"] * bool(config.get("use_bias", True))]
+    """These weights, and after them a bias unless the configuration turns that off."""
+    return lambda config: [*kernels, "bias"] if config.get("use_bias", True) else kernels
 
 
-def find_recipe(target: Layer) -> Recipe | None:
+def _find_op(kind: str) -> Recipe | None:
+    if not _op_recipes:
+        import_module(f"{__package__}.functions.keras_ops")
+    return _op_recipes.get(kind)
+
+
+def is_known_op(kind: str) -> bool:
+    """Whether this class of `keras.ops` can be converted."""
+    return _find_op(kind) is not None
+
+
+def find_recipe(wanted: Layer) -> Recipe | None:
     """None for a custom layer, even if it has the name of one of Keras's."""
-    if target.is_foreign:
+    if wanted.is_foreign:
         return None
-    if target.is_op:
-        from tucano.frontends.keras.functions.keras_ops import find_op
-
-        return find_op(target)
+    if wanted.is_op:
+        return _find_op(wanted.kind)
     for family in _FAMILIES:
-        if target.kind in _recipes:
+        if wanted.kind in _recipes:
             break
-        import_module(f"tucano.frontends.keras.layers.{family}")
-    recipe = _recipes.get(target.kind)
-    return recipe if recipe and recipe.fits(target.config) else None
+        import_module(f"{__package__}.{family}")
+    recipe = _recipes.get(wanted.kind)
+    return recipe if recipe and recipe.fits(wanted.config) else None

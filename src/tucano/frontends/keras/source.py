@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tucano.frontends.keras.architecture import parse_model
 from tucano.frontends.keras.calls import HALF_FLOATS, policy_of
 from tucano.frontends.keras.containers import open_saved
 from tucano.frontends.keras.model import read_keras
+from tucano.frontends.keras.parser import parse_model
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.source import Source
 from tucano.ir import DType

@@ -8,23 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from tucano import ops
 from tucano.errors import UnsupportedError
+from tucano.frontends.keras.arguments import (
+    axis_list,
+    flattened_without,
+)
 from tucano.frontends.keras.calls import EXPORT_INSTEAD
-from tucano.frontends.keras.functions.promotion import integers, promoted, tensor
-from tucano.frontends.tensorflow.lower.registry import tf_op, tf_ops
+from tucano.frontends.keras.promotion import integers, promoted, tensor
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
-from tucano.lib.sizes import as_size, product
+from tucano.lib import axes
+from tucano.lib.sizes import as_size, static_size
+from tucano.lib.sorting import top_k
 from tucano.ops import Builder
-
-
-def axis_list(x: Value, axis: Any) -> list[int]:
-    return list(range(x.rank)) if axis is None else np.ravel(axis).astype(int).tolist()
-
-
-def flattened_without(b: Builder, x: Value, axis: int | None) -> tuple[Value, int]:
-    """No axis stands for that of the flattened tensor."""
-    return (b.reshape(x, [-1]), 0) if axis is None else (x, normalize_axis(axis, x.rank))
 
 
 def get_item(b: Builder, x: Value, key: Any) -> Value:
@@ -52,34 +49,37 @@ def transpose(b: Builder, x: Value, order: Sequence[int] | None = None) -> Value
 
 
 def squeeze(b: Builder, x: Value, axis: Any = None) -> Value:
-    return tf_op(b, "Squeeze", x, squeeze_dims=[] if axis is None else axis_list(x, axis))
+    named = [] if axis is None else axis_list(x, axis)
+    return b.squeeze(x, *named) if named else axes.squeeze_all(b, x)
 
 
 def expand_dims(b: Builder, x: Value, axis: Any) -> Value:
-    axes = axis_list(x, axis)
-    return b.expand_dims(x, *sorted(normalize_axis(a, x.rank + len(axes)) for a in axes))
+    new = axis_list(x, axis)
+    return b.expand_dims(x, *sorted(normalize_axis(a, x.rank + len(new)) for a in new))
 
 
 def concatenate(b: Builder, xs: Sequence[Any], axis: int = 0) -> Value:
-    return tf_op(b, "ConcatV2", promoted(b, *xs), b.constant(axis))
+    parts = promoted(b, *xs)
+    return b.concat(parts, normalize_axis(axis, parts[0].rank))
 
 
 def stack(b: Builder, xs: Sequence[Any], axis: int = 0) -> Value:
-    return tf_op(b, "Pack", promoted(b, *xs), axis=axis)
+    return b.stack(promoted(b, *xs), axis)
 
 
 def unstack(b: Builder, x: Value, num: int | None = None, axis: int = 0) -> list[Value]:
     if num is None:
         return b.unstack(x, normalize_axis(axis, x.rank))
-    return tf_ops(b, "Unpack", x, num=num, axis=axis)
+    return b.add_all(ops.Unpack(x, num, axis)) if num else []
 
 
 def split(b: Builder, x: Value, parts: Any, axis: int = 0) -> list[Value]:
     """Into that many parts, or parts of those sizes."""
     if isinstance(parts, int):
-        return tf_ops(b, "Split", b.constant(axis), x, num_split=parts)
+        return b.split(x, parts, axis)
     sizes = integers(b, parts)
-    return tf_ops(b, "SplitV", x, sizes, b.constant(axis), num_split=sizes.shape[0])
+    count = static_size(sizes, 0, "the number of parts")
+    return [x] if count == 1 else b.add_all(ops.SplitV(x, sizes, b.constant(axis), count))
 
 
 def split_at(b: Builder, x: Value, places: Any, axis: int = 0) -> list[Value]:
@@ -91,31 +91,26 @@ def split_at(b: Builder, x: Value, places: Any, axis: int = 0) -> list[Value]:
 
 def repeat(b: Builder, x: Value, repeats: Any, axis: int | None = None) -> Value:
     x, axis = flattened_without(b, x, axis)
-    sizes = b.dims(x)
     if not isinstance(repeats, Value) and np.size(repeats) > 1:
         return b.gather(x, np.repeat(np.arange(len(repeats)), repeats), axis)
-    if (count := as_size(b, integers(b, repeats))) == 1:
-        return x
-    rows = b.reshape(x, [product(sizes[: axis + 1]), 1, product(sizes[axis + 1 :])])
-    sizes[axis] *= count
-    return b.reshape(b.tile(rows, [1, count, 1]), sizes)
+    return axes.repeat_elements(b, x, axis, as_size(b, integers(b, repeats)))
 
 
 def pad(b: Builder, x: Value, amounts: Any, mode: str = "constant", filler: Any = None) -> Value:
     pairs = integers(b, amounts)
     pairs = b.broadcast_to(pairs, [x.rank, 2]) if pairs.constant is not None else pairs
     if mode.lower() != "constant":
-        return tf_op(b, "MirrorPad", x, pairs, mode=mode.upper())
+        return b.add(ops.MirrorPad(x, pairs, ops.MirrorMode[mode.upper()]))
     if filler is None or (value := tensor(b, filler, x.dtype)).uniform == 0:
-        return tf_op(b, "Pad", x, pairs)
-    return tf_op(b, "PadV2", x, pairs, value)
+        return b.add(ops.Pad(x, pairs))
+    return b.add(ops.PadV2(x, pairs, value))
 
 
 def roll(b: Builder, x: Value, shift: Any, axis: Any = None) -> Value:
     if axis is None:
         return b.reshape(roll(b, b.reshape(x, [-1]), shift, 0), b.dims(x))
-    axes = axis_list(x, axis)
-    return tf_op(b, "Roll", x, b.broadcast_to(integers(b, shift), [len(axes)]), b.vector(axes))
+    named = axis_list(x, axis)
+    return axes.roll(b, x, b.broadcast_to(integers(b, shift), [len(named)]), b.vector(named))
 
 
 def where(b: Builder, condition: Any, x: Any, y: Any) -> Value:
@@ -125,15 +120,10 @@ def where(b: Builder, condition: Any, x: Any, y: Any) -> Value:
 def one_hot(b: Builder, ids: Value, depth: Any, axis: int, on: Value, off: Value) -> Value:
     axis = normalize_axis(axis, ids.rank + 1)
     ids = ids if ids.dtype is DType.INT64 else b.cast(ids, DType.INT32)
-    return tf_op(b, "OneHot", ids, integers(b, depth), on, off, axis=axis)
+    return b.add(ops.OneHot(ids, integers(b, depth), on, off, axis))
 
 
 def sort(b: Builder, x: Value, axis: int | None = -1, descending: bool = False) -> list[Value]:
     """The values, and where they came from."""
     x, axis = flattened_without(b, x, axis)
-    rows = b.move_axis(x, axis, -1)
-    if x.dtype.kind in "ub" or (x.dtype.is_integer and x.dtype.bits < 32):  # to be negated
-        rows = b.cast(rows, DType.INT32 if x.dtype.bits < 32 else DType.INT64)
-    values, places = tf_ops(b, "TopKV2", rows if descending else -rows, b.scalar(b.dim(x, axis)))
-    values = b.cast(values if descending else -values, x.dtype)
-    return [b.move_axis(y, -1, axis) for y in (values, places)]
+    return top_k(b, x, b.dim(x, axis), axis, greatest=descending)

@@ -8,68 +8,116 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.architecture import Layer
+from tucano.frontends.keras.activations import ACTIVATIONS
+from tucano.frontends.keras.arguments import (
+    axes_of,
+    axis_list,
+    flattened_without,
+)
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, dtype_named
 from tucano.frontends.keras.functions import arrays, maths
-from tucano.frontends.keras.functions.images import grayscale, resize_image, rounded_to
-from tucano.frontends.keras.functions.lattice import (
-    OF_A_LIST,
-    as_operand,
-    operand_dtype,
-    promoted_operands,
-)
-from tucano.frontends.keras.functions.promotion import (
-    common_dtype,
-    integers,
-    promoted,
-    real,
-    tensor,
-)
 from tucano.frontends.keras.functions.windows import KERAS_OPS
-from tucano.frontends.keras.layers.activations import ACTIVATIONS
-from tucano.frontends.keras.layers.normalization import (
-    along,
-    axes_of,
-    inverse_rms,
-    l2_normalize,
-    standardize,
-)
-from tucano.frontends.keras.registry import Recipe, words
-from tucano.frontends.tensorflow.lower.registry import tf_op, tf_ops
-from tucano.ir import DType, Value
+from tucano.frontends.keras.lattice import OF_A_LIST, as_operand, operand_dtype, promoted_operands
+from tucano.frontends.keras.layers.images import grayscale, resize_image, rounded_to
+from tucano.frontends.keras.promotion import common_dtype, integers, promoted, real, tensor
+from tucano.frontends.keras.registry import register_ops, words
+from tucano.ir import DType, Op, Value
+from tucano.lib import arithmetic, bitwise, elementary, linear_algebra, scans, special_functions
+from tucano.lib.einsum import einsum
+from tucano.lib.normalization import inverse_rms, l2_normalize, scale_and_shift, standardize
 from tucano.ops import Builder
 
-
-def _pairs(text: str) -> dict[str, str]:
-    """Of Keras's names and TensorFlow's, written `Keras=TensorFlow` where they differ."""
-    return {pair.split("=")[0]: pair.split("=")[-1] for pair in text.split()}
+Function: TypeAlias = Callable[..., Value]
 
 
-_AS_THEY_ARE = _pairs(
-    """Add=AddV2 Subtract=Sub Multiply=Mul Power=Pow Negative=Neg Sign
-    Maximum Minimum Mod=FloorMod FloorDivide=FloorDiv Equal NotEqual Greater GreaterEqual Less
-    LessEqual BitwiseAnd BitwiseOr BitwiseXor BitwiseInvert=Invert BitwiseNot=Invert Imag
-    LeftShift RightShift BitwiseLeftShift=LeftShift BitwiseRightShift=RightShift
-    Copy=Identity StopGradient=Identity"""
-)
-_ON_FLOATS = _pairs(
-    """Divide=RealDiv TrueDivide=RealDiv DivideNoNan=DivNoNan Reciprocal Sqrt Rsqrt Exp Expm1 Log
-    Log1p Sin Cos Tan Sinh Cosh Tanh Arcsin=Asin Arccos=Acos Arctan=Atan Arctan2=Atan2 Arcsinh=Asinh
-    Arccosh=Acosh Arctanh=Atanh Erf Erfc Erfinv Lgamma Floor Ceil Isnan=IsNan Isinf=IsInf Fabs=Abs
-    Isfinite=IsFinite Inv=MatrixInverse Det=MatrixDeterminant"""
-)
-_ON_TRUTHS = _pairs("LogicalAnd LogicalOr LogicalNot LogicalXor=NotEqual")
+def _builtin(kind: type[Op]) -> Function:
+    return lambda b, *operands: b.add(kind.create(operands, {}))
+
+
+_AS_THEY_ARE: dict[str, Function] = {
+    "Add": _builtin(ops.Add),
+    "Subtract": _builtin(ops.Sub),
+    "Multiply": _builtin(ops.Mul),
+    "Power": Builder.pow,
+    "Negative": _builtin(ops.Neg),
+    "Sign": Builder.sign,
+    "Maximum": Builder.maximum,
+    "Minimum": Builder.minimum,
+    "Mod": _builtin(ops.FloorMod),
+    "FloorDivide": _builtin(ops.FloorDiv),
+    "Equal": Builder.equal,
+    "NotEqual": Builder.not_equal,
+    "Greater": _builtin(ops.Greater),
+    "GreaterEqual": _builtin(ops.GreaterEqual),
+    "Less": _builtin(ops.Less),
+    "LessEqual": _builtin(ops.LessEqual),
+    "BitwiseAnd": bitwise.bitwise_and,
+    "BitwiseOr": bitwise.bitwise_or,
+    "BitwiseXor": bitwise.xor,
+    "BitwiseInvert": bitwise.invert,
+    "BitwiseNot": bitwise.invert,
+    "LeftShift": bitwise.left_shift,
+    "RightShift": _builtin(ops.RightShift),
+    "BitwiseLeftShift": bitwise.left_shift,
+    "BitwiseRightShift": _builtin(ops.RightShift),
+    "Imag": _builtin(ops.Imag),
+    "Copy": lambda b, x: x,
+    "StopGradient": lambda b, x: x,
+}
+_ON_FLOATS: dict[str, Function] = {
+    "Divide": _builtin(ops.Div),
+    "TrueDivide": _builtin(ops.Div),
+    "DivideNoNan": arithmetic.div_no_nan,
+    "Reciprocal": lambda b, x: 1 / x,
+    "Sqrt": Builder.sqrt,
+    "Rsqrt": Builder.rsqrt,
+    "Exp": Builder.exp,
+    "Expm1": elementary.expm1,
+    "Log": Builder.log,
+    "Log1p": elementary.log1p,
+    "Sin": Builder.sin,
+    "Cos": Builder.cos,
+    "Tan": elementary.tan,
+    "Sinh": elementary.sinh,
+    "Cosh": elementary.cosh,
+    "Tanh": Builder.tanh,
+    "Arcsin": elementary.asin,
+    "Arccos": elementary.acos,
+    "Arctan": elementary.atan,
+    "Arctan2": Builder.atan2,
+    "Arcsinh": elementary.asinh,
+    "Arccosh": elementary.acosh,
+    "Arctanh": elementary.atanh,
+    "Erf": _builtin(ops.Erf),
+    "Erfc": _builtin(ops.Erfc),
+    "Erfinv": special_functions.erfinv,
+    "Lgamma": special_functions.lgamma,
+    "Floor": Builder.floor,
+    "Ceil": Builder.ceil,
+    "Isnan": arithmetic.is_nan,
+    "Isinf": arithmetic.is_inf,
+    "Isfinite": arithmetic.is_finite_strictly,
+    "Fabs": Builder.abs,
+    "Inv": linear_algebra.inverse,
+    "Det": linear_algebra.determinant,
+}
+_ON_TRUTHS: dict[str, Function] = {
+    "LogicalAnd": _builtin(ops.LogicalAnd),
+    "LogicalOr": _builtin(ops.LogicalOr),
+    "LogicalNot": _builtin(ops.LogicalNot),
+    "LogicalXor": Builder.not_equal,
+}
 # These return their very input where they have nothing to do.
 _HAND_ON = words(
     """Abs Absolute Array Cast Conj Conjugate ConvertToTensor Diff ExpandDims Moveaxis Real Round
     Swapaxes"""
 )
-_EXTREMES = _pairs("Max Amax=Max Min Amin=Min")
 _DIVIDES_LIKE_NUMPY = (3, 16)
 
 
@@ -81,22 +129,36 @@ def _summable(b: Builder, x: Value, dtype: DType | None = None) -> Value:
 
 
 def _extreme(
-    op: str, b: Builder, x: Value, axis: Any = None, keepdims: bool = False, initial: Any = None
+    reduction: maths.Reduction,
+    combine: Function,
+    b: Builder,
+    x: Value,
+    axis: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
 ) -> Value:
-    y = maths.reduce(b, op, x, axis, keepdims)
-    return y if initial is None else tf_op(b, f"{op}imum", *promoted(b, y, initial))
+    y = maths.reduce(b, reduction, x, axis, keepdims)
+    return y if initial is None else combine(b, *promoted(b, y, initial))
 
 
-def _place(op: str, b: Builder, x: Value, axis: int | None = None, keepdims: bool = False) -> Value:
-    rows, along = arrays.flattened_without(b, x, axis)
-    y = tf_op(b, op, rows, b.constant(along), output_type=DType.INT32)
-    return arrays.expand_dims(b, y, arrays.axis_list(x, axis)) if keepdims else y
+def _place(
+    search: type[ops.ArgMax | ops.ArgMin],
+    b: Builder,
+    x: Value,
+    axis: int | None = None,
+    keepdims: bool = False,
+) -> Value:
+    rows, along = flattened_without(b, x, axis)
+    y = b.add(search(rows, b.constant(along), DType.INT32))
+    return arrays.expand_dims(b, y, axis_list(x, axis)) if keepdims else y
 
 
-def _running(op: str, b: Builder, x: Value, axis: int | None = None, dtype: Any = None) -> Value:
+def _running(
+    scan: Function, b: Builder, x: Value, axis: int | None = None, dtype: Any = None
+) -> Value:
     x = b.cast(x, dtype or (DType.INT32 if x.dtype is DType.BOOL else x.dtype))
-    x, axis = arrays.flattened_without(b, x, axis)
-    return tf_op(b, op, x, b.constant(axis))
+    x, axis = flattened_without(b, x, axis)
+    return scan(b, x, axis)
 
 
 def _wrapped(b: Builder, x: Value, indices: Any, axis: int) -> Value:
@@ -105,17 +167,17 @@ def _wrapped(b: Builder, x: Value, indices: Any, axis: int) -> Value:
 
 
 def _take(b: Builder, x: Any, indices: Any, axis: int | None = None) -> Value:
-    x, axis = arrays.flattened_without(b, tensor(b, x), axis)
-    return tf_op(b, "GatherV2", x, _wrapped(b, x, indices, axis), b.constant(axis))
+    x, axis = flattened_without(b, tensor(b, x), axis)
+    return b.gather(x, _wrapped(b, x, indices, axis), axis)
 
 
 def _take_along_axis(b: Builder, x: Value, indices: Any, axis: int | None = None) -> Value:
-    x, axis = arrays.flattened_without(b, x, axis)
+    x, axis = flattened_without(b, x, axis)
     places, x = (b.move_axis(y, axis, -1) for y in (_wrapped(b, x, indices, axis), x))
     outer = [p if q == 1 else q for p, q in zip(b.dims(places), b.dims(x), strict=True)][:-1]
     places, x = (b.broadcast_to(y, [*outer, b.dim(y, -1)]) for y in (places, x))
     last = x.rank - 1
-    return b.move_axis(tf_op(b, "GatherV2", x, places, b.constant(last), batch_dims=last), -1, axis)
+    return b.move_axis(b.gather(x, places, last, batch_dims=last), -1, axis)
 
 
 def _tile(b: Builder, x: Value, repeats: Any) -> Value:
@@ -151,11 +213,11 @@ def _floor_divide(b: Builder, *operands: Any) -> Value:
     """The floor of the true quotient, which the rounded one may be above: 1 // 0.1 is 9."""
     x, y = promoted(b, *operands)
     if not x.dtype.is_float or (x.dtype.bits >= 32 and (y.uniform or 0.5) % 1 == 0):
-        return tf_op(b, "FloorDiv", x, y)
+        return x // y
     dtype = x.dtype
     if dtype.bits < 32:
         x, y = (b.cast(operand, DType.FLOAT32) for operand in (x, y))
-    whole = b.round((x - tf_op(b, "FloorMod", x, y)) / y)
+    whole = b.round((x - x % y) / y)
     return b.cast(whole if y.uniform else b.select(b.equal(y, 0), x / y, whole), dtype)
 
 
@@ -163,7 +225,7 @@ def _round(b: Builder, x: Value, decimals: int = 0) -> Value:
     if x.dtype.is_integer and decimals >= 0:
         return x
     if not decimals:
-        return tf_op(b, "Round", x)
+        return b.round(x)
     factor = 10.0 ** abs(decimals)
     y = (
         b.round(real(b, x) * factor) / factor
@@ -174,11 +236,7 @@ def _round(b: Builder, x: Value, decimals: int = 0) -> Value:
 
 
 def _magnitude(b: Builder, x: Value) -> Value:
-    return x if x.dtype.kind in "ub" else tf_op(b, "Abs", x)
-
-
-def _of_complex(op: str, b: Builder, x: Value) -> Value:
-    return tf_op(b, op, x) if x.dtype.is_complex else x
+    return x if x.dtype.kind in "ub" else b.abs(x)
 
 
 def _dot(b: Builder, x1: Any, x2: Any) -> Value:
@@ -189,7 +247,7 @@ def _dot(b: Builder, x1: Any, x2: Any) -> Value:
 def _normalize(b: Builder, x: Value, axis: Any = -1, order: int = 2, epsilon: Any = None) -> Value:
     least = 1e-7 if epsilon is None else epsilon
     if order == 2:
-        return l2_normalize(b, real(b, x), axis, least**2)
+        return l2_normalize(b, real(b, x), axes_of(x, axis), least**2)
     return real(b, x) / b.maximum(maths.norm(b, x, order, axis, True), least)
 
 
@@ -213,8 +271,8 @@ def _layer_norm(
         raise UnsupportedError("it has rms_scaling", "Use keras.ops.rms_normalization.")
     axes = axes_of(x, axis)
     y = standardize(b, x, axes, 1e-7 if epsilon is None else epsilon)
-    y = y if gamma is None else y * along(b, tensor(b, gamma, x.dtype), x, axes)
-    return y if beta is None else y + along(b, tensor(b, beta, x.dtype), x, axes)
+    scale, offset = (None if w is None else tensor(b, w, x.dtype) for w in (gamma, beta))
+    return scale_and_shift(b, y, axes, scale, offset)
 
 
 def _one_hot(
@@ -236,12 +294,12 @@ def _clip(b: Builder, x: Any, x_min: Any, x_max: Any) -> Value:
     return b.clip(x, *(tensor(b, bound, x.dtype) for bound in (x_min, x_max)))
 
 
-def _filled(element: Any) -> Callable[..., Value]:
+def _filled(element: Any) -> Function:
     return lambda b, x, dtype=None: b.full_like(x, element, dtype)
 
 
-def _on(op: str, convert: Callable[..., list[Value]]) -> Callable[..., Value]:
-    return lambda b, *xs, **named: tf_op(b, op, *convert(b, *xs, *named.values()))
+def _on(build: Function, convert: Callable[..., list[Value]]) -> Function:
+    return lambda b, *xs, **named: build(b, *convert(b, *xs, *named.values()))
 
 
 def _floats(b: Builder, *xs: Any) -> list[Value]:
@@ -252,17 +310,30 @@ def _truths(b: Builder, *xs: Any) -> list[Value]:
     return [tensor(b, x, DType.BOOL) for x in xs]
 
 
+def _blocks(
+    kind: type[ops.DepthToSpace | ops.SpaceToDepth],
+    b: Builder,
+    x: Value,
+    block_size: int,
+    data_format: str,
+) -> Value:
+    if data_format != "channels_last":
+        raise UnsupportedError("its channels come first", EXPORT_INSTEAD)
+    return b.add(kind(x, block_size))
+
+
 _OPS: dict[str, Callable[..., Any]] = {
-    **{name: _on(op, promoted) for name, op in _AS_THEY_ARE.items()},
-    **{name: _on(op, _floats) for name, op in _ON_FLOATS.items()},
-    **{name: _on(op, _truths) for name, op in _ON_TRUTHS.items()},
-    **{name: partial(_extreme, op) for name, op in _EXTREMES.items()},
+    **{name: _on(build, promoted) for name, build in _AS_THEY_ARE.items()},
+    **{name: _on(build, _floats) for name, build in _ON_FLOATS.items()},
+    **{name: _on(build, _truths) for name, build in _ON_TRUTHS.items()},
+    **dict.fromkeys(["Max", "Amax"], partial(_extreme, Builder.max, Builder.maximum)),
+    **dict.fromkeys(["Min", "Amin"], partial(_extreme, Builder.min, Builder.minimum)),
     **{name.title().replace("_", ""): build for name, build in ACTIVATIONS.items()},
     "ReLU": ACTIVATIONS["relu"],
     **dict.fromkeys(["Abs", "Absolute"], _magnitude),
-    **dict.fromkeys(["Conj", "Conjugate"], partial(_of_complex, "Conj")),
-    "Real": partial(_of_complex, "Real"),
-    "Square": lambda b, x: tf_op(b, "Square", tensor(b, x, common_dtype(x, 0))),
+    **dict.fromkeys(["Conj", "Conjugate"], arithmetic.conjugate),
+    "Real": lambda b, x: b.add(ops.Real(x)) if x.dtype.is_complex else x,
+    "Square": lambda b, x: b.square(tensor(b, x, common_dtype(x, 0))),
     "Log2": lambda b, x: b.log(real(b, x)) / math.log(2),
     "Log10": lambda b, x: b.log(real(b, x)) / math.log(10),
     "Exp2": lambda b, x: b.pow(2, real(b, x)),
@@ -272,12 +343,16 @@ _OPS: dict[str, Callable[..., Any]] = {
     "ConvertToTensor": lambda b, x, dtype=None, sparse=None, ragged=None: tensor(b, x, dtype),
     "Array": lambda b, x, dtype=None: tensor(b, x, dtype),
     "Where": lambda b, condition, x1, x2: arrays.where(b, condition, x1, x2),
-    "Sum": lambda b, x, **how: maths.reduce(b, "Sum", _summable(b, x), **how),
-    "Prod": lambda b, x, dtype=None, **how: maths.reduce(b, "Prod", _summable(b, x, dtype), **how),
-    "Mean": lambda b, x, **how: maths.reduce(b, "Mean", real(b, x), **how),
-    "Any": lambda b, x, **how: maths.reduce(b, "Any", *_truths(b, x), **how),
-    "All": lambda b, x, **how: maths.reduce(b, "All", *_truths(b, x), **how),
-    "CountNonzero": lambda b, x, axis: maths.reduce(b, "Sum", _summable(b, _truths(b, x)[0]), axis),
+    "Sum": lambda b, x, **how: maths.reduce(b, Builder.sum, _summable(b, x), **how),
+    "Prod": lambda b, x, dtype=None, **how: maths.reduce(
+        b, Builder.prod, _summable(b, x, dtype), **how
+    ),
+    "Mean": lambda b, x, **how: maths.reduce(b, Builder.mean, real(b, x), **how),
+    "Any": lambda b, x, **how: maths.reduce(b, Builder.any, *_truths(b, x), **how),
+    "All": lambda b, x, **how: maths.reduce(b, Builder.all, *_truths(b, x), **how),
+    "CountNonzero": lambda b, x, axis: maths.reduce(
+        b, Builder.sum, _summable(b, _truths(b, x)[0]), axis
+    ),
     "Var": maths.variance,
     "Std": maths.deviation,
     "Moments": lambda b, x, synchronized=False, **how: maths.moments(b, x, **how),
@@ -288,18 +363,18 @@ _OPS: dict[str, Callable[..., Any]] = {
     "LayerNorm": _layer_norm,
     "RGBToGrayscale": grayscale,
     "Hstack": lambda b, xs: arrays.concatenate(b, xs, min(tensor(b, xs[0]).rank - 1, 1)),
-    "Argmax": partial(_place, "ArgMax"),
-    "Argmin": partial(_place, "ArgMin"),
-    "Cumsum": partial(_running, "Cumsum"),
-    "Cumprod": partial(_running, "Cumprod"),
+    "Argmax": partial(_place, ops.ArgMax),
+    "Argmin": partial(_place, ops.ArgMin),
+    "Cumsum": partial(_running, scans.cumsum),
+    "Cumprod": partial(_running, scans.cumprod),
     "Diff": _difference,
     "Sort": lambda b, x, axis=-1: arrays.sort(b, x, axis)[0],
     "Argsort": lambda b, x, axis=-1: arrays.sort(b, x, axis)[1],
-    "TopK": lambda b, x, k, sorted=True, is_stable=True: tf_ops(b, "TopKV2", x, b.constant(k)),
+    "TopK": lambda b, x, k, sorted=True, is_stable=True: b.add_all(ops.TopK(x, b.constant(k))),
     "Matmul": lambda b, x1, x2: maths.matmul(b, x1, x2),
     "Dot": _dot,
     "Tensordot": lambda b, x1, x2, axes=2: maths.tensordot(b, x1, x2, axes),
-    "Einsum": lambda b, *operands, subscripts: maths.einsum(b, subscripts, operands),
+    "Einsum": lambda b, *operands, subscripts: einsum(b, subscripts, promoted(b, *operands)),
     "GetItem": arrays.get_item,
     "Reshape": lambda b, x, newshape: arrays.reshape(b, x, newshape),
     "Ravel": lambda b, x: b.reshape(x, [-1]),
@@ -334,27 +409,9 @@ _OPS: dict[str, Callable[..., Any]] = {
         b.shape_of(x), tensor(b, fill_value, dtype or x.dtype)
     ),
     "Resize": _resize,
-    "DepthToSpace": lambda b, x, block_size, data_format: _blocks(
-        b, "DepthToSpace", x, block_size, data_format
-    ),
-    "SpaceToDepth": lambda b, x, block_size, data_format: _blocks(
-        b, "SpaceToDepth", x, block_size, data_format
-    ),
+    "DepthToSpace": partial(_blocks, ops.DepthToSpace),
+    "SpaceToDepth": partial(_blocks, ops.SpaceToDepth),
 }
-
-
-def _blocks(b: Builder, op: str, x: Value, block_size: int, data_format: str) -> Value:
-    if data_format != "channels_last":
-        raise UnsupportedError("its channels come first", EXPORT_INSTEAD)
-    return tf_op(b, op, x, block_size=block_size)
-
-
-def is_known_op(kind: str) -> bool:
-    return kind in _OPS or kind in KERAS_OPS
-
-
-def find_op(node: Layer) -> Recipe | None:
-    return Recipe(_call_op, ignores=None, autocasts=False) if is_known_op(node.kind) else None
 
 
 def _call_op(c: Call, *positional: Any, **named: Any) -> Any:
@@ -382,3 +439,6 @@ def _call_op(c: Call, *positional: Any, **named: Any) -> Any:
     else:
         results = _OPS[kind](c.b, *operands, **options)
     return c.of_function(results, dtype, kind in _HAND_ON)
+
+
+register_ops([*_OPS, *KERAS_OPS], _call_op)

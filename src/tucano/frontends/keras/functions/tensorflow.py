@@ -12,17 +12,22 @@ from typing import Any
 
 from tucano.errors import UnsupportedError
 from tucano.formats.tensorflow.op_defs import find_op_def
+from tucano.frontends.keras import activations
+from tucano.frontends.keras.arguments import (
+    axes_of,
+)
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
 from tucano.frontends.keras.functions import arrays, maths
-from tucano.frontends.keras.functions.images import grayscale, resize
-from tucano.frontends.keras.functions.lattice import quotient_dtype
-from tucano.frontends.keras.functions.promotion import common_dtype, integers, promoted, tensor
-from tucano.frontends.keras.functions.windows import TF_FUNCTIONS
-from tucano.frontends.keras.layers import activations
-from tucano.frontends.keras.layers.normalization import l2_normalize
+from tucano.frontends.keras.functions.tensorflow_windows import TF_FUNCTIONS
+from tucano.frontends.keras.lattice import quotient_dtype
+from tucano.frontends.keras.layers.images import grayscale, resize
+from tucano.frontends.keras.promotion import common_dtype, integers, promoted, tensor
 from tucano.frontends.keras.registry import words
 from tucano.frontends.tensorflow.lower.registry import tf_op, tf_ops
 from tucano.ir import DType, Value
+from tucano.lib.activations import log_sigmoid, silu
+from tucano.lib.arithmetic import add_n, conjugate, round_to_even
+from tucano.lib.normalization import l2_normalize
 from tucano.lib.sizes import as_size, as_sizes, product
 from tucano.ops import Builder
 
@@ -65,7 +70,13 @@ _PLAIN = words(
 )
 _DTYPE_ARGUMENTS = ("dtype", "out_type", "output_type", "index_type")
 _REDUCTIONS = {
-    f"reduce_{op.lower()}": op for op in ["Sum", "Mean", "Prod", "Max", "Min", "Any", "All"]
+    "reduce_sum": Builder.sum,
+    "reduce_mean": Builder.mean,
+    "reduce_prod": Builder.prod,
+    "reduce_max": Builder.max,
+    "reduce_min": Builder.min,
+    "reduce_any": Builder.any,
+    "reduce_all": Builder.all,
 }
 
 
@@ -90,8 +101,10 @@ def _as_op(op: str, b: Builder, *positional: Any, **named: Any) -> list[Value]:
     return tf_ops(b, op, *inputs, **{k: v for k, v in attributes.items() if v is not None})
 
 
-def _reduce(op: str, b: Builder, x: Any, axis: Any = None, keepdims: Any = False) -> Value:
-    return maths.reduce(b, op, tensor(b, x), axis, keepdims)
+def _reduce(
+    reduction: maths.Reduction, b: Builder, x: Any, axis: Any = None, keepdims: Any = False
+) -> Value:
+    return maths.reduce(b, reduction, tensor(b, x), axis, keepdims)
 
 
 def _abs(b: Builder, x: Value) -> Value:
@@ -193,40 +206,34 @@ def _norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any
 def _l2_normalize(
     b: Builder, x: Value, axis: Any = None, epsilon: float = 1e-12, dim: Any = None
 ) -> Value:
-    return l2_normalize(b, x, dim if axis is None else axis, epsilon)
+    return l2_normalize(b, x, axes_of(x, dim if axis is None else axis), epsilon)
 
 
-def _softmax(op: str, b: Builder, x: Value, axis: int | None = None) -> Value:
-    return activations.softmax(b, x, -1 if axis is None else axis, op)
+def _softmax(log: bool, b: Builder, x: Value, axis: int | None = None) -> Value:
+    return activations.softmax(b, x, -1 if axis is None else axis, log=log)
 
 
 def _sequence_mask(b: Builder, lengths: Value, maxlen: Any = None, dtype: Any = None) -> Value:
     lengths = integers(b, lengths)
-    longest = (
-        b.maximum(maths.reduce(b, "Max", lengths), 0) if maxlen is None else integers(b, maxlen)
-    )
+    longest = b.maximum(b.max(lengths), 0) if maxlen is None else integers(b, maxlen)
     return b.cast(b.range(as_size(b, longest)) < lengths[..., None], dtype or DType.BOOL)
 
 
-def _silu(b: Builder, x: Value, beta: float = 1.0) -> Value:
-    return x * b.sigmoid(x if beta == 1 else x * beta)
-
-
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: partial(_reduce, op) for name, op in _REDUCTIONS.items()},
+    **{name: partial(_reduce, reduction) for name, reduction in _REDUCTIONS.items()},
     "reduce_variance": maths.variance,
     "reduce_std": maths.deviation,
     "reduce_logsumexp": maths.logsumexp,
     "moments": lambda b, x, axes, shift=None, keepdims=False: maths.moments(b, x, axes, keepdims),
     "abs": _abs,
-    "round": lambda b, x: x if x.dtype.is_integer else tf_op(b, "Round", x),
-    "conj": lambda b, x: tf_op(b, "Conj", x) if x.dtype.is_complex else x,
+    "round": round_to_even,
+    "conj": conjugate,
     "real": lambda b, x: _as_op("Real", b, x) if x.dtype.is_complex else x,
     "norm": _norm,
     "l2_normalize": _l2_normalize,
     "truediv": _divide,
     "divide": _divide,
-    "add_n": lambda b, xs: tf_op(b, "AddN", promoted(b, *xs)) if len(xs) > 1 else xs[0],
+    "add_n": lambda b, xs: add_n(b, promoted(b, *xs)),
     "matmul": lambda builder, x, b, **flags: _matmul(builder, x, b, **flags),
     "tensordot": lambda builder, x, b, axes: maths.tensordot(builder, x, b, axes),
     "clip_by_value": lambda b, x, clip_value_min, clip_value_max: b.clip(
@@ -241,12 +248,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "argsort": partial(_sort, 1),
     "cumsum": lambda b, x, axis=0, **how: tf_op(b, "Cumsum", x, integers(b, axis), **how),
     "cumprod": lambda b, x, axis=0, **how: tf_op(b, "Cumprod", x, integers(b, axis), **how),
-    "softmax": partial(_softmax, "Softmax"),
-    "log_softmax": partial(_softmax, "LogSoftmax"),
-    "log_sigmoid": activations.ACTIVATIONS["log_sigmoid"],
+    "softmax": partial(_softmax, False),
+    "log_softmax": partial(_softmax, True),
+    "log_sigmoid": log_sigmoid,
     "gelu": activations.gelu,
-    "silu": _silu,
-    "swish": _silu,
+    "silu": silu,
+    "swish": silu,
     "cast": lambda b, x, dtype: tensor(b, x, dtype),
     "convert_to_tensor": lambda b, x, dtype=None, dtype_hint=None: tensor(b, x, dtype),
     "ensure_shape": lambda b, x, shape: x,

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.architecture import parse_model
+from tucano.frontends.keras.activations import ACTIVATIONS, gelu, leaky_relu, relu, softmax
 from tucano.frontends.keras.calls import Call, Masked
-from tucano.frontends.keras.custom import assign_composites, composite_named
-from tucano.frontends.keras.functions.lattice import as_converted, as_float
+from tucano.frontends.keras.custom import assign_composites, composite_named, expand
+from tucano.frontends.keras.lattice import as_float
 from tucano.frontends.keras.origin import function_named, mark_users_layers
+from tucano.frontends.keras.parser import parse_model
 from tucano.frontends.keras.registry import find_recipe, layer
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
-from tucano.ir.dims import normalize_axis
-from tucano.lib.sizes import product
-from tucano.ops import Builder
+from tucano.lib.activations import elu
 
 MASKED_LOGIT = -1e9
 _SOFTMAX_ROUNDS_MASKS = (3, 13)
@@ -25,114 +22,6 @@ _WAYS_ON = (
     "Write a Composite of that name and pass it with --composites.\nOr export a SavedModel where "
     "the model's code is, and convert that."
 )
-
-
-def relu(
-    b: Builder,
-    x: Value,
-    negative_slope: float = 0.0,
-    max_value: float | None = None,
-    threshold: float = 0.0,
-) -> Value:
-    if threshold == 0 and max_value is None:
-        return leaky_relu(b, x, negative_slope) if negative_slope else b.relu(x)
-    if threshold == 0 and max_value == 6:
-        y = b.relu6(x)
-    else:
-        y = b.select(x > as_converted(threshold), x, 0) if threshold else x
-        y = y if max_value is None else b.clip(y, 0, max_value)
-    return y - b.relu(threshold - x) * negative_slope if negative_slope else y
-
-
-def leaky_relu(b: Builder, x: Value, negative_slope: float = 0.2) -> Value:
-    return tf_op(b, "LeakyRelu", x, alpha=float(negative_slope))
-
-
-def elu(b: Builder, x: Value, alpha: float = 1.0) -> Value:
-    y = tf_op(b, "Elu", x)
-    return y if alpha == 1 else b.select(x > 0, y, y * alpha)
-
-
-def gelu(b: Builder, x: Value, approximate: bool = False) -> Value:
-    return b.add(ops.Gelu(x, bool(approximate)))
-
-
-def softmax(b: Builder, x: Value, axis: int | Sequence[int] | None = -1, op: str = "") -> Value:
-    given = range(x.rank) if axis is None else [axis] if isinstance(axis, int) else axis
-    axes = sorted(normalize_axis(a, x.rank) for a in given)
-    order = [*(a for a in range(x.rank) if a not in axes), *axes]
-    moved = b.transpose(x, order)
-    if len(axes) == 1:
-        y = tf_op(b, op or "Softmax", moved)
-    else:
-        sizes = b.dims(moved)
-        rows = b.reshape(moved, [*sizes[: -len(axes)], product(sizes[-len(axes) :])])
-        y = b.reshape(tf_op(b, op or "Softmax", rows), sizes)
-    return b.transpose(y, [order.index(a) for a in range(x.rank)])
-
-
-def glu(b: Builder, x: Value, axis: int = -1) -> Value:
-    signal, gate = b.split(x, 2, normalize_axis(axis, x.rank))
-    return signal * b.sigmoid(gate)
-
-
-def sparsemax(b: Builder, x: Value, axis: int = -1) -> Value:
-    """The projection onto the simplex."""
-    rows = b.move_axis(x, axis, -1)
-    count = b.dim(rows, -1)
-    ordered = tf_op(b, "TopKV2", rows, b.scalar(count))
-    totals = tf_op(b, "Cumsum", ordered, b.constant(x.rank - 1))
-    cut = b.max((totals - 1) / b.cast(b.range(count + 1, 1), x.dtype), -1, keep_dims=True)
-    return b.move_axis(b.relu(rows - cut), -1, axis)
-
-
-def _op(name: str) -> Callable[[Builder, Value], Value]:
-    return lambda b, x: tf_op(b, name, x)
-
-
-def _silu(b: Builder, x: Value) -> Value:
-    return x * b.sigmoid(x)
-
-
-def _hard_silu(b: Builder, x: Value) -> Value:
-    return b.add(ops.HardSwish(x))
-
-
-# With the parameters, and their defaults, of `keras.activations`.
-ACTIVATIONS: dict[str, Callable[..., Value]] = {
-    "linear": lambda b, x: x,
-    "relu": relu,
-    "relu6": _op("Relu6"),
-    "leaky_relu": leaky_relu,
-    "elu": elu,
-    "selu": _op("Selu"),
-    "celu": lambda b, x, alpha=1.0: b.relu(x) + tf_op(b, "Elu", b.minimum(x, 0) / alpha) * alpha,
-    "gelu": gelu,
-    "glu": glu,
-    "sigmoid": _op("Sigmoid"),
-    "tanh": _op("Tanh"),
-    "exponential": _op("Exp"),
-    "softplus": _op("Softplus"),
-    "softsign": _op("Softsign"),
-    "softmax": softmax,
-    "log_softmax": lambda b, x, axis=-1: softmax(b, x, axis, "LogSoftmax"),
-    "sparsemax": sparsemax,
-    "silu": _silu,
-    "swish": _silu,
-    "mish": lambda b, x: x * b.tanh(tf_op(b, "Softplus", x)),
-    "log_sigmoid": lambda b, x: -tf_op(b, "Softplus", -x),
-    "hard_sigmoid": lambda b, x: b.relu6(x + 3) / 6,
-    "hard_silu": _hard_silu,
-    "hard_swish": _hard_silu,
-    "hard_tanh": lambda b, x: b.clip(x, -1, 1),
-    "hard_shrink": lambda b, x, threshold=0.5: b.select(b.abs(x) > threshold, x, 0),
-    "soft_shrink": lambda b, x, threshold=0.5: x - b.clip(x, -threshold, threshold),
-    "tanh_shrink": lambda b, x: x - b.tanh(x),
-    "sparse_sigmoid": lambda b, x: (b.clip(x, -1, 1) + 1) * 0.5,
-    "sparse_plus": lambda b, x: b.select(x < 1, b.square(b.relu(x + 1)) * 0.25, x),
-    "squareplus": lambda builder, x, b=4: (x + builder.sqrt(builder.square(x) + b)) * 0.5,
-    "threshold": lambda b, x, threshold, default_value: b.select(x > threshold, x, default_value),
-}
 _ON_INTEGERS = ("linear", "relu", "relu6", "hard_tanh", "hard_shrink", "threshold")
 # TensorFlow's own functions, which a model may name too.
 _ALIASES = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax", "exp": "exponential"}
@@ -147,12 +36,12 @@ def activate(c: Call, x: Value, activation: Any) -> Value:
     if isinstance(activation, dict) and isinstance(activation["config"], dict):
         return _through_layer(c, x, activation)
     name, library = function_named(activation or "linear", c.version)
-    # Keras 3 saves "swish" as "silu", and "hard_swish" as "hard_silu".
-    for spelling in (name, *([name.replace("silu", "swish")] if library == "keras 3" else [])):
+    spellings = [name]
+    if library == "keras 3":  # which saves "swish" as "silu", and "hard_swish" as "hard_silu"
+        spellings.append(name.replace("silu", "swish"))
+    for spelling in spellings:
         if composite := composite_named(spelling, c.tracer.options):
-            from tucano.frontends.tensorflow.composites.expander import expand
-
-            return expand(c.b, composite, [x], {}, c.tracer.options, strict=False)[0]
+            return expand(c.tracer, composite, [x], {})[0]
     if library is None or _ALIASES.get(name, name) not in ACTIVATIONS:
         raise UnsupportedError(f"the activation {name!r} is a custom function", _WAYS_ON)
     if name not in _ON_INTEGERS:
@@ -177,7 +66,7 @@ def _through_layer(c: Call, x: Value, entry: dict[str, Any]) -> Value:
 
 @layer("Activation", keeps_mask=True)
 def named_activation(c: Call, inputs: Value, *, activation: Any) -> Value:
-    return c.activate(inputs, activation)
+    return activate(c, inputs, activation)
 
 
 @layer("ReLU", keeps_mask=True)

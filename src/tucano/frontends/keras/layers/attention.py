@@ -9,11 +9,11 @@ from typing import Any
 
 from tucano.frontends.keras.architecture import leaves
 from tucano.frontends.keras.calls import Call, Masked
-from tucano.frontends.keras.functions.arrays import repeat
 from tucano.frontends.keras.layers.activations import masked_softmax
-from tucano.frontends.keras.registry import layer, words
+from tucano.frontends.keras.registry import layer, with_bias, words
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.axes import repeat_elements
 from tucano.lib.sizes import product, static_size
 from tucano.ops import Builder
 
@@ -29,8 +29,8 @@ def _all_of(masks: Sequence[Value | None]) -> Value | None:
 
 
 def _score_slots(config: Mapping[str, Any]) -> list[str]:
-    concat = config.get("score_mode") == "concat"
-    return ["scale"] * bool(config["use_scale"]) + ["concat_score_weight"] * concat
+    slots = ["scale"] if config["use_scale"] else []
+    return [*slots, "concat_score_weight"] if config.get("score_mode") == "concat" else slots
 
 
 @layer("Attention", "AdditiveAttention", slots=_score_slots)
@@ -66,12 +66,14 @@ def attention(
     y = b.matmul(shares, value)
     y = b.select(b.expand_dims(query_mask, -1), y, 0) if query_mask else y
     passed_on = None if (3, 0) <= c.version < (3, 4) else c.onward_mask("inputs", mask)
-    return [Masked(y, passed_on), shares][: 1 + return_attention_scores]
+    output = Masked(y, passed_on)
+    return [output, shares] if return_attention_scores else [output]
 
 
 def _head_slots(config: Mapping[str, Any]) -> list[str]:
-    parts = ["query", "key", *["gate"] * bool(config.get("use_gate")), "value", "output"]
-    roles = ["kernel", "bias"][: 1 + bool(config.get("use_bias", True))]
+    gate = ["gate"] if config.get("use_gate") else []
+    parts = ["query", "key", *gate, "value", "output"]
+    roles = with_bias("kernel")(config)
     return [f"{part}_dense/{role}" for part in parts for role in roles]
 
 
@@ -145,7 +147,7 @@ def multi_head_attention(
         _project(c, "value", value),
     )
     sharing = static_size(q, -2, "the heads") // static_size(k, -2, "the heads")
-    k, v = (repeat(b, x, sharing, x.rank - 2) for x in (k, v))
+    k, v = (repeat_elements(b, x, x.rank - 2, sharing) for x in (k, v))
     order = [*(a for a in range(q.rank - 1) if a not in axes), *axes, q.rank - 1]
     q, k, v = (b.transpose(x, order) for x in (q, k, v))
     outer, asking = b.dims(q)[: -len(axes) - 1], b.dims(q)[-len(axes) - 1 : -1]
@@ -168,4 +170,5 @@ def multi_head_attention(
     y = b.transpose(y, [order.index(a) for a in range(y.rank)])
     if "gate_dense/kernel" in c.layer.weights:
         y = y * b.sigmoid(_project(c, "gate", query))
-    return [Masked(_project(c, "output", y, 2), passed_on), shares][: 1 + return_attention_scores]
+    output = Masked(_project(c, "output", y, 2), passed_on)
+    return [output, shares] if return_attention_scores else [output]

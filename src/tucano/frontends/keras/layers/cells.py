@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked
+from tucano.frontends.keras.layers.activations import activate
 from tucano.frontends.keras.registry import find_recipe, layer, with_bias
 from tucano.ir import Value
+from tucano.lib.recurrent import Function, Gates, gru_step, lstm_step, rnn_step
 from tucano.ops import Size
 
 # An input and the states give an output and the next states.
@@ -40,7 +42,12 @@ def make_cell(c: Call, prefix: str = "") -> Cell:
     kernel, recurrent = c.weight(f"{prefix}kernel"), c.weight(f"{prefix}recurrent_kernel")
     build = {"SimpleRNN": _simple, "LSTM": _lstm, "GRU": _gru}[kind]
     step = build(c, kernel, recurrent, c.optional(f"{prefix}bias"))
-    return Cell(step, [[c.b.dim(recurrent, 0)]] * (1 + (kind == "LSTM")))
+    return Cell(step, _state_shapes(kind, c.b.dim(recurrent, 0)))
+
+
+def _state_shapes(kind: str, units: Size) -> list[list[Size]]:
+    """An LSTM has a cell state beside its hidden state."""
+    return [[units], [units]] if "LSTM" in kind else [[units]]
 
 
 def make_cudnn_cell(c: Call) -> Cell:
@@ -49,7 +56,7 @@ def make_cudnn_cell(c: Call) -> Cell:
     gates = 4 if is_lstm else 3
 
     def relaid(name: str) -> Value:
-        parts = b.split(c.weight(f"{name}"), gates, 1)
+        parts = b.split(c.weight(name), gates, 1)
         return b.concat([b.transpose(b.reshape(p, b.dims(p)[::-1]), [1, 0]) for p in parts], 1)
 
     kernel, recurrent = relaid("kernel"), relaid("recurrent_kernel")
@@ -60,7 +67,7 @@ def make_cudnn_cell(c: Call) -> Cell:
         if is_lstm
         else _gru(c, kernel, recurrent, biases)
     )
-    return Cell(step, [[b.dim(recurrent, 0)]] * (1 + is_lstm))
+    return Cell(step, _state_shapes(c.layer.kind, b.dim(recurrent, 0)))
 
 
 def cell_of_layer(c: Call) -> Cell:
@@ -101,17 +108,23 @@ def _replaced_cell(c: Call, cell: Layer) -> Cell:
             raise ValueError(f"the Composite must give the output and {len(states)} states")
         return y, after
 
-    return Cell(step, [[units]] * (2 if "LSTM" in cell.kind else 1))
+    return Cell(step, _state_shapes(cell.kind, units))
 
 
 def _affine(c: Call, x: Value, kernel: Value, bias: Value | None) -> Value:
     return c.b.matmul(x, kernel) + bias if bias else c.b.matmul(x, kernel)
 
 
+def _activation(c: Call, option: str) -> Function:
+    return lambda x: activate(c, x, c.layer.config[option])
+
+
 def _simple(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
     def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
-        total = _affine(c, x, kernel, bias) + c.b.matmul(states[0], recurrent)
-        h = c.activate(total, c.layer.config["activation"])
+        driven = _affine(c, x, kernel, bias)
+        h = rnn_step(
+            driven, states[0], lambda h: c.b.matmul(h, recurrent), _activation(c, "activation")
+        )
         return h, [h]
 
     return step
@@ -125,32 +138,34 @@ def _lstm(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepF
     return step
 
 
-def lstm_update(c: Call, gates: Value, carry: Value) -> tuple[Value, list[Value]]:
-    inner, gating = c.layer.config["activation"], c.layer.config["recurrent_activation"]
-    admit, keep, candidate, emit = c.b.split(gates, 4, gates.rank - 1)
-    carry = c.activate(keep, gating) * carry + c.activate(admit, gating) * c.activate(
-        candidate, inner
+def lstm_update(c: Call, sums: Value, cell: Value) -> tuple[Value, list[Value]]:
+    """The last axis of `sums` has the gates in the order of `Gates`."""
+    h, cell = lstm_step(
+        c.b,
+        Gates(*c.b.split(sums, 4, sums.rank - 1)),
+        cell,
+        gate_activation=_activation(c, "recurrent_activation"),
+        activation=_activation(c, "activation"),
     )
-    h = c.activate(emit, gating) * c.activate(carry, inner)
-    return h, [h, carry]
+    return h, [h, cell]
 
 
 def _gru(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
-    b, config = c.b, c.layer.config
-    reset_after, units = config.get("reset_after", False), b.dim(recurrent, 0)
+    reset_after = bool(c.layer.config.get("reset_after"))
     bias, recurrent_bias = (bias[0], bias[1]) if bias and reset_after else (bias, None)
 
     def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
         (h,) = states
-        x_update, x_reset, x_new = b.split(_affine(c, x, kernel, bias), 3, 1)
-        if reset_after:
-            h_update, h_reset, h_new = b.split(_affine(c, h, recurrent, recurrent_bias), 3, 1)
-        else:
-            h_update, h_reset = b.split(b.matmul(h, recurrent[:, : 2 * units]), 2, 1)
-        update = c.activate(x_update + h_update, config["recurrent_activation"])
-        reset = c.activate(x_reset + h_reset, config["recurrent_activation"])
-        recalled = reset * h_new if reset_after else b.matmul(reset * h, recurrent[:, 2 * units :])
-        h = update * h + (1 - update) * c.activate(x_new + recalled, config["activation"])
+        h = gru_step(
+            c.b,
+            _affine(c, x, kernel, bias),
+            h,
+            recurrent,
+            recurrent_bias,
+            reset_after=reset_after,
+            gate_activation=_activation(c, "recurrent_activation"),
+            activation=_activation(c, "activation"),
+        )
         return h, [h]
 
     return step

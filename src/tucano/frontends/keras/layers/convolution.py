@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
+from tucano.frontends.keras.arguments import (
+    Steps,
+    per_axis,
+)
 from tucano.frontends.keras.calls import Call
-from tucano.frontends.keras.custom import call_op
-from tucano.frontends.keras.layers.windows import padding_of, per_axis, slide, with_channels_last
+from tucano.frontends.keras.custom import redefined_convolution
+from tucano.frontends.keras.layers.activations import activate
+from tucano.frontends.keras.layers.windows import sliding_of, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer, with_bias
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import Value
+from tucano.lib import convolution
 from tucano.lib.sizes import static_size
-from tucano.ops import Size
+from tucano.lib.windows import with_one_batch_axis
+from tucano.ops import Padding, Size
 
-Steps: TypeAlias = int | Sequence[int]
 _TOLD_BY_WEIGHTS = ["filters", "kernel_size", "groups", "depth_multiplier", "use_bias"]
 
 
@@ -30,13 +33,14 @@ def convolve(
 ) -> Value:
     """With the channels last."""
     b, rank = c.b, kernel.rank - 2
-    dilations = per_axis(dilation_rate, rank)
     if padding == "causal":
-        reach = dilations[0] * (b.dim(kernel, 0) - 1)
+        reach = per_axis(dilation_rate, rank)[0] * (b.dim(kernel, 0) - 1)
         x, padding = b.pad(x, [(0, 0), (reach, 0), (0, 0)]), "valid"
-    op = "DepthwiseConv2dNative" if depthwise else "Conv3D" if rank == 3 else "Conv2D"
-    build = partial(call_op, c, op, padding=padding_of(c, padding))
-    return slide(b, x, build, kernel, strides=per_axis(strides, rank), dilations=dilations)
+    sliding = sliding_of(c, rank, strides, padding, dilation_rate)
+    if redefined := redefined_convolution(c, x, kernel, sliding, depthwise):
+        return redefined
+    build = convolution.convolve_depthwise if depthwise else convolution.convolve
+    return build(b, x, kernel, sliding)
 
 
 @layer(*in_ranks("Conv#D"), slots=with_bias("kernel"), ignores=_TOLD_BY_WEIGHTS)
@@ -50,7 +54,7 @@ def convolve(
     slots=with_bias("depthwise_kernel", "pointwise_kernel"),
     ignores=_TOLD_BY_WEIGHTS,
 )
-def convolution(
+def convolution_layer(
     c: Call,
     inputs: Value,
     *,
@@ -67,8 +71,11 @@ def convolution(
         y = convolve(c, x, kernel, strides, padding, dilation_rate, depthwise is not None)
         return c.biased(convolve(c, y, pointwise) if pointwise else y)
 
-    y = with_channels_last(c.b, c.real(inputs), data_format, build, kernel.rank - 2)
-    return c.activate(y, activation)
+    batch_axes = max(inputs.rank - kernel.rank + 1, 1)
+    y = with_one_batch_axis(
+        c.b, c.real(inputs), batch_axes, lambda x: with_channels_last(c.b, x, data_format, build)
+    )
+    return activate(c, y, activation)
 
 
 def convolve_transposed(
@@ -81,24 +88,20 @@ def convolve_transposed(
     dilation_rate: Steps = 1,
 ) -> Value:
     """With the channels last."""
-    b, rank, padding = c.b, kernel.rank - 2, padding_of(c, padding)
-    steps, dilations = per_axis(strides, rank), per_axis(dilation_rate, rank)
+    b, rank = c.b, kernel.rank - 2
+    sliding = sliding_of(c, rank, strides, padding, dilation_rate)
+    same = sliding.padding is Padding.SAME
     sizes: list[Size] = []
-    for axis, stride in enumerate(steps):
-        span = (static_size(kernel, axis, "a kernel's size") - 1) * dilations[axis] + 1
+    for axis, stride in enumerate(sliding.strides):
+        span = (static_size(kernel, axis, "a kernel's size") - 1) * sliding.dilations[axis] + 1
         if output_padding is None:
-            last = stride if padding == "SAME" else max(span, stride)
+            last = stride if same else max(span, stride)
         else:
-            last = (span % 2 if padding == "SAME" else span) + per_axis(output_padding, rank)[axis]
+            last = (span % 2 if same else span) + per_axis(output_padding, rank)[axis]
         size = b.dim(x, axis + 1) * stride
         sizes.append(size if last == stride else size + (last - stride))
-    shape = b.vector([b.dim(x, 0), *[1] * (rank == 1), *sizes, b.dim(kernel, -2)])
-    op = "Conv3DBackpropInputV2" if rank == 3 else "Conv2DBackpropInput"
-
-    def build(x: Value, kernel: Value, **attributes: Any) -> Value:
-        return tf_op(b, op, shape, kernel, x, padding=padding, **attributes)
-
-    return slide(b, x, build, kernel, strides=steps, dilations=dilations)
+    shape = [b.dim(x, 0), *sizes, b.dim(kernel, -2)]
+    return convolution.convolve_transposed(b, x, kernel, sliding, shape=shape)
 
 
 @layer(*in_ranks("Conv#DTranspose"), slots=with_bias("kernel"), ignores=_TOLD_BY_WEIGHTS)
@@ -125,7 +128,7 @@ def transposed_convolution(
 
         choices = _possible_paddings(c.weight("kernel"), strides, padding, dilation_rate)
         output_padding = recovered_padding(c, inputs, choices, apply)
-    return c.activate(apply(c, inputs, output_padding), activation)
+    return activate(c, apply(c, inputs, output_padding), activation)
 
 
 def _possible_paddings(kernel: Value, strides: Steps, padding: str, dilation: Steps) -> list[range]:

@@ -5,38 +5,32 @@ from __future__ import annotations
 from typing import Any
 
 from tucano.frontends.keras.calls import Call, Masked
+from tucano.frontends.keras.layers.activations import activate
 from tucano.frontends.keras.registry import in_ranks, layer, with_bias
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
-from tucano.ops import Builder
+from tucano.lib.einsum import einsum
 
 
 @layer("Dense", slots=with_bias("kernel"), keeps_mask=True, ignores=["units", "use_bias"])
 def dense(c: Call, inputs: Value, *, activation: Any) -> Value:
-    return c.activate(c.biased(c.b.matmul(c.real(inputs), c.weight("kernel"))), activation)
+    return activate(c, c.biased(c.b.matmul(c.real(inputs), c.weight("kernel"))), activation)
 
 
 @layer(
     "EinsumDense",
-    slots=lambda config: ["kernel", "bias"][: 1 + bool(config.get("bias_axes"))],
+    slots=lambda config: ["kernel", "bias"] if config.get("bias_axes") else ["kernel"],
     ignores=["output_shape", "bias_axes"],
 )
 def einsum_dense(c: Call, inputs: Value, *, equation: str, activation: Any) -> Value:
-    product = einsum(c.b, equation, c.real(inputs), c.weight("kernel"))
-    return c.activate(c.biased(product), activation)
-
-
-def einsum(b: Builder, equation: str, *operands: Value) -> Value:
-    return tf_op(b, "Einsum", list(operands), equation=equation.replace(" ", ""))
+    product = einsum(c.b, equation, [c.real(inputs), c.weight("kernel")])
+    return activate(c, c.biased(product), activation)
 
 
 @layer("Embedding", slots=lambda _: ["embeddings"], ignores=["output_dim"], autocasts=False)
 def embedding(c: Call, inputs: Value, *, mask_zero: bool) -> Masked:
     b, table = c.b, c.layer.weights["embeddings"]
     ids = inputs if inputs.dtype is DType.INT64 else b.cast(inputs, DType.INT32)
-    rows = tf_op(
-        b, "GatherV2", c.in_own_dtype(table) if c.keras_3 else c.real(table), ids, b.constant(0)
-    )
+    rows = b.gather(c.in_own_dtype(table) if c.keras_3 else c.real(table), ids)
     return Masked(rows, b.not_equal(inputs, 0) if mask_zero else None)
 
 

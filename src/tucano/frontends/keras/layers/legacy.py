@@ -8,10 +8,11 @@ from typing import Any
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked
 from tucano.frontends.keras.layers import merging
-from tucano.frontends.keras.layers.windows import slide
+from tucano.frontends.keras.layers.activations import activate
 from tucano.frontends.keras.registry import in_ranks, layer, with_bias
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import Value
+from tucano.lib.patches import extract_patches
+from tucano.lib.windows import Sliding
 
 
 @layer(
@@ -35,14 +36,11 @@ def locally_connected(
         raise UnsupportedError(cause, EXPORT_INSTEAD)
     b, kernel = c.b, c.weight("kernel")
 
-    def extract(x: Value, **steps: Any) -> Value:
-        return tf_op(b, "ExtractImagePatches", x, padding="VALID", rates=[1] * 4, **steps)
-
-    windows = slide(b, inputs, extract, ksizes=kernel_size, strides=strides)
+    windows = extract_patches(b, inputs, Sliding(strides), window=kernel_size)
     rows = b.reshape(windows, [b.dim(inputs, 0), *b.dims(kernel)[:2]])
     y = b.move_axis(b.matmul(b.move_axis(rows, 0, 1), kernel), 0, 1)
     y = b.reshape(y, [*b.dims(windows)[:-1], b.dim(kernel, -1)])
-    return c.activate(c.biased(y), activation)
+    return activate(c, c.biased(y), activation)
 
 
 @layer(

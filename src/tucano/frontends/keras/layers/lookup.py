@@ -11,8 +11,8 @@ from tucano.errors import UnsupportedError
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
 from tucano.frontends.keras.layers.preprocessing import encoded
 from tucano.frontends.keras.registry import layer
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
+from tucano.lib.search import search_sorted
 from tucano.ops import Builder
 
 _ABSENT = -2
@@ -67,7 +67,7 @@ def lookup(
     found = _find_text(c, numbers, x) if is_text else _find_integers(b, numbers, x)
     unknown: Value | int = first_unknown if num_oov_indices else -1
     if num_oov_indices > 1:
-        unknown = tf_op(b, "FloorMod", *b.operands(x, num_oov_indices)) + first_unknown
+        unknown = x % num_oov_indices + first_unknown
     ids = b.select(b.equal(found, _ABSENT), unknown, found)
     if output_mode == "int":
         return ids
@@ -79,7 +79,7 @@ def _find_integers(b: Builder, numbers: dict[int, int], x: Value) -> Value:
     keys, values = (
         b.constant(column, DType.INT64) for column in np.array(sorted(numbers.items())).T
     )
-    places = tf_op(b, "LowerBound", keys[None], b.reshape(x, [1, -1]))
+    places = search_sorted(b, keys[None], b.reshape(x, [1, -1]))
     places = b.reshape(b.minimum(places, len(numbers) - 1), b.dims(x))
     return b.select(b.equal(b.gather(keys, places), x), b.gather(values, places), _ABSENT)
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from string import ascii_lowercase, ascii_uppercase
 
 from tucano.frontends.keras.calls import Call, Masked
-from tucano.frontends.keras.functions.lattice import operand_dtype, quotient_dtype
-from tucano.frontends.keras.layers.core import einsum
-from tucano.frontends.keras.layers.normalization import l2_normalize
+from tucano.frontends.keras.lattice import operand_dtype, quotient_dtype
 from tucano.frontends.keras.registry import layer
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
+from tucano.lib.einsum import dot_general
+from tucano.lib.normalization import l2_normalize
 from tucano.ops import Builder
 
 # From this release on, a step counts if any input has it; before, only if all have.
@@ -119,11 +118,10 @@ def dot(c: Call, inputs: list[Value], *, axes: int | Sequence[int], normalize: b
     x, y = _promoted(c, inputs)
     first, second = [axes, axes] if isinstance(axes, int) else axes
     first, second = normalize_axis(first, x.rank), normalize_axis(second, y.rank)
+    if 0 in (first, second):
+        raise ValueError("the batch axis is summed over")
     if normalize:
         least = 1e-14 if c.keras_3 else 1e-12
-        x, y = l2_normalize(b, x, first, least), l2_normalize(b, y, second, least)
-    left, right = list(ascii_lowercase[: x.rank]), ["a", *ascii_uppercase[: y.rank - 1]]
-    right[second] = summed = left[first]
-    result = "".join(left + right[1:]).replace(summed, "")
-    product = einsum(b, f"{''.join(left)},{''.join(right)}->{result}", x, y)
+        x, y = l2_normalize(b, x, [first], least), l2_normalize(b, y, [second], least)
+    product = dot_general(b, x, y, summed=[(first, second)], batch=[(0, 0)])
     return b.expand_dims(product, 1) if product.rank == 1 else product

@@ -3,46 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from tucano.errors import UnsupportedError
+from tucano.frontends.keras.arguments import (
+    Axes,
+    axes_of,
+)
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked
 from tucano.frontends.keras.registry import layer
 from tucano.ir import Value
 from tucano.ir.dims import normalize_axis
-from tucano.ops import Builder
-
-Axes: TypeAlias = int | Sequence[int] | None
-
-
-def axes_of(x: Value, axis: Axes) -> list[int]:
-    given = range(x.rank) if axis is None else [axis] if isinstance(axis, int) else axis
-    return sorted(normalize_axis(a, x.rank) for a in given)
-
-
-def along(b: Builder, weight: Value, x: Value, axes: Sequence[int]) -> Value:
-    """A weight that has the sizes of `x` on these axes, shaped to broadcast against it."""
-    sizes = b.dims(weight)
-    if weight.rank == x.rank or not axes:
-        return weight
-    kept = dict(zip(axes, sizes, strict=True))
-    return b.reshape(weight, [kept.get(axis, 1) for axis in range(axes[0], x.rank)])
+from tucano.lib.normalization import (
+    along,
+    batch_normalize,
+    inverse_rms,
+    l2_normalize,
+    scale_and_shift,
+    standardize,
+    standardize_groups,
+)
 
 
 def _affine_slots(config: Mapping[str, Any]) -> list[str]:
-    rms = config.get("rms_scaling")
-    return ["gamma"] * bool(config["scale"] or rms) + ["beta"] * bool(config["center"] and not rms)
+    if config.get("rms_scaling"):
+        return ["gamma"]
+    return [slot for slot, option in (("gamma", "scale"), ("beta", "center")) if config[option]]
 
 
 def _batch_slots(config: Mapping[str, Any]) -> list[str]:
-    renorm = ["moving_stddev", "renorm_mean", "renorm_stddev"] * bool(config.get("renorm"))
+    renorm = ["moving_stddev", "renorm_mean", "renorm_stddev"] if config.get("renorm") else []
     return [*_affine_slots(config), "moving_mean", "moving_variance", *renorm]
 
 
 def _scaled(c: Call, x: Value, axes: Sequence[int]) -> Value:
-    if gamma := c.optional("gamma"):
-        x = x * along(c.b, gamma, x, axes)
-    return x + along(c.b, beta, x, axes) if (beta := c.optional("beta")) else x
+    return scale_and_shift(c.b, x, axes, c.optional("gamma"), c.optional("beta"))
 
 
 @layer(
@@ -66,23 +61,12 @@ def batch_normalization(
     scale: bool,
 ) -> Value:
     b, x = c.b, c.real(inputs)
-    gain = b.rsqrt(c.weight("moving_variance") + epsilon)
-    gain = gain * c.weight("gamma") if scale else gain
-    shift = c.weight("moving_mean") * gain
-    offset = c.weight("beta") - shift if center else -shift
     axes = axes_of(x, axis)
-    return x * along(b, gain, x, axes) + along(b, offset, x, axes)
-
-
-def standardize(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    with b.one_formula():
-        centred = x - b.mean(x, axes, keep_dims=True)
-        return centred * inverse_rms(b, centred, axes, epsilon)
-
-
-def inverse_rms(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
-    with b.one_formula():
-        return b.rsqrt(b.mean(b.square(x), axes, keep_dims=True) + epsilon)
+    gain = b.rsqrt(c.weight("moving_variance") + epsilon)
+    if scale:
+        gain *= c.weight("gamma")
+    mean, offset = c.weight("moving_mean"), c.optional("beta")
+    return batch_normalize(x, mean, gain, offset, lambda statistic: along(b, statistic, x, axes))
 
 
 @layer("LayerNormalization", slots=_affine_slots, keeps_mask=True, autocasts=False)
@@ -126,17 +110,8 @@ def group_normalization(
     if not c.keras_3 and c.mask("inputs", mask):
         raise UnsupportedError("its statistics are weighted by a mask", EXPORT_INSTEAD)
     b, x, axis = c.b, c.real(inputs), normalize_axis(axis, inputs.rank)
-    sizes = b.dims(x)
-    count = sizes[axis] if groups == -1 else groups
-    if axis == 1:
-        y = standardize(b, b.reshape(x, [sizes[0], count, -1]), [2], epsilon)
-    elif axis == x.rank - 1:
-        grouped = b.reshape(x, [sizes[0], -1, count, sizes[axis] // count])
-        y = standardize(b, grouped, [1, 3], epsilon)
-    else:
-        grouped = b.reshape(x, [*sizes[:axis], count, sizes[axis] // count, *sizes[axis + 1 :]])
-        y = standardize(b, grouped, [a for a in range(1, x.rank + 1) if a != axis], epsilon)
-    return _whole_like(c, _scaled(c, b.reshape(y, sizes), [axis]), inputs, since=(3, 6))
+    y = standardize_groups(b, x, axis, None if groups == -1 else groups, epsilon)
+    return _whole_like(c, _scaled(c, y, [axis]), inputs, since=(3, 6))
 
 
 @layer("RMSNormalization", slots=lambda _: ["scale"])
@@ -146,15 +121,10 @@ def rms_normalization(c: Call, x: Value, *, axis: Axes, epsilon: float) -> Value
     return y if x.dtype.is_float else c.truncated(y, x.dtype)
 
 
-def l2_normalize(b: Builder, x: Value, axis: Axes, least_square: float) -> Value:
-    with b.one_formula():
-        squares = b.sum(b.square(x), axes_of(x, axis), keep_dims=True)
-        return x * b.rsqrt(b.maximum(squares, least_square))
-
-
 @layer("UnitNormalization", keeps_mask=True)
 def unit_normalization(c: Call, inputs: Value, *, axis: Axes) -> Value:
-    return l2_normalize(c.b, c.real(inputs), axis, 1e-24 if c.version >= (3, 6) else 1e-12)
+    least_square = 1e-24 if c.version >= (3, 6) else 1e-12
+    return l2_normalize(c.b, c.real(inputs), axes_of(inputs, axis), least_square)
 
 
 @layer(

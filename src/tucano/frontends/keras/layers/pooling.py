@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable
 
 from tucano.errors import UnsupportedError
+from tucano.frontends.keras.arguments import (
+    Steps,
+    per_axis,
+)
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
-from tucano.frontends.keras.functions.lattice import as_float, quotient_dtype
-from tucano.frontends.keras.layers.windows import padding_of, per_axis, slide, with_channels_last
+from tucano.frontends.keras.lattice import as_float, quotient_dtype
+from tucano.frontends.keras.layers.windows import sliding_of, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
+from tucano.lib.pooling import average_pool, max_pool
 from tucano.lib.sizes import static_size
 
 # Before, the numbers in a mask weigh the steps of an average.
@@ -23,29 +26,35 @@ def pool(
     c: Call,
     inputs: Value,
     *,
-    pool_size: int | Sequence[int],
-    strides: int | Sequence[int] | None,
+    pool_size: Steps,
+    strides: Steps | None,
     padding: str,
     data_format: str | None = None,
 ) -> Value:
-    op = "MaxPool" if "Max" in c.layer.kind else "AvgPool"
+    build = max_pool if "Max" in c.layer.kind else average_pool
     with c.b.one_formula():
-        return pooled(c, op, inputs, pool_size, strides, padding, data_format)
+        return pooled(c, build, inputs, pool_size, strides, padding, data_format)
 
 
 def pooled(
     c: Call,
-    op: str,
+    build: Callable[..., Value],
     inputs: Value,
-    pool_size: int | Sequence[int],
-    strides: int | Sequence[int] | None,
+    pool_size: Steps,
+    strides: Steps | None,
     padding: str,
     data_format: str | None,
 ) -> Value:
+    """`build` is a pool of `lib`."""
     rank = inputs.rank - 2
-    build = partial(tf_op, c.b, op + "3D" * (rank == 3), padding=padding_of(c, padding))
-    steps = {"ksize": per_axis(pool_size, rank), "strides": per_axis(strides or pool_size, rank)}
-    return with_channels_last(c.b, inputs, data_format, lambda x: slide(c.b, x, build, **steps))
+    sliding, window = sliding_of(c, rank, strides or pool_size, padding), per_axis(pool_size, rank)
+    return with_channels_last(
+        c.b, inputs, data_format, lambda x: build(c.b, x, sliding, window=window)
+    )
+
+
+def _spatial_axes(x: Value, data_format: str | None) -> range:
+    return range(2, x.rank) if data_format == "channels_first" else range(1, x.rank - 1)
 
 
 @layer(*in_ranks("GlobalMaxPooling#D", "GlobalAveragePooling#D"))
@@ -57,8 +66,7 @@ def global_pool(
     data_format: str | None = None,
     keepdims: bool = False,
 ) -> Value:
-    b, first = c.b, data_format == "channels_first"
-    axes = range(1 + first, inputs.rank - 1 + first)
+    b, axes = c.b, _spatial_axes(inputs, data_format)
     if "Max" in c.layer.kind:
         return b.max(inputs, axes, keepdims)
     mask = c.mask_as_given("inputs", mask) if inputs.rank == 3 else None
@@ -68,7 +76,7 @@ def global_pool(
         inputs = b.cast(inputs, dtype)
     if mask is None:
         return b.mean(inputs, axes, keepdims)
-    mask = b.expand_dims(mask, 2 - first)
+    mask = b.expand_dims(mask, 1 if data_format == "channels_first" else 2)
     if c.version >= _MASKS_ARE_TRUTHS:
         mask = b.cast(mask, DType.BOOL)
     weights = b.cast(mask, inputs.dtype)
@@ -77,10 +85,10 @@ def global_pool(
 
 @layer(*in_ranks("AdaptiveMaxPooling#D", "AdaptiveAveragePooling#D"))
 def adaptive_pool(
-    c: Call, inputs: Value, *, output_size: int | Sequence[int], data_format: str | None = None
+    c: Call, inputs: Value, *, output_size: Steps, data_format: str | None = None
 ) -> Value:
-    first, window = data_format == "channels_first", []
-    for axis, count in enumerate(per_axis(output_size, inputs.rank - 2), 1 + first):
+    axes, window = _spatial_axes(inputs, data_format), []
+    for axis, count in zip(axes, per_axis(output_size, len(axes)), strict=True):
         size = static_size(inputs, axis, "the size that is pooled")
         if size % count:
             raise UnsupportedError(f"{size} does not divide into {count} windows", EXPORT_INSTEAD)

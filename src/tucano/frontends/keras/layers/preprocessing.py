@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from tucano import ops
 from tucano.errors import UnsupportedError
+from tucano.frontends.keras.arguments import (
+    Axes,
+    axes_of,
+)
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked, compute_dtype, policy_of
-from tucano.frontends.keras.functions.images import resize_image, rounded_to
-from tucano.frontends.keras.functions.lattice import as_converted
-from tucano.frontends.keras.layers.normalization import Axes, along, axes_of
+from tucano.frontends.keras.lattice import as_converted
+from tucano.frontends.keras.layers.images import resize_image, rounded_to
 from tucano.frontends.keras.layers.windows import with_channels_last
 from tucano.frontends.keras.origin import AUGMENTATIONS_OF_KERAS_2, AUGMENTATIONS_OF_KERAS_3
 from tucano.frontends.keras.registry import layer
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
+from tucano.lib.normalization import along
 from tucano.lib.sizes import static_size
 
 _EPSILON = 1e-7
@@ -36,7 +40,7 @@ def rescaling(c: Call, inputs: Value, *, scale: Any, offset: Any) -> Any:
 
 @layer(
     "Normalization",
-    slots=lambda config: ["mean", "variance", "count"] * (config.get("mean") is None),
+    slots=lambda config: ["mean", "variance", "count"] if config.get("mean") is None else [],
 )
 def normalization(
     c: Call,
@@ -141,7 +145,7 @@ def encoded(c: Call, ids: Value, count: int, output_mode: str, dtype: DType | No
     if output_mode == "one_hot" and squeezes and ids.rank > 1 and ids.shape[-1] == 1:
         ids = b.squeeze(ids, -1)
     dtype = c.dtype if dtype.is_float else dtype
-    hot = tf_op(b, "OneHot", ids, b.constant(count), b.constant(1, dtype), b.constant(0, dtype))
+    hot = b.add(ops.OneHot(ids, b.constant(count), b.constant(1, dtype), b.constant(0, dtype)))
     return {"one_hot": hot, "multi_hot": b.max(hot, -2), "count": b.sum(hot, -2)}[output_mode]
 
 
@@ -163,7 +167,7 @@ def discretization(
     if inputs.dtype.is_float:
         is_wide = compute_dtype(c.layer) is DType.FLOAT64 and not c.keras_3
         inputs = c.b.cast(inputs, DType.FLOAT64 if is_wide else DType.FLOAT32)
-    bins = tf_op(c.b, "Bucketize", inputs, boundaries=[float(x) for x in bin_boundaries])
+    bins = c.b.add(ops.Bucketize(inputs, tuple(map(float, bin_boundaries))))
     if output_mode == "int":
         if (dtype := compute_dtype(c.layer)).is_float:
             dtype = DType.INT32 if c.keras_3 else DType.INT64

@@ -83,7 +83,10 @@ def _run(
     )
     y, *last = scan(c, cell, x, states, mask, zeroes_masked=zeroes, in_place=paired)
     if is_first:
-        y, last = b.move_axis(y, -1, 1 + whole), [b.move_axis(state, -1, 1) for state in last]
+        y, last = (
+            b.move_axis(y, -1, 2 if whole else 1),
+            [b.move_axis(state, -1, 1) for state in last],
+        )
     y = b.move_axis(y, 0, 1) if time_major and whole else y
     return [y, *last] if config.get("return_state") else [y]
 

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from tucano.frontends.keras.arguments import (
+    per_axis,
+)
 from tucano.frontends.keras.calls import Call
-from tucano.frontends.keras.functions.arrays import repeat
-from tucano.frontends.keras.functions.images import resize, rounded_to
-from tucano.frontends.keras.layers.windows import per_axis, with_channels_last
+from tucano.frontends.keras.layers.images import resize, rounded_to
+from tucano.frontends.keras.layers.windows import with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
+from tucano.lib.axes import repeat_elements
+from tucano.lib.resize import bilinear
 from tucano.lib.sizes import product
 
 
@@ -82,13 +85,13 @@ def upsample(
         if x.rank == 4:
             sizes = [b.dim(x, axis) * factor for axis, factor in enumerate(factors, 1)]
             if from_corners:
-                return tf_op(b, "ResizeBilinear", x, b.vector(sizes))
+                return bilinear(b, x, b.vector(sizes))
             y = resize(b, x, sizes, interpolation)
             if not c.keras_3:
                 return y
             return rounded_to(b, y, x.dtype) if c.version >= (3, 6) else b.cast(y, x.dtype)
         for axis, factor in enumerate(factors, 1):
-            x = repeat(b, x, factor, axis)
+            x = repeat_elements(b, x, axis, factor)
         return x
 
     return with_channels_last(b, inputs, data_format, build)

@@ -53,9 +53,7 @@ def fused_batch_norm(
         pairs = zip(running, fresh, strict=True)
         running = [new if rate == 1 else old * (1 - rate) + new * rate for old, new in pairs]
     else:
-        y = batch_normalize(
-            b, wide, mean, variance, scale, offset, epsilon=epsilon, aligned=aligned
-        )
+        y = batch_normalize(wide, mean, scale * b.rsqrt(variance + epsilon), offset, aligned)
     scratch = [b.constant(0, scale.dtype)] if op.endswith("V3") else []
     return [b.cast(y, x.dtype), *running, mean, variance, *scratch]
 
@@ -72,10 +70,10 @@ def global_batch_norm(
     variance_epsilon: float,
     scale_after_normalization: bool,
 ) -> Value:
-    gamma = scale if scale_after_normalization else None
-    return batch_normalize(
-        b, x, mean, variance, gamma, offset, epsilon=variance_epsilon, aligned=lambda v: v
-    )
+    gain = b.rsqrt(variance + variance_epsilon)
+    if scale_after_normalization:
+        gain *= scale
+    return batch_normalize(x, mean, gain, offset, lambda statistic: statistic)
 
 
 @lowers("LRN")

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tucano.errors import UnsupportedError
+from tucano import ops
+from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.keras.calls import EXPORT_INSTEAD
 from tucano.frontends.keras.layers.windows import with_channels_last
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
+from tucano.lib.resize import Filter, area, bicubic, bilinear, scale_and_translate
 from tucano.lib.sizes import as_size, larger, smaller
 from tucano.ops import Builder, Size
 
-_CENTRED = {"bilinear": "ResizeBilinear", "bicubic": "ResizeBicubic"}
-_FILTERS = {"bilinear": "triangle", "bicubic": "keyscubic"}
+_CENTRED = {"bilinear": bilinear, "bicubic": bicubic}
+_FILTERS = {
+    "bilinear": Filter.TRIANGLE,
+    "bicubic": Filter.KEYS_CUBIC,
+    "gaussian": Filter.GAUSSIAN,
+    "lanczos3": Filter.LANCZOS3,
+    "lanczos5": Filter.LANCZOS5,
+    "mitchellcubic": Filter.MITCHELL_CUBIC,
+}
 
 
 def resize(
@@ -24,15 +32,18 @@ def resize(
         return b.squeeze(resize(b, b.expand_dims(x, 0), size, method, antialias), 0)
     sizes = b.vector(size)
     if method == "nearest":
-        return tf_op(b, "ResizeNearestNeighbor", x, sizes, half_pixel_centers=True)
+        return b.add(ops.ResizeNearestNeighbor(x, sizes, half_pixel_centers=True))
     if method == "area":
-        return tf_op(b, "ResizeArea", x, sizes)
+        return area(b, x, sizes)
     if method in _CENTRED and not antialias:
-        return tf_op(b, _CENTRED[method], x, sizes, half_pixel_centers=True)
+        return _CENTRED[method](b, x, sizes, half_pixel_centers=True)
+    if method not in _FILTERS:
+        raise InvalidModelError(f"there is no interpolation {method!r:.40}")
     scale = b.cast(sizes, DType.FLOAT32) / b.cast(b.vector(b.dims(x)[1:3]), DType.FLOAT32)
-    operands = x, sizes, scale, b.constant([0.0, 0.0])
-    kernel = _FILTERS.get(method, method)
-    return tf_op(b, "ScaleAndTranslate", *operands, kernel_type=kernel, antialias=antialias)
+    shift = b.constant([0.0, 0.0])
+    return scale_and_translate(
+        b, x, sizes, scale, shift, filter=_FILTERS[method], antialias=antialias
+    )
 
 
 def resize_image(
