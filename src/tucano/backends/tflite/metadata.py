@@ -13,10 +13,10 @@ from tucano.errors import UsageError, listing
 from tucano.formats.tflite.metadata import (
     COLOR_SPACE_BY_CHANNELS,
     DETECTOR_OUTPUTS,
-    ENTRY,
     MetadataEditor,
     describe_metadata,
 )
+from tucano.formats.tflite.schema import TASK_METADATA
 from tucano.ir import Graph, Model, Note, Value
 from tucano.ops import DetectionPostProcess
 
@@ -40,7 +40,7 @@ def attach_metadata(
 
     An app is to feed the model `(x - mean) / std`, with one number or one for each channel.
     """
-    editor = MetadataEditor(model.metadata.get(ENTRY, b""))
+    editor = MetadataEditor(model.metadata.get(TASK_METADATA, b""))
     signature, graph = model.signatures[0], model.main
     channels = [_image_channels(value) for value in graph.inputs]
     editor.declare_inputs(list(zip(signature.input_keys, channels, strict=True)))
@@ -53,14 +53,14 @@ def attach_metadata(
     if mean is not None or std is not None:
         for position, normalization in _asked_normalizations(model, mean, std).items():
             editor.normalize(position, normalization.means, normalization.stds)
-    elif ENTRY not in model.metadata and any(
+    elif TASK_METADATA not in model.metadata and any(
         is_image(value) and value.dtype.is_float for value in model.main.inputs
     ):
         message = "the task libraries refuse a float image without --input-mean and --input-std"
         model.notes.append(Note("warning", message))
     if labels is not None:
         _attach_labels(model, editor, labels, roles)
-    model.metadata[ENTRY] = editor.finish()
+    model.metadata[TASK_METADATA] = editor.finish()
 
 
 def normalizations(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, BinaryIO, NamedTuple
 
@@ -11,6 +11,7 @@ from tucano import ops
 from tucano.backends.tflite.tensor_writer import Entry, TensorList
 from tucano.errors import TucanoError, UnsupportedError
 from tucano.formats.tflite import schema
+from tucano.formats.tflite.archive import append_archive
 from tucano.formats.tflite.buffer_writer import Buffers
 from tucano.formats.tflite.options import (
     encode_options,
@@ -53,18 +54,7 @@ def write_tflite(model: Model, file: BinaryIO) -> None:
     """The file must be seekable and readable."""
     _Writer(model).write(file)
     if model.associated_files:
-        _append_archive(file, model.associated_files)
-
-
-def _append_archive(file: BinaryIO, files: Mapping[str, bytes]) -> None:
-    import zipfile
-
-    # Stored, since the task libraries use the files in place.
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, data in files.items():
-            entry = zipfile.ZipInfo(name)
-            entry.create_system = 3  # the default depends on the platform
-            archive.writestr(entry, data)
+        append_archive(file, model.associated_files)
 
 
 class _Writer:

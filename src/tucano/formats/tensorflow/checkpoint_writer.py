@@ -22,6 +22,7 @@ _UNCOMPRESSED = b"\0"
 
 
 def write_checkpoint(prefix: Path, tensors: Mapping[str, Tensor]) -> None:
+    """Write the index and one data shard, in files whose names start with `prefix`."""
     header = BundleHeaderProto(num_shards=1, version=VersionDef(producer=1))
     entries = {b"": header.SerializeToString()}
     with open(prefix.with_name(f"{prefix.name}.data-00000-of-00001"), "wb") as file:

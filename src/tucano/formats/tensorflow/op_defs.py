@@ -73,6 +73,8 @@ class Attribute(NamedTuple):
 
 
 class OpDef:
+    """An op's arguments and attributes. A method's `given` holds the attributes of a node."""
+
     def __init__(
         self,
         name: str,
@@ -113,6 +115,7 @@ class OpDef:
         return int(self.attribute(argument.number_attr, given)) if argument.number_attr else 1
 
     def result_count(self, given: Mapping[str, Any]) -> int:
+        """How many tensors a node gives."""
         return sum(self.length(argument, given) for argument in self.outputs)
 
     def dtypes(self, arguments: Sequence[Argument], given: Mapping[str, Any]) -> list[DType]:
@@ -183,6 +186,7 @@ def find_op_def(name: str) -> OpDef | None:
 
 
 def op_names() -> list[str]:
+    """Of all of TensorFlow's own ops."""
     return [line.split('"', 2)[1] for line in _table().splitlines() if line]
 
 

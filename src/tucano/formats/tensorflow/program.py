@@ -27,6 +27,8 @@ class SignatureDef(NamedTuple):
 
 
 class Program:
+    """What `loading.load` gives for a GraphDef, a MetaGraph or a SavedModel."""
+
     def __init__(
         self,
         kind: Literal["GraphDef", "MetaGraph", "SavedModel"],

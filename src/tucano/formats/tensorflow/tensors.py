@@ -67,6 +67,7 @@ def dtype_from_proto(number: int) -> DType:
 
 
 def dtype_to_proto(dtype: DType) -> DataType:
+    """TensorFlow's number for a dtype."""
     if dtype not in _NUMBERS:
         raise UnsupportedError("the type of a tensor is unknown, so TensorFlow cannot hold it")
     return _NUMBERS[dtype]  # type: ignore[return-value]
@@ -84,6 +85,7 @@ def shape_from_proto(proto: TensorShapeProto) -> tuple[int, ...] | None:
 
 
 def shape_to_proto(shape: Sequence[Dim] | None) -> TensorShapeProto:
+    """None is an unknown rank, and a symbol an unknown size."""
     if shape is None:
         return TensorShapeProto(unknown_rank=True)
     return TensorShapeProto(dim=[TensorShapeProto.Dim(size=int(d)) for d in plain_dims(shape)])

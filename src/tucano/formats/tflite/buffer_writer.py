@@ -18,6 +18,8 @@ PENDING = 1
 
 
 class Buffers:
+    """Add the data, `pack` the vector of buffers into the root table, then `write` the file."""
+
     def __init__(self, packer: Packer) -> None:
         self._packer = packer
         self._tables = [packer.table(BUFFER)]
@@ -30,6 +32,7 @@ class Buffers:
         self._vector = 0
 
     def add_bytes(self, data: bytes) -> int:
+        """The index of the buffer that holds them."""
         if (index := self._inline.get(data)) is None:
             index = self._inline[data] = len(self._tables)
             vector = self._packer.vector(data, len(data), ALIGNMENT)

@@ -7,10 +7,10 @@ from typing import Any
 
 from tucano.errors import InvalidModelError
 from tucano.formats.tflite.packer import Layout, Packer
+from tucano.formats.tflite.schema import TASK_METADATA
 from tucano.formats.tflite.unpacker import UNKNOWN_FIELDS, Fields, Unpacker
 from tucano.ir import Model
 
-ENTRY = "TFLITE_METADATA"
 _IDENTIFIER = b"M001"
 
 _MODEL = Layout("name description version subgraphs author license files min_parser_version")
@@ -42,11 +42,11 @@ DETECTOR_OUTPUTS = "location", "category", "score", "number of detections"
 def describe_metadata(model: Model) -> dict[str, Any]:
     """The metadata as plain values, without what is absent. Empty if the model has none."""
     found: dict[str, Any] = {}
-    if ENTRY in model.metadata:
+    if TASK_METADATA in model.metadata:
         try:
-            found = _describe(model.metadata[ENTRY])
+            found = _describe(model.metadata[TASK_METADATA])
         except InvalidModelError:
-            found = {"error": f"{ENTRY} is damaged"}
+            found = {"error": f"{TASK_METADATA} is damaged"}
     if model.associated_files:
         found["files"] = {name: len(data) for name, data in model.associated_files.items()}
     return found
@@ -55,7 +55,7 @@ def describe_metadata(model: Model) -> dict[str, Any]:
 def _open(data: bytes) -> tuple[Unpacker, Fields]:
     file = Unpacker(data)
     if data and data[4:8] != _IDENTIFIER:
-        raise InvalidModelError(f"{ENTRY} is in an unknown format")
+        raise InvalidModelError(f"{TASK_METADATA} is in an unknown format")
     return file, file.root(_MODEL) if data else {}
 
 

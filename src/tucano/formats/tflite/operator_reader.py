@@ -25,6 +25,8 @@ class StoredOperator(NamedTuple):
 
 
 class OperatorReader:
+    """Reads the operators of the subgraphs of `model`, a file's root table."""
+
     def __init__(self, file: Unpacker, model: Fields) -> None:
         self._file = file
         self._codes = file.tables(schema.OPERATOR_CODE, model.get("operator_codes"))
@@ -54,7 +56,7 @@ class OperatorReader:
         return self._file.blob(table.get("custom_options"))
 
     def _options(self, operator: Fields) -> tuple[str | None, dict[str, Any]]:
-        union = int(bool(operator.get("options_2_type")))
+        union = 1 if operator.get("options_2_type") else 0
         field = "options_2" if union else "options"
         if not (tag := operator.get(f"{field}_type")) or field not in operator:
             return None, {}

@@ -25,16 +25,18 @@ class OptionsTable(NamedTuple):
 
 @cache
 def options_table(name: str) -> OptionsTable:
+    """By its name in the schema, such as `Conv2DOptions`."""
     fields = schema.option_fields(name)
     # Deprecated fields leave gaps.
     slots = [f"gap{slot}" for slot in range(max((f.slot for f in fields), default=-1) + 1)]
     for field in fields:
         slots[field.slot] = f"{field.name}:{field.kind}" if len(field.kind) == 1 else field.name
-    union = int(name in schema.UNIONS[1])
+    union = 1 if name in schema.UNIONS[1] else 0
     return OptionsTable(fields, Layout(" ".join(slots)), union, schema.UNIONS[union].index(name))
 
 
 def refers_to_subgraphs(field: str) -> bool:
+    """Whether the options field of this name holds indices of subgraphs."""
     return "subgraph" in field or field == "called_computations"
 
 
@@ -67,12 +69,14 @@ def _find_bindings(cls: type[Op]) -> dict[str, str]:
 
 
 def dtype_code(dtype: DType) -> int:
+    """The schema's number for a dtype."""
     if dtype not in schema.DTYPE_CODES:
         raise UnsupportedError(f"a .tflite cannot hold tensors of {dtype}")
     return schema.DTYPE_CODES[dtype]
 
 
 def dtype_of(code: int) -> DType:
+    """The dtype that has this number in the schema."""
     if not 0 <= code < len(schema.DTYPES):
         raise InvalidModelError(f"there is no tensor type {code}")
     return schema.DTYPES[code]
@@ -94,6 +98,7 @@ def encode_options(op: Op, subgraph_index: Callable[[Graph], int]) -> tuple[tupl
 
 
 def pack_options(packer: Packer, table: OptionsTable, fields: Iterable[tuple[str, Any]]) -> int:
+    """Pack the fields that differ from their defaults, and return the table's place."""
     values, stored = dict(fields), {}
     for name, _, kind, default in table.fields:
         if (value := values.get(name)) is None or value == default:

@@ -67,3 +67,7 @@ def option_fields(table: str) -> list[Field]:
 
 # The custom operator with which Micro decodes compressed weights.
 DECODE = "TFLM_DECODE"
+
+
+# The metadata entry that the task libraries read.
+TASK_METADATA = "TFLITE_METADATA"

@@ -20,6 +20,7 @@ _INITIAL_SIZES: dict[Dim, int] = {}
 
 
 def open_size(initial: int) -> Symbol:
+    """A new open dimension, for which a file states this size."""
     symbol = Symbol()
     if initial != 1:
         _INITIAL_SIZES[symbol] = initial
@@ -27,6 +28,7 @@ def open_size(initial: int) -> Symbol:
 
 
 def initial_size(dim: Dim) -> int:
+    """The size that a file states for a dimension, even if it is open."""
     return _INITIAL_SIZES.get(dim, 1) if isinstance(dim, Symbol) else dim
 
 

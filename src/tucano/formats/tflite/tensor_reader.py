@@ -54,7 +54,7 @@ class StoredTensor(NamedTuple):
     data: Tensor | None
     is_variable: bool
     # The scale on a tensor that is said to be float, for when its kernel makes it an integer.
-    dormant: Quantization | None = None
+    unused_quantization: Quantization | None = None
 
     @property
     def shape(self) -> Shape:
@@ -73,6 +73,8 @@ class _Region(NamedTuple):
 
 
 class TensorReader:
+    """Reads the tensors of the subgraphs of `model`, a file's root table."""
+
     def __init__(self, file: Unpacker, path: Path, model: Fields) -> None:
         self._file = file
         self._path = path
@@ -128,12 +130,12 @@ class TensorReader:
             signature = file.numbers(table["shape_signature"]) if "shape_signature" in table else ()
             if len(sizes) > _LARGEST_RANK or len(signature) not in (0, len(sizes)):
                 raise damaged("a tensor's shape makes no sense")
-            quantization = dormant = None
+            quantization = unused_quantization = None
             if "quantization" in table and dtype.is_integer:
                 quantization = self._quantization(table["quantization"], sizes, others)
             elif "quantization" in table:
                 with suppress(InvalidModelError, UnsupportedError):
-                    dormant = self._quantization(table["quantization"], sizes, others)
+                    unused_quantization = self._quantization(table["quantization"], sizes, others)
             if lookup is None:
                 data = self._constant(table, dtype, sizes)
             else:
@@ -142,7 +144,15 @@ class TensorReader:
             raise error.at(node=name) from None
         has_rank, is_variable = table.get("has_rank"), table.get("is_variable", False)
         return StoredTensor(
-            name, dtype, sizes, signature, has_rank, quantization, data, is_variable, dormant
+            name,
+            dtype,
+            sizes,
+            signature,
+            has_rank,
+            quantization,
+            data,
+            is_variable,
+            unused_quantization,
         )
 
     def _looked_up(self, table: Fields, lookup: Lookup, type: TensorType) -> Tensor:

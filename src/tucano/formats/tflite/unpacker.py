@@ -25,10 +25,12 @@ _FREE_BYTES = 16 << 20
 
 
 def damaged(cause: str) -> InvalidModelError:
+    """The error for a file whose tables make no sense."""
     return InvalidModelError(f"the file is damaged: {cause}", "Download or copy it again.")
 
 
 def pick(items: Sequence[T], index: int, what: str) -> T:
+    """The item at an index that a file gives. `what` is its noun in the error."""
     if not 0 <= index < len(items):
         raise damaged(f"it refers to {what} {index}, but has {len(items)}")
     return items[index]

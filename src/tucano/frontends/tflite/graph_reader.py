@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeGuard
+from itertools import chain, repeat
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from tucano import ops
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError
+from tucano.formats.tflite.model_reader import StoredSubgraph
 from tucano.formats.tflite.operator_reader import StoredOperator
 from tucano.formats.tflite.options import (
     bindings,
@@ -51,16 +53,10 @@ _MOST_OPS = 2_000_000
 _STATEFUL = ops.Cell, ops.Svdf, Foreign
 
 
-class StoredGraph(NamedTuple):
-    name: str
-    tensors: list[StoredTensor]
-    operators: list[StoredOperator]
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
-
-
 class GraphReader:
-    def __init__(self, graphs: list[StoredGraph], description: str) -> None:
+    """Builds a subgraph anew for each op that runs it, with the shapes that it gets there."""
+
+    def __init__(self, graphs: list[StoredSubgraph], description: str) -> None:
         self._stored = graphs
         tensors = [tensor for graph in graphs for tensor in graph.tensors]
         self.marks_ranks = any(tensor.has_rank is not None for tensor in tensors)
@@ -98,7 +94,8 @@ class GraphReader:
             return [self._initializers[indices[0]]]
         if cls.has_regions:
             return [self.read(index) for index in indices]
-        shapes = [value.type.shape for value in inputs[cls is ops.If :]]
+        arguments = inputs[1:] if cls is ops.If else inputs  # after the condition
+        shapes = [value.type.shape for value in arguments]
         if cls is not ops.While:
             return [self.read(index, shapes) for index in indices]
         varying: set[tuple[int, int]] = set()
@@ -113,7 +110,7 @@ class GraphReader:
 
 
 class _GraphBuilder:
-    def __init__(self, reader: GraphReader, stored: StoredGraph) -> None:
+    def __init__(self, reader: GraphReader, stored: StoredSubgraph) -> None:
         self._reader = reader
         self._stored = stored
         self._graph = Graph(stored.name)
@@ -175,8 +172,8 @@ class _GraphBuilder:
     def _resets_state(self, operator: StoredOperator) -> bool:
         if len(operator.inputs) != 1 or len(operator.outputs) != 1:
             return False
-        if operator.name != "QUANTIZE":
-            return operator.name == "ZEROS_LIKE"
+        if operator.name != ops.Quantize.builtin:
+            return operator.name == ops.ZerosLike.builtin
         (index,), source = operator.inputs, self._tensor(operator.inputs[0])
         if source.data is not None:
             return source.dtype is DType.FLOAT32 and not source.data.numpy().any()
@@ -234,11 +231,11 @@ class _GraphBuilder:
     def _insert(self, op: Op, claims: list[TensorType], results: list[StoredTensor]) -> list[Value]:
         try:
             inferred = op.result_types()
-            if op.builtin in SETS_RESULT_TYPE:
+            if type(op) in SETS_RESULT_TYPE:
                 claims[0] = retyped(claims[0], inferred[0].dtype, results[0])
             types = [
-                claim.with_shape(type.refined(claim).shape)
-                for type, claim in zip(inferred, claims, strict=True)
+                claim.with_shape(found.refined(claim).shape)
+                for found, claim in zip(inferred, claims, strict=True)
             ]
             values = self._builder.add_all(op, types, folding=False)
             op.version()
@@ -264,8 +261,8 @@ class _GraphBuilder:
     ) -> Op:
         attributes = attributes_of(cls, operator)
         if cls is ops.Reshape:
-            inputs = [*inputs[:1], _reshape_target(operator, inputs)]
-        for name, value in zip(cls.operand_names, [*inputs, *[None] * 16], strict=False):
+            inputs = [*inputs[:1], _new_shape(operator, inputs)]
+        for name, value in zip(cls.operand_names, chain(inputs, repeat(None)), strict=False):
             kind = cls.fields[name][0]
             if (kind in ("Value", "Index") and value is None) or (
                 kind == "list[Value]" and None in inputs
@@ -313,7 +310,7 @@ def _applies_tanh(op: Op) -> TypeGuard[ops.FullyConnected]:
     return is_tanh and is_hybrid(*op.operands[:2])
 
 
-def _reshape_target(operator: StoredOperator, inputs: list[Value | None]) -> Value:
+def _new_shape(operator: StoredOperator, inputs: list[Value | None]) -> Value:
     """The kernel prefers its operand, if that is an int32 vector, to the older `new_shape`."""
     operand = inputs[1] if len(inputs) > 1 else None
     stored = operator.options.get("new_shape") if isinstance(operator.options, dict) else None

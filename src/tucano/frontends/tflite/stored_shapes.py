@@ -14,15 +14,15 @@ from tucano.ops.foreign import Foreign
 
 _DATA_DEPENDENT = (ops.Where, ops.Unique, ops.While, ops.If)
 # These kernels set their first result's type themselves, whatever the file says.
-SETS_RESULT_TYPE = frozenset(
-    """
-    ADD ADD_N BITWISE_XOR BUCKETIZE CEIL DIV DYNAMIC_UPDATE_SLICE EQUAL EXP EXPAND_DIMS FAKE_QUANT
-    FILL FLOOR FLOOR_DIV FLOOR_MOD GATHER GATHER_ND GREATER GREATER_EQUAL LESS LESS_EQUAL
-    LOGICAL_AND LOGICAL_OR MATRIX_DIAG MATRIX_SET_DIAG MAXIMUM MINIMUM NEG NOT_EQUAL ONE_HOT POW
-    PRELU RANGE RANK RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR RIGHT_SHIFT ROUND SCATTER_ND SELECT
-    SELECT_V2 SPARSE_TO_DENSE SQUARED_DIFFERENCE SUB TOPK_V2 WHERE ZEROS_LIKE
-    """.split()  # noqa: SIM905
-)
+SETS_RESULT_TYPE = {
+    ops.Add, ops.AddN, ops.BitwiseXor, ops.Bucketize, ops.Ceil, ops.Div, ops.DynamicUpdateSlice,
+    ops.Equal, ops.Exp, ops.ExpandDims, ops.FakeQuant, ops.Fill, ops.Floor, ops.FloorDiv,
+    ops.FloorMod, ops.Gather, ops.GatherNd, ops.Greater, ops.GreaterEqual, ops.Less, ops.LessEqual,
+    ops.LogicalAnd, ops.LogicalOr, ops.MatrixDiag, ops.MatrixSetDiag, ops.Maximum, ops.Minimum,
+    ops.Neg, ops.NotEqual, ops.OneHot, ops.Pow, ops.Prelu, ops.Range, ops.Rank, ops.ResizeBilinear,
+    ops.ResizeNearestNeighbor, ops.RightShift, ops.Round, ops.ScatterNd, ops.Select, ops.SelectV2,
+    ops.SparseToDense, ops.SquaredDifference, ops.Sub, ops.TopK, ops.Where, ops.ZerosLike,
+}  # fmt: skip
 
 
 def retyped(claim: TensorType, dtype: DType, tensor: StoredTensor) -> TensorType:
@@ -30,7 +30,9 @@ def retyped(claim: TensorType, dtype: DType, tensor: StoredTensor) -> TensorType
     if claim.dtype is dtype:
         return claim
     takes_scale = dtype.is_integer and dtype.bits <= 16
-    return claim.with_dtype(dtype, (claim.quantization or tensor.dormant) if takes_scale else None)
+    return claim.with_dtype(
+        dtype, (claim.quantization or tensor.unused_quantization) if takes_scale else None
+    )
 
 
 def input_shape(tensor: StoredTensor, marks_ranks: bool) -> Shape | None:

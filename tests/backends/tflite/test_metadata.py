@@ -9,7 +9,8 @@ from tests.support.files import read_bytes
 from tucano import ops
 from tucano.backends.tflite.metadata import attach_metadata
 from tucano.errors import UsageError
-from tucano.formats.tflite.metadata import ENTRY, describe_metadata
+from tucano.formats.tflite.metadata import describe_metadata
+from tucano.formats.tflite.schema import TASK_METADATA
 
 
 def classifier():
@@ -55,7 +56,7 @@ def test_an_image_classifier_is_described_as_the_task_libraries_expect(labels, t
         "files": {"colours.txt": 15},
     }
     # The same by the field numbers of metadata_schema.fbs.
-    data, image, scores = model.metadata[ENTRY], [(3, 0), (2, 0)], [(3, 0), (3, 0)]
+    data, image, scores = model.metadata[TASK_METADATA], [(3, 0), (2, 0)], [(3, 0), (3, 0)]
     assert (data[4:8], text(follow(data), 1), text(follow(data), 7)) == (
         b"M001",
         b"Colours",
@@ -90,7 +91,7 @@ def test_a_detectors_labels_name_the_values_of_its_classes(labels):
     boxes, classes, *_ = describe_metadata(model)["outputs"]
     assert boxes == {"name": "location", "content": "bounding boxes"}
     assert classes == {"name": "category", "content": "feature", "labels": "colours.txt"}
-    assert byte(follow(model.metadata[ENTRY], (3, 0), (3, 1), (6, 0)), 2) == 3
+    assert byte(follow(model.metadata[TASK_METADATA], (3, 0), (3, 1), (6, 0)), 2) == 3
 
 
 def test_values_that_do_not_fit_are_refused(labels):
@@ -108,5 +109,5 @@ def test_values_that_do_not_fit_are_refused(labels):
 def test_no_metadata_and_damaged_metadata():
     model = classifier()
     assert describe_metadata(model) == {}
-    model.metadata[ENTRY] = b"\xff\0\0\0M001"
+    model.metadata[TASK_METADATA] = b"\xff\0\0\0M001"
     assert describe_metadata(model) == {"error": "TFLITE_METADATA is damaged"}
