@@ -22,8 +22,10 @@ from tests.support.arrays import assert_close, random_array
 from tests.support.command import refusal, succeeds
 from tests.support.files import unpacked
 from tests.support.lite import lite_ops, run_tflite
+from tests.support.sources import break_lowering
 from tucano import Composite, UsageError, raw_ops
 from tucano.composite.binding import leaves
+from tucano.composite.locations import InternalError
 from tucano.frontends.tensorflow.composites import symbolic
 from tucano.frontends.tensorflow.lower.registry import Lowering, all_lowerings
 from tucano.ir import DType
@@ -280,3 +282,24 @@ def test_a_kept_custom_op_has_all_its_attributes_as_options(tmp_path):
     assert lite_ops(data)["ScaledSum"] == 2
     options = flexbuffers.Loads(bytes(unpacked(data).subgraphs[0].operators[-1].customOptions))
     assert options == {"N": 2, "T": 0, "act": "", "gain": 2.0}
+
+
+def test_a_bug_in_a_lowering_is_not_blamed_on_the_body(monkeypatch):
+    break_lowering(monkeypatch, "Neg", IndexError)
+    composite = Composite("Negated", **UNARY)(lambda x: raw_ops.Neg(x=x))
+    with pytest.raises(InternalError, match="IndexError: a slip") as caught:
+        converted(composite, A)
+    assert caught.value.__notes__[0] == "while lowering node 'y/Neg' (Neg)"
+
+
+@pytest.mark.parametrize("first", ["tucano.raw_ops", "tucano.composite.calls", "tucano"])
+def test_direct_calls_work_whatever_is_imported_first(first):
+    script = f"""
+import {first}
+import numpy as np
+from tucano import Composite, raw_ops
+
+twice = Composite("Twice")(lambda x: raw_ops.AddV2(x=x, y=x))
+assert twice(np.float32([1, 2])).tolist() == raw_ops.Twice(x=np.float32([1, 2])).tolist() == [2, 4]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,6 +1,7 @@
 """Small TensorFlow models, and ways to run what is made of them."""
 
 from contextlib import contextmanager
+from functools import wraps
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +15,7 @@ from tucano.formats.tensorflow.loading import load, load_graph_def
 from tucano.formats.tensorflow.schema.graph_pb2 import GraphDef
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.importer import import_program
+from tucano.frontends.tensorflow.lower.registry import find_lowering
 
 v1 = tf.compat.v1
 
@@ -100,3 +102,13 @@ def save(path, functions, **members):
     }
     tf.saved_model.save(module, str(path), signatures)
     return path
+
+
+def break_lowering(monkeypatch, op, error):
+    """Give an op a lowering that has a bug."""
+
+    def broken(b, *inputs, **attributes):
+        raise error("a slip")
+
+    lowering = find_lowering(op)
+    monkeypatch.setattr(lowering, "function", wraps(lowering.function)(broken))

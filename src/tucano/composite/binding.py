@@ -85,6 +85,7 @@ def bind(
 
 
 def checked_attribute(op_def: OpDef, name: str, given: Any) -> Any:
+    """What a user gave, as the value that a node holds. It must fit the definition."""
     definition = op_def.attributes[name]
     if not definition.accepts(value := attribute_value(definition.kind, given)):
         cause = f"the attribute {name!r} of {op_def.name} must be {definition}"
@@ -93,6 +94,7 @@ def checked_attribute(op_def: OpDef, name: str, given: Any) -> Any:
 
 
 def missing_attribute(op_def: OpDef, name: str) -> MisfitError:
+    """The error for a call that leaves out a required attribute."""
     return MisfitError(name, f"{op_def.name} needs its attribute {name!r}, which has no default")
 
 

@@ -42,6 +42,8 @@ PYTHON_NAMES: dict[str, dict[str, str]] = {
 
 
 class Engine(Tensors, Protocol):
+    """What carries out the calls that a body makes."""
+
     # Those of the conversion, if there is one. They take the place of ops with their names.
     composites: Mapping[str, Composite]
 

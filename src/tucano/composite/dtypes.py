@@ -45,6 +45,8 @@ def as_dtype(given: Any) -> DType | None:
 
 
 class DataType:
+    """A dtype as a body sees it, which stands in for `tf.DType`."""
+
     def __init__(self, dtype: DType) -> None:
         self._dtype = dtype
         self.name = str(dtype)

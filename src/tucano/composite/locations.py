@@ -30,7 +30,25 @@ def calling_line() -> tuple[str, int]:
 
 
 def came_through(error: BaseException, package: str) -> bool:
+    """Whether code of this top-level package is in the error's traceback."""
     return any(_package(frame) == package for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+class InternalError(RuntimeError):
+    """A bug of ours, on its way out through the user's code."""
+
+
+@contextmanager
+def own_code(doing: str) -> Iterator[None]:
+    """For work that a body has asked for. An error of Python's in it is not the body's fault."""
+    try:
+        yield
+    except (TucanoError, MemoryError, InternalError):
+        raise
+    except Exception as error:
+        bug = InternalError(f"{type(error).__name__}: {error}")
+        bug.add_note(f"while {doing}")
+        raise bug from error
 
 
 @contextmanager
@@ -38,7 +56,7 @@ def users_code(otherwise: str) -> Iterator[None]:
     """Report whatever goes wrong inside at the innermost line that is the user's."""
     try:
         yield
-    except MemoryError:
+    except (MemoryError, InternalError):
         raise
     except Exception as error:
         file, line = _first_of_user(reversed(list(traceback.walk_tb(error.__traceback__))))

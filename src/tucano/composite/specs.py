@@ -43,6 +43,7 @@ class Specs(NamedTuple):
 
 
 def name_in(spec: str) -> str:
+    """The name that a spec such as `x: T` declares."""
     return spec.partition(":")[0].strip()
 
 
@@ -79,6 +80,7 @@ def implied_names(op_def: OpDef) -> set[str]:
 
 
 def is_list(argument: Argument) -> bool:
+    """Whether it stands for a list of tensors."""
     return bool(argument.number_attr or argument.type_list_attr)
 
 

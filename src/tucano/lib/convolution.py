@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tucano import ops
+from tucano.errors import InvalidModelError
 from tucano.ir import Value
 from tucano.lib.axes import dilate, ranked, spread
 from tucano.lib.sizes import (
@@ -96,6 +97,8 @@ def convolve_transposed_depthwise(
 
     It spreads `x` by the strides, and convolves that with the flipped filter.
     """
+    if len(shape) != 4:
+        raise InvalidModelError(f"the result's shape has {len(shape)} sizes, not 4")
     weights, x = ranked(b, weights, 4), ranked(b, x, 4)
     pads: list[tuple[Size, Size]] = [(0, 0)] * 4
     begin: list[Size] = [0] * 4

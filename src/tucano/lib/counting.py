@@ -68,6 +68,8 @@ def histogram(b: Builder, values: Value, span: Value, bins: Size) -> Value:
     """
     values = b.cast(flatten(b, values), DType.FLOAT32)
     if isinstance(bins, int) and bins <= _MOST_STORED_EDGES and span.array is not None:
+        if span.array.shape != (2,):
+            raise InvalidModelError(f"a range has two ends, and is no {span.type}")
         start, end = span.array.tolist()
         if bins < 1 or not start < end:
             raise InvalidModelError(f"there are no {bins} bins from {start} to {end}")

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from tucano import ops
+from tucano.errors import InvalidModelError
 from tucano.ir import DType, Value
 from tucano.lib.axes import first_along, flatten
 from tucano.lib.floats import divide_or_zero, real_valued
@@ -24,6 +25,8 @@ _SWEEPS = 6
 
 def _batched(b: Builder, x: Value, adjoint: bool = False) -> Value:
     """With one batch axis."""
+    if x.rank < 2:
+        raise InvalidModelError(f"a matrix is needed, not {x.type}")
     x = flatten(b, x, x.rank - 2)
     return b.transpose(x, [0, 2, 1]) if adjoint else x
 

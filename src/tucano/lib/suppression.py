@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tucano import ops
+from tucano.errors import InvalidModelError
 from tucano.ir import DType, Value
 from tucano.lib.axes import flatten, pad_axis, ranked
 from tucano.lib.loops import collect
@@ -187,6 +188,8 @@ def suppress_each_class(
     """
     batch, count, classes = dims_of(b, scores, 3)
     box_sets = dims_of(b, boxes, 4)[2]  # one for all classes, or one for each
+    if box_sets == 0:
+        raise InvalidModelError(f"boxes of {boxes.type} have none for a class")
     per_class = smaller(b, smaller(b, per_class, total), count + 1)
 
     # A further box of zeros, which no threshold lets through, fills the slots that stay empty.

@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests.support import assert_close, build_model, evaluate, op_counts, random_array
-from tests.support.sources import FLOAT, X, imported, node, session, v1
+from tests.support.sources import FLOAT, X, break_lowering, imported, node, session, v1
 from tests.support.tensorflow import check_lowering
 from tucano.errors import TucanoError, UnsupportedError
 from tucano.frontends.tensorflow.importer import lower_tf_ops
@@ -167,3 +169,14 @@ def test_an_unknown_op_with_two_output_names_is_not_guessed_at():
     nodes = node("m", "Mystery", "a"), node("s", "Sub", "m:first:0", "m:second:0")
     with pytest.raises(UnsupportedError, match="no known order"):
         imported(calling(function("f0", *nodes, result="s:z:0")))
+
+
+@pytest.mark.parametrize("bug", [IndexError, ValueError, ZeroDivisionError, TypeError])
+def test_a_bug_in_a_lowering_is_not_blamed_on_the_model(monkeypatch, bug):
+    break_lowering(monkeypatch, "Neg", bug)
+    types = (TensorType(DType.FLOAT32, (2,)),)
+    flex = build_model(lambda b, x: b.add(TfOp([x], types, "Neg", {})), types[0])
+    for lower in (lambda: imported(X + node("y", "Neg", "x")), lambda: lower_tf_ops(flex)):
+        with pytest.raises(bug, match="a slip") as caught:
+            lower()
+        assert re.fullmatch(r"while lowering node '\w+' \(Neg\)", caught.value.__notes__[0])

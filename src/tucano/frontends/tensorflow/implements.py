@@ -37,6 +37,7 @@ def implemented(body: Body) -> FunctionName | None:
 
 
 def stays_whole(body: Body, options: ImportOptions) -> bool:
+    """Whether a call of this function becomes one op, so that no cut can lie inside it."""
     meaning = implemented(body)
     return meaning is not None and meaning.name in (DETECTION, *options.keep)
 
@@ -44,6 +45,7 @@ def stays_whole(body: Body, options: ImportOptions) -> bool:
 def call_marked(
     b: Builder, callee: Function, operands: list[Flowing], options: ImportOptions
 ) -> Sequence[Flowing]:
+    """Lower a call of a marked function: to the op that it stands for, or else to its body."""
     if (meaning := implemented(callee.body)) is None:
         return callee(b, operands)
     name = meaning.name
@@ -84,9 +86,10 @@ def detection(
     """The stock op, for a GraphDef node of its name or a function that stands for it."""
     kind, attributes = ops.DetectionPostProcess, {}
     for name in kind.attribute_names:
-        if not isinstance(value := given.get(name, getattr(kind, name, None)), int | float):
+        annotation, default = kind.fields[name]
+        if not isinstance(value := given.get(name, default), int | float):
             raise InvalidModelError(f"{DETECTION} needs a number for {name!r}", "Export it again.")
-        attributes[name] = {"int": int, "float": float, "bool": bool}[kind.fields[name][0]](value)
+        attributes[name] = {"int": int, "float": float, "bool": bool}[annotation](value)
     values = _first(b, DETECTION, operands, 3)
     for value, rank in zip(values, (3, 3, 2), strict=True):
         shape = value.type.shape

@@ -85,11 +85,8 @@ class TracedFunction(Function):
                 b.origins, b.formula = (name,), Formula()
                 try:
                     results = self.tracer.lower(b, node, _fetch(values, node.inputs), self)
-                except TucanoError as error:
-                    error.at(node=name)
-                    raise
                 except Exception as error:
-                    error.add_note(f"while lowering node {name!r} ({node.op})")
+                    name_node(error, node)
                     raise
                 for index, result in enumerate(results):
                     values.setdefault((name, index), result)
@@ -98,6 +95,14 @@ class TracedFunction(Function):
         finally:
             b.origins, b.formula = outer
         return _fetch(values, self.body.outputs)
+
+
+def name_node(error: Exception, node: Node) -> None:
+    """Say which node was being lowered, be the error the model's or an internal one."""
+    if isinstance(error, TucanoError):
+        error.at(node=node.name)
+    else:
+        error.add_note(f"while lowering node {node.name!r} ({node.op})")
 
 
 def _fetch(values: dict[Port, Flowing], ports: Sequence[Port]) -> list[Flowing]:
@@ -279,7 +284,10 @@ class Tracer:
     def try_lowering(
         self, b: Builder, node: Node, operands: list[Flowing], last_output: int
     ) -> list[Any] | None:
-        """None if the op has no lowering. Raises UnsupportedError if its lowering refuses."""
+        """None if the op has no lowering. Raises UnsupportedError if its lowering refuses.
+
+        A lowering reports a malformed node itself. Any error of Python's own is a bug.
+        """
         lowering, op_def = find_lowering(node.op), self.library.op_def(node.op)
         if lowering is None or op_def is None:
             return None
@@ -290,11 +298,7 @@ class Tracer:
         if reads:
             _check_dtypes(op_def, inputs)
         keywords = self._keywords(lowering, op_def, node) if lowering.keywords else {}
-        try:
-            results = lowering(b, inputs, keywords)
-        except (ArithmeticError, IndexError, ValueError) as error:
-            cause = f"the inputs and attributes of {node.op} do not fit each other ({error})"
-            raise InvalidModelError(cause, "Check the input shapes.") from error
+        results = lowering(b, inputs, keywords)
         if last_output and len(results) <= last_output < op_def.result_count(node.attributes):
             raise UnsupportedError(f"its output {last_output} cannot be converted")
         return results

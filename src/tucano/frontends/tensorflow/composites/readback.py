@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tucano.composite import Composite
 from tucano.composite.binding import Call
+from tucano.composite.locations import own_code
 from tucano.errors import InvalidModelError, UsageError
 from tucano.formats.tensorflow.graph import Body, Port, parse_port
 from tucano.formats.tensorflow.library import Library
@@ -45,7 +46,8 @@ def trace_and_read(
     names = [(x, x.name) for x in operands if isinstance(x, Value)]
     operands += [b.constant(array) for array in traced.captured]
     try:
-        results = tracer.prepare(traced.body(scope))(b, operands)
+        with own_code(f"lowering the body of {composite.op_name}"):
+            results = tracer.prepare(traced.body(scope))(b, operands)
     except InvalidModelError as error:
         raise UsageError(error.cause, file=composite.place(), node=error.node) from error
     for result in results:

@@ -10,7 +10,7 @@ from tucano.composite import Composite
 from tucano.composite.binding import Call, leaves
 from tucano.composite.calls import run_body
 from tucano.composite.dtypes import DataType, Shape
-from tucano.composite.locations import came_through
+from tucano.composite.locations import came_through, own_code
 from tucano.errors import InvalidModelError, TucanoError, UnsupportedError, UsageError
 from tucano.formats.tensorflow.graph import Body, Node
 from tucano.formats.tensorflow.op_defs import OUTPUT_NAMES, OpDef
@@ -93,7 +93,8 @@ class SymbolicEngine:
         node = Node(scope + op_def.name, op_def.name, attributes=call.attributes)
         within = TracedFunction(self.tracer, Body(node.name, {}, [], []))
         try:
-            lowered = self.tracer.lower(self.b, node, operands, within)
+            with own_code(f"lowering node {node.name!r} ({node.op})"):
+                lowered = self.tracer.lower(self.b, node, operands, within)
         except InvalidModelError as error:  # the fault is the body's, and not the model's
             raise UsageError(f"in {op_def.name}, {error.cause}") from error
         results = [wrap(self.b, result) for result in lowered]

@@ -43,7 +43,7 @@ def check_layers(
     try:
         runs = [Evaluator().run(region, list(x) if stepwise else [x]) for x in samples]
         wanted = [np.stack(results) if stepwise else results[0] for results in runs]
-    except (TucanoError, ValueError) as error:
+    except TucanoError as error:
         raise MismatchError("it cannot be evaluated") from error
     errors = []
     for axis in (0,) if stepwise else (0, 1):
@@ -56,7 +56,9 @@ def check_layers(
 def _check_smooth(region: Graph, layers: Sequence[Layer], steps: int) -> None:
     """But for the layers' own clips, each a minimum and a maximum in each step."""
     clips = [clip for layer in layers for clip in (layer.cell_clip, layer.proj_clip) if clip]
-    expected = [*((ops.Minimum, c) for c in clips), *((ops.Maximum, -c) for c in clips)] * steps
+    expected: list[tuple[type[Op], float]] = []
+    for clip in clips:
+        expected += [(ops.Minimum, clip), (ops.Maximum, -clip)] * steps
     for op in (op for graph in region.walk() for op in graph):
         if op.effect is not Effect.NONE:
             raise MismatchError("it uses variables or random numbers")

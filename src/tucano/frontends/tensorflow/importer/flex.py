@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tucano.errors import UnsupportedError, context
+from tucano.errors import UnsupportedError
 from tucano.formats.tensorflow.graph import Node
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.lower.registry import Flowing
-from tucano.frontends.tensorflow.tracer import Tracer
+from tucano.frontends.tensorflow.tracer import Tracer, name_node
 from tucano.ir import Model, Value
 from tucano.ops import Builder, TfOp
 
@@ -29,9 +29,7 @@ def lower_tf_ops(model: Model, options: ImportOptions | None = None) -> bool:
             for op in tf_ops:
                 b.move_before(op)
                 b.stand_in_for(op)
-                with context(node=op.label):
-                    results = _lowered(b, tracer, op)
-                if results is not None:
+                if (results := _lowered(b, tracer, op)) is not None:
                     for old, new in zip(op.outputs, results, strict=False):
                         new.type = new.type.refined(old.type)
                         new.name = new.name or old.name
@@ -58,6 +56,9 @@ def _lowered(b: Builder, tracer: Tracer, op: TfOp) -> list[Value] | None:
     except UnsupportedError as refusal:
         op.reason = refusal.cause
         return None
+    except Exception as error:
+        name_node(error, node)
+        raise
     if results is None or not all(isinstance(result, Value) for result in results):
         return None
     return None if tracer.is_better_kept(node, operands, results) else results

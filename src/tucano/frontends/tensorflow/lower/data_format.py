@@ -48,6 +48,8 @@ def channels_last(function: F) -> F:
             "explicit_paddings": 2,
         }.items():
             if old := attributes.get(name):
+                if len(old) != rank * width:
+                    raise InvalidModelError(f"{name} has {len(old)} entries, not {rank * width}")
                 attributes[name] = [old[axis * width + i] for axis in order for i in range(width)]
         results = function(b, *operands, **attributes)
         first, *others = [results] if isinstance(results, Value) else results

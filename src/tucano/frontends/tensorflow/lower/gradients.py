@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tucano import ops
-from tucano.errors import UnsupportedError
+from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.tensorflow.lower.data_format import (
     all_but_channels,
     channels_last,
@@ -132,7 +132,10 @@ def strided_slice(
 
 @decomposes("MirrorPadGrad")
 def mirror_pad(b: Builder, dy: Value, paddings: Value, *, mode: str) -> Value:
-    margins, edge = constant_ints(paddings, "the paddings"), int(mode == "REFLECT")
+    margins = constant_ints(paddings, "the paddings")
+    edge = 1 if mode == "REFLECT" else 0
+    if len(margins) != 2 * dy.rank:
+        raise InvalidModelError(f"paddings of {paddings.type} do not fit {dy.type}")
     for axis in range(dy.rank):
         before, after = margins[2 * axis : 2 * axis + 2]
         size, lead = b.dim(dy, axis) - before - after, (slice(None),) * axis

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tucano.errors import UnsupportedError
+from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import Flowing, Function, lowers
 from tucano.ir import Value
 from tucano.ops import Builder
@@ -20,14 +20,20 @@ def device_index(b: Builder, *, device_names: list[str]) -> Value:
     return b.constant([*device_names, "CPU"].index("CPU"))
 
 
+def _positions(axes: str, layout: str) -> list[int]:
+    if sorted(axes) != sorted(layout):
+        raise InvalidModelError(f"the formats {axes!r} and {layout!r} have different axes")
+    return [layout.index(name) for name in axes]
+
+
 @lowers("DataFormatDimMap")
 def map_axis(b: Builder, axis: Value, *, src_format: str, dst_format: str) -> Value:
-    places = b.constant([dst_format.index(name) for name in src_format], axis.dtype)
+    places = b.constant(_positions(src_format, dst_format), axis.dtype)
     return b.gather(places, axis % len(src_format))
 
 
 @lowers("DataFormatVecPermute")
 def permute_sizes(b: Builder, sizes: Value, *, src_format: str, dst_format: str) -> Value:
-    if sizes.shape[0] != len(src_format):
+    if not sizes.rank or sizes.shape[0] != len(src_format):
         raise UnsupportedError("the vector does not have one entry for each axis")
-    return b.gather(sizes, b.vector([src_format.index(name) for name in dst_format]))
+    return b.gather(sizes, b.vector(_positions(dst_format, src_format)))

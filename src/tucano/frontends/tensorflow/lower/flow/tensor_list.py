@@ -28,6 +28,8 @@ def as_size(b: Builder, x: Value) -> Size:
 
 def declared_shape(b: Builder, shape: Value) -> Declared:
     """Read an `element_shape` operand. A size that may turn out to be -1 counts as unknown."""
+    if shape.dtype.is_float:
+        raise InvalidModelError(f"the shape of a list's elements cannot be {shape.type}")
     if shape.type.shape is None or shape.rank != 1 or (sizes := shape.elements) is None:
         return None
     return tuple(

@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 from tucano import ops
+from tucano.errors import InvalidModelError
 from tucano.ir import DType, Value
 from tucano.lib.floats import divide_or_zero, round_half_away
 from tucano.ops import Builder
@@ -58,6 +59,8 @@ class Range(NamedTuple):
             return self.dtype.limits[0] - round_half_away(b, below)
         count = self.steps + 1
         exact = self.low.uniform * (count / (width.uniform * (count / self.steps)))
+        if not math.isfinite(exact):
+            raise InvalidModelError("a quantized range is not finite")
         rounded = math.trunc(exact) + math.trunc(2 * math.fmod(exact, 1))
         return b.constant(self.dtype.limits[0] - rounded, DType.FLOAT32)
 
