@@ -223,8 +223,8 @@ def _assemble(wanted: list[range], parts: list[tuple[list[range], Tensor]], name
 
     def compute() -> Array:
         whole = np.zeros(shape, dtype.numpy)
-        for target, tensor, source in copies:
-            whole[target] = tensor.numpy()[source]
+        for destination, tensor, source in copies:
+            whole[destination] = tensor.numpy()[source]
         return whole
 
     return DerivedTensor(dtype, shape, compute)

@@ -9,7 +9,12 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.formats.tensorflow.graph import Body, Node, Port, port_name
 from tucano.formats.tensorflow.library import Library
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.lower.registry import Flowing, Function, Handle, implied_attributes
+from tucano.frontends.tensorflow.lower.registry import (
+    Function,
+    Handle,
+    ValueOrHandle,
+    implied_attributes,
+)
 from tucano.frontends.tensorflow.lower.resources import Resource, Resources
 from tucano.ir import DType, TensorType, Value
 from tucano.ir.dims import fresh_dims, open_dims
@@ -38,7 +43,7 @@ class Fallback:
         self.sizes_hold = True
 
     def unknown(
-        self, b: Builder, node: Node, operands: list[Flowing], within: Function
+        self, b: Builder, node: Node, operands: list[ValueOrHandle], within: Function
     ) -> list[Value]:
         """For an op that has no lowering."""
         reason = ""
@@ -57,7 +62,7 @@ class Fallback:
         self,
         b: Builder,
         node: Node,
-        operands: list[Flowing],
+        operands: list[ValueOrHandle],
         within: Function,
         refusal: UnsupportedError,
     ) -> list[Value]:
@@ -75,7 +80,7 @@ class Fallback:
         self,
         b: Builder,
         node: Node,
-        operands: list[Flowing],
+        operands: list[ValueOrHandle],
         within: Function,
         lowered: Sequence[Value],
     ) -> list[Value]:
@@ -93,7 +98,7 @@ class Fallback:
         self,
         b: Builder,
         node: Node,
-        operands: list[Flowing],
+        operands: list[ValueOrHandle],
         within: Function,
         reason: str,
         *,
@@ -120,7 +125,9 @@ class Fallback:
         op = TfOp([*values], tuple(types), node.op, attributes, reason, follows, stateful)
         return b.add_all(op)
 
-    def _operand(self, b: Builder, node: Node, x: Flowing, reason: str, writes: bool) -> Value:
+    def _operand(
+        self, b: Builder, node: Node, x: ValueOrHandle, reason: str, writes: bool
+    ) -> Value:
         if not isinstance(x, Handle):
             return x
         cause = f"{node.op} cannot be converted" + (f": {reason}" if reason else "")

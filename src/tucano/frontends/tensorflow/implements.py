@@ -12,7 +12,7 @@ from tucano.formats.tensorflow.graph import Body
 from tucano.formats.tensorflow.library import Library
 from tucano.frontends.keeping import keep_region, record_region
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.lower.registry import Flowing, Function, as_value
+from tucano.frontends.tensorflow.lower.registry import Function, ValueOrHandle, as_value
 from tucano.ir import Value
 from tucano.ir.op import BUILTIN_OPS
 from tucano.ops import Builder
@@ -43,8 +43,8 @@ def stays_whole(body: Body, options: ImportOptions) -> bool:
 
 
 def call_marked(
-    b: Builder, callee: Function, operands: list[Flowing], options: ImportOptions
-) -> Sequence[Flowing]:
+    b: Builder, callee: Function, operands: list[ValueOrHandle], options: ImportOptions
+) -> Sequence[ValueOrHandle]:
     """Lower a call of a marked function: to the op that it stands for, or else to its body."""
     if (meaning := implemented(callee.body)) is None:
         return callee(b, operands)
@@ -73,7 +73,7 @@ def call_marked(
     return results
 
 
-def _first(b: Builder, name: str, operands: list[Flowing], count: int) -> list[Value]:
+def _first(b: Builder, name: str, operands: list[ValueOrHandle], count: int) -> list[Value]:
     """After its own operands, a call may pass variables that only the body needs."""
     if len(operands) < count or any(isinstance(x, Value) for x in operands[count:]):
         raise InvalidModelError(f"{name} takes {count} operands, not {len(operands)}")
@@ -81,7 +81,7 @@ def _first(b: Builder, name: str, operands: list[Flowing], count: int) -> list[V
 
 
 def detection(
-    b: Builder, given: Mapping[str, Any], operands: list[Flowing], options: ImportOptions
+    b: Builder, given: Mapping[str, Any], operands: list[ValueOrHandle], options: ImportOptions
 ) -> list[Value]:
     """The stock op, for a GraphDef node of its name or a function that stands for it."""
     kind, attributes = ops.DetectionPostProcess, {}
@@ -113,11 +113,15 @@ def _reads_inputs(body: Body) -> bool:
 
 
 def warn_of_dummy(
-    b: Builder, name: str, body: Body, operands: Sequence[Flowing], results: Sequence[Flowing]
+    b: Builder,
+    name: str,
+    body: Body,
+    operands: Sequence[ValueOrHandle],
+    results: Sequence[ValueOrHandle],
 ) -> None:
     """A body that only holds the place of a kernel gives wrong numbers once it is inlined."""
 
-    def is_blank(y: Flowing) -> bool:
+    def is_blank(y: ValueOrHandle) -> bool:
         if not isinstance(y, Value):
             return False
         if isinstance(op := y.producer, ops.Fill | ops.BroadcastTo):

@@ -17,10 +17,10 @@ from tucano.frontends.tensorflow.fallback import Fallback
 from tucano.frontends.tensorflow.hints import INPUT_INDICES, LSTM, OUTLINED, RNN, UUID
 from tucano.frontends.tensorflow.lower.basics import IDENTITIES
 from tucano.frontends.tensorflow.lower.registry import (
-    Flowing,
     Function,
     Handle,
     Lowering,
+    ValueOrHandle,
     find_lowering,
 )
 from tucano.frontends.tensorflow.lower.resources import Resources
@@ -73,7 +73,7 @@ class TracedFunction(Function):
                     source.setdefault((node.name, index), source[node.inputs[copy]])
         return [source.get(port) for port in self.body.outputs]
 
-    def __call__(self, b: Builder, arguments: Sequence[Flowing]) -> list[Flowing]:
+    def __call__(self, b: Builder, arguments: Sequence[ValueOrHandle]) -> list[ValueOrHandle]:
         if len(arguments) != len(self.body.inputs):
             cause = f"{self.name!r} takes {len(self.body.inputs)} arguments, not {len(arguments)}"
             raise InvalidModelError(cause, _MALFORMED)
@@ -105,7 +105,7 @@ def name_node(error: Exception, node: Node) -> None:
         error.add_note(f"while lowering node {node.name!r} ({node.op})")
 
 
-def _fetch(values: dict[Port, Flowing], ports: Sequence[Port]) -> list[Flowing]:
+def _fetch(values: dict[Port, ValueOrHandle], ports: Sequence[Port]) -> list[ValueOrHandle]:
     try:
         return [values[port] for port in ports]
     except KeyError as error:
@@ -227,8 +227,8 @@ class Tracer:
         return None
 
     def call(
-        self, b: Builder, node: Node, callee: TracedFunction, operands: list[Flowing]
-    ) -> Sequence[Flowing]:
+        self, b: Builder, node: Node, callee: TracedFunction, operands: list[ValueOrHandle]
+    ) -> Sequence[ValueOrHandle]:
         if OUTLINED in callee.attributes:
             return self.hints.call(b, callee, operands)
         if "_implements" in callee.attributes:
@@ -238,8 +238,8 @@ class Tracer:
         return callee(b, operands)
 
     def lower(
-        self, b: Builder, node: Node, operands: list[Flowing], within: Function
-    ) -> Sequence[Flowing]:
+        self, b: Builder, node: Node, operands: list[ValueOrHandle], within: Function
+    ) -> Sequence[ValueOrHandle]:
         """A node's results. If it cannot be lowered, they are those of a `TfOp`."""
         if callee := self.callee(node):
             return self.call(b, node, callee, operands)
@@ -256,8 +256,8 @@ class Tracer:
         return results
 
     def _unknown(
-        self, b: Builder, node: Node, operands: list[Flowing], within: Function
-    ) -> Sequence[Flowing]:
+        self, b: Builder, node: Node, operands: list[ValueOrHandle], within: Function
+    ) -> Sequence[ValueOrHandle]:
         if node.op == "TFLite_Detection_PostProcess":
             from tucano.frontends.tensorflow.implements import detection
 
@@ -272,7 +272,7 @@ class Tracer:
             return self.fallback.refused(b, node, operands, within, refusal)
         return self.fallback.unknown(b, node, operands, within)
 
-    def is_better_kept(self, node: Node, operands: list[Flowing], results: list[Any]) -> bool:
+    def is_better_kept(self, node: Node, operands: list[ValueOrHandle], results: list[Any]) -> bool:
         """Whether the model is converted for TensorFlow, and its own op beats the decomposition."""
         lowering = find_lowering(node.op) if self.options.target.has_tensorflow_ops else None
         if lowering is None or not lowering.decomposes:
@@ -282,7 +282,7 @@ class Tracer:
         return bool(lowering.error) or any(result.constant is None for result in results)
 
     def try_lowering(
-        self, b: Builder, node: Node, operands: list[Flowing], last_output: int
+        self, b: Builder, node: Node, operands: list[ValueOrHandle], last_output: int
     ) -> list[Any] | None:
         """None if the op has no lowering. Raises UnsupportedError if its lowering refuses.
 

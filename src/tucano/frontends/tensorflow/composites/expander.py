@@ -17,7 +17,7 @@ from tucano.formats.tensorflow.op_defs import OpDef
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.composites.symbolic import SymbolicEngine
 from tucano.frontends.tensorflow.composites.tensor import unwrap, wrap
-from tucano.frontends.tensorflow.lower.registry import Flowing, Function, as_value
+from tucano.frontends.tensorflow.lower.registry import Function, ValueOrHandle, as_value
 from tucano.frontends.tensorflow.lower.resources import Resources
 from tucano.frontends.tensorflow.tracer import Tracer
 from tucano.ir import Value
@@ -38,8 +38,8 @@ class Expander(Tracer):
                 library.op_defs[name] = composite.op_def
 
     def lower(
-        self, b: Builder, node: Node, operands: list[Flowing], within: Function
-    ) -> Sequence[Flowing]:
+        self, b: Builder, node: Node, operands: list[ValueOrHandle], within: Function
+    ) -> Sequence[ValueOrHandle]:
         if (composite := self.composites.get(node.op)) is None:
             return super().lower(b, node, operands, within)
         results = self.expand(b, composite, operands, node.attributes)
@@ -52,11 +52,11 @@ class Expander(Tracer):
         self,
         b: Builder,
         composite: Composite,
-        operands: Sequence[Flowing],
+        operands: Sequence[ValueOrHandle],
         attributes: Mapping[str, Any],
         *,
         strict: bool = True,
-    ) -> list[Flowing]:
+    ) -> list[ValueOrHandle]:
         """As the function `expand`, but handles may go in and come out."""
         engine = SymbolicEngine(b, self, self.composites, self._traces)
         # A SavedModel lists the definitions of its custom ops.

@@ -8,7 +8,7 @@ from typing import Any
 from tucano.composite.calls import call_op, running_engine
 from tucano.composite.dtypes import DataType, Shape
 from tucano.errors import UnsupportedError, UsageError
-from tucano.frontends.tensorflow.lower.registry import Flowing, as_value
+from tucano.frontends.tensorflow.lower.registry import ValueOrHandle, as_value
 from tucano.frontends.tensorflow.lower.resources import Resource
 from tucano.ir import DType, Symbol, TensorType, UnknownRankError
 from tucano.ops import Builder
@@ -19,7 +19,7 @@ def is_of_tensorflow(x: Any) -> bool:
     return hasattr(x, "__tf_tensor__") or hasattr(x, "read_value")
 
 
-def wrap(b: Builder, x: Flowing) -> SymbolicTensor:
+def wrap(b: Builder, x: ValueOrHandle) -> SymbolicTensor:
     """A v1 variable is read, once. Other handles are for the ops that take them."""
     try:
         value = as_value(b, x)
@@ -29,7 +29,7 @@ def wrap(b: Builder, x: Flowing) -> SymbolicTensor:
     return SymbolicTensor(b, value, value.type, None if x is value else x)
 
 
-def unwrap(b: Builder, x: SymbolicTensor) -> Flowing:
+def unwrap(b: Builder, x: SymbolicTensor) -> ValueOrHandle:
     """What a tensor stands for in the graph that `b` builds."""
     if x.b is not b:
         raise _stale_tensor()
@@ -69,9 +69,9 @@ class SymbolicTensor:
     def __init__(
         self,
         b: Builder,
-        wrapped: Flowing | None,
+        wrapped: ValueOrHandle | None,
         type: TensorType,
-        variable: Flowing | None = None,
+        variable: ValueOrHandle | None = None,
         label: str = "",
     ) -> None:
         self.b = b

@@ -26,7 +26,7 @@ from tucano.frontends.tensorflow.hints.recurrent import (
 )
 from tucano.frontends.tensorflow.hints.regions import reads_unmarked
 from tucano.frontends.tensorflow.implements import warn_of_dummy
-from tucano.frontends.tensorflow.lower.registry import Flowing, Function, as_value
+from tucano.frontends.tensorflow.lower.registry import Function, ValueOrHandle, as_value
 from tucano.ir import Model, Note, Value
 from tucano.ops import Builder
 
@@ -62,7 +62,9 @@ class Hints:
             for graph in model.graphs():
                 graph.remove_dead_ops()
 
-    def call(self, b: Builder, callee: Function, operands: list[Flowing]) -> list[Flowing]:
+    def call(
+        self, b: Builder, callee: Function, operands: list[ValueOrHandle]
+    ) -> list[ValueOrHandle]:
         call = _Call(callee, operands)
         hint = call.hint
         if not is_recurrent(hint) or hint.name in self._options.keep:
@@ -87,7 +89,7 @@ class Hints:
             warn_of_dummy(b, hint.name, callee.body, operands, results)
         return results
 
-    def _keep(self, b: Builder, call: _Call) -> list[Flowing] | None:
+    def _keep(self, b: Builder, call: _Call) -> list[ValueOrHandle] | None:
         """The op has the operands and results of the hint's stub."""
         hint = call.hint
 
@@ -107,7 +109,7 @@ class Hints:
         results = keep_region(b, hint.name, options, operands, body, self._options)
         return None if results is None else [*_spread(b, hint.outputs, results)]
 
-    def _fuse(self, b: Builder, call: _Call) -> list[Flowing] | None:
+    def _fuse(self, b: Builder, call: _Call) -> list[ValueOrHandle] | None:
         """None if the hint is none that can be checked here."""
         if call.hint.level > 1:
             return self._fuse_loop(b, call)
@@ -141,7 +143,7 @@ class Hints:
             for i in range(len(operand.marks))
         ]
 
-    def _fuse_loop(self, b: Builder, call: _Call) -> list[Flowing] | None:
+    def _fuse_loop(self, b: Builder, call: _Call) -> list[ValueOrHandle] | None:
         if len(call.hint.input_marks) != 1 or len(call.hint.output_marks) != 1:
             return None
         x = as_value(b, call.operands[0])
@@ -175,12 +177,12 @@ class Hints:
 
 
 class _Call:
-    def __init__(self, callee: Function, operands: list[Flowing]) -> None:
+    def __init__(self, callee: Function, operands: list[ValueOrHandle]) -> None:
         self.callee, self.operands = callee, operands
         self.outlined: Outlined = callee.attributes[OUTLINED]
         self.hint: Hint = self.outlined.region.hint
         self.extras = operands[len(self.hint.input_marks) :]
-        self.results: list[Flowing] = []
+        self.results: list[ValueOrHandle] = []
 
     def inputs(self, b: Builder) -> dict[int, list[Value]]:
         return _by_position(b, self.hint.inputs, self.operands)
@@ -196,13 +198,15 @@ def _require_constant_extras(call: _Call) -> None:
 
 
 def _by_position(
-    b: Builder, side: Mapping[int, Operand], flat: Sequence[Flowing]
+    b: Builder, side: Mapping[int, Operand], flat: Sequence[ValueOrHandle]
 ) -> dict[int, list[Value]]:
     items = iter(flat)
     return {i: [as_value(b, next(items)) for _ in operand.marks] for i, operand in side.items()}
 
 
-def _gathered(b: Builder, side: Mapping[int, Operand], flat: Sequence[Flowing]) -> list[Value]:
+def _gathered(
+    b: Builder, side: Mapping[int, Operand], flat: Sequence[ValueOrHandle]
+) -> list[Value]:
     """A value for each position of the op, from one for each mark. A gap holds [-1]."""
     values = _by_position(b, side, flat)
     joined = {i: b.stack(xs) if side[i].stacked else xs[0] for i, xs in values.items()}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tucano.errors import UnsupportedError
 from tucano.formats.tensorflow.graph import Node
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.tensorflow.lower.registry import Flowing
+from tucano.frontends.tensorflow.lower.registry import ValueOrHandle
 from tucano.frontends.tensorflow.tracer import Tracer, name_node
 from tucano.ir import Model, Value
 from tucano.ops import Builder, TfOp
@@ -49,7 +49,7 @@ def _lowered(b: Builder, tracer: Tracer, op: TfOp) -> list[Value] | None:
     if any(value.dtype.kind in "?RV" for value in (*op.operands, *op.outputs)):
         return None
     node = Node(op.label, op.op, attributes=op.attrs)
-    operands: list[Flowing] = [*op.operands]
+    operands: list[ValueOrHandle] = [*op.operands]
     last = max((index for index, value in enumerate(op.outputs) if value.uses), default=0)
     try:
         results = tracer.try_lowering(b, node, operands, last)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.registry import Flowing, as_value, lowers
+from tucano.frontends.tensorflow.lower.registry import ValueOrHandle, as_value, lowers
 from tucano.ir import Tensor, Value
 from tucano.ops import Builder
 
@@ -30,13 +30,13 @@ def const(b: Builder, *, value: Tensor, node: str) -> Value:
 
 
 @lowers(*IDENTITIES, handles=True)
-def identity(b: Builder, x: Flowing) -> Flowing:
+def identity(b: Builder, x: ValueOrHandle) -> ValueOrHandle:
     """A v1 variable passes through as itself: TensorFlow's result shares its memory, too."""
     return x
 
 
 @lowers("IdentityN", handles=True)
-def identities(b: Builder, xs: list[Flowing]) -> list[Flowing]:
+def identities(b: Builder, xs: list[ValueOrHandle]) -> list[ValueOrHandle]:
     return xs
 
 
@@ -47,7 +47,7 @@ def copy(b: Builder, x: Value) -> Value:
 
 
 @lowers("Print", handles=True)
-def print_and_pass(b: Builder, x: Flowing, data: list[Flowing]) -> Value:
+def print_and_pass(b: Builder, x: ValueOrHandle, data: list[ValueOrHandle]) -> Value:
     return as_value(b, x)
 
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.tensorflow.lower.registry import Flowing, Function, lowers
+from tucano.frontends.tensorflow.lower.registry import Function, ValueOrHandle, lowers
 from tucano.ir import Value
 from tucano.ops import Builder
 
 
 @lowers("BatchFunction", handles=True)
 def batched_call(
-    b: Builder, arguments: list[Flowing], captured: list[Flowing], *, f: Function
-) -> list[Flowing]:
+    b: Builder, arguments: list[ValueOrHandle], captured: list[ValueOrHandle], *, f: Function
+) -> list[ValueOrHandle]:
     return f(b, [*arguments, *captured])
 
 

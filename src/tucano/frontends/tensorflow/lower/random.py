@@ -9,7 +9,7 @@ import numpy as np
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.registry import (
-    Flowing,
+    ValueOrHandle,
     as_value,
     decomposes,
     lowers,
@@ -63,7 +63,9 @@ def key_counter_and_algorithm(b: Builder, seed: Value) -> list[Value]:
 
 
 @decomposes("RngReadAndSkip", handles=True)
-def advance_generator(b: Builder, state: Flowing, kind: Flowing, count: Flowing) -> Value:
+def advance_generator(
+    b: Builder, state: ValueOrHandle, kind: ValueOrHandle, count: ValueOrHandle
+) -> Value:
     _require_philox(as_value(b, kind))
     old = tf_op(b, "ReadVariableOp", state)
     # A Generator sets as much aside for each number as the hungriest distribution may take.

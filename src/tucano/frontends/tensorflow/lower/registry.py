@@ -45,10 +45,10 @@ class Handle:
         return self.read(b)
 
 
-Flowing: TypeAlias = Value | Handle
+ValueOrHandle: TypeAlias = Value | Handle
 
 
-def as_value(b: Builder, x: Flowing) -> Value:
+def as_value(b: Builder, x: ValueOrHandle) -> Value:
     """A tensor as it is, or what a handle holds at this point."""
     return x.read(b) if isinstance(x, Handle) else x
 
@@ -68,7 +68,7 @@ class Function:
         """For each result, the argument that it returns unchanged."""
         raise NotImplementedError
 
-    def __call__(self, b: Builder, arguments: Sequence[Flowing]) -> list[Flowing]:
+    def __call__(self, b: Builder, arguments: Sequence[ValueOrHandle]) -> list[ValueOrHandle]:
         raise NotImplementedError
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tucano.errors import InvalidModelError, UnsupportedError, context
-from tucano.frontends.tensorflow.lower.registry import Flowing, as_value, lowers
+from tucano.frontends.tensorflow.lower.registry import ValueOrHandle, as_value, lowers
 from tucano.frontends.tensorflow.lower.resources import Resource, Resources
 from tucano.ir import Array, DType, Value
 from tucano.ops import Builder, Hashtable, HashtableFind, HashtableImport
@@ -108,13 +108,13 @@ class Table(Resource):
         b.add_all(HashtableImport(self.handle(b), *constants))
 
 
-def _table(x: Flowing) -> Table:
+def _table(x: ValueOrHandle) -> Table:
     if not isinstance(x, Table):
         raise UnsupportedError("which table this is cannot be told before the model runs")
     return x
 
 
-def _array(b: Builder, x: Flowing) -> Array:
+def _array(b: Builder, x: ValueOrHandle) -> Array:
     if (array := as_value(b, x).array) is None:
         raise UnsupportedError("the table's contents are not constant")
     return array
@@ -148,7 +148,9 @@ def declare(
 
 @lowers("InitializeTable", "InitializeTableV2", handles=True)
 @lowers("LookupTableImport", "LookupTableImportV2", handles=True)
-def import_contents(b: Builder, handle: Flowing, keys: Flowing, values: Flowing) -> None:
+def import_contents(
+    b: Builder, handle: ValueOrHandle, keys: ValueOrHandle, values: ValueOrHandle
+) -> None:
     table = _table(handle)
     # Tensors of the checkpoint stay unread for now; a variable is read at this point.
     sides = [as_value(b, x) if isinstance(x, Resource) else x for x in (keys, values)]
@@ -167,8 +169,8 @@ def import_contents(b: Builder, handle: Flowing, keys: Flowing, values: Flowing)
 @lowers("InitializeTableFromTextFile", "InitializeTableFromTextFileV2", handles=True)
 def import_text_file(
     b: Builder,
-    handle: Flowing,
-    filename: Flowing,
+    handle: ValueOrHandle,
+    filename: ValueOrHandle,
     *,
     key_index: int,
     value_index: int,
@@ -217,12 +219,14 @@ def _lines(data: bytes, count: int) -> list[bytes]:
 
 
 @lowers("LookupTableSize", "LookupTableSizeV2", handles=True)
-def size(b: Builder, table: Flowing) -> Value:
+def size(b: Builder, table: ValueOrHandle) -> Value:
     return b.constant(len(_table(table).contents()[0]), DType.INT64)
 
 
 @lowers("LookupTableFind", "LookupTableFindV2", handles=True)
-def find(b: Builder, handle: Flowing, wanted: Flowing, fallback: Flowing) -> Value:
+def find(
+    b: Builder, handle: ValueOrHandle, wanted: ValueOrHandle, fallback: ValueOrHandle
+) -> Value:
     table, queries, default = _table(handle), as_value(b, wanted), as_value(b, fallback)
     keys, values = table.contents()
     if (queries.dtype, default.dtype) != (table.key_dtype, table.value_dtype):

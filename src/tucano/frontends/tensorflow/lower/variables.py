@@ -6,7 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.tensorflow.lower.registry import Flowing, Handle, as_value, lowers, tf_op
+from tucano.frontends.tensorflow.lower.registry import (
+    Handle,
+    ValueOrHandle,
+    as_value,
+    lowers,
+    tf_op,
+)
 from tucano.frontends.tensorflow.lower.resources import Resource, Resources
 from tucano.ir import DType, Symbol, TensorType, Value
 from tucano.ir.dims import open_dims
@@ -43,7 +49,7 @@ class Variable(Resource):
         self.node = name
         self.is_reference = False
         self.written = False
-        self._first: Flowing | None = None
+        self._first: ValueOrHandle | None = None
         self._type: TensorType | None = None
         self._read_frozen = self._read_unset = False
 
@@ -79,7 +85,7 @@ class Variable(Resource):
         self._read_unset |= not (self.written or self.resources.initializing)
         return b.add(ReadVariable(self._handle(b), self.current_type(b)))
 
-    def store(self, b: Builder, new: Flowing, *, reshapes: bool = False) -> None:
+    def store(self, b: Builder, new: ValueOrHandle, *, reshapes: bool = False) -> None:
         if self.resources.initializing:
             self.note_first_value(b)
             new = new if isinstance(new, CheckpointTensor) else as_value(b, new)
@@ -138,7 +144,7 @@ def _fits(type: TensorType, declared: TensorType) -> bool:
     )
 
 
-def _variable(x: Flowing) -> Variable:
+def _variable(x: ValueOrHandle) -> Variable:
     if isinstance(x, Value) and x.constant is not None:
         remedy = "If only training needs this, bind the flag, as in --const is_training=false."
         raise UnsupportedError("it writes a variable that has been frozen", remedy)
@@ -186,7 +192,7 @@ def restore_one(
 
 
 @lowers("ReadVariableOp", handles=True)
-def read(b: Builder, variable: Flowing) -> Value:
+def read(b: Builder, variable: ValueOrHandle) -> Value:
     # Freezing may leave a read of what has become a constant.
     if isinstance(variable, Value) and variable.constant is not None:
         return variable
@@ -194,12 +200,12 @@ def read(b: Builder, variable: Flowing) -> Value:
 
 
 @lowers("VariableShape", handles=True)
-def variable_shape(b: Builder, variable: Flowing, *, out_type: DType) -> Value:
+def variable_shape(b: Builder, variable: ValueOrHandle, *, out_type: DType) -> Value:
     return b.cast(b.shape_of(read(b, variable)), out_type)
 
 
 @lowers("VarIsInitializedOp", "IsVariableInitialized", handles=True)
-def is_initialized(b: Builder, variable: Flowing, *, resources: Resources) -> Value:
+def is_initialized(b: Builder, variable: ValueOrHandle, *, resources: Resources) -> Value:
     known = _variable(variable).first_value(b) is not None
     if not (known or resources.initializing):
         raise UnsupportedError("a .tflite cannot tell whether a variable has been set")
@@ -207,26 +213,28 @@ def is_initialized(b: Builder, variable: Flowing, *, resources: Resources) -> Va
 
 
 @lowers("DisableCopyOnRead", handles=True)
-def disable_copy_on_read(b: Builder, variable: Flowing) -> None:
+def disable_copy_on_read(b: Builder, variable: ValueOrHandle) -> None:
     """It changes only how TensorFlow holds the value."""
 
 
 @lowers("ResourceGather", handles=True)
-def gather(b: Builder, variable: Flowing, indices: Flowing, *, batch_dims: int) -> Value:
+def gather(
+    b: Builder, variable: ValueOrHandle, indices: ValueOrHandle, *, batch_dims: int
+) -> Value:
     positions = as_value(b, indices)
     axis = batch_dims + positions.rank if batch_dims < 0 else batch_dims
     return tf_op(b, "GatherV2", read(b, variable), positions, b.constant(axis), batch_dims=axis)
 
 
 @lowers("ResourceGatherNd", handles=True)
-def gather_nd(b: Builder, variable: Flowing, indices: Flowing) -> Value:
+def gather_nd(b: Builder, variable: ValueOrHandle, indices: ValueOrHandle) -> Value:
     return tf_op(b, "GatherNd", read(b, variable), as_value(b, indices))
 
 
 @lowers("Assign", "AssignVariableOp", handles=True)
 def assign(
-    b: Builder, variable: Flowing, value: Flowing, *, op: str, validate_shape: bool
-) -> list[Flowing]:
+    b: Builder, variable: ValueOrHandle, value: ValueOrHandle, *, op: str, validate_shape: bool
+) -> list[ValueOrHandle]:
     _variable(variable).store(b, value, reshapes=op == "Assign" and not validate_shape)
     return [variable] if op == "Assign" else []
 
@@ -234,7 +242,9 @@ def assign(
 def _updates(change: Callable[..., Value], on_reference: str, on_resource: str) -> None:
     """Register the two ops that replace a variable's value by `change(b, value, *operands)`."""
 
-    def update(b: Builder, handle: Flowing, *operands: Flowing, op: str) -> list[Flowing]:
+    def update(
+        b: Builder, handle: ValueOrHandle, *operands: ValueOrHandle, op: str
+    ) -> list[ValueOrHandle]:
         variable = _variable(handle)
         values = [as_value(b, operand) for operand in operands]
         old = variable.load(b)
@@ -313,15 +323,15 @@ for _name in ("Update", "Add", "Sub", "Min", "Max"):
 @lowers("StridedSliceAssign", "ResourceStridedSliceAssign", handles=True)
 def assign_slice(
     b: Builder,
-    handle: Flowing,
-    *operands: Flowing,
+    handle: ValueOrHandle,
+    *operands: ValueOrHandle,
     op: str,
     begin_mask: int,
     end_mask: int,
     ellipsis_mask: int,
     new_axis_mask: int,
     shrink_axis_mask: int,
-) -> list[Flowing]:
+) -> list[ValueOrHandle]:
     variable = _variable(handle)
     new = tf_op(
         b,

@@ -7,7 +7,7 @@ from enum import IntEnum, auto
 
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.flow.tensor_list import TensorArray, TensorList, known
-from tucano.frontends.tensorflow.lower.registry import Flowing, Handle
+from tucano.frontends.tensorflow.lower.registry import Handle, ValueOrHandle
 from tucano.ir import Dim, DType, Symbol, Value
 from tucano.ops import Builder
 from tucano.ops.builder import Size
@@ -30,7 +30,7 @@ class _Form(IntEnum):
     OPAQUE_LIST = auto()
 
 
-def _generality(x: Flowing) -> _Form:
+def _generality(x: ValueOrHandle) -> _Form:
     if isinstance(x, TensorList):
         if x.data is None:
             return _Form.BLANK_LIST
@@ -46,14 +46,14 @@ class Carrier:
     Handles other than lists take no tensor, so they must be the same wherever they come from.
     """
 
-    def __init__(self, arguments: Sequence[Flowing]) -> None:
-        self._forms: list[Flowing] = []
+    def __init__(self, arguments: Sequence[ValueOrHandle]) -> None:
+        self._forms: list[ValueOrHandle] = []
         self._arrays = [x for x in arguments if isinstance(x, TensorArray)]
         # The tensors from outside, which can tell the sizes that a blank list must be given.
         held = (x.data if isinstance(x, TensorList) else x for x in arguments)
         self._outer = [x for x in held if isinstance(x, Value)]
 
-    def pack(self, b: Builder, xs: Sequence[Flowing]) -> list[Value]:
+    def pack(self, b: Builder, xs: Sequence[ValueOrHandle]) -> list[Value]:
         """Raises FormChanged if what was packed before must be packed again."""
         xs = [_current(b, x) for x in xs]
         before = self._forms or xs
@@ -78,20 +78,22 @@ class Carrier:
         return tensors
 
     def unpack(
-        self, b: Builder, tensors: Sequence[Value], like: Sequence[Flowing]
-    ) -> list[Flowing]:
+        self, b: Builder, tensors: Sequence[Value], like: Sequence[ValueOrHandle]
+    ) -> list[ValueOrHandle]:
         """`like` has what is declared about each list, in terms that are valid in this graph."""
         supply = iter(tensors)
         return [self._unpacked(b, supply, *pair) for pair in zip(self._forms, like, strict=True)]
 
-    def check_arrays(self, b: Builder, results: Sequence[Flowing]) -> None:
+    def check_arrays(self, b: Builder, results: Sequence[ValueOrHandle]) -> None:
         """Refuse a write to a tensor array that would not be seen outside."""
         leaving = {x.array for x in results if isinstance(x, TensorList)}
         if any(b.graph in array.latest and array not in leaving for array in self._arrays):
             raise UnsupportedError("the flow of a write to a tensor array does not leave its scope")
 
     @staticmethod
-    def _unpacked(b: Builder, supply: Iterator[Value], form: Flowing, like: Flowing) -> Flowing:
+    def _unpacked(
+        b: Builder, supply: Iterator[Value], form: ValueOrHandle, like: ValueOrHandle
+    ) -> ValueOrHandle:
         if not isinstance(form, TensorList):
             return next(supply) if isinstance(form, Value) else form
         declared = like.declared if isinstance(like, TensorList) else None
@@ -103,7 +105,7 @@ class Carrier:
             form.array.latest[b.graph] = items
         return items
 
-    def _as_list(self, b: Builder, x: Flowing, form: TensorList) -> TensorList:
+    def _as_list(self, b: Builder, x: ValueOrHandle, form: TensorList) -> TensorList:
         if not isinstance(x, TensorList) and form.array is not None:
             x = form.array.latest.get(b.graph, form.array.empty)
         if not isinstance(x, TensorList) or x.array is not form.array:
@@ -127,17 +129,17 @@ class Carrier:
         return None
 
 
-def _as_tensor(b: Builder, x: Flowing, form: Value) -> Value:
+def _as_tensor(b: Builder, x: ValueOrHandle, form: Value) -> Value:
     if isinstance(x, Value):
         return x
     return x.as_operand(b) if form.dtype is DType.VARIANT else x.read(b)
 
 
-def _current(b: Builder, x: Flowing) -> Flowing:
+def _current(b: Builder, x: ValueOrHandle) -> ValueOrHandle:
     return x.array.latest.get(b.graph, x) if isinstance(x, TensorList) and x.array else x
 
 
-def shared_declaration(first: Flowing, second: Flowing) -> Flowing:
+def shared_declaration(first: ValueOrHandle, second: ValueOrHandle) -> ValueOrHandle:
     """`first`, with only as much of a list's declared shape as holds for `second` too."""
     if not isinstance(first, TensorList) or not isinstance(second, TensorList):
         return first

@@ -10,12 +10,12 @@ from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.frontends.tensorflow.lower.flow.carrying import Carrier, FormChanged, shared_declaration
 from tucano.frontends.tensorflow.lower.flow.tensor_list import Declared, TensorList
-from tucano.frontends.tensorflow.lower.registry import Flowing, Function, as_value, lowers
+from tucano.frontends.tensorflow.lower.registry import Function, ValueOrHandle, as_value, lowers
 from tucano.ir import DType, Value
 from tucano.ir.dims import product
 from tucano.ops import Builder
 
-_Branch: TypeAlias = Callable[[], list[Flowing]]
+_Branch: TypeAlias = Callable[[], list[ValueOrHandle]]
 
 
 def _truth(b: Builder, x: Value) -> Value:
@@ -30,7 +30,7 @@ def _truth(b: Builder, x: Value) -> Value:
     return b.min(b.add(ops.ShapeOf(x))) > 0
 
 
-def _until_settled(b: Builder, build: Callable[[], list[Flowing]]) -> list[Flowing]:
+def _until_settled(b: Builder, build: Callable[[], list[ValueOrHandle]]) -> list[ValueOrHandle]:
     """Forms only ever become more general, so this ends."""
     noted = len(b.notes)
     while True:
@@ -41,12 +41,16 @@ def _until_settled(b: Builder, build: Callable[[], list[Flowing]]) -> list[Flowi
 
 
 def _choose(
-    b: Builder, condition: Value, arguments: Sequence[Flowing], if_true: _Branch, if_false: _Branch
-) -> list[Flowing]:
+    b: Builder,
+    condition: Value,
+    arguments: Sequence[ValueOrHandle],
+    if_true: _Branch,
+    if_false: _Branch,
+) -> list[ValueOrHandle]:
     if condition.constant is not None:
         return if_true() if condition.uniform else if_false()
     carrier = Carrier(arguments)
-    traced: dict[_Branch, list[Flowing]] = {}
+    traced: dict[_Branch, list[ValueOrHandle]] = {}
 
     def trace(branch: _Branch) -> list[Value]:
         results = traced[branch] = branch()
@@ -55,7 +59,7 @@ def _choose(
         carrier.check_arrays(b, results)
         return carrier.pack(b, results)
 
-    def build() -> list[Flowing]:
+    def build() -> list[ValueOrHandle]:
         tensors = b.cond(condition, partial(trace, if_true), partial(trace, if_false))
         return carrier.unpack(b, tensors, list(map(shared_declaration, *traced.values())))
 
@@ -65,26 +69,26 @@ def _choose(
 @lowers("If", "StatelessIf", handles=True)
 def if_(
     b: Builder,
-    condition: Flowing,
-    xs: list[Flowing],
+    condition: ValueOrHandle,
+    xs: list[ValueOrHandle],
     *,
     then_branch: Function,
     else_branch: Function,
-) -> list[Flowing]:
+) -> list[ValueOrHandle]:
     truth = _truth(b, as_value(b, condition))
     return _choose(b, truth, xs, partial(then_branch, b, xs), partial(else_branch, b, xs))
 
 
 @lowers("Case", "StatelessCase", handles=True)
 def case(
-    b: Builder, index: Flowing, xs: list[Flowing], *, branches: list[Function]
-) -> list[Flowing]:
+    b: Builder, index: ValueOrHandle, xs: list[ValueOrHandle], *, branches: list[Function]
+) -> list[ValueOrHandle]:
     """A binary search. An index out of range takes the last branch."""
     chosen = as_value(b, index)
     if len(branches) > 2:
         chosen = b.select(chosen < 0, len(branches) - 1, chosen)
 
-    def search(low: int, high: int) -> list[Flowing]:
+    def search(low: int, high: int) -> list[ValueOrHandle]:
         if high - low == 1:
             return branches[low](b, xs)
         middle = (low + high) // 2
@@ -94,22 +98,22 @@ def case(
     return search(0, len(branches))
 
 
-def _declarations(xs: Sequence[Flowing]) -> list[Declared]:
+def _declarations(xs: Sequence[ValueOrHandle]) -> list[Declared]:
     return [x.declared for x in xs if isinstance(x, TensorList)]
 
 
 def _loop(
     b: Builder,
-    xs: list[Flowing],
+    xs: list[ValueOrHandle],
     varying: list[int],
-    test: Callable[[list[Flowing]], Value],
-    step: Callable[[list[Flowing]], list[Flowing]],
-) -> list[Flowing]:
+    test: Callable[[list[ValueOrHandle]], Value],
+    step: Callable[[list[ValueOrHandle]], list[ValueOrHandle]],
+) -> list[ValueOrHandle]:
     carrier = Carrier(xs)
     initial = [xs[i] for i in varying]
     like = list(initial)
 
-    def unpack(tensors: Sequence[Value]) -> list[Flowing]:
+    def unpack(tensors: Sequence[Value]) -> list[ValueOrHandle]:
         changed = dict(zip(varying, carrier.unpack(b, tensors, like), strict=True))
         return [changed.get(i, x) for i, x in enumerate(xs)]
 
@@ -123,7 +127,7 @@ def _loop(
             raise FormChanged
         return carrier.pack(b, results)
 
-    def build() -> list[Flowing]:
+    def build() -> list[ValueOrHandle]:
         first = carrier.pack(b, initial)
         return unpack(b.while_loop(lambda *tensors: test(unpack(tensors)), body, first))
 
@@ -139,12 +143,14 @@ def _loop(
 
 
 @lowers("While", "StatelessWhile", handles=True)
-def while_(b: Builder, xs: list[Flowing], *, cond: Function, body: Function) -> list[Flowing]:
+def while_(
+    b: Builder, xs: list[ValueOrHandle], *, cond: Function, body: Function
+) -> list[ValueOrHandle]:
     sources = body.passes_through
     if len(sources) != len(xs) or len(cond.passes_through) != 1:
         raise InvalidModelError("the loop's functions do not fit its operands")
 
-    def test(arguments: list[Flowing]) -> Value:
+    def test(arguments: list[ValueOrHandle]) -> Value:
         return _truth(b, as_value(b, cond(b, arguments)[0]))
 
     varying = [i for i, source in enumerate(sources) if source != i]
@@ -153,18 +159,24 @@ def while_(b: Builder, xs: list[Flowing], *, cond: Function, body: Function) -> 
 
 @lowers("For", handles=True)
 def for_(
-    b: Builder, start: Flowing, limit: Flowing, delta: Flowing, xs: list[Flowing], *, body: Function
-) -> list[Flowing]:
+    b: Builder,
+    start: ValueOrHandle,
+    limit: ValueOrHandle,
+    delta: ValueOrHandle,
+    xs: list[ValueOrHandle],
+    *,
+    body: Function,
+) -> list[ValueOrHandle]:
     stop, stride = as_value(b, limit), as_value(b, delta)
     sources = body.passes_through
     if len(sources) != len(xs):
         raise InvalidModelError("the loop's body does not fit its operands")
 
-    def test(arguments: list[Flowing]) -> Value:
+    def test(arguments: list[ValueOrHandle]) -> Value:
         i = as_value(b, arguments[0])
         return b.cond(stride > 0, lambda: [i < stop], lambda: [i > stop])[0]
 
-    def step(arguments: list[Flowing]) -> list[Flowing]:
+    def step(arguments: list[ValueOrHandle]) -> list[ValueOrHandle]:
         return [as_value(b, arguments[0]) + stride, *body(b, arguments)]
 
     varying = [0, *(i for i, source in enumerate(sources, 1) if source != i)]

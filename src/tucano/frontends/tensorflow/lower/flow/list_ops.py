@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from tucano.errors import UnsupportedError
 from tucano.frontends.tensorflow.lower.flow.tensor_list import TensorList, as_size, declared_shape
-from tucano.frontends.tensorflow.lower.registry import Flowing, as_value, lowers
+from tucano.frontends.tensorflow.lower.registry import ValueOrHandle, as_value, lowers
 from tucano.ir import DType, Value
 from tucano.ops import Builder
 
 
-def _list(b: Builder, x: Flowing, element_shape: Value | None = None) -> TensorList:
+def _list(b: Builder, x: ValueOrHandle, element_shape: Value | None = None) -> TensorList:
     if not isinstance(x, TensorList):
         raise UnsupportedError("the list does not come from ops that can be converted")
     return x if element_shape is None else x.declaring(declared_shape(b, element_shape))
@@ -46,35 +46,41 @@ def scatter(
 
 
 @lowers("TensorListScatterIntoExistingList", handles=True)
-def scatter_into(b: Builder, handle: Flowing, x: Flowing, indices: Flowing) -> TensorList:
+def scatter_into(
+    b: Builder, handle: ValueOrHandle, x: ValueOrHandle, indices: ValueOrHandle
+) -> TensorList:
     old = _list(b, handle)
     return old.scatter(b, as_value(b, indices), old.of_rows(b, as_value(b, x)), grow=True)
 
 
 @lowers("TensorListLength", handles=True)
-def length(b: Builder, handle: Flowing) -> Value:
+def length(b: Builder, handle: ValueOrHandle) -> Value:
     return b.scalar(_list(b, handle).length(b))
 
 
 @lowers("TensorListElementShape", handles=True)
-def element_shape(b: Builder, handle: Flowing, *, shape_type: DType) -> Value:
+def element_shape(b: Builder, handle: ValueOrHandle, *, shape_type: DType) -> Value:
     if (declared := _list(b, handle).declared) is None:
         return b.constant(-1, shape_type)
     return b.cast(b.vector([-1 if size is None else size for size in declared]), shape_type)
 
 
 @lowers("TensorListGetItem", handles=True)
-def get_item(b: Builder, handle: Flowing, index: Flowing, shape: Flowing) -> Value:
+def get_item(
+    b: Builder, handle: ValueOrHandle, index: ValueOrHandle, shape: ValueOrHandle
+) -> Value:
     return _list(b, handle, as_value(b, shape)).get(b, as_size(b, as_value(b, index)))
 
 
 @lowers("TensorListGather", handles=True)
-def gather(b: Builder, handle: Flowing, indices: Flowing, shape: Flowing) -> Value:
+def gather(
+    b: Builder, handle: ValueOrHandle, indices: ValueOrHandle, shape: ValueOrHandle
+) -> Value:
     return _list(b, handle, as_value(b, shape)).take(b, as_value(b, indices)).stack(b)
 
 
 @lowers("TensorListStack", handles=True)
-def stack(b: Builder, handle: Flowing, shape: Flowing, *, num_elements: int) -> Value:
+def stack(b: Builder, handle: ValueOrHandle, shape: ValueOrHandle, *, num_elements: int) -> Value:
     items = _list(b, handle, as_value(b, shape))
     stacked = items.stack(b)
     if num_elements < 0 or isinstance(stacked.shape[0], int):
@@ -84,7 +90,7 @@ def stack(b: Builder, handle: Flowing, shape: Flowing, *, num_elements: int) -> 
 
 @lowers("TensorListConcat", handles=True)
 def concat(
-    b: Builder, handle: Flowing, *, element_shape: tuple[int, ...] | None
+    b: Builder, handle: ValueOrHandle, *, element_shape: tuple[int, ...] | None
 ) -> tuple[Value, Value]:
     shape = None if element_shape is None else b.vector(element_shape)
     return _list(b, handle, shape).concatenate(b)
@@ -92,7 +98,7 @@ def concat(
 
 @lowers("TensorListConcatV2", handles=True)
 def concat_with_lengths(
-    b: Builder, handle: Flowing, shape: Flowing, leading: Flowing
+    b: Builder, handle: ValueOrHandle, shape: ValueOrHandle, leading: ValueOrHandle
 ) -> tuple[Value, Value]:
     if as_value(b, leading).type.shape != (0,):
         raise UnsupportedError("leading_dims, which only gradients have, cannot be converted")
@@ -102,9 +108,9 @@ def concat_with_lengths(
 @lowers("TensorListSetItem", handles=True)
 def set_item(
     b: Builder,
-    handle: Flowing,
-    index: Flowing,
-    item: Flowing,
+    handle: ValueOrHandle,
+    index: ValueOrHandle,
+    item: ValueOrHandle,
     *,
     resize_if_index_out_of_bounds: bool,
 ) -> TensorList:
@@ -115,22 +121,22 @@ def set_item(
 
 
 @lowers("TensorListPushBack", handles=True)
-def push_back(b: Builder, handle: Flowing, item: Flowing) -> TensorList:
+def push_back(b: Builder, handle: ValueOrHandle, item: ValueOrHandle) -> TensorList:
     return _list(b, handle).push(b, as_value(b, item))
 
 
 @lowers("TensorListPopBack", handles=True)
-def pop_back(b: Builder, handle: Flowing, shape: Flowing) -> tuple[TensorList, Value]:
+def pop_back(b: Builder, handle: ValueOrHandle, shape: ValueOrHandle) -> tuple[TensorList, Value]:
     items = _list(b, handle)
     last = items.length(b) - 1
     return items.resize(b, last), _list(b, handle, as_value(b, shape)).get(b, last)
 
 
 @lowers("TensorListResize", handles=True)
-def resize(b: Builder, handle: Flowing, size: Flowing) -> TensorList:
+def resize(b: Builder, handle: ValueOrHandle, size: ValueOrHandle) -> TensorList:
     return _list(b, handle).resize(b, as_size(b, as_value(b, size)))
 
 
 @lowers("TensorListConcatLists", handles=True)
-def concat_lists(b: Builder, first: Flowing, second: Flowing) -> TensorList:
+def concat_lists(b: Builder, first: ValueOrHandle, second: ValueOrHandle) -> TensorList:
     return _list(b, first).followed_by(b, _list(b, second))
