@@ -23,7 +23,7 @@ from tests.support.command import refusal, succeeds
 from tests.support.files import unpacked
 from tests.support.lite import lite_ops, run_tflite
 from tests.support.sources import break_lowering
-from tucano import Composite, UsageError, raw_ops
+from tucano import Composite, UsageError, convert, raw_ops
 from tucano.composite.binding import leaves
 from tucano.composite.locations import InternalError
 from tucano.frontends.tensorflow.composites import symbolic
@@ -303,3 +303,13 @@ twice = Composite("Twice")(lambda x: raw_ops.AddV2(x=x, y=x))
 assert twice(np.float32([1, 2])).tolist() == raw_ops.Twice(x=np.float32([1, 2])).tolist() == [2, 4]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_region_that_is_cut_off_cannot_be_kept():
+    composite = Composite("Negated", **UNARY)(lambda x: raw_ops.Neg(x=x))
+    graph = graph_def(
+        {"x": A}, ("mid", "Negated", ["x"], {"T": DType.FLOAT32}), ("y", "Abs", ["mid"], {})
+    )
+    assert convert(graph, composites=composite, keep=["Negated"]).data
+    with pytest.raises(UsageError, match=r"no OpHint, .* called 'Negated'"):
+        convert(graph, composites=composite, keep=["Negated"], inputs=["mid"])

@@ -81,3 +81,8 @@ def test_each_misfit_is_converted_or_reported(op):
             lower(op, *node)
             converted += 1
     assert converted < len(damaged)
+
+
+def test_a_size_beyond_32_bits_is_reported():
+    with pytest.raises(TucanoError, match="SpaceToBatch needs a size or a number that is too"):
+        lower("SpaceToBatch", [IMAGE, np.zeros((2, 2), np.int32)], {"block_size": 2**40})

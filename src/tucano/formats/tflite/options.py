@@ -45,6 +45,8 @@ def map_subgraphs(stored: Any, renumber: Callable[[int], int]) -> Any:
     return tuple(map(renumber, stored)) if isinstance(stored, tuple) else renumber(stored)
 
 
+# The fields that an op works out from its operands, as properties.
+_DERIVED = ("depth_multiplier", "values_count", "in_data_type")
 _BINDINGS: dict[type[Op], dict[str, str]] = {}
 
 
@@ -61,11 +63,7 @@ def _find_bindings(cls: type[Op]) -> dict[str, str]:
     renamed |= {f"{name}_index": name for name in cls.graph_names}
     fields = options_table(cls.options).fields if cls.options else []
     pairs = ((field.name, renamed.get(field.name, field.name)) for field in fields)
-    return {
-        field: name
-        for field, name in pairs
-        if name in cls.attribute_names or isinstance(getattr(cls, name, None), property)
-    }
+    return {field: name for field, name in pairs if name in cls.attribute_names or name in _DERIVED}
 
 
 def dtype_code(dtype: DType) -> int:

@@ -286,7 +286,7 @@ class Tracer:
     ) -> list[Any] | None:
         """None if the op has no lowering. Raises UnsupportedError if its lowering refuses.
 
-        A lowering reports a malformed node itself. Any error of Python's own is a bug.
+        A lowering reports a malformed node itself. Python's errors are bugs, but for an overflow.
         """
         lowering, op_def = find_lowering(node.op), self.library.op_def(node.op)
         if lowering is None or op_def is None:
@@ -298,7 +298,11 @@ class Tracer:
         if reads:
             _check_dtypes(op_def, inputs)
         keywords = self._keywords(lowering, op_def, node) if lowering.keywords else {}
-        results = lowering(b, inputs, keywords)
+        try:
+            results = lowering(b, inputs, keywords)
+        except OverflowError as error:  # any product of sizes can pass the 32 bits of a shape
+            cause = f"{node.op} needs a size or a number that is too large ({error})"
+            raise InvalidModelError(cause, "Check the input shapes.") from error
         if last_output and len(results) <= last_output < op_def.result_count(node.attributes):
             raise UnsupportedError(f"its output {last_output} cannot be converted")
         return results
