@@ -42,53 +42,53 @@ def require_generated(path: Path, recognizes: Callable[[str], bool]) -> None:
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """Yield an unused path of the target's name. What is made there replaces the target on success.
+def staged(destination: Path) -> Iterator[Path]:
+    """Yield an unused path of the destination's name. What is made there replaces it on success.
 
     Whatever else is made beside it, such as a C header, is moved along with it.
     """
-    target = target.resolve()
-    stage = target.parent / f".tucano-{os.urandom(6).hex()}"
+    destination = destination.resolve()
+    stage = destination.parent / f".tucano-{os.urandom(6).hex()}"
     try:
-        if target.exists() and not (target.is_file() or target.is_dir()):
-            raise UsageError("a device or a pipe is not replaced", "Name a file.", file=target)
-        target.parent.mkdir(parents=True, exist_ok=True)
+        if destination.exists() and not (destination.is_file() or destination.is_dir()):
+            raise UsageError("a device or a pipe is not replaced", "Name a file.", file=destination)
+        destination.parent.mkdir(parents=True, exist_ok=True)
         stage.mkdir()
-        yield stage / target.name
+        yield stage / destination.name
         for made in sorted(stage.iterdir()):
-            _move_into_place(made, target.parent / made.name)
+            _move_into_place(made, destination.parent / made.name)
     except OSError as error:
-        raise _explained(error, target, stage) from error
+        raise _explained(error, destination, stage) from error
     finally:
         shutil.rmtree(stage, ignore_errors=True)
 
 
-def _explained(error: OSError, target: Path, stage: Path) -> UsageError:
+def _explained(error: OSError, destination: Path, stage: Path) -> UsageError:
     """Sources are read while the output is being made, so the fault may be theirs."""
     reason = error.strerror or error
     if isinstance(error.filename, str):
         file = Path(os.path.realpath(error.filename))
-        if not (file.is_relative_to(stage) or target.is_relative_to(file)):
+        if not (file.is_relative_to(stage) or destination.is_relative_to(file)):
             return UsageError(f"cannot be used: {reason}", "Check the path.", file=error.filename)
     remedy = "Free some space." if error.errno == errno.ENOSPC else "Choose another path."
-    return UsageError(f"cannot be written: {reason}", remedy, file=target)
+    return UsageError(f"cannot be written: {reason}", remedy, file=destination)
 
 
-def _move_into_place(made: Path, target: Path) -> None:
-    if not (made.is_dir() and target.is_dir()):
-        os.replace(made, target)
+def _move_into_place(made: Path, destination: Path) -> None:
+    if not (made.is_dir() and destination.is_dir()):
+        os.replace(made, destination)
         return
     # No portable call swaps two folders. The old one waits outside the stage, so that a kill
     # between the two renames leaves it whole under this name.
-    old = target.with_name(f"{target.name}.old-{os.urandom(3).hex()}")
+    old = destination.with_name(f"{destination.name}.old-{os.urandom(3).hex()}")
     try:
-        os.rename(target, old)
-        os.rename(made, target)
+        os.rename(destination, old)
+        os.rename(made, destination)
     finally:
-        if target.exists():
+        if destination.exists():
             shutil.rmtree(old, ignore_errors=True)
         else:
-            os.rename(old, target)
+            os.rename(old, destination)
 
 
 def progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tucano import ops
 from tucano.api.comparison.calls import Caller
 from tucano.api.comparison.differences import Difference, Unproven
-from tucano.api.comparison.precision import precision_of
+from tucano.api.comparison.precision import Precision, precision_of
 from tucano.api.comparison.runtimes import open_runtimes
 from tucano.api.comparison.signatures import SignatureComparison
 from tucano.api.sources import import_options, model_file, read_source
@@ -52,10 +52,12 @@ class Verification:
         return all(difference.passed for difference in self.differences)
 
     def lines(self) -> list[str]:
+        """What `tucano verify` prints."""
         lines = [f"compared   {self.candidate}", f"with       {self.reference}"]
         lines += [f"skipped    {text}" for text in self.skipped]
         lines += [f"{d.verdict:<11}{d}" for d in self.differences]
-        lines += [f"first at   {self.first_difference}"] if self.first_difference else []
+        if self.first_difference:
+            lines.append(f"first at   {self.first_difference}")
         remedies = (d.remedy for d in self.differences if isinstance(d, Unproven))
         return [*lines, *dict.fromkeys(remedies)]
 
@@ -134,45 +136,61 @@ def _compare(
         raise UsageError(f"the tolerance cannot be {tolerance}", "Give a share such as 0.001.")
     signatures = first.model.signatures
     partners = _partners(signatures, second.model.signatures)
-    differences, parting = [], None
     with open_runtimes(first, second) as runtimes:
-        same_kernels = all(isinstance(runner, LiteRunner) for runner in runtimes.matches[0][:2])
+        same_kernels = all(isinstance(runner, LiteRunner) for runner in runtimes.matches[0].runners)
         precision = precision_of(first, second, same_kernels=same_kernels)
         precision = precision._replace(tolerance=tolerance)
         callers = {i: Caller(runtimes, signatures[i], other) for i, other in partners.items()}
-        fitting = {} if data is None else _data_by_signature(data, callers)
-        comparisons = {i: SignatureComparison(caller, precision) for i, caller in callers.items()}
-        for i, comparison in comparisons.items():
-            given = (
-                [fitting[i]] if i in fitting else [s.inputs for s in samples if s.signature == i]
-            )
-            with _naming(signatures, i):
-                comparison.run(given, only_given=i in fitting and tolerance is not None)
-        for i in _shared_state_order(comparisons):
-            with _naming(signatures, i):
-                comparisons[i].run_again()
-        for i, signature in enumerate(signatures):
-            if i not in comparisons:
-                text = "the other model lacks this signature; choose the rest with --signature"
-                name = signature.key or "the main graph"
-                differences.append(Difference(name=name, error=math.inf, allowed=0, mismatch=text))
-                continue
-            prefix = f"{signature.key}/" if len(signatures) > 1 else ""
-            differences += [replace(d, name=prefix + d.name) for d in comparisons[i].differences()]
-            parting = parting or comparisons[i].first_difference()
+        comparisons = _run_comparisons(signatures, callers, precision, data, samples)
+        differences = list(_differences(signatures, comparisons))
+        partings = (comparison.first_difference() for comparison in comparisons.values())
+        first_difference = next(filter(None, partings), None)
         reference, candidate = runtimes.engines
-
-    compared = {other.key for other in partners.values()}
-    extra = [s.key for s in second.model.signatures if s.key not in compared]
-    if first.options.signatures:
-        extra = []
+    skipped = list(runtimes.notes)
+    if not first.options.signatures:
+        compared = {other.key for other in partners.values()}
+        extra = [s.key for s in second.model.signatures if s.key not in compared]
+        skipped += [f"signature {key!r}: the reference lacks it" for key in extra]
     return Verification(
         reference=reference,
         candidate=candidate,
         differences=differences,
-        first_difference=parting,
-        skipped=[*runtimes.notes, *(f"signature {key!r}: the reference lacks it" for key in extra)],
+        first_difference=first_difference,
+        skipped=skipped,
     )
+
+
+def _run_comparisons(
+    signatures: Sequence[Signature],
+    callers: Mapping[int, Caller],
+    precision: Precision,
+    data: Any,
+    samples: Sequence[Sample],
+) -> dict[int, SignatureComparison]:
+    """By the position of the reference's signature, as the callers are."""
+    fitting = {} if data is None else _data_by_signature(data, callers)
+    comparisons = {i: SignatureComparison(caller, precision) for i, caller in callers.items()}
+    for i, comparison in comparisons.items():
+        given = [fitting[i]] if i in fitting else [s.inputs for s in samples if s.signature == i]
+        with _naming(signatures, i):
+            comparison.run(given, only_given=i in fitting and precision.tolerance is not None)
+    for i in _shared_state_order(comparisons):
+        with _naming(signatures, i):
+            comparisons[i].run_again()
+    return comparisons
+
+
+def _differences(
+    signatures: Sequence[Signature], comparisons: Mapping[int, SignatureComparison]
+) -> Iterator[Difference]:
+    for i, signature in enumerate(signatures):
+        if i in comparisons:
+            prefix = f"{signature.key}/" if len(signatures) > 1 else ""
+            yield from (replace(d, name=prefix + d.name) for d in comparisons[i].differences())
+        else:
+            text = "the other model lacks this signature; choose the rest with --signature"
+            name = signature.key or "the main graph"
+            yield Difference(name=name, error=math.inf, allowed=0, mismatch=text)
 
 
 @contextmanager

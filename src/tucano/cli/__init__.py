@@ -25,6 +25,7 @@ def run_program() -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, print any error, and return the exit code."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         if arguments and arguments[0] in _UPSTREAM_COMMANDS:

@@ -32,21 +32,23 @@ def _interface(info: ModelInfo, most: int | None = None) -> list[str]:
     return lines
 
 
-def _runtime(info: ModelInfo) -> list[str]:
+def _requirements(info: ModelInfo) -> list[str]:
     reason = f", for {info.runtime_needed_by}" if info.runtime_needed_by else ""
     lines = [f"runtime    {info.runtime} or later{reason}"] if info.runtime else []
     return lines + [f"needs      {need}, for {', '.join(ops)}" for need, ops in info.needs.items()]
 
 
-def print_conversion(conversion: Conversion) -> None:
+def _print_conversion(conversion: Conversion) -> None:
     before, after = conversion.source, conversion.result
     lines = _interface(after, _MOST_TENSORS)
     counts = [sum(info.operators.values()) for info in (before, after)]
     lines += [f"operators  {counts[0]:,} -> {counts[1]:,}"]
-    lines += [f"bytes      {before.bytes:,} -> {after.bytes:,}", *_runtime(after)]
+    lines += [f"bytes      {before.bytes:,} -> {after.bytes:,}", *_requirements(after)]
     for detail in conversion.quantization, conversion.verification:
         lines += detail.lines() if detail else []
-    _print([*lines, *(line for n in conversion.notices for line in f"note: {n}".split("\n"))])
+    for notice in conversion.notices:
+        lines += f"note: {notice}".split("\n")
+    _print(lines)
     for warning in conversion.warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)
 
@@ -54,7 +56,7 @@ def print_conversion(conversion: Conversion) -> None:
 def convert(**flags: Any) -> int:
     from tucano.api import conversion
 
-    print_conversion(conversion.convert(**flags))
+    _print_conversion(conversion.convert(**flags))
     return 0
 
 
@@ -68,12 +70,14 @@ def inspect(as_json: bool, **flags: Any) -> int:
     if as_json:
         print(json.dumps(asdict(info), indent=2))
         return 0
-    lines = [f"format     {info.format}", f"bytes      {info.bytes:,}", *_runtime(info)]
+    lines = [f"format     {info.format}", f"bytes      {info.bytes:,}", *_requirements(info)]
     lines += [*_interface(info), f"operators  {sum(info.operators.values()):,}"]
     lines += [f"{count:>9,}  {name}" for name, count in info.operators.items()]
     lines += [f"metadata   {name}: {json.dumps(entry)}" for name, entry in info.metadata.items()]
     lines += [f"refused    {problem}" for problem in info.unsupported]
-    _print(lines + ([f"try        {info.command}"] if info.command else []))
+    if info.command:
+        lines.append(f"try        {info.command}")
+    _print(lines)
     return 0
 
 

@@ -31,6 +31,7 @@ class _Collect(Action):
 
 
 def make_parser() -> ArgumentParser:
+    """The parser of all commands. Those of TensorFlow are only listed in it."""
     parser = _Parser(prog="tucano", description="Convert between TensorFlow and TensorFlow Lite.")
     parser.add_argument("--version", action="version", version=f"tucano {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -69,6 +69,8 @@ _REFUSED = {
 
 
 class Converter(KnownAttributes):
+    """Holds a source and its reading options. Its attributes are those of `_DEFAULTS`."""
+
     _DEFAULTS: ClassVar[dict[str, Any]] = _WORKING | _WITHOUT_BEARING | dict.fromkeys(_REFUSED)
 
     def __init__(self, source: object, **reading: Any) -> None:
@@ -101,7 +103,8 @@ class Converter(KnownAttributes):
         for name in TargetSpec._DEFAULTS.keys() - {"supported_ops", "supported_types"}:
             if getattr(spec, name, None):  # the spec may be TensorFlow's own
                 asked[name] = _UNSET
-        for name, remedy in asked.items():
+        if asked:
+            name, remedy = next(iter(asked.items()))
             raise UnsupportedError(f"tucano has no counterpart of {name}", remedy)
 
     def _arguments(self, path: Path) -> dict[str, Any]:

@@ -25,6 +25,8 @@ __all__ = [  # noqa: F822  (`__getattr__` has the rest)
 
 
 class TFLiteConverter(Converter):
+    """Make one with a `from_` method, set its attributes, and call `convert`."""
+
     def __init__(self, funcs: Sequence[Any], trackable_obj: object = None) -> None:
         if not funcs:
             raise UsageError("no function was given", "Pass a list of concrete functions.")

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class ImportOptions(NamedTuple):
+    """The reading flags of docs/reference.md, and what a front end has to know of the rest."""
+
     # In order. None keeps the model's shape; -1 leaves a dimension open.
     inputs: Mapping[str, Sequence[int] | None] = {}
     outputs: Sequence[str] = ()

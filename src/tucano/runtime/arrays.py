@@ -42,7 +42,9 @@ def by_input(given: Mapping[str, T], keys: Sequence[str], aliases: Sequence[str]
     for i, key in enumerate(keys):
         names = [key, *aliases[i : i + 1]]
         names += [plain.get(plain_name(name), name) for name in names]
-        names += [f"in{i}", f"arr_{i}", *(given if len(given) == len(keys) == 1 else ())]
+        names += [f"in{i}", f"arr_{i}"]
+        if len(given) == len(keys) == 1:
+            names += given
         if (name := next((name for name in names if name in given), None)) is None:
             cause = f"there is no array for the input {key!r}, only {listing(given)}"
             raise UsageError(cause, f"Name it {key!r} or 'in{i}'.")
@@ -76,9 +78,8 @@ def fit(given: Any, type: TensorType, name: str) -> Array:
         return np.array(strings, object).reshape(array.shape)
     if type.quantization and array.dtype.kind == "f":
         return type.quantization.quantize(array, type.dtype)
-    numeric = (
-        array.dtype.kind in "biuf" + "c" * type.dtype.is_complex or array.dtype == type.dtype.numpy
-    )
+    castable_kinds = "biufc" if type.dtype.is_complex else "biuf"
+    numeric = array.dtype.kind in castable_kinds or array.dtype == type.dtype.numpy
     if numeric and type.dtype is not DType.STRING:
         with np.errstate(all="ignore"):
             cast = array.astype(type.dtype.numpy, order="C", copy=False)
@@ -89,5 +90,6 @@ def fit(given: Any, type: TensorType, name: str) -> Array:
 
 
 def real_values(array: Array, type: TensorType) -> Array:
+    """What the array stands for, if the type is quantized; else the array itself."""
 
     return type.quantization.dequantize(array) if type.quantization else array

@@ -23,6 +23,8 @@ def is_about_sizes(failure: str) -> bool:
 
 
 class CompiledSession:
+    """One CompiledModel, whose inputs are resized to fit each call."""
+
     def __init__(self, path: str) -> None:
         from ai_edge_litert.compiled_model import CompiledModel
 

@@ -15,6 +15,8 @@ NAME = "the LiteRT interpreter"
 
 
 class LiteSession:
+    """One interpreter. With `keep_tensors`, inner tensors can be read after a call."""
+
     def __init__(self, path: str, xnnpack: bool = True, keep_tensors: bool = False) -> None:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 

@@ -40,6 +40,7 @@ class Remote:
             raise
 
     def call(self, method: str | type, *arguments: object) -> Any:
+        """Call a method of the child's object. Arguments and result are pickled."""
         requests, replies = self._child.stdin, self._child.stdout
         assert requests is not None and replies is not None
         try:
@@ -62,6 +63,7 @@ class Remote:
         return result
 
     def close(self) -> None:
+        """End the child."""
         self._child.kill()
         with contextlib.suppress(OSError):
             self._child.communicate()
@@ -78,16 +80,16 @@ def serve() -> None:
     """The child's side: the first request builds the object, the others call its methods."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not mix with the replies
-    target = None
+    session = None
     while True:
         method, arguments = pickle.load(sys.stdin.buffer)
         failure: TucanoError | str | None = None
         result = None
         try:
-            if target is None:
-                target = method(*arguments)
+            if session is None:
+                session = method(*arguments)
             else:
-                result = getattr(target, method)(*arguments)
+                result = getattr(session, method)(*arguments)
         except TucanoError as error:
             failure = error
         except Exception as error:

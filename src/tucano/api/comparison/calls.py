@@ -66,12 +66,13 @@ def _matching(ours: Mapping[str, int], theirs: Mapping[str, int], what: str) -> 
 
 
 class Caller:
+    """`ours` is the signature of the reference, and `theirs` that of the candidate."""
+
     def __init__(self, runtimes: Runtimes, reference: Signature, candidate: Signature) -> None:
         self._runtimes = runtimes
         self.ours, self.theirs = Interface(reference, candidate), Interface(candidate, reference)
         self.theirs.order_like(self.ours)
-        first = runtimes.matches[0]
-        self.has_state = has_state(first.reference.model) or has_state(first.candidate.model)
+        self.has_state = any(has_state(runner.model) for runner in runtimes.matches[0].runners)
         self._explicit_state: dict[Runner, dict[int, Array]] = {}
         edges = [*candidate.graph.inputs, *candidate.graph.outputs]
         self._has_open_sizes = any(value.type.static_shape is None for value in edges)
@@ -134,7 +135,7 @@ class Caller:
         """After a call that failed, a runtime may be gone, and the states are out of step."""
         if self._failed is None:
             return
-        everyone = {runner for match in self.matches for runner in match[:2]}
+        everyone = {runner for match in self.matches for runner in match.runners}
         for runner in everyone if self.has_state else [self._failed]:
             runner.restart()
         self._explicit_state.clear()

@@ -166,17 +166,13 @@ def _real_difference(
     masked = _masked(want) | (want == -math.inf)
     if precision.decibels is None:
         # LiteRT's arithmetic gives the largest float for an infinity.
-        agreed = (
-            (np.abs(want) >= DType.FLOAT32.largest)
-            & (np.abs(got) >= DType.FLOAT32.largest)
-            & (want * got > 0)
-        )
+        largest = DType.FLOAT32.largest
+        agreed = (np.abs(want) >= largest) & (np.abs(got) >= largest) & (want * got > 0)
         agreed |= masked & np.isclose(got, want, precision.tolerance or precision.of_size, 0)
     else:
         # Quantizing cuts a mask short.
-        agreed = masked & (
-            got.real <= got.real[~masked].min(initial=-_LEAST_MASK if masked.all() else math.inf)
-        )
+        lowest = got.real[~masked].min(initial=-_LEAST_MASK if masked.all() else math.inf)
+        agreed = masked & (got.real <= lowest)
     finite = np.isfinite(want) & np.isfinite(got) & ~agreed
     if not np.array_equal(want[~finite & ~agreed], got[~finite & ~agreed], equal_nan=True):
         return _mismatch(name, "the infinities or NaNs differ")

@@ -79,7 +79,8 @@ def _discrete_evidence(arrays: Sequence[Array], varied: bool) -> Evidence:
     else:
         # One answer to one real input counts, unless it is what a dead model gives.
         one = arrays[0].ravel()
-        changes = _changes(one[1:], one[:-1]) or int(one.size == 1 and flaw == "constant")
+        is_live_scalar = one.size == 1 and flaw == "constant"
+        changes = 1 if is_live_scalar else _changes(one[1:], one[:-1])
     if changes >= _ENOUGH_CHANGES:
         return Evidence(Strength.STRONG)
     return Evidence(Strength.WEAK if changes else Strength.NONE, flaw)

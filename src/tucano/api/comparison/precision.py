@@ -45,7 +45,8 @@ def precision_of(reference: Source, candidate: Source, *, same_kernels: bool) ->
     if any(map(is_quantized, models)):
         ours, theirs = map(_rounding, models)
         scales = _scales(candidate.model)
-        if ours == {"fake"} >= theirs and not scales and not _has_halves(reference, candidate):
+        only_simulate = ours == {"fake"} and theirs <= ours and not scales
+        if only_simulate and not _has_halves(reference, candidate):
             return (SAME_ROUNDING if theirs else QUANTIZED)._replace(is_simulated=True)
         # The candidate is then the reference's own quantization, at most rewritten.
         if ours != theirs or not scales <= _scales(reference.model) or not (ours or scales):

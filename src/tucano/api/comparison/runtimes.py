@@ -17,10 +17,16 @@ from tucano.runtime.runners import CompiledRunner, LiteRunner, Runner
 
 
 class Match(NamedTuple):
+    """A runtime for the candidate, and the one for the reference that it is held to."""
+
     reference: Runner
     candidate: Runner
     # Where the candidate runs, as in "it differs with XNNPACK".
     place: str = ""
+
+    @property
+    def runners(self) -> tuple[Runner, Runner]:
+        return self.reference, self.candidate
 
 
 class Runtimes:

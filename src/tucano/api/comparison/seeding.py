@@ -109,9 +109,8 @@ def seeded_input(
     if any(isinstance(op, ops.Mfcc) and op.sample_rate is ours for op in ours.users):
         return np.full(shape, _SAMPLE_RATE)
     if not shape and dtype.kind in "fb" and _draws_random_numbers(ours):
-        return np.array(
-            dtype.is_float
-        )  # most likely the share that dropout keeps, or `is_training`
+        # Most likely the share that dropout keeps, which gets 1, or `is_training`, which gets 0.
+        return np.array(dtype.is_float)
     if dtype is DType.STRING:
         return np.asarray(rng.integers(0, 10, shape).astype("S").astype(object))
     if count := _index_count(ours):
@@ -128,12 +127,9 @@ def seeded_input(
     if encoding := _encoding(ours) or _encoding(theirs):
         real = _within(encoding, rng, recipe, shape, call)
         # What only one of the models would round is no error of its own.
-        is_encoded = encoding in (ours.type, theirs.type)
-        return (
-            real_values(fit(real, encoding.with_shape(None), ours.name), encoding)
-            if is_encoded
-            else real
-        )
+        if encoding in (ours.type, theirs.type):
+            return real_values(fit(real, encoding.with_shape(None), ours.name), encoding)
+        return real
     if dtype.kind in "fc":
         real = recipe.floats(rng, shape, call)
         # Negative ones would give only NaNs, whose cast to an integer is undefined.
@@ -149,7 +145,8 @@ def _integers(rng: Rng, dtype: DType, recipe: Recipe, shape: list[int], call: in
     if recipe.integers == USUAL.integers:
         if dtype is DType.BOOL and not shape:
             return np.array(recipe is not USUAL)  # a switch, such as `is_training`
-        return np.asarray(rng.integers(not shape, 256 if dtype is DType.UINT8 else 2, shape))
+        lowest = 0 if shape else 1  # a scalar may be a count
+        return np.asarray(rng.integers(lowest, 256 if dtype is DType.UINT8 else 2, shape))
     if recipe.integers == 1:
         return np.full(shape, call % 2)
     least, most = (0, 1) if dtype is DType.BOOL else dtype.limits
@@ -199,10 +196,13 @@ def _index_count(value: Value) -> int | None:
             counts.append(op.x.shape[0])
     if not counts or not all(isinstance(count, int) for count in counts):
         return None
-    most = (
-        2**11 if value.dtype.is_float else 2 if value.dtype is DType.BOOL else value.dtype.limits[1]
-    )
-    return min(most, *(count for count in counts if isinstance(count, int)))
+    return min(_most_indices(value.dtype), *(count for count in counts if isinstance(count, int)))
+
+
+def _most_indices(dtype: DType) -> int:
+    if dtype.is_float:
+        return 2**11  # even a float16 holds these exactly
+    return 2 if dtype is DType.BOOL else dtype.limits[1]
 
 
 def _encoding(value: Value) -> TensorType | None:

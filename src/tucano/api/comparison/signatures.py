@@ -104,6 +104,8 @@ class _Round:
 
 
 class SignatureComparison:
+    """Call `run`, and then ask for the `differences`."""
+
     def __init__(self, caller: Caller, precision: Precision) -> None:
         self._caller, self._precision = caller, precision
         self._rng = np.random.default_rng(0)
@@ -149,14 +151,14 @@ class SignatureComparison:
 
     def differences(self) -> list[Difference]:
         """Each output's worst."""
-        return [self._verdict(output, self._only_given) for output in self._outputs]
+        return [self._conclusion(output, self._only_given) for output in self._outputs]
 
     def first_difference(self) -> str | None:
         """Where the models part, if they do and that can be told."""
         if self._traceable is None:
             return None
         caller, calls = self._caller, self._traceable.calls
-        runners = caller.matches[0][:2]
+        runners = caller.matches[0].runners
         signatures = caller.ours.signature, caller.theirs.signature
         try:
             for pair in list(zip(*(calls[runner] for runner in runners), strict=True))[:_CALLS]:
@@ -323,7 +325,7 @@ class SignatureComparison:
         noise = precision.noise_margin * round.noise[output.position]
         return min(noise, most) if precision.tolerance is None or size <= noise else 0
 
-    def _verdict(self, output: _Output, only_given: bool) -> Difference:
+    def _conclusion(self, output: _Output, only_given: bool) -> Difference:
         found, (strength, flaw) = output.difference, output.evidence
         assert found is not None
         if output.failed and Dependence.RANDOM in output.dependence:

@@ -34,6 +34,7 @@ COLOURS = {
 
 
 def family(op: Op) -> str:
+    """Its key in `COLOURS`."""
     return next((name for name, kinds in _FAMILIES.items() if isinstance(op, kinds)), "data")
 
 
@@ -42,6 +43,7 @@ def shortened(text: str) -> str:
 
 
 def operand_names(op: Op) -> list[str]:
+    """One for each input, with those of a variadic op numbered."""
     if not op.variadic:
         return list(op.operand_names)
     *fixed, rest = op.operand_names

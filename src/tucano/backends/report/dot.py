@@ -12,12 +12,12 @@ from tucano.ir import Graph, Model, Op, Value
 def _quoted(lines: Iterable[str]) -> str:
     """A label in which a backslash, a quote or an entity is only text."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-    return (
-        '"' + "\\n".join(describe.shortened(printable(x)).translate(escapes) for x in lines) + '"'
-    )
+    text = "\\n".join(describe.shortened(printable(x)).translate(escapes) for x in lines)
+    return f'"{text}"'
 
 
 def format_dot(model: Model) -> str:
+    """The text of a .dot file."""
     numbers = {graph: number for number, graph in enumerate(model.graphs())}
     titles = {s.graph: f"signature {s.key}" for s in model.signatures if s.key is not None}
     lines = ["digraph model {", "  compound=true; fontname=Helvetica"]
@@ -40,10 +40,10 @@ def format_dot(model: Model) -> str:
 def _cluster(graph: Graph, number: int, names: dict[Op, str]) -> Iterator[str]:
     sources = {value: f"in{number}_{i}" for i, value in enumerate(graph.inputs)}
 
-    def edge(value: Value | None, target: str) -> Iterator[str]:
+    def edge(value: Value | None, to: str) -> Iterator[str]:
         if value is not None and value.constant is None:
             source = names[value.producer] if value.producer else sources[value]
-            yield f"{source} -> {target} [label={_quoted([f' {value.type}'])}]"
+            yield f"{source} -> {to} [label={_quoted([f' {value.type}'])}]"
 
     for i, (value, name) in enumerate(sources.items()):
         yield f"{name} [shape=oval fillcolor=white label={_quoted([value.name or f'input {i}'])}]"
@@ -53,7 +53,9 @@ def _cluster(graph: Graph, number: int, names: dict[Op, str]) -> Iterator[str]:
         for operand in op.inputs:
             yield from edge(operand, name)
     for i, (value, label) in enumerate(zip(graph.outputs, graph.output_names, strict=True)):
-        lines = [label or f"output {i}", *[describe.value_text(value)] * bool(value.constant)]
+        lines = [label or f"output {i}"]
+        if value.constant:
+            lines.append(describe.value_text(value))
         yield f"out{number}_{i} [shape=oval fillcolor=white label={_quoted(lines)}]"
         yield from edge(value, f"out{number}_{i}")
 

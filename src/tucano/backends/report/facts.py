@@ -23,14 +23,16 @@ _EXAMPLES = 3
 def gather_facts(
     model: Model, title: str, quantization: QuantizationReport | None
 ) -> dict[str, Any]:
+    """What the page's scripts read, ready for JSON."""
     graphs = model.graphs()
     real_ops = [op for op in model.ops() if not isinstance(op, ops.StateTensor)]
     keys = {signature.graph: signature.key for signature in model.signatures}
-    numbers, counted = {graph: i for i, graph in enumerate(graphs)}, set[Value]()
-    release, culprit = required_runtime(model)
+    numbers = {graph: i for i, graph in enumerate(graphs)}
+    counted: set[Value] = set()
+    release, needed_by = required_runtime(model)
     return {
         "title": title,
-        "runtime": {"release": release, "culprit": culprit},
+        "runtime": {"release": release, "culprit": needed_by},
         "colours": describe.COLOURS,
         "interface": list(_interface(model)),
         "graphs": [

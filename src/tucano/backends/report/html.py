@@ -18,6 +18,7 @@ _PARTS = Path(__file__).with_name("page")
 def write_report(
     model: Model, path: Path, *, title: str, quantization: QuantizationReport | None = None
 ) -> None:
+    """Write the page. `quantization` adds the table of each layer's loss."""
     from tucano.backends.report.facts import gather_facts
 
     # The model's names reach the page only as JSON, in which no "<" can end the script element.

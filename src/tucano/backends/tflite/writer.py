@@ -51,7 +51,10 @@ class _Operator(NamedTuple):
 
 
 def write_tflite(model: Model, file: BinaryIO) -> None:
-    """The file must be seekable and readable."""
+    """Write a finalized model, stamped with the release that it needs.
+
+    The file must be seekable and readable.
+    """
     _Writer(model).write(file)
     if model.associated_files:
         append_archive(file, model.associated_files)

@@ -17,6 +17,7 @@ _FORMATS = {"TFLITE": "tflite", "TENSORFLOW_GRAPHDEF": "graphdef", "GRAPHVIZ_DOT
 
 
 def run_upstream_command(command: str, words: Sequence[str]) -> int:
+    """Run `tflite_convert` or `toco` with these words, and return the exit code."""
     if not words or {"-h", "--help"}.intersection(words):
         print(usage(command))
         return 0 if words else 1

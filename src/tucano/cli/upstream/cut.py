@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from tucano.api.sources import import_options, read_source
+from tucano.api.summary import TensorInfo, summarize_source
 from tucano.cli import values
 from tucano.cli.upstream.flags import TYPES, Flags
 from tucano.errors import UsageError
-
-if TYPE_CHECKING:
-    from tucano.api.summary import TensorInfo
 
 _STATE_FIELDS = "state_array", "back_edge_source_array", "size"
 # With any of these, the model's own inputs have to be known.
@@ -40,14 +39,13 @@ def read_cut(flags: Flags, source: Path, *, toco: bool) -> tuple[dict[str, Any],
     closed = toco or "batch_size" in flags or flags.get("experimental_new_converter") == "false"
     single = closed or flags.is_on("enable_v1_converter")
     if single or flags.keys() & _ABOUT_INPUTS:
-        from tucano.api.inspection import interface
-
-        info = interface(source, **reading)
+        model = read_source(source, import_options(**reading))
+        info = summarize_source(model)
         signature = next((s for s in info.signatures if s.key == "serving_default"), None)
         signature = signature or info.signatures[0]
         if single and len(info.signatures) > 1 and not reading["signatures"]:
             reading["signatures"] = [signature.key]
-        if closed and not flags.is_on("variable_batch") and info.format != "tflite":
+        if closed and not flags.is_on("variable_batch") and model.written_for is None:
             reading["inputs"] = {
                 x.name: [batch, *x.shape[1:]] if x.shape and x.shape[0] == -1 else x.shape
                 for x in signature.inputs
@@ -72,8 +70,11 @@ def _inputs(flags: Flags) -> dict[str, list[int] | None]:
 
 def _states(flags: Flags) -> dict[str, tuple[str, int]]:
     """For each state array, the array that feeds it back and its size."""
-    text, states = flags.get("rnn_states", ""), {}
-    for body in re.findall(r"\{(.*?)\}", text) or [""] * bool(text):
+    if not (text := flags.get("rnn_states")):
+        return {}
+    states = {}
+    # Text without braces counts as one empty entry, and so is refused.
+    for body in re.findall(r"\{(.*?)\}", text) or [""]:
         fields = dict(re.findall(r"(\w+)\s*:\s*([^,\s]+)", body))
         if not fields.keys() >= set(_STATE_FIELDS):
             remedy = "Write each as {state_array:a,back_edge_source_array:b,size:n}, in quotes."

@@ -12,10 +12,12 @@ _INFERENCE_TYPES = TYPES | {"INT8": "int8", "UINT8": "uint8"}
 
 
 def quantization_arguments(flags: Flags, inputs: list[str], *, toco: bool) -> dict[str, Any]:
+    """Arguments of `convert`, for a model with these inputs."""
     implied = "int8" if flags.op_sets == {"TFLITE_BUILTINS_INT8"} else "float32"
     scheme = flags.choice("inference_type", _INFERENCE_TYPES, implied)
     stated = [TYPES[t] for t in flags.items_of("input_types") if TYPES.get(t) in ("uint8", "int8")]
-    input_type = flags.choice("inference_input_type", _INFERENCE_TYPES, (*stated, scheme)[0])
+    default_input_type = stated[0] if stated else scheme
+    input_type = flags.choice("inference_input_type", _INFERENCE_TYPES, default_input_type)
     arguments = _weights_only(flags) if scheme == "float32" else _integers(flags, scheme)
     if (input_type, scheme) != ("float32", "float32"):
         arguments["io_type"] = input_type, scheme
@@ -53,5 +55,7 @@ def _input_stats(
     deviations = values.numbers(flags.get("std_values", "1"))
     if len(means) != len(deviations) or len(means) not in (1, len(inputs)):
         raise UsageError("the means and standard deviations must be one for each input")
-    pairs = list(zip(means, deviations, strict=True)) * len(inputs)
-    return dict(zip(inputs, pairs, strict=False))
+    pairs = list(zip(means, deviations, strict=True))
+    if len(pairs) == 1:
+        return dict.fromkeys(inputs, pairs[0])
+    return dict(zip(inputs, pairs, strict=True))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self, TypeAlias
 
 from tucano.api.inspection import interface
-from tucano.api.outputs import summary_page
+from tucano.api.outputs import PathLike, summary_page
 from tucano.api.sources import model_file
 from tucano.compat import lite
 from tucano.compat._converter import Converter
@@ -30,7 +29,6 @@ __all__ = [  # noqa: F822  (`__getattr__` has the rest)
     "toco_convert",
 ]
 
-_PathLike: TypeAlias = str | os.PathLike[str]
 _Shapes: TypeAlias = Mapping[str, Sequence[int | None] | None] | None
 
 constants = SimpleNamespace(
@@ -49,6 +47,8 @@ def _cut(
 
 
 class TFLiteConverter(Converter):
+    """TensorFlow 1's converter, which cuts a graph by the names of tensors."""
+
     _DEFAULTS: ClassVar[dict[str, Any]] = Converter._DEFAULTS | {
         "inference_type": "float32",
         "inference_input_type": None,
@@ -90,9 +90,8 @@ class TFLiteConverter(Converter):
         from tucano.frontends.tensorflow.hints.stubs import find_all_hinted_output_nodes
 
         graph_def = sess.graph.as_graph_def()
-        kept = [y.op.name for y in output_tensors] + find_all_hinted_output_nodes(
-            graph_def=graph_def
-        )
+        kept = [y.op.name for y in output_tensors]
+        kept += find_all_hinted_output_nodes(graph_def=graph_def)
         kept += [x.op.name for x in input_tensors]
         frozen = tf.compat.v1.graph_util.convert_variables_to_constants(sess, graph_def, kept)
         return cls(frozen, input_tensors, output_tensors)
@@ -100,7 +99,7 @@ class TFLiteConverter(Converter):
     @classmethod
     def from_frozen_graph(
         cls,
-        graph_def_file: _PathLike,
+        graph_def_file: PathLike,
         input_arrays: Sequence[str],
         output_arrays: Sequence[str],
         input_shapes: _Shapes = None,
@@ -110,7 +109,7 @@ class TFLiteConverter(Converter):
     @classmethod
     def from_saved_model(
         cls,
-        saved_model_dir: _PathLike,
+        saved_model_dir: PathLike,
         input_arrays: Sequence[str] | None = None,
         input_shapes: _Shapes = None,
         output_arrays: Sequence[str] | None = None,
@@ -125,7 +124,7 @@ class TFLiteConverter(Converter):
     @classmethod
     def from_keras_model_file(
         cls,
-        model_file: _PathLike,
+        model_file: PathLike,
         input_arrays: Sequence[str] | None = None,
         input_shapes: _Shapes = None,
         output_arrays: Sequence[str] | None = None,
@@ -199,6 +198,7 @@ TocoConverter = TFLiteConverter
 def toco_convert(
     input_data: Any, input_tensors: Sequence[Any], output_tensors: Sequence[Any], **attributes: Any
 ) -> bytes:
+    """Convert a GraphDef in one call. The keywords are attributes of `TFLiteConverter`."""
     converter = TFLiteConverter(input_data, input_tensors, output_tensors)
     if isinstance(stats := attributes.get("quantized_input_stats"), list | tuple):
         names = converter.get_input_arrays()

@@ -10,6 +10,7 @@ from tucano.frontends.source import Source
 
 
 def claims(path: Path, head: bytes) -> bool:
+    """Whether it is an .h5, a .keras, or the folder of an unzipped one."""
     if path.is_dir():
         return (path / "model.weights.h5").is_file()
     if head.startswith(ZIP_MARK):
@@ -19,6 +20,7 @@ def claims(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, options: ImportOptions) -> Source:
+    """Read a Keras file, without Keras."""
     from tucano.frontends.keras.source import KerasSource
 
     return KerasSource(path, options)

@@ -15,6 +15,7 @@ def claims(path: Path, head: bytes) -> bool:
 
 
 def read(path: Path, options: ImportOptions) -> Source:
+    """Read a GraphDef, a MetaGraph or a SavedModel, without TensorFlow."""
     from tucano.frontends.tensorflow.source import TensorFlowSource
 
     return TensorFlowSource(path, options)
