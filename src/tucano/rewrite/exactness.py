@@ -123,3 +123,8 @@ def signed_zeros(flow: Flow, steps: Iterable[Op], exact: set[Value]) -> set[Valu
     angles = [x for op in steps if isinstance(op, ops.Atan2) for x in op.operands]
     divisors = [value.producer.y for value in exact if isinstance(value.producer, ops.Div)]
     return flow.before(angles + divisors, lambda value: not is_learned_layer(value.producer))
+
+
+def is_power_of_two(number: float) -> bool:
+    """Whether it is one, so that to multiply or divide by it rounds nothing."""
+    return math.frexp(number)[0] == 0.5

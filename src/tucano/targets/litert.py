@@ -8,6 +8,7 @@ from tucano import ops
 from tucano.ir import DType, Graph, Model, Op, Quantization, TensorType
 from tucano.targets import requirements
 from tucano.targets.gpu import GPU
+from tucano.targets.kernel_faults import KERNELS
 from tucano.targets.kernels import broadcast_rank, kernel_of, runs
 from tucano.targets.target import Target
 from tucano.targets.xnnpack import XNNPACK
@@ -42,6 +43,11 @@ class LiteRT(Target):
         """The options tell whether the app brings kernels of its own, and the Flex delegate."""
         self.custom_ops = custom_ops
         self.flex_ops = flex_ops
+
+    @property
+    def engines(self) -> tuple[Target, ...]:
+        """All that may run an op, so that a model has to be right on each."""
+        return KERNELS, *self.delegates
 
     def has(self, kind: type[Op]) -> bool:
         return kind.builtin is None or self.has_version(kind.builtin, 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from tucano.ir import Model, Op
 from tucano.rewrite.rule import annotated_classes
@@ -16,25 +16,33 @@ class Check(NamedTuple):
 
     method: _Method
     classes: tuple[type[Op], ...]
-    # Whether the target would take such an op and give wrong numbers, rather than refuse it.
-    is_silent: bool
+    kind: Literal["refusal", "fault", "deviation"]
 
 
 def objects_to(method: _Method) -> Check:
     """Declare a form that the target refuses. The annotation of `op` gives the classes."""
-    return Check(method, annotated_classes(method), is_silent=False)
+    return Check(method, annotated_classes(method), "refusal")
 
 
 def miscomputes(method: _Method) -> Check:
-    """Declare a form that the target takes, and then gets wrong."""
-    return Check(method, annotated_classes(method), is_silent=True)
+    """Declare a form that the target takes, and then gets wrong or crashes on."""
+    return Check(method, annotated_classes(method), "fault")
+
+
+def deviates(method: _Method) -> Check:
+    """Declare a form that the target runs, but not as the frameworks do for some inputs.
+
+    This is no objection. It matters only to a model that wants the frameworks' results.
+    """
+    return Check(method, annotated_classes(method), "deviation")
 
 
 class Target:
     """Something that runs models, or parts of them. It alone knows its kernels.
 
-    A subclass says what it lacks with `has` and `@objects_to`, and what it gets wrong with
-    `@miscomputes`. Checks run in the order in which they are written, a base class's first.
+    A subclass says what it lacks with `has` and `@objects_to`, what it gets wrong with
+    `@miscomputes`, and where it departs from the frameworks with `@deviates`. Checks run in the
+    order in which they are written, a base class's first.
     """
 
     # What messages call it.
@@ -51,18 +59,36 @@ class Target:
     has_tensorflow_ops: ClassVar[bool] = False
     # Whether the app brings the Flex delegate, which runs TensorFlow's ops inside a .tflite.
     flex_ops: bool = False
+    # The ops that it runs well, or at all, only if their weights are constants.
+    wants_constants: ClassVar[tuple[type[Op], ...]] = ()
 
-    _checks: ClassVar[list[Check]] = []
+    checks: ClassVar[list[Check]] = []
     _checks_by_class: ClassVar[dict[type[Op], list[Check]]]
 
     def __init_subclass__(cls) -> None:
-        own = [member for member in vars(cls).values() if isinstance(member, Check)]
-        cls._checks, cls._checks_by_class = [*cls._checks, *own], {}
+        members = (member for base in reversed(cls.__mro__) for member in vars(base).values())
+        cls.checks = [member for member in members if isinstance(member, Check)]
+        cls._checks_by_class = {}
 
     def _checks_for(self, kind: type[Op]) -> list[Check]:
         if kind not in self._checks_by_class:
-            self._checks_by_class[kind] = [c for c in self._checks if issubclass(kind, c.classes)]
+            self._checks_by_class[kind] = [c for c in self.checks if issubclass(kind, c.classes)]
         return self._checks_by_class[kind]
+
+    def _first_reason(self, op: Op, *kinds: str) -> str | None:
+        for check in self._checks_for(type(op)):
+            if check.kind in kinds and (reason := self.finds(check, op)):
+                return reason
+        return None
+
+    def finds(self, check: Check, op: Op) -> str | None:
+        """The reason that one of its `checks` gives against an op."""
+        reason = check.method(self, op) if isinstance(op, check.classes) else None
+        return None if reason and self.is_exempt(check, op) else reason
+
+    def is_exempt(self, check: Check, op: Op) -> bool:
+        """Whether a check that fires on an op is beside the point there."""
+        return False
 
     def has(self, kind: type[Op]) -> bool:
         """Whether it has ops of this class at all."""
@@ -70,17 +96,15 @@ class Target:
 
     def objection(self, op: Op) -> str | None:
         """Why it would refuse or miscompute an op of a graph, as that is typed now."""
-        for check in self._checks_for(type(op)):
-            if reason := check.method(self, op):
-                return reason
-        return None
+        return self._first_reason(op, "refusal", "fault")
+
+    def refusal(self, op: Op) -> str | None:
+        """Why it would not take the op. A delegate leaves such an op to the builtin kernels."""
+        return self._first_reason(op, "refusal")
 
     def miscomputation(self, op: Op) -> str | None:
-        """The same, for only the faults that would show no error."""
-        for check in self._checks_for(type(op)):
-            if check.is_silent and (reason := check.method(self, op)):
-                return reason
-        return None
+        """Why it would take the op, and then get it wrong or crash."""
+        return self._first_reason(op, "fault")
 
     def required_runtime(self, model: Model) -> tuple[str, str] | None:
         """The oldest release that runs the model, and the op that rules out older ones."""

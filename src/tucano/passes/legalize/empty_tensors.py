@@ -1,8 +1,4 @@
-"""Gives a row of zeros to the kernels that fail on a tensor that is empty at run time.
-
-XNNPACK leaves the shape of a convolution, a pool or a shuffle unset for a batch of zero, and
-refuses a product of empty matrices. REVERSE_SEQUENCE crashes.
-"""
+"""Gives a row of zeros to the kernels that fail on a tensor that is empty at run time."""
 
 from __future__ import annotations
 
@@ -13,8 +9,8 @@ from tucano.ir import Graph, Model, Op, Symbol, Value
 from tucano.ops import Builder
 from tucano.passes.legalize.open_sizes import OpenSizes
 from tucano.rewrite.operands import with_operands
-
-_BATCHED = ops.Convolution, ops.Pool, ops.BlockShuffle
+from tucano.targets.kernel_faults import KERNELS, Kernels
+from tucano.targets.xnnpack import XNNPACK, Xnnpack
 
 
 def pad_empty_tensors(model: Model) -> bool:
@@ -51,11 +47,11 @@ class _RowPadder:
     def _replacement(self, op: Op) -> Value | None:
         if any(x.type.shape is None for x in (*op.operands, *op.outputs)):
             return None
-        if isinstance(op, ops.BatchMatMul):
+        if isinstance(op, ops.BatchMatMul) and XNNPACK.finds(Xnnpack.empty_matrices, op):
             return self._product(op)
-        if isinstance(op, ops.ReverseSequence):
+        if isinstance(op, ops.ReverseSequence) and KERNELS.finds(Kernels.no_sequences, op):
             return self._reversal(op)
-        if isinstance(op, _BATCHED) and op.data.shape[0] in self._sizes.found:
+        if XNNPACK.finds(Xnnpack.empty_batch, op) and op.data.shape[0] in self._sizes.found:
             return self._layer(op)
         if self._twins and (op.elementwise or isinstance(op, ops.Concatenation)):
             return self._between_layers(op)
@@ -99,7 +95,7 @@ class _RowPadder:
         return self._batch(op, padded, origin)
 
     def _between_layers(self, op: Op) -> Value | None:
-        """Integers are left out, since they may not be divided by the spare zeros."""
+        """Integers are left out, since they may not be divided by the zeros of the padding."""
         y = op.output
         if self._twins.keys().isdisjoint(op.inputs) or not (y.dtype.is_float or op.is_quantized):
             return None

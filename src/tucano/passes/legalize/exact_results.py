@@ -7,12 +7,14 @@ import math
 from tucano import ops
 from tucano.ir import DType, Model, Op, Value
 from tucano.ops import Builder, Padding
+from tucano.passes.legalize.cures import Cure, bind_cures, cures
 from tucano.rewrite import Rule, apply_rules, rule
 from tucano.rewrite.exactness import exact_values, is_step, signed_zeros, tests_finiteness
 from tucano.rewrite.flow import Flow
 from tucano.rewrite.rule import Outcome
+from tucano.targets.kernel_faults import Kernels
 from tucano.targets.litert import LiteRT
-from tucano.targets.xnnpack import XNNPACK
+from tucano.targets.xnnpack import Xnnpack, averaged_count
 
 # The fractions of a root that are restored on a GPU.
 _STEPS_PER_UNIT = 16
@@ -25,19 +27,26 @@ def use_exact_kernels(model: Model, target: LiteRT) -> bool:
         return False
     flow = Flow(model)
     exact = exact_values(flow, steps)
-    everywhere = average_volumes, interpolate_by_differences, spell_out_hard_swish
-    rules = [confined(each, exact) for each in everywhere]
-    if XNNPACK in target.delegates:
-        inexact = root_as_power, divide_sum, divide_window_sums, scale_binary_exponent
-        rules += [confined(each, exact) for each in inexact]
-        rules.append(confined(negate_zero_too, signed_zeros(flow, steps, exact)))
-    rules.append(confined(start_sum_at_zero, signed_zeros(flow, steps, set())))
+
+    def bound(*listed: Cure) -> list[Rule]:
+        return bind_cures(listed, target.engines, model.semantics)
+
+    rounding = bound(
+        interpolate_by_differences, spell_out_hard_swish, root_as_power, divide_sum,
+        divide_window_sums, scale_binary_exponent,
+    )  # fmt: skip
+    rules = confined([average_volumes, *rounding], exact)
+    rules += confined(bound(negate_zero_too), signed_zeros(flow, steps, exact))
+    rules += confined(bound(start_sum_at_zero), signed_zeros(flow, steps, set()))
     return apply_rules(model, rules)
 
 
-def confined(general: Rule, values: set[Value]) -> Rule:
-    """The rule, for only the ops that give these values in float32."""
+def confined(rules: list[Rule], values: set[Value]) -> list[Rule]:
+    """The rules, for only the ops that give these values in float32."""
+    return [_confined(general, values) for general in rules]
 
+
+def _confined(general: Rule, values: set[Value]) -> Rule:
     def function(b: Builder, op: Op) -> Outcome:
         applies = op.outputs and op.output in values and op.output.dtype is DType.FLOAT32
         return general.function(b, op) if applies else None
@@ -46,13 +55,9 @@ def confined(general: Rule, values: set[Value]) -> Rule:
     return general._replace(function=function)
 
 
-def _is_power_of_two(number: float) -> bool:
-    return math.frexp(number)[0] == 0.5
-
-
-@rule
+@cures(Xnnpack.inexact_root)
 def root_as_power(b: Builder, op: ops.Sqrt | ops.Rsqrt) -> Value:
-    """XNNPACK's root of 49 is 7.0000005. It leaves POW to the kernel."""
+    """XNNPACK leaves POW to the kernel."""
     if isinstance(op, ops.Rsqrt):
         return b.pow(op.x, -0.5)
     # A GPU's POW is approximate in turn. Any float whose square rounds to x is the root of x.
@@ -61,27 +66,24 @@ def root_as_power(b: Builder, op: ops.Sqrt | ops.Rsqrt) -> Value:
     return b.select(b.equal(b.square(short), op.x), short, root)
 
 
-@rule
+@cures(Kernels.sixth)
 def spell_out_hard_swish(b: Builder, op: ops.HardSwish) -> Value:
-    """Keras divides by six, where the kernels multiply by a sixth."""
     return op.x * (b.relu6(op.x + 3) / 6)
 
 
-@rule
+@cures(Xnnpack.negated_zero)
 def negate_zero_too(b: Builder, op: ops.Neg) -> Value:
-    """XNNPACK subtracts from zero, so that it never gives -0."""
     return op.x * -1
 
 
-@rule
+@cures(Kernels.negative_zeros)
 def start_sum_at_zero(b: Builder, op: ops.Sum) -> Value:
-    """The kernel starts at the first term, so that its sum of negative zeros is negative."""
     return b.add(op.replaced()) + 0
 
 
-@rule
+@cures(Xnnpack.inexact_logarithm)
 def scale_binary_exponent(b: Builder, op: ops.Log) -> Value | None:
-    """TensorFlow's log(2 ** n) is n * log(2), which makes log(8192) / log(2) come out as 13."""
+    """Where the base is changed, so that log(8192) / log(2) comes out as 13."""
     if not any(isinstance(user, ops.Mul | ops.Div) for user in op.output.users):
         return None
     logarithm = b.log(op.x)
@@ -89,14 +91,11 @@ def scale_binary_exponent(b: Builder, op: ops.Log) -> Value | None:
     return b.select(b.equal(b.pow(2, exponent), op.x), exponent * math.log(2), logarithm)
 
 
-@rule
-def divide_sum(b: Builder, op: ops.Mean) -> Value | None:
-    """XNNPACK multiplies by the count's reciprocal, so that its mean of seven threes is not 3."""
-    sizes = [op.x.shape[axis] for axis in op.reduced or ()]
-    fixed = [size for size in sizes if isinstance(size, int)]
+@cures(Xnnpack.inexact_mean)
+def divide_sum(b: Builder, op: ops.Mean) -> Value:
     total = b.sum(op.x, op.axes, op.keep_dims)
-    if op.reduced is not None and fixed == sizes:
-        return None if _is_power_of_two(math.prod(fixed)) else total / math.prod(fixed)
+    if (fixed := averaged_count(op)) is not None:
+        return total / fixed
     count = b.prod(b.shape_of(op.x), 0) // b.maximum(b.prod(b.shape_of(total), 0), 1)
     return total / b.cast(count, total.dtype)
 
@@ -109,12 +108,9 @@ def _window_sums(b: Builder, pool: ops.AveragePool2D, x: Value) -> Value:
     return b.add(ops.DepthwiseConv2D(x, ones, None, pool.padding, pool.stride_h, pool.stride_w))
 
 
-@rule
+@cures(Xnnpack.inexact_average)
 def divide_window_sums(b: Builder, op: ops.AveragePool2D) -> Value | None:
-    """XNNPACK multiplies by a reciprocal here too."""
-    size = op.filter_height * op.filter_width
-    is_exact = op.padding is Padding.VALID and _is_power_of_two(size)
-    if is_exact or op.x.type.shape is None or _starts_volume(op):
+    if op.x.type.shape is None or _starts_volume(op):
         return None
     return b.activate(window_means(b, op), op.activation)
 
@@ -155,9 +151,8 @@ def average_volumes(b: Builder, op: ops.AveragePool2D) -> Value | None:
     return b.activate(sums(planes.x) / sums(ones), op.activation)
 
 
-@rule
+@cures(Kernels.weighted_pixels)
 def interpolate_by_differences(b: Builder, op: ops.ResizeBilinear) -> Value | None:
-    """The kernel weights four pixels, so that a flat patch of 1 comes out as 0.99999994."""
     if op.x.type.shape is None:
         return None
     spans = [_spans(b, op, axis) for axis in (1, 2)]

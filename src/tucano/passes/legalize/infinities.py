@@ -1,8 +1,4 @@
-"""Carries infinities and NaNs to the ops that test for them.
-
-The kernels of arithmetic and of layers clamp each result to the largest finite number, and
-XNNPACK's LOG and EXP know no NaN.
-"""
+"""Carries infinities and NaNs to the ops that test for them."""
 
 from __future__ import annotations
 
@@ -13,12 +9,15 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Model, Value
 from tucano.ops import Activation, Builder
+from tucano.passes.legalize.cures import bind_cures, cures
 from tucano.passes.legalize.exact_results import confined
-from tucano.rewrite import apply_rules, rule
+from tucano.rewrite import apply_rules
 from tucano.rewrite.bounds import has_epsilon
 from tucano.rewrite.exactness import is_learned_layer, tests_finiteness
 from tucano.rewrite.flow import Flow
 from tucano.rewrite.operands import broadcast_all
+from tucano.targets.kernel_faults import KERNELS, Kernels
+from tucano.targets.xnnpack import XNNPACK, Xnnpack
 
 _SMALLEST = 2.0**-126
 # A constant of this size is a mask or an infinity.
@@ -34,9 +33,8 @@ def keep_infinities(model: Model) -> bool:
     if not tested:
         return False
     values = _carriers(Flow(model), tested)
-    rules = [add_by_reduction, restore_clamped_product, restore_clamped_layer, pass_nan_on]
-    rules += [find_nan, bypass_function]
-    return apply_rules(model, [confined(each, values) for each in rules])
+    rules = bind_cures(CURES, [KERNELS, XNNPACK], model.semantics)
+    return apply_rules(model, confined(rules, values))
 
 
 def _carriers(flow: Flow, tested: list[Value]) -> set[Value]:
@@ -65,7 +63,7 @@ def _may_be_zero(x: Value) -> bool:
     return not has_epsilon(x.producer.x if isinstance(x.producer, ops.Sqrt) else x)
 
 
-@rule
+@cures(Kernels.clamped_result)
 def add_by_reduction(b: Builder, op: ops.Add | ops.Sub | ops.AddN) -> Value:
     """SUM does not clamp, so an infinity stays one, and the largest number stays finite."""
     terms = [op.x, -op.y] if isinstance(op, ops.Sub) else op.operands
@@ -77,7 +75,7 @@ def _infinity_like(b: Builder, y: Value) -> Value:
     return b.select(y < 0, b.constant(-math.inf, y.dtype), math.inf)
 
 
-@rule
+@cures(Kernels.clamped_result)
 def restore_clamped_product(b: Builder, op: ops.Mul | ops.Div) -> Value:
     """The largest number is a true result only if the opposite operation leads back from it."""
     y = b.add(op.replaced(activation=Activation.NONE))
@@ -89,7 +87,7 @@ def restore_clamped_product(b: Builder, op: ops.Mul | ops.Div) -> Value:
     return b.activate(b.select(is_clamped, _infinity_like(b, y), y), op.activation)
 
 
-@rule
+@cures(Kernels.clamped_result)
 def restore_clamped_layer(b: Builder, op: ops.Affine | ops.Pool) -> Value:
     """A sum of products that is just the largest number has overflowed, unless a mask is added."""
     plain = op.replaced(activation=Activation.NONE)
@@ -104,9 +102,9 @@ def restore_clamped_layer(b: Builder, op: ops.Affine | ops.Pool) -> Value:
     return b.activate(y, op.activation)
 
 
-@rule
+@cures(Kernels.nan_in_extremum)
 def pass_nan_on(b: Builder, op: ops.Extremum) -> Value | None:
-    """The kernel gives its second operand when one is NaN. A constant is later put first."""
+    """With a constant it is enough to put that first, as `propagate_nan` does."""
     if op.x.constant is not None or op.y.constant is not None:
         return None
     y = b.add(op.replaced())
@@ -115,17 +113,22 @@ def pass_nan_on(b: Builder, op: ops.Extremum) -> Value | None:
     return y
 
 
-@rule
+@cures(Kernels.nan_in_search)
 def find_nan(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value:
-    """The kernel passes over a NaN."""
     has_nan = b.max(b.cast(b.not_equal(op.x, op.x), op.x.dtype), op.axes, op.keep_dims) > 0
     return b.select(has_nan, math.nan, b.add(op.replaced()))
 
 
-@rule
+@cures(Xnnpack.lost_nan)
 def bypass_function(b: Builder, op: ops.Log | ops.Exp) -> Value:
     """Both functions leave infinity and NaN as they are."""
     x = op.x
     if isinstance(op, ops.Log) and x.producer is not None:
         x = b.select(b.abs(x) < _SMALLEST, 0, x)  # TensorFlow's results underflow sooner
     return b.select(x < math.inf, b.add(op.replaced(x=x)), x)
+
+
+CURES = [
+    add_by_reduction, restore_clamped_product, restore_clamped_layer, pass_nan_on, find_nan,
+    bypass_function,
+]  # fmt: skip

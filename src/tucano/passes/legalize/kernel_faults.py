@@ -1,4 +1,4 @@
-"""Works round operands that kernels refuse, and results in which they differ from TensorFlow."""
+"""Works round the operands that the kernels and XNNPACK refuse, and their plain departures."""
 
 from __future__ import annotations
 
@@ -8,157 +8,112 @@ from tucano import ops
 from tucano.ir import DType, Op, SplatTensor, Symbol, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
-from tucano.rewrite import rule
+from tucano.passes.legalize.cures import cures
 from tucano.rewrite.axes import runs
-from tucano.rewrite.bounds import has_epsilon
 from tucano.rewrite.operands import broadcast_all, broadcast_shape, with_operands
-from tucano.targets.kernels import kernel_of, lacking_dtype
-
-# A short axis holds coordinates, of which there may be no rows; a long one holds time steps.
-_MOST_COORDINATES = 8
+from tucano.targets.kernel_faults import Kernels
+from tucano.targets.xnnpack import Xnnpack, zero_ends
 
 
-@rule
-def add_required_bias(b: Builder, conv: ops.Conv2D | ops.DepthwiseConv2D) -> Value | None:
-    """The writer stores the zeros where it knows how many."""
-    if conv.bias is not None or isinstance(conv.channels, int):
-        return None
+@cures(Kernels.absent_bias)
+def add_required_bias(b: Builder, conv: ops.Conv2D | ops.DepthwiseConv2D) -> Value:
     channels = b.shape_of(conv.weights)[conv.layout.output_axis]
     return b.add(conv.replaced(bias=b.fill([channels], 0, conv.x.dtype)))
 
 
-@rule
-def drop_identity(
-    b: Builder, op: ops.Transpose | ops.Padder | ops.Slice | ops.AddN
-) -> Value | None:
-    """Kernels leave a scalar unwritten or refuse it, and refuse a sum of one term."""
-    idle = len(op.inputs) == 1 if isinstance(op, ops.AddN) else op.x.type.shape == ()
-    return op.data if idle else None
+@cures(Kernels.moved_scalar, Kernels.single_term)
+def drop_identity(b: Builder, op: ops.Transpose | ops.Padder | ops.Slice | ops.AddN) -> Value:
+    return op.data
 
 
-@rule
+@cures(Kernels.reversed_axes)
 def reverse_adjacent_axes(b: Builder, op: ops.Reverse) -> Value | None:
-    x, count = op.x, op.axes.type.static_shape
-    if count == (1,):
-        return None
+    x = op.x
     if (listed := op.axes.ints) is None or x.type.shape is None:
-        for i in range(count[0] if count else 0):
+        if not (count := op.axes.type.static_shape):
+            return None
+        for i in range(count[0]):
             x = b.add(ops.Reverse(x, op.axes[i : i + 1]))
-        return x if count else None
+        return x
     axes = sorted(normalize_axis(axis, x.rank) for axis in listed)
-    groups = runs([axis - i for i, axis in enumerate(axes)])
-    if len(groups) == 1 and axes == listed:
-        return None
-    for group in groups:
+    for group in runs([axis - i for i, axis in enumerate(axes)]):
         x = b.reverse(x, *(axes[i] for i in group))
     return x
 
 
-@rule
-def split_instead_of_unpacking(b: Builder, op: ops.Unpack) -> list[Value] | None:
-    """UNPACK fails on an empty tensor."""
-    x = op.x
-    may_be_empty = x.type.shape and not x.type.static_shape and op.num <= _MOST_COORDINATES
-    if not may_be_empty and lacking_dtype(op) is not DType.INT64:
-        return None
-    return [b.squeeze(part, op.axis) for part in b.split(x, op.num, op.axis)]
+@cures(Kernels.unpacked_tensor)
+def split_instead_of_unpacking(b: Builder, op: ops.Unpack) -> list[Value]:
+    return [b.squeeze(part, op.axis) for part in b.split(op.x, op.num, op.axis)]
 
 
-@rule
-def broadcast_operands(b: Builder, op: ops.Atan2) -> Value | None:
-    first, second = op.x.producer, op.y.producer
-    both = isinstance(first, ops.BroadcastTo) and isinstance(second, ops.BroadcastTo)
-    if op.x.type.shape == op.y.type.shape and (op.x.type.shape is not None or both):
-        return None
+@cures(Kernels.broadcast_angle)
+def broadcast_operands(b: Builder, op: ops.Atan2) -> Value:
     return b.atan2(*broadcast_all(b, op.operands, op.output))
 
 
-@rule
-def restate_selected_shape(b: Builder, op: ops.SelectV2) -> Value | None:
-    """Given single elements, the kernel keeps the shape in the file, which for any rank is []."""
-    if op.output.type.shape is not None:
-        return None
-    if all(isinstance(user, ops.Reshape) and user.x is op.output for user in op.output.users):
-        return None
+@cures(Kernels.selection_of_unknown_rank)
+def restate_selected_shape(b: Builder, op: ops.SelectV2) -> Value:
     shape = broadcast_shape(b, op.operands)
     return b.add(ops.Reshape(b.add(op.replaced()), shape))
 
 
-@rule
-def spell_out_prelu(b: Builder, op: ops.Prelu) -> Value | None:
-    """The kernel broadcasts only the slope."""
-    if op.x.type.shape is None or op.x.shape == op.output.type.shape:
-        return None
+@cures(Kernels.broadcast_prelu)
+def spell_out_prelu(b: Builder, op: ops.Prelu) -> Value:
     return b.select(op.x >= 0, op.x, op.x * op.y)
 
 
-@rule
-def floor_the_quotient(b: Builder, op: ops.FloorDiv) -> Value | None:
-    """The kernel fails on a zero, and divides in float64, so that 21 // 0.1 is 209 and not 210."""
-    if not op.x.dtype.is_float or abs(math.frexp(op.y.uniform or 0)[0]) == 0.5:
-        return None
+@cures(Kernels.floored_floats)
+def floor_the_quotient(b: Builder, op: ops.FloorDiv) -> Value:
     return b.floor(op.x / op.y)
 
 
-@rule
-def allow_empty_segments(b: Builder, op: ops.SegmentSum) -> Value | None:
-    """The kernel fails on ids that skip a value."""
-    ids = op.ids.ints
-    if ids and len(set(ids)) == ids[-1] + 1 and not lacking_dtype(op):
-        return None
+@cures(Kernels.empty_segment)
+def allow_empty_segments(b: Builder, op: ops.SegmentSum) -> Value:
     count = b.add(ops.Add(b.max(op.ids), b.constant(1), ops.Activation.RELU))
     return b.add(ops.UnsortedSegmentSum(op.x, op.ids, count))
 
 
-@rule
-def avoid_faulty_strides(b: Builder, op: ops.StridedSlice) -> Value | None:
-    """A shrunk axis with a negative stride reads garbage.
-
-    XNNPACK reads an end of 0 as no end, but leaves strides other than 1 to the kernel.
-    """
-    strides, ends = op.strides.ints or [], op.end.ints
-    unused = op.end_mask | op.ellipsis_mask | op.new_axis_mask
-    safe = list(strides)
-    for i, stride in enumerate(strides):
-        if op.shrink_axis_mask >> i & 1:
-            safe[i] = 1
-        elif stride == 1 and ends and ends[i] == 0 and not (unused >> i & 1 or op.offset):
-            safe[i] = 2
-    return None if safe == strides else b.add(op.replaced(strides=b.vector(safe)))
+@cures(Kernels.shrunk_stride)
+def reset_shrunk_strides(b: Builder, op: ops.StridedSlice) -> Value:
+    strides = op.strides.ints or []
+    reset = [1 if op.shrink_axis_mask >> i & 1 else stride for i, stride in enumerate(strides)]
+    return b.add(op.replaced(strides=b.vector(reset)))
 
 
-@rule
-def reverse_by_slicing(b: Builder, op: ops.Reverse) -> Value | None:
-    """The kernel crashes if an axis after the reversed ones is empty."""
-    if not op.axes.ints or not (shape := op.x.type.shape):
-        return None
-    axes = {normalize_axis(axis, len(shape)) for axis in op.axes.ints}
-    if not any(isinstance(shape[i], Symbol) for i in {*range(min(axes), len(shape))} - axes):
-        return None
-    return op.x[tuple(slice(None, None, -1 if i in axes else None) for i in range(len(shape)))]
+@cures(Xnnpack.end_of_zero)
+def keep_empty_slice_from_xnnpack(b: Builder, op: ops.StridedSlice) -> Value:
+    """XNNPACK leaves a stride of 2 to the kernel, and the slice is as empty with it."""
+    strides = list(op.strides.ints or [])
+    for i in zero_ends(op):
+        strides[i] = 2
+    return b.add(op.replaced(strides=b.vector(strides)))
 
 
-@rule
-def merge_outputs_apart(b: Builder, op: ops.BidirectionalSequenceLstm) -> Value | None:
-    """The kernel writes merged batch-major results to the wrong places."""
-    if op.time_major or not op.merge_outputs:
-        return None
+@cures(Kernels.reversed_before_empty_axis)
+def reverse_by_slicing(b: Builder, op: ops.Reverse) -> Value:
+    return reversed_by_slice(op)
+
+
+def reversed_by_slice(op: ops.Reverse) -> Value:
+    """The result of a reversal along constant axes, as a slice with strides of -1."""
+    rank = op.x.rank
+    axes = {normalize_axis(axis, rank) for axis in op.axes.ints or ()}
+    return op.x[tuple(slice(None, None, -1 if axis in axes else None) for axis in range(rank))]
+
+
+@cures(Kernels.merged_directions)
+def merge_outputs_apart(b: Builder, op: ops.BidirectionalSequenceLstm) -> Value:
     return b.concat(b.add_all(op.replaced(merge_outputs=False)), 2)
 
 
-@rule
-def cast_top_indices(b: Builder, op: ops.TopK) -> list[Value] | None:
-    if op.index_type in (DType.INT32, DType.INT16):
-        return None
+@cures(Kernels.top_index_type)
+def cast_top_indices(b: Builder, op: ops.TopK) -> list[Value]:
     values, indices = b.add_all(op.replaced(index_type=DType.INT32))
     return [values, b.cast(indices, op.index_type)]
 
 
-@rule
-def extreme_of_nothing(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value | None:
-    """The kernel gives the largest finite number, where TensorFlow gives infinity."""
-    if not op.x.dtype.is_float or 0 not in (op.x.type.shape or ()):
-        return None
+@cures(Kernels.extreme_of_nothing)
+def extreme_of_nothing(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value:
     extreme = -math.inf if isinstance(op, ops.ReduceMax) else math.inf
     return b.full_like(b.sum(op.x, op.axes, op.keep_dims), extreme)
 
@@ -170,15 +125,9 @@ def _empty_like(b: Builder, x: Value) -> Value | None:
     return b.constant(SplatTensor(x.dtype, shape, b"" if x.dtype is DType.STRING else 0))
 
 
-@rule
+@cures(Kernels.empty_tensor)
 def skip_empty_tensors(b: Builder, op: Op) -> Value | list[Value] | None:
-    """Many kernels fail on them."""
-    for x in (*op.inputs, *op.outputs):
-        if x is not None and x.type.shape and 0 in x.type.shape:
-            break
-    else:
-        return None
-    if kernel_of(op) is None or op.effect:
+    if op.effect:
         return None
     if all(results := [_empty_like(b, y) or _filled(b, op, y) for y in op.outputs]):
         return [y for y in results if y]
@@ -201,17 +150,13 @@ def _filled(b: Builder, op: Op, y: Value) -> Value | None:
     return b.fill(sizes, b.constant(b"" if y.dtype is DType.STRING else 0, y.dtype))
 
 
-@rule
-def keep_infinity_at_zero(b: Builder, op: ops.Rsqrt) -> Value | None:
-    """XNNPACK's RSQRT gives NaN there."""
-    return None if has_epsilon(op.x) else b.pow(op.x, -0.5)
+@cures(Xnnpack.reciprocal_root_of_zero)
+def keep_infinity_at_zero(b: Builder, op: ops.Rsqrt) -> Value:
+    return b.pow(op.x, -0.5)
 
 
-@rule
-def multiply_steps(b: Builder, op: ops.Range) -> Value | None:
-    """The kernel adds step to step, so that a long range of fractions drifts."""
-    if not op.output.dtype.is_float or (op.delta.uniform or 0.5) % 1 == 0:
-        return None
+@cures(Kernels.fractional_steps)
+def multiply_steps(b: Builder, op: ops.Range) -> Value:
     return range_by_products(b, op)
 
 
@@ -222,22 +167,20 @@ def range_by_products(b: Builder, op: ops.Range) -> Value:
     return start + b.cast(b.range(count), start.dtype) * delta
 
 
-@rule
+@cures(Kernels.nan_in_extremum)
 def propagate_nan(b: Builder, op: ops.Extremum) -> Value | None:
-    """The kernel gives its second operand when one of them is NaN."""
-    if op.x.constant is not None or op.y.constant is None or not op.x.dtype.is_float:
+    """A constant goes first, so that a NaN comes second."""
+    if op.x.constant is not None or op.y.constant is None:
         return None
     return b.add(op.replaced(x=op.y, y=op.x), op.output.type)
 
 
-# No working .tflite needs these, unless the optimizer has changed it.
-ALWAYS = [
-    add_required_bias, drop_identity, reverse_adjacent_axes, broadcast_operands,
-    avoid_faulty_strides, cast_top_indices,
-]  # fmt: skip
-# These give TensorFlow's results, where a kernel differs or fails for some inputs.
-LIKE_TENSORFLOW = [
+CURES = [
     skip_empty_tensors, split_instead_of_unpacking, spell_out_prelu, floor_the_quotient,
     allow_empty_segments, reverse_by_slicing, merge_outputs_apart, extreme_of_nothing,
-    restate_selected_shape, multiply_steps,
+    restate_selected_shape, multiply_steps, add_required_bias, drop_identity,
+    reverse_adjacent_axes, broadcast_operands, reset_shrunk_strides,
+    keep_empty_slice_from_xnnpack, cast_top_indices,
 ]  # fmt: skip
+# The optimizer would undo these.
+LAST_CURES = [propagate_nan, keep_infinity_at_zero]

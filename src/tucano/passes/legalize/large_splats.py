@@ -9,8 +9,6 @@ from tucano.targets.kernels import runs
 from tucano.targets.litert import LiteRT
 
 _LARGEST_STORED_SPLAT = 1 << 18
-# Kernels, or XNNPACK, want the operands of these to be constants.
-_WEIGHTED = ops.Affine, ops.Cell, ops.Prelu, ops.Recoding, ops.Foreign
 
 
 def fill_large_splats(model: Model, target: LiteRT) -> bool:
@@ -22,17 +20,18 @@ def fill_large_splats(model: Model, target: LiteRT) -> bool:
         filled: dict[Value, Value] = {}
         for op in (*graph, graph.end):
             for position, x in enumerate(op.inputs):
-                if x and type(x.constant) is SplatTensor and _is_worth_filling(x, op):
+                if x and type(x.constant) is SplatTensor and _is_worth_filling(x, op, target):
                     filled[x] = filled.get(x) or _fill(graph, x.constant, op)
                     op.set_input(position, filled[x])
                     changed = True
     return changed
 
 
-def _is_worth_filling(x: Value, user: Op) -> bool:
+def _is_worth_filling(x: Value, user: Op, target: LiteRT) -> bool:
     large = x.constant is not None and x.constant.nbytes > _LARGEST_STORED_SPLAT
     fillable = not x.type.quantization and runs(ops.Fill, x.type)
-    return large and fillable and not isinstance(user, _WEIGHTED)
+    is_wanted = any(isinstance(user, engine.wants_constants) for engine in target.engines)
+    return large and fillable and not is_wanted
 
 
 def _fill(graph: Graph, splat: SplatTensor, user: Op) -> Value:

@@ -7,6 +7,7 @@ from tucano.ir import DType, Model, Op
 from tucano.ops import Bitcast, Builder, FakeQuant
 from tucano.passes.legalize import fake_quant, kernel_faults, special
 from tucano.passes.legalize.blocks import reshape_blocks
+from tucano.passes.legalize.cures import Cure, bind_cures
 from tucano.passes.legalize.dtypes import lacking
 from tucano.passes.legalize.dtypes.indices import index_rule
 from tucano.passes.legalize.empty_tensors import pad_empty_tensors
@@ -18,7 +19,6 @@ from tucano.passes.legalize.refusal import Unsupported, find_unsupported, refusa
 from tucano.rewrite import Rule, Skip, apply_rules
 from tucano.rewrite.rule import Outcome
 from tucano.targets.litert import LiteRT
-from tucano.targets.xnnpack import XNNPACK
 
 
 def legalize(model: Model, target: LiteRT) -> bool:
@@ -100,22 +100,22 @@ class _Legalizer:
             from tucano.passes.legalize.fallbacks import rules_for
 
             rules += rules_for(target)
-        if self._framework_results:
-            rules += kernel_faults.LIKE_TENSORFLOW
-        rules += [*kernel_faults.ALWAYS, *special.RULES, reshape_blocks]
-        rules += [lacking.replace_cast, lacking.replace_lacking_type]
+        rules += self._bound(*kernel_faults.CURES)
+        rules += [*special.RULES, reshape_blocks]
+        rules += [lacking.replace_cast, *self._bound(lacking.replace_lacking_type)]
         return [*rules, rank_rule(target, self._model.semantics)]
 
     def last_rules(self) -> list[Rule]:
         """Those that the optimizer would undo, or that take ranges away from the quantizer."""
-        rules = []
+        rules = self._bound(*kernel_faults.LAST_CURES)
         if self._framework_results:
-            rules += [fake_quant.fold_fake_quant, kernel_faults.propagate_nan]
-            if XNNPACK in self._target.delegates:
-                rules.append(kernel_faults.keep_infinity_at_zero)
+            rules.append(fake_quant.fold_fake_quant)
         if self._target.has(FakeQuant):
             return [*rules, fake_quant.spell_out_ranges]
         return [*rules, fake_quant.spell_out_fake_quant]
+
+    def _bound(self, *listed: Cure) -> list[Rule]:
+        return bind_cures(listed, self._target.engines, self._model.semantics)
 
     def _change_number_types(self) -> bool:
         """Each step may leave types that a later one removes."""

@@ -8,15 +8,17 @@ from tests.support.compiled import check_compiled, needs_gpu
 from tests.support.lite import run_tflite, to_tflite
 from tests.support.models import build_model, evaluate
 from tests.support.rules import also_used, conv, dense, depthwise, integers, weights
+from tests.support.stages import legalize_fully
 from tucano import ops
 from tucano.ir import DType, Quantization, TensorType
 from tucano.ops import Activation, Padding
-from tucano.passes.legalize.gpu import RULES, avoid_gpu_faults, convolutions, merges
+from tucano.passes.legalize.gpu import CURES, avoid_gpu_faults, convolutions, merges, segments
+from tucano.targets.gpu import GPU, Gpu
 from tucano.targets.litert import LiteRT
 
 IMAGE = (1, 4, 4, 4)
 MARGINS = [(0, 0), (1, 1), (1, 1), (0, 0)]
-GRID = Quantization(1 / 32, 3)
+QUANTIZATION = Quantization(1 / 32, 3)
 CASES = []
 
 
@@ -45,7 +47,7 @@ def steps(b, *shape):
 
 
 def quantized(*shape):
-    return TensorType(DType.INT8, shape, GRID)
+    return TensorType(DType.INT8, shape, QUANTIZATION)
 
 
 def positive(*shape):
@@ -96,15 +98,20 @@ def indices(*values):
 title = "align constant for gpu"
 for shapes in [
     ((4, 2, 64), (4, 1, 64)), ((3, 3), (3, 3)), ((3,), (3,)), ((), (2, 3)), ((2, 3), (1, 1, 1, 3)),
-    ((1, 5, 4, 3), (2, 1, 1, 3)),
 ]:  # fmt: skip
     case(title, lambda b, x, s=shapes[1]: stored(b, *s) - x, shapes[0])
 case(title, lambda b, x: x * half(b, 2, 3, 5), (2, 3, 5))
-case(title, lambda b, x: x + b.constant(indices(1, 2, 3)), integers(2, 3))
-case(title, lambda b, x: b.constant(integers(2, 3) + 7) - x, integers(2, 3))
-case(title, lambda b, x: x + (2**24 + 1), integers(2, 3))
 holds(title, lambda b, x: x - stored(b, 4, 3), (2, 4, 3))
 holds(title, lambda b, x: x - stored(b, 1, 4, 1, 64), (1, 4, 2, 64))
+
+title = "raise constant for gpu"
+case(title, lambda b, x: x + b.constant(indices(1, 2, 3)), integers(2, 3))
+holds(title, lambda b, x: x + b.constant(integers(1, 3)), integers(2, 3))
+
+title = "copy constant for gpu"
+case(title, lambda b, x: stored(b, 2, 1, 1, 3) - x, (1, 5, 4, 3))
+case(title, lambda b, x: b.constant(integers(2, 3) + 7) - x, integers(2, 3))
+case(title, lambda b, x: x + (2**24 + 1), integers(2, 3))
 holds(title, lambda b, x: x + 7, integers(2, 3))
 
 title = "align quantized operands for gpu"
@@ -140,11 +147,12 @@ title = "take power of magnitude for gpu"
 for exponent in 4, 5, -1, 0:
     case(title, lambda b, x, n=exponent: b.pow(x, n), (2, 6))
 case(title, lambda b, x, n: b.pow(x, b.floor(n)), (2, 6), (2, 6))
+case(title, lambda b, x, n: b.relu(b.pow(x, n)), (2, 6), positive(2, 6))
 holds(title, lambda b, x: b.pow(x, 3), (2, 6))
 holds(title, lambda b, x: b.pow(x, 1.5), positive(2, 6))
 
 title = "keep nan from gpu"
-case(title, lambda b, x, n: b.relu(b.pow(x, n)), (2, 6), positive(2, 6))
+case(title, lambda b, x, n: b.relu(b.reshape(b.pow(x, n), [2, 6])), (1, 1, 1, 2, 6), positive(2, 6))
 holds(title, lambda b, x: b.relu(b.pow(x, 2)), (2, 6))
 
 title = "keep atan2 from gpu"
@@ -155,7 +163,7 @@ title = "keep long shift from gpu"
 case(title, lambda b, x, n: b.add(ops.RightShift(x, n)), integers(2, 6), integers(1, 6))
 holds(title, lambda b, x: b.add(ops.RightShift(x, b.constant(3))), integers(2, 6))
 
-title = "clear spare lanes for gpu"
+title = "clear channel padding for gpu"
 case(title, lambda b, x: dense(b, b.log(x)), positive(2, 13))
 case(title, lambda b, x: conv(b, (x - 1) / b.constant(positive(3))), (1, 4, 4, 3))
 case(title, lambda b, x, y: b.mean(x / y, -1), (2, 3), positive(2, 3))
@@ -195,9 +203,13 @@ title = "keep top k from gpu"
 case(title, lambda b, x: b.add_all(ops.TopK(x, b.constant(2))), -positive(3, 6))
 holds(title, lambda b, x: b.add_all(ops.TopK(x, b.constant(2))), integers(3, 6))
 
-title = "plain cumsum for gpu"
-for axis, flags in (0, ()), (-1, ()), (1, (True, False)), (1, (False, True)):
+title = "keep cumsum from gpu"
+for axis, flags in (0, ()), (1, (True, False)), (1, (False, True)):
     case(title, lambda b, x, a=axis, f=flags: b.add(ops.Cumsum(x, b.constant(a), *f)), (3, 6))
+holds(title, lambda b, x: b.add(ops.Cumsum(x, b.constant(1))), (3, 6))
+
+title = "normalize cumsum axis for gpu"
+case(title, lambda b, x: b.add(ops.Cumsum(x, b.constant(-1))), (3, 6))
 holds(title, lambda b, x: b.add(ops.Cumsum(x, b.constant(1))), (3, 6))
 
 # Convolutions.
@@ -233,10 +245,13 @@ holds(title, lambda b, x: transposed(b, x, 3, 2, 8), IMAGE)
 
 # Moving elements.
 
-title = "pad images for gpu"
+title = "keep padding from gpu"
 case(title, lambda b, x: b.pad(x, MARGINS), integers(*IMAGE))
 case(title, lambda b, x: b.pad(x, MARGINS, -np.inf), IMAGE)
 case(title, lambda b, x: b.pad(x, [(0, 1), *MARGINS[1:]]), IMAGE)
+holds(title, lambda b, x: b.pad(x, MARGINS), IMAGE)
+
+title = "pad images for gpu"
 case(title, lambda b, x: b.pad(x, [(0, 0), (2, 0), (0, 0)]), (2, 3, 6))
 holds(title, lambda b, x: b.pad(x, [(0, 0), (2, 0), (0, 0)]), (1, 3, 6))
 
@@ -279,7 +294,7 @@ case(title, lambda b, x: b.matmul(x, b.add(ops.Dequantize(steps(b, 2, 4, 6)))), 
 holds(title, lambda b, x: x * b.add(ops.Dequantize(steps(b, 2, 3, 6, 4))), (2, 3, 6, 4))
 
 
-def segments(kind):
+def segmented(kind):
     return lambda b, x, ids: b.tanh(b.add(kind(x, ids, b.constant(4))))
 
 
@@ -291,11 +306,11 @@ def last_writers(b, x, ids):
 title = "size segments early for gpu"
 IDS = indices(3, 0, -1, 3, 1)
 for kind in ops.UnsortedSegment.__subclasses__():
-    case(title, segments(kind), (5, 6), IDS)
-    case(title, segments(kind), (2, 2, 3), indices(2, -1, 2, 0).reshape(2, 2))
-case(title, lambda b, x, ids: segments(ops.UnsortedSegmentSum)(b, x, ids % 4), (5, 6), IDS)
+    case(title, segmented(kind), (5, 6), IDS)
+    case(title, segmented(kind), (2, 2, 3), indices(2, -1, 2, 0).reshape(2, 2))
+case(title, lambda b, x, ids: segmented(ops.UnsortedSegmentSum)(b, x, ids % 4), (5, 6), IDS)
 case(title, last_writers, (5, 6), IDS)
-holds(title, lambda b, x: segments(ops.UnsortedSegmentSum)(b, x, b.constant(IDS)), (5, 6))
+holds(title, lambda b, x: segmented(ops.UnsortedSegmentSum)(b, x, b.constant(IDS)), (5, 6))
 
 
 def softmax(b, x):
@@ -376,14 +391,19 @@ def _array(like, seed):
     return random_array(like, seed=seed) if isinstance(like, tuple) else like
 
 
-def _mended(case):
-    """The model without its faults, its inputs, and the outputs that it had before."""
+def _built(case):
+    """The model, and its inputs."""
     _, function, inputs, _ = case
     arrays = [_array(like, seed) for seed, like in enumerate(inputs)]
     types = (
         like if isinstance(like, TensorType) else a for like, a in zip(inputs, arrays, strict=True)
     )
-    model = build_model(function, *types)
+    return build_model(function, *types), arrays
+
+
+def _mended(case):
+    """The model without its faults, its inputs, and the outputs that it had before."""
+    model, arrays = _built(case)
     expected = run_tflite(to_tflite(model), arrays)
     avoid_gpu_faults(model, LiteRT())
     return model, arrays, expected
@@ -415,7 +435,30 @@ def test_the_accelerator_does_too(case):
     )
 
 
+ALL_CURES = [
+    *CURES, *convolutions.ROUNDING_CURES, *merges.CURES, segments.size_segments_early_for_gpu,
+]  # fmt: skip
+CHECKS = {cure.rule.title: cure.checks for cure in ALL_CURES}
+CHECKS["clear channel padding for gpu"] = (Gpu.spoiled_padding,)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_check_fires_before_and_no_fault_is_left_after(case):
+    title, _, _, fires = case
+    model, _ = _built(case)
+    found = [GPU.finds(check, op) for op in model.ops() for check in CHECKS[title]]
+    assert any(found) == fires
+    if fires and all(check.kind == "fault" for check in CHECKS[title]):
+        assert any(map(GPU.miscomputation, model.ops()))
+    legalize_fully(model)
+    assert not list(filter(None, map(GPU.miscomputation, model.ops())))
+
+
+def test_each_fault_has_a_cure():
+    cured = {check for checks in CHECKS.values() for check in checks}
+    assert {check for check in GPU.checks if check.kind == "fault"} <= cured
+
+
 def test_each_rule_fires_and_holds():
     seen = {(title, fires) for title, _, _, fires in (case.values[0] for case in CASES)}
-    rules = [*RULES, *convolutions.ROUNDING_RULES, *merges.RULES]
-    assert not [r.title for r in rules if not {(r.title, True), (r.title, False)} <= seen]
+    assert seen == {(title, fires) for title in CHECKS for fires in (False, True)}

@@ -12,6 +12,7 @@ from tests.support.random_graphs import Backend, RandomGraph, random_inputs
 from tests.support.stages import prepare_tflite
 from tucano import ops
 from tucano.ops import Padding
+from tucano.targets.gpu import GPU
 
 GRAPHS = 40 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
 
@@ -60,12 +61,31 @@ class GraphForGpu(RandomGraph):
         return self.pick([self.step_as_image, self.step_dense])(y, list(y.shape))
 
 
-@needs_gpu
-@pytest.mark.parametrize("seed", range(GRAPHS))
-def test_graph(seed):
+def _random_model(seed):
     inputs = random_inputs(seed)
     length = 3 + seed % 14
     model = build_model(lambda b, *xs: GraphForGpu(Backend(b), seed).build(xs, length), *inputs)
+    return model, inputs
+
+
+def _faults(model):
+    return [reason for op in model.ops() if (reason := GPU.miscomputation(op))]
+
+
+def test_the_checks_fire_before_and_none_after():
+    faulty = 0
+    for seed in range(GRAPHS):
+        model, _ = _random_model(seed)
+        faulty += bool(_faults(model))
+        prepare_tflite(model, optimize=seed % 4 != 0)
+        assert not _faults(model), seed
+    assert faulty > GRAPHS // 4
+
+
+@needs_gpu
+@pytest.mark.parametrize("seed", range(GRAPHS))
+def test_graph(seed):
+    model, inputs = _random_model(seed)
     expected = evaluate(model, inputs)
     prepare_tflite(model, optimize=seed % 4 != 0)
     check_compiled(to_tflite(model), [inputs], [expected], gpu=True)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import DerivedTensor, DType, Model, Op, TensorType, Value
 from tucano.ops import Builder
-from tucano.ops.versions import rank_of
+from tucano.passes.legalize.cures import cures
 from tucano.rewrite import rule
+from tucano.targets.kernel_faults import Kernels
 from tucano.targets.kernels import lacking_dtype
 
 
@@ -57,13 +58,11 @@ def replace_cast(b: Builder, op: ops.Cast) -> Value | None:
     return cast_uint64(b, op)
 
 
-@rule
+@cures(Kernels.data_type, Kernels.gathered_strings)
 def replace_lacking_type(b: Builder, op: Op) -> Value | list[Value] | None:
-    dtype = lacking_dtype(op)
-    if type(op) is ops.Gather and op.x.dtype is DType.STRING and rank_of(op.x) > 1:
-        dtype = DType.STRING  # the kernel takes strings only from a vector
-    if dtype is None or type(op) is ops.Cast:
+    if type(op) is ops.Cast:
         return None
+    dtype = op.data.dtype
     if dtype is DType.STRING:
         from tucano.passes.legalize.dtypes.strings import move_strings
 

@@ -1,8 +1,7 @@
-"""Avoids the forms that LiteRT's GPU accelerator takes and then miscomputes, or crashes on.
+"""The ways round the faults that `targets.gpu` declares.
 
 Each rule writes a form that the accelerator gets right, or one that it leaves to the CPU. The first
-is preferred, since the accelerator runs only the longest stretch of a graph that it can take. An
-open size counts as any size.
+is preferred, since the accelerator runs only the longest stretch of a graph that it can take.
 """
 
 from __future__ import annotations
@@ -11,9 +10,10 @@ from functools import partial
 
 from tucano.ir import Model, Op
 from tucano.ops import Builder, SelectV2
+from tucano.passes.legalize.cures import bind_cures
 from tucano.passes.legalize.gpu import convolutions, elementwise, layers, merges, movement, segments
-from tucano.passes.legalize.gpu.channel_padding import clear_spare_lanes
-from tucano.passes.legalize.gpu.workarounds import (
+from tucano.passes.legalize.gpu.channel_padding import clear_channel_padding
+from tucano.passes.legalize.gpu.cleanup import (
     broadcast_leading_ones,
     hoist_copies_of_constants,
     merge_views,
@@ -23,19 +23,20 @@ from tucano.rewrite.rule import Outcome
 from tucano.targets.gpu import GPU
 from tucano.targets.litert import LiteRT
 
-RULES = [*elementwise.RULES, *convolutions.RULES, *layers.RULES, *movement.RULES]
+CURES = [*elementwise.CURES, *convolutions.CURES, *layers.CURES, *movement.CURES]
 
 
 def avoid_gpu_faults(model: Model, target: LiteRT) -> bool:
     """Returns whether it changed anything. Folding or optimizing afterwards would undo it."""
     if GPU not in target.delegates:
         return False
-    rules = RULES
+    listed = CURES
     if model.semantics.framework_results:
-        rules = [*convolutions.ROUNDING_RULES, *rules]
-    fences = merges.rules_for(model)
+        listed = [*convolutions.ROUNDING_CURES, *listed]
     if segments.has_work_for_gpu(model):
-        rules = [segments.size_segments_early_for_gpu, *rules]
+        listed = [segments.size_segments_early_for_gpu, *listed]
+    rules = bind_cures(listed, [GPU], model.semantics)
+    fences = bind_cures(merges.cures_for(model), [GPU], model.semantics)
     if not target.is_current:
         held = partial(_held_to, target)
         rules, fences = list(map(held, rules)), list(map(held, fences))
@@ -44,8 +45,9 @@ def avoid_gpu_faults(model: Model, target: LiteRT) -> bool:
         for graph in model.graphs():
             hoist_copies_of_constants(graph)
     changed |= apply_rules(model, fences, folding=False)
-    for graph in model.graphs() if target.has(SelectV2) else ():
-        changed |= clear_spare_lanes(graph, model.notes)
+    if target.has(SelectV2):
+        for graph in model.graphs():
+            changed |= clear_channel_padding(graph, model.notes)
     return changed
 
 

@@ -1,4 +1,4 @@
-"""The accelerator's faults in convolutions."""
+"""Works round the accelerator's faults in convolutions."""
 
 from __future__ import annotations
 
@@ -7,47 +7,39 @@ import math
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DType, Quantization, Value
+from tucano.ir import Quantization, Value
 from tucano.ops import Builder, Padding
-from tucano.passes.legalize.gpu.workarounds import is_stored, may_take
-from tucano.rewrite import rule
+from tucano.passes.legalize.cures import cures
 from tucano.rewrite.axes import add_like
+from tucano.targets.gpu import Gpu
+from tucano.targets.gpu.convolutions import leading_margins
 
 # A filter of up to this many weights costs less, doubled, than one more operator does.
 _SMALL_FILTER = 1 << 12
 
 
-def _is_taken_for_dense(op: ops.Conv2D) -> bool:
-    """The accelerator ignores the strides and groups of a 1x1 filter of signed integers."""
-    if op.weights.dtype not in (DType.INT8, DType.INT4) or op.weights.dims(4)[1:3] != (1, 1):
-        return False
-    return (op.strides != (1, 1) or op.is_grouped) and may_take(op)
-
-
 def _subsampled(b: Builder, op: ops.Conv2D) -> Value | None:
-    if not _is_taken_for_dense(op) or op.is_grouped:
-        return None
-    if math.prod(op.weights.type.static_shape or ()) <= _SMALL_FILTER:
+    if op.is_grouped or math.prod(op.weights.type.static_shape or ()) <= _SMALL_FILTER:
         return None
     x = op.x[:, :: op.stride_h, :: op.stride_w]
     return b.add(op.replaced(x=x, stride_h=1, stride_w=1), op.output.type)
 
 
-@rule(quantized=True)
+@cures(Gpu.pointwise_filter, quantized=True)
 def subsample_integers_for_gpu(b: Builder, op: ops.Conv2D) -> Value | None:
     return _subsampled(b, op) if op.x.type.quantization else None
 
 
-@rule(quantized=True)
+@cures(Gpu.pointwise_filter, quantized=True)
 def subsample_floats_for_gpu(b: Builder, op: ops.Conv2D) -> Value | None:
     """A hybrid layer then quantizes fewer values, so it may round differently."""
     return None if op.x.type.quantization else _subsampled(b, op)
 
 
-@rule(quantized=True)
+@cures(Gpu.pointwise_filter, quantized=True)
 def widen_pointwise_filter_for_gpu(b: Builder, op: ops.Conv2D) -> Value | None:
     """A second column of zeros gives the same bits."""
-    if not _is_taken_for_dense(op) or (weights := op.weights.array) is None:
+    if (weights := op.weights.array) is None:
         return None
     wide = b.constant(
         np.concatenate([weights, np.zeros_like(weights)], 2),
@@ -61,11 +53,8 @@ def widen_pointwise_filter_for_gpu(b: Builder, op: ops.Conv2D) -> Value | None:
     return b.add(layer, op.output.type)
 
 
-@rule
-def split_computed_groups_for_gpu(b: Builder, op: ops.Conv2D) -> Value | None:
-    """The accelerator ignores the groups of a filter that is computed."""
-    if is_stored(op.weights) or not may_take(op) or not op.is_grouped:
-        return None
+@cures(Gpu.computed_groups)
+def split_computed_groups_for_gpu(b: Builder, op: ops.Conv2D) -> Value:
     groups = op.x.shape[3] // op.weights.shape[3]
     assert isinstance(groups, int)
     biases = [None] * groups if op.bias is None else _split_rows(b, op.bias, groups)
@@ -88,37 +77,24 @@ def _split_rows(b: Builder, x: Value, count: int) -> list[Value]:
     return parts
 
 
-@rule(quantized=True)
-def repeat_channels_for_gpu(b: Builder, op: ops.DepthwiseConv2D) -> Value | None:
-    """A depth multiplier is wrong in a 1x1 filter, and crashes with computed weights."""
-    if op.depth_multiplier <= 1 or not may_take(op):
-        return None
-    if is_stored(op.weights) and op.weights.shape[1:3] != (1, 1):
-        return None
-    if op.x.shape[3] == 1 and is_stored(op.weights):
-        return None
+@cures(Gpu.depth_multiplier, quantized=True)
+def repeat_channels_for_gpu(b: Builder, op: ops.DepthwiseConv2D) -> Value:
     assert isinstance(op.channels, int)
     sources = np.arange(op.channels) // op.depth_multiplier
     return b.add(op.replaced(x=b.gather(op.x, sources, 3)), op.output.type)
 
 
-@rule(quantized=True)
-def crop_transposed_convolution_for_gpu(b: Builder, op: ops.TransposeConv) -> Value | None:
-    """The accelerator works SAME padding out from the sizes of the input, not of the result."""
-    x, weights, result = (v.type.static_shape for v in (op.x, op.weights, op.output))
-    if op.padding is not Padding.SAME or not (x and weights and result and may_take(op)):
-        return None
-    margins = [before for before, _ in op.window().pads(result[1:3])]
-    if margins == [before for before, _ in op.window().pads(x[1:3])]:
-        return None
+@cures(Gpu.transposed_padding, quantized=True)
+def crop_transposed_convolution_for_gpu(b: Builder, op: ops.TransposeConv) -> Value:
+    x, weights, result = (v.type.static_shape or () for v in (op.x, op.weights, op.output))
     axes = zip(x[1:3], op.strides, weights[1:3], result[1:3], strict=True)
     whole = [max((size - 1) * stride + span, least) for size, stride, span, least in axes]
     shape = b.vector([result[0], *whole, result[3]])
     (uncropped,) = add_like(b, op.replaced(output_shape=shape, padding=Padding.VALID), op)
-    return b.slice(uncropped, [0, *margins, 0], result)
+    return b.slice(uncropped, [0, *leading_margins(op, result), 0], result)
 
 
-RULES = [
+CURES = [
     subsample_integers_for_gpu,
     widen_pointwise_filter_for_gpu,
     split_computed_groups_for_gpu,
@@ -126,4 +102,4 @@ RULES = [
     crop_transposed_convolution_for_gpu,
 ]
 # These may change the last bits, so they are not for a file that was quantized before.
-ROUNDING_RULES = [subsample_floats_for_gpu]
+ROUNDING_CURES = [subsample_floats_for_gpu]

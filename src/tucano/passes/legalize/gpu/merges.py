@@ -1,32 +1,18 @@
-"""The accelerator merges neighbouring ops, and some of its merges are wrong."""
+"""Keeps apart the ops that the accelerator would merge wrongly."""
 
 from __future__ import annotations
 
-import numpy as np
-
 from tucano import ops
-from tucano.ir import DType, Model, Op, Value
-from tucano.ops import Activation, Builder
+from tucano.ir import Model, Op, Value
+from tucano.ops import Builder
+from tucano.passes.legalize.cures import Cure, cures
 from tucano.passes.legalize.gpu.workarounds import (
+    as_prelu,
     copied,
-    held_shape,
-    is_stored,
-    may_take,
-    stored_array,
 )
-from tucano.rewrite import Rule, rule
 from tucano.rewrite.operands import with_operands
-
-_LAYERS = ops.Conv2D, ops.DepthwiseConv2D, ops.TransposeConv, ops.FullyConnected, ops.BatchMatMul
-_SCALINGS = ops.Add, ops.Mul
-# On floats of its ranks, the accelerator takes these whatever their options.
-_ALWAYS_TAKEN = (
-    ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Extremum, ops.Relu, ops.Relu6, ops.Logistic, ops.Tanh,
-    ops.Abs, ops.Neg, ops.Square, ops.Exp, ops.Gelu, ops.HardSwish, ops.Conv2D, ops.Reshape,
-    ops.DepthwiseConv2D, ops.FullyConnected, ops.MaxPool2D, ops.AveragePool2D, ops.Mean, ops.Sum,
-)  # fmt: skip
-_LOOK_BACK = 8
-_LONGEST_LINK = 64
+from tucano.targets.gpu import Gpu
+from tucano.targets.gpu.merges import scaled_or_shifted, wrongly_padded_operand
 
 
 def _fenced(b: Builder, op: Op, x: Value) -> Value:
@@ -36,198 +22,47 @@ def _fenced(b: Builder, op: Op, x: Value) -> Value:
     return b.add(with_operands(op, changes), op.output.type)
 
 
-def _is_lost_in_merge(x: Value, merged: Op) -> bool:
-    """Whether `x` may be needed outside the accelerator's graph, in which only `merged` uses it."""
-    others = [user for user in x.users if user is not merged]
-    return bool(others) and not any(_runs_beside(user, x) for user in others)
-
-
-def _runs_beside(op: Op, x: Value, depth: int = _LOOK_BACK) -> bool:
-    """Whether the op is sure to be in the accelerator's graph if the producer of `x` is."""
-    if not (depth and isinstance(op, _ALWAYS_TAKEN) and op.data.dtype.is_float and may_take(op)):
-        return False
-    if any(operand.rank == 0 and not is_stored(operand) for operand in op.operands):
-        return False
-    earlier = [y.producer for y in op.operands if y is not x and not is_stored(y)]
-    return all(source is None or _runs_beside(source, x, depth - 1) for source in earlier)
-
-
-def _scaled_or_shifted(op: Op | None) -> Value | None:
-    """The operand to which the op applies one constant for each channel, or for all."""
-    if not isinstance(op, _SCALINGS):
-        return None
-    x, y = op.operands
-    if x.dtype is not DType.FLOAT32 or x.type.shape is None:
-        return None
-    if x is y:
-        return x if isinstance(op, ops.Add) else None  # it is taken for twice the operand
-    x, constant = (y, x) if is_stored(x) else (x, y)
-    is_vector = is_stored(constant) and all(size == 1 for size in constant.shape[:-1])
-    return x if is_vector and x.type.shape is not None else None
-
-
-def _widens(op: Op, x: Value) -> bool:
-    return x.shape[-1:] != op.output.shape[-1:]
-
-
-def _is_layer(op: Op | None) -> bool:
-    if not isinstance(op, _LAYERS) or op.data.dtype is not DType.FLOAT32 or not may_take(op):
-        return False
-    return is_stored(op.y if isinstance(op, ops.BatchMatMul) else op.weights)
-
-
-def _links(x: Value, op: Op) -> list[tuple[Value, Op]]:
-    """Each value and its user, from this pair upward, for as long as the ops between merge away."""
-    links = [(x, op)]
-    while (source := x.producer) is not None and len(links) < _LOOK_BACK:
-        if isinstance(source, ops.Reshape) and may_take(source):
-            before = source.x if held_shape(source.x) == held_shape(x) else None
-        elif isinstance(source, ops.Arithmetic) and source.activation is Activation.NONE:
-            before = _scaled_or_shifted(source)
-        else:
-            before = None
-        if before is None:
-            break
-        links.append((x := before, source))
-    return links
-
-
-def _is_wrong_to_merge(links: list[tuple[Value, Op]]) -> bool:
-    """Whether a value on the way is needed, or is spread over more channels by a constant."""
-    widened = (isinstance(user, ops.Arithmetic) and _widens(user, x) for x, user in links)
-    return any(widened) or any(_is_lost_in_merge(x, user) for x, user in links)
-
-
-@rule
+@cures(Gpu.scale_after_layer)
 def fence_scale_after_layer_for_gpu(b: Builder, op: ops.Add | ops.Mul) -> Value | None:
-    """The constant goes into the weights of the layer."""
-    if (x := _scaled_or_shifted(op)) is None:
-        return None
-    links = _links(x, op)
-    if not _is_layer(layer := links[-1][0].producer) or not may_take(op):
-        return None
-    if isinstance(layer, ops.Affine) and layer.activation is not Activation.NONE:
-        return None
-    return _fenced(b, op, x) if _is_wrong_to_merge(links) else None
+    x = scaled_or_shifted(op)
+    return x and _fenced(b, op, x)
 
 
-@rule(quantized=True)
-def fence_scale_before_layer_for_gpu(b: Builder, op: ops.Affine | ops.BatchMatMul) -> Value | None:
-    """Likewise into those of the next layer, whose groups it overlooks."""
-    if not isinstance(op.x.producer, ops.Add | ops.Mul | ops.Reshape) or not _is_layer(op):
-        return None
-    links = _links(op.x, op)
-    while links and not isinstance(links[-1][1], ops.Arithmetic):
-        links.pop()
-    if not links:
-        return None
-    *between, (source, first) = links
-    is_grouped = isinstance(op, ops.Conv2D) and op.is_grouped
-    is_wrong = is_grouped or _widens(first, source) or _is_wrong_to_merge(between)
-    return _fenced(b, op, op.x) if is_wrong else None
+@cures(Gpu.scale_before_layer, quantized=True)
+def fence_scale_before_layer_for_gpu(b: Builder, op: ops.Affine | ops.BatchMatMul) -> Value:
+    return _fenced(b, op, op.x)
 
 
-@rule(quantized=True)
+@cures(Gpu.merged_padding, quantized=True)
 def fence_padding_for_gpu(b: Builder, op: ops.Affine | ops.Pool | ops.Add) -> Value | None:
-    """A PAD becomes the next op's own padding, whatever it pads with."""
-    for x in op.operands if isinstance(op, ops.Add) else [op.x]:
-        may_lead_to_pad = isinstance(x.producer, ops.Padder | ops.Reshape | ops.Add | ops.Mul)
-        if may_lead_to_pad and x.dtype is DType.FLOAT32 and _takes_in_wrong_padding(op, x):
-            return _fenced(b, op, x)
-    return None
+    x = wrongly_padded_operand(op)
+    return x and _fenced(b, op, x)
 
 
-def _takes_in_wrong_padding(op: Op, x: Value) -> bool:
-    links = _links(x, op)
-    while isinstance(pad := links[-1][0].producer, ops.Pad | ops.PadV2):
-        if not (may_take(pad) and may_take(op) and _is_merged(pad, op)):
-            break
-        if not _pads_like(pad, op) or _is_wrong_to_merge(links):
-            return True
-        links = _links(pad.x, pad)
-    return False
+@cures(Gpu.sum_before_extreme)
+def fence_sum_before_extreme_for_gpu(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value:
+    return _fenced(b, op, op.x)
 
 
-def _is_merged(pad: ops.Padder, op: Op) -> bool:
-    """A sum takes in the padding of channels, and a window that of the other axes."""
-    amounts = pad.paddings.ints
-    if not amounts or pad.x.rank < 3:
-        return False
-    if isinstance(op, ops.Add):
-        return not any(amounts[:-2]) and not any(map(is_stored, op.operands))
-    return not any(amounts[:2] + amounts[-2:])
-
-
-def _pads_like(pad: ops.Pad | ops.PadV2, op: Op) -> bool:
-    """Whether the op's own padding gives the same results."""
-    filler = stored_array(pad.filler) if isinstance(pad, ops.PadV2) else np.zeros(())
-    if filler is None or isinstance(op, ops.AveragePool2D | ops.L2Pool2D):
-        return False
-    if not isinstance(op, ops.MaxPool2D):
-        return not filler.any()
-    never_wins = filler.item() <= (0 if _is_rectified(pad.x.producer) else -DType.FLOAT32.largest)
-    return never_wins and max(pad.paddings.ints or ()) < min(op.filter_height, op.filter_width)
-
-
-def _is_rectified(op: Op | None) -> bool:
-    if isinstance(op, ops.Affine | ops.Arithmetic | ops.Pool):
-        return op.activation in (Activation.RELU, Activation.RELU6)
-    return isinstance(op, ops.Relu | ops.Relu6)
-
-
-@rule
-def fence_sum_before_extreme_for_gpu(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value | None:
-    """A sum of two tensors is merged into the search, which then starts from one term."""
-    terms = op.x.producer
-    while isinstance(terms, ops.Reshape) and may_take(terms):
-        terms = terms.x.producer if held_shape(terms.x) == held_shape(terms.output) else None
-    if not isinstance(terms, ops.Add | ops.AddN) or any(map(is_stored, terms.operands)):
-        return None
-    is_plain = isinstance(terms, ops.AddN) or terms.activation is Activation.NONE
-    if not is_plain or len({x.type for x in terms.operands}) > 1:
-        return None
-    return _fenced(b, op, op.x) if may_take(op) and may_take(terms) else None
-
-
-@rule
-def copy_rejoined_part_for_gpu(b: Builder, op: ops.Concatenation | ops.Pack) -> Value | None:
-    """A join of nothing but the parts of one split is dropped, whatever its axis and order."""
-    split = op.xs[0].producer
-    if not isinstance(split, ops.Split | ops.SplitV | ops.Unpack) or not may_take(op):
-        return None
-    if any(x.producer is not split for x in op.xs):
-        return None
+@cures(Gpu.rejoined_parts)
+def copy_rejoined_part_for_gpu(b: Builder, op: ops.Concatenation | ops.Pack) -> Value:
     return b.add(op.replaced(xs=[copied(b, op.xs[0]), *op.xs[1:]]), op.output.type)
 
 
-@rule
+@cures(Gpu.leaky_beside_prelu)
 def use_prelu_beside_prelu_for_gpu(b: Builder, op: ops.LeakyRelu) -> Value | None:
-    """In one shader with a PRELU, it would be given the other's slope."""
-    channels = op.x.type.with_shape((op.x.type.shape or ())[-1:]).static_shape
-    if not channels or not may_take(op) or op.x.dtype is not DType.FLOAT32 or not _meets_prelu(op):
-        return None
-    return b.add(ops.Prelu(op.x, b.constant(np.full(channels, op.alpha, np.float32))))
+    has_fixed_channels = op.x.rank > 0 and isinstance(op.x.shape[-1], int)
+    return as_prelu(b, op) if has_fixed_channels else None
 
 
-def _meets_prelu(op: Op) -> bool:
-    """Whether a stretch of element-wise ops joins it to a PRELU."""
-    linked = [op]
-    for link in linked:
-        neighbours = [*(x.producer for x in link.operands), *link.output.users]
-        linked += [n for n in dict.fromkeys(neighbours) if n and n.elementwise and n not in linked]
-        if isinstance(link, ops.Prelu) or len(linked) > _LONGEST_LINK:
-            break
-    return any(isinstance(link, ops.Prelu) for link in linked)
+def cures_for(model: Model) -> list[Cure]:
+    """The check on merged padding looks back from nearly every op, so it waits for a PAD."""
+    if {ops.Pad, ops.PadV2} & {type(op) for op in model.ops()}:
+        return CURES
+    return [cure for cure in CURES if cure is not fence_padding_for_gpu]
 
 
-def rules_for(model: Model) -> list[Rule]:
-    """Those of `RULES` that may find something. Some look back from nearly every op."""
-    kinds = {type(op) for op in model.ops()}
-    idle = [] if kinds & {ops.Pad, ops.PadV2} else [fence_padding_for_gpu]
-    return [fence for fence in RULES if fence not in idle]
-
-
-RULES = [
+CURES = [
     fence_scale_after_layer_for_gpu,
     fence_scale_before_layer_for_gpu,
     fence_padding_for_gpu,

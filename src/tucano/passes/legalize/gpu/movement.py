@@ -1,4 +1,4 @@
-"""The accelerator's faults in the ops that pad, join, reverse, pick and update elements."""
+"""Works round the accelerator's faults in the ops that pad, join, pick and update elements."""
 
 from __future__ import annotations
 
@@ -7,125 +7,85 @@ from typing import Any
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DType, Quantization, Value
+from tucano.ir import Quantization, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
+from tucano.passes.legalize.cures import cures
 from tucano.passes.legalize.gpu.workarounds import (
-    CHANNEL_GROUP,
-    GPU_RANK,
-    at_rank,
     copied,
-    is_real,
-    is_stored,
-    may_take,
-    stored_array,
+    on_cpu,
     with_rank,
     with_wide_indices,
 )
-from tucano.rewrite import rule
+from tucano.passes.legalize.kernel_faults import reversed_by_slice
 from tucano.rewrite.axes import add_like, elements
 from tucano.rewrite.operands import with_operands
 from tucano.targets import kernels
+from tucano.targets.gpu import Gpu
+from tucano.targets.gpu.movement import unsafe_operands
+from tucano.targets.gpu.tensors import GPU_RANK
 
 _LONGEST_STORED_RANGE = 1 << 13
 
 
-@rule(quantized=True)
-def pad_images_for_gpu(b: Builder, op: ops.Padder) -> Value | list[Value] | None:
-    """The accelerator pads only with finite floats, and takes a rank of 3 for an image."""
-    if not may_take(op) or op.x.rank < 3 or not (amounts := op.paddings.ints):
-        return None
-    filler = stored_array(op.filler) if isinstance(op, ops.PadV2) else None
-    is_finite = filler is None or bool(np.isfinite(filler).all())
-    pads_first, first = amounts[:2] != [0, 0], op.x.shape[0]
-    if op.x.rank == GPU_RANK and pads_first and (first == 1 or not isinstance(first, int)):
-        return with_wide_indices(b, op, "paddings")  # the result alone would have a batch
-    if not is_real(op.x) or not is_finite:
-        return with_wide_indices(b, op, "paddings")
-    if op.x.rank == GPU_RANK or (first == 1 and not pads_first):
-        return None
+@cures(Gpu.padded_batch, Gpu.padding_value, quantized=True)
+def keep_padding_from_gpu(b: Builder, op: ops.Padder) -> list[Value]:
+    return with_wide_indices(b, op, "paddings")
+
+
+@cures(Gpu.padded_rank_3, quantized=True)
+def pad_images_for_gpu(b: Builder, op: ops.Padder) -> Value:
+    amounts = op.paddings.ints or []
     paddings = b.constant(np.array([0, 0, *amounts], np.int32).reshape(-1, 2))
     (result,) = add_like(b, op.replaced(x=with_rank(b, op.x, GPU_RANK), paddings=paddings), op)
     return with_rank(b, result, op.x.rank)
 
 
-@rule(quantized=True)
-def reverse_channels_for_gpu(b: Builder, op: ops.Reverse) -> Value | None:
-    """The accelerator would reverse the channels together with what fills their last group."""
-    if not may_take(op) or (rank := op.x.rank) < 2 or not op.axes.ints:
-        return None
-    axes, channels = {normalize_axis(axis, rank) for axis in op.axes.ints}, op.x.shape[-1]
-    if rank - 1 not in axes or (isinstance(channels, int) and not channels % CHANNEL_GROUP):
-        return None
-    if len(axes) == 1 and isinstance(channels, int):
-        return b.gather(op.x, np.arange(channels)[::-1], rank - 1)
-    return op.x[tuple(slice(None, None, -1 if axis in axes else None) for axis in range(rank))]
+@cures(Gpu.reversed_channels, quantized=True)
+def reverse_channels_for_gpu(b: Builder, op: ops.Reverse) -> Value:
+    channels = op.x.shape[-1]
+    if len(op.axes.ints or ()) == 1 and isinstance(channels, int):
+        return b.gather(op.x, np.arange(channels)[::-1], op.x.rank - 1)
+    return reversed_by_slice(op)
 
 
-@rule(quantized=True)
-def keep_update_from_gpu(b: Builder, op: ops.DynamicUpdateSlice) -> list[Value] | None:
-    """The accelerator misplaces the first axis, and would copy a loop's whole list on each trip."""
-    if not may_take(op) or op.begin.constant is not None:
-        return None
+@cures(Gpu.computed_update, quantized=True)
+def keep_update_from_gpu(b: Builder, op: ops.DynamicUpdateSlice) -> list[Value]:
+    """There it would also copy a loop's whole list on each trip."""
     return with_wide_indices(b, op, "begin")
 
 
-@rule(quantized=True)
-def keep_batched_gather_from_gpu(b: Builder, op: ops.Gather) -> list[Value] | None:
-    """The accelerator ignores `batch_dims`."""
-    if not op.batch_dims or not may_take(op) or op.indices.rank != 1:
-        return None
+@cures(Gpu.batched_gather, quantized=True)
+def keep_batched_gather_from_gpu(b: Builder, op: ops.Gather) -> list[Value]:
     return with_wide_indices(b, op, "indices")
 
 
-@rule
-def gather_blocks_for_gpu(b: Builder, op: ops.EmbeddingLookup) -> Value | None:
-    """The accelerator crashes on a table that is no matrix."""
-    return b.gather(op.x, op.ids) if may_take(op) and op.x.rank > 2 else None
+@cures(Gpu.table_rank)
+def gather_blocks_for_gpu(b: Builder, op: ops.EmbeddingLookup) -> Value:
+    return b.gather(op.x, op.ids)
 
 
-@rule
-def keep_one_hot_from_gpu(b: Builder, op: ops.OneHot) -> list[Value] | None:
-    """The accelerator is right for computed indices of one or two axes, and stored values."""
-    if not may_take(op) or not op.x.dtype.is_float or op.depth.constant is None:
-        return None
-    shape, stored = op.indices.shape, [x.constant is not None for x in (op.indices, op.x, op.off)]
-    # It compares the axis with the size of the last one, and not with its number.
-    is_mistaken = op.axis not in (-1, len(shape)) and bool(shape) and shape[-1] == op.axis
-    if stored == [False, True, True] and len(shape) in (1, 2) and not is_mistaken:
-        return None
+@cures(Gpu.one_hot)
+def keep_one_hot_from_gpu(b: Builder, op: ops.OneHot) -> list[Value]:
     return with_wide_indices(b, op, "indices")
 
 
-@rule(quantized=True)
-def copy_operands_for_gpu(b: Builder, op: ops.Pack | ops.Select | ops.SelectV2) -> Value | None:
-    """The accelerator crashes on a tensor that it is given twice, and misreads float16 ones."""
-    unsafe = [
-        (position, x)
-        for position, x in enumerate(op.operands)
-        if x.constant is None and (x in op.inputs[:position] or is_stored(x))
-    ]
-    if not unsafe or not may_take(op):
-        return None
-    copies = {position: copied(b, x) for position, x in unsafe}
+@cures(Gpu.repeated_operand, quantized=True)
+def copy_operands_for_gpu(b: Builder, op: ops.Pack | ops.Select | ops.SelectV2) -> Value:
+    copies = {position: copied(b, x) for position, x in unsafe_operands(op).items()}
     return b.add(with_operands(op, copies), op.output.type)
 
 
-@rule(quantized=True)
-def drop_empty_parts_for_gpu(b: Builder, op: ops.Concatenation) -> Value | None:
-    parts = [x for x in op.xs if 0 not in (x.type.shape or ())]
-    if not 0 < len(parts) < len(op.xs):
-        return None
+@cures(Gpu.empty_part, quantized=True)
+def drop_empty_parts_for_gpu(b: Builder, op: ops.Concatenation) -> Value:
+    parts = [x for x in op.xs if 0 not in x.shape]
     return b.add(op.replaced(xs=parts), op.output.type)
 
 
-@rule(quantized=True)
+@cures(Gpu.unused_part, quantized=True)
 def slice_used_parts_for_gpu(
     b: Builder, op: ops.Split | ops.SplitV | ops.Unpack
 ) -> list[Value] | None:
-    """The accelerator crashes on a quantized part that nothing reads."""
-    if not op.x.type.quantization or all(y.uses for y in op.outputs) or not may_take(op):
-        return None
     is_unpack = isinstance(op, ops.Unpack)
     if not (axes := [op.axis] if isinstance(op, ops.Unpack) else op.axis.ints):
         return None
@@ -139,24 +99,17 @@ def slice_used_parts_for_gpu(
     return parts
 
 
-@rule
-def keep_bitcast_from_gpu(b: Builder, op: ops.Bitcast) -> Value | None:
-    """The accelerator misplaces the bytes of a scalar, and has bools of its own."""
-    if not may_take(op):
-        return None
-    ranks = op.x.rank, op.output.rank
-    if DType.BOOL not in (op.x.dtype, op.dtype) and (0 not in ranks or ranks == (0, 0)):
-        return None
-    return at_rank(b, op, GPU_RANK + 1)
+@cures(Gpu.bitcast)
+def keep_bitcast_from_gpu(b: Builder, op: ops.Bitcast) -> Value:
+    return on_cpu(b, op)
 
 
-@rule(quantized=True)
+@cures(Gpu.computed_bounds, quantized=True)
 def gather_computed_index_for_gpu(b: Builder, op: ops.StridedSlice) -> Value | None:
-    """With computed bounds the kernel sizes its result while it runs, which the accelerator refuses
-    anywhere in a model. GATHER's result has its size from the start."""
+    """GATHER's result has its size from the start."""
     bounds = op.begin, op.end, op.strides
     shape, count = op.x.type.static_shape, op.begin.type.static_shape
-    if all(x.constant is not None for x in bounds) or not (shape and count):
+    if not (shape and count):
         return None
     if op.output.type.static_shape is None or not kernels.runs(ops.Gather, op.x.type):
         return None
@@ -172,9 +125,9 @@ def gather_computed_index_for_gpu(b: Builder, op: ops.StridedSlice) -> Value | N
     return x[tuple(item for item in key if not isinstance(item, Value))]
 
 
-@rule
+@cures(Gpu.computed_bounds)
 def shift_stored_range_for_gpu(b: Builder, op: ops.Range) -> Value | None:
-    """Likewise with a range from a computed position, if it has a fixed length."""
+    """For a range of a fixed length, from a computed position."""
     end = op.limit.producer
     if not isinstance(end, ops.Add) or end.activation is not ops.Activation.NONE:
         return None
@@ -186,23 +139,21 @@ def shift_stored_range_for_gpu(b: Builder, op: ops.Range) -> Value | None:
     return op.start + b.constant(np.arange(lengths[0]), op.start.dtype)
 
 
-@rule(quantized=True)
+@cures(Gpu.stored_integers, quantized=True)
 def give_stored_integers_a_batch_for_gpu(b: Builder, op: ops.Dequantize) -> Value | None:
-    """The accelerator fails to load the DEQUANTIZE of a constant of rank 2 or 3 without one."""
-    grid = op.x.type.quantization
-    if op.x.constant is None or grid is None or grid.block_size or not may_take(op):
-        return None
-    if op.x.rank not in (2, 3) or op.x.shape[0] == 1:
-        return None
     if any(isinstance(user, ops.FullyConnected) for user in op.output.users):
         return None  # XNNPACK would pack the weights anew on each call
-    if not grid.per_tensor:
-        grid = Quantization(grid.scale, grid.zero_point, axis=grid.axis + 1)
-    stored = b.constant(op.x.constant.numpy()[None], op.x.dtype, name=op.x.name, quantization=grid)
+    tensor, quantization = op.x.constant, op.x.type.quantization
+    assert tensor is not None and quantization is not None
+    if not quantization.per_tensor:
+        axis = quantization.axis + 1
+        quantization = Quantization(quantization.scale, quantization.zero_point, axis=axis)
+    stored = b.constant(tensor.numpy()[None], op.x.dtype, name=op.x.name, quantization=quantization)
     return with_rank(b, b.add(ops.Dequantize(stored), folding=False), op.x.rank)
 
 
-RULES = [
+CURES = [
+    keep_padding_from_gpu,
     pad_images_for_gpu,
     reverse_channels_for_gpu,
     keep_update_from_gpu,

@@ -1,8 +1,4 @@
-"""Segment reductions in forms whose size is known from the start.
-
-With computed ids their kernel sizes its result while it runs, and the accelerator then refuses the
-whole model.
-"""
+"""Segment reductions in forms whose size is known from the start."""
 
 from __future__ import annotations
 
@@ -13,10 +9,11 @@ import numpy as np
 from tucano import ops
 from tucano.ir import DType, Model, Value
 from tucano.ops import Builder
-from tucano.passes.legalize.gpu.workarounds import is_real
+from tucano.passes.legalize.cures import cures
 from tucano.passes.legalize.segments import reduce_masked_rows
-from tucano.rewrite import rule
 from tucano.rewrite.bounds import bounds
+from tucano.targets.gpu import Gpu
+from tucano.targets.gpu.tensors import is_held_as_floats
 
 # Masking takes an element for each one of the operand in each segment.
 _MOST_MASKED = 1 << 20
@@ -25,13 +22,13 @@ _MOST_MASKED = 1 << 20
 def has_work_for_gpu(model: Model) -> bool:
     """A model that only moves elements about gains nothing there, and stays small."""
     kinds = ops.Affine, ops.BatchMatMul, ops.Unary, ops.Binary
-    return any(isinstance(op, kinds) and is_real(op.output) for op in model.ops())
+    return any(isinstance(op, kinds) and is_held_as_floats(op.output) for op in model.ops())
 
 
-@rule
+@cures(Gpu.computed_segment_ids)
 def size_segments_early_for_gpu(b: Builder, op: ops.UnsortedSegment) -> Value | None:
     shape, result = op.x.type.static_shape, op.output.type.static_shape
-    if op.ids.constant is not None or not (shape and result) or 0 in (*shape, *result):
+    if not (shape and result) or 0 in (*shape, *result):
         return None
     if op.ids.type.static_shape is None:
         return None

@@ -12,9 +12,7 @@ from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder, Size
 from tucano.rewrite.axes import Groups, add_like, elements, product, runs, view
 from tucano.rewrite.operands import broadcast_all, broadcast_shape, with_operands
-
-# XNNPACK does not take these, so a BROADCAST_TO before them splits no delegated region.
-_NOT_DELEGATED = ops.Comparison, ops.FloorDiv, ops.FloorMod, ops.Pow, ops.SelectV2
+from tucano.targets.xnnpack import XNNPACK
 
 
 class Limits(NamedTuple):
@@ -98,7 +96,8 @@ def _broadcasting(b: Builder, op: Op, limits: Limits, kept: int = 0) -> Value | 
         return None  # kernels treat these as vectors
     repeated = [x for x in operands if x.shape != op.output.shape]
     takes_one_op = len(repeated) == 1 and repeated[0].constant is None
-    if rank <= limits.most and takes_one_op and isinstance(op, _NOT_DELEGATED):
+    # Before an op that XNNPACK leaves anyway, a BROADCAST_TO splits no delegated region.
+    if rank <= limits.most and takes_one_op and not XNNPACK.has(type(op)):
         alike = broadcast_all(b, operands, op.output)
         return add_like(b, with_operands(op, dict(enumerate(alike))), op)[0]
     groups = _broadcast_groups(op, kept)
