@@ -77,6 +77,8 @@ class Tracer(ABC):
         # Whether the inputs have the shapes that they were saved with, or narrower ones.
         self.has_saved_inputs = True
         self.mixed_precision = False
+        # Whether a layer has an output_padding that the file lacks, and that Keras would lose.
+        self.recovered_padding = False
         # Gives the states of stateful layers their first values, and fills the tables.
         self.initializer = Graph("initialize")
         self.states: dict[tuple[Layer, int], str] = {}

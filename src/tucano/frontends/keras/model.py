@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tucano.errors import InvalidModelError, UnsupportedError, UsageError, context
 from tucano.formats.tensorflow.tensors import LARGEST_DIMENSION, LARGEST_RANK
@@ -35,16 +35,25 @@ from tucano.rewrite.cut import cut_model
 _KEY = "serving_default"
 
 
-def read_keras(path: Path, options: ImportOptions) -> tuple[Model, dict[str, int]]:
-    """The model, and how many layers of each class the file has."""
+class KerasModel(NamedTuple):
+    """A model, and what reading it showed about its file."""
+
+    model: Model
+    # How many layers of each class the file has.
+    layer_counts: dict[str, int]
+    # Whether a layer has an output_padding that the file lacks.
+    recovered_padding: bool
+
+
+def read_keras(path: Path, options: ImportOptions) -> KerasModel:
+    """Read a .keras or .h5 file, or an unzipped .keras, and make the user's cuts."""
     with context(file=path), open_saved(path) as saved, trusting_the_configuration():
         root = read_layers(saved)
         if not root.is_model:
             cause = f"{root.kind} is a subclassed model: the file has its weights, not its code"
             raise UnsupportedError(cause, EXPORT_INSTEAD)
         assign_composites(root, options)
-        counts = Counter(layer.kind for layer in root.walk() if not layer.is_model)
-        return _Reader(root, saved, options).read(), dict(counts.most_common())
+        return _Reader(root, saved, options).read()
 
 
 def read_layers(saved: Saved) -> Layer:
@@ -64,6 +73,8 @@ def input_keys(root: Layer) -> dict[str, str]:
 class _Reader:
     def __init__(self, root: Layer, saved: Saved, options: ImportOptions) -> None:
         self.root, self.saved, self.options = root, saved, options
+        # Taken first, since a Sequential gains an InputLayer when it is connected.
+        self.counts = Counter(layer.kind for layer in root.walk() if not layer.is_model)
         self.inputs = input_keys(root)
         self.layers = {layer.name: layer for layer in root.children}
         self.shapes = {name.removesuffix(":0"): shape for name, shape in options.inputs.items()}
@@ -87,7 +98,7 @@ class _Reader:
             return Source(layer, 0, int(index or 0))
         return None
 
-    def read(self) -> Model:
+    def read(self) -> KerasModel:
         root, options, model = self.root, self.options, self.model
         wanted = list(self.outputs.values())
         steps = schedule(root, wanted, list(self.inputs.values()))
@@ -118,7 +129,7 @@ class _Reader:
             graph.insert(CallOnce(tracer.initializer), [], before=next(iter(graph)))
         model.signatures.append(Signature(_KEY, graph, list(self.inputs), list(self.outputs)))
         self._cut()
-        return model
+        return KerasModel(model, dict(self.counts.most_common()), tracer.recovered_padding)
 
     def _as_output(self, b: Builder, y: Masked) -> Value:
         """With Keras's half precision, except in an integer scheme or a runtime without it."""

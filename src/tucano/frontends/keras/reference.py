@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from tucano.frontends.keras.containers import open_saved
 from tucano.frontends.keras.custom import is_custom
-from tucano.frontends.keras.layers.output_padding import RECOVERED
 from tucano.frontends.keras.model import input_keys, read_layers
 from tucano.frontends.keras.registry import words
 from tucano.frontends.keras.weight_lists import is_out_of_order
@@ -26,8 +25,8 @@ class Reference(NamedTuple):
     obstacle: str
 
 
-def as_reference(path: Path, model: Model) -> Reference:
-    """`model` is what was read from the file."""
+def as_reference(path: Path, model: Model, recovered_padding: bool) -> Reference:
+    """`model` and `recovered_padding` are what `read_keras` gave for the file."""
     with open_saved(path) as saved:
         root = read_layers(saved)
         obstacle = ""
@@ -41,7 +40,7 @@ def as_reference(path: Path, model: Model) -> Reference:
             obstacle = "Keras cannot run a cut model"
         elif saved.legacy and is_out_of_order(root, saved):
             obstacle = "Keras would mix up the weights of frozen layers"
-        elif any(note.message == RECOVERED for note in model.notes):
+        elif recovered_padding:
             obstacle = "Keras would lose an output_padding"
         return Reference(saved.version < (3, 0), obstacle)
 

@@ -16,12 +16,12 @@ from tucano.runtime.tensorflow import KerasSession
 class KerasRunner(RemoteRunner):
     """Raises a `VerificationError` if Keras would not run what was read from the file."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, recovered_padding: bool) -> None:
         path, model, options = source.path, source.model, source.options
         require_tensorflow(options)
         if options.outputs or options.constants:
             raise VerificationError("Keras cannot run a cut model")
-        keras_2, obstacle = as_reference(path, model)
+        keras_2, obstacle = as_reference(path, model, recovered_padding)
         if obstacle:
             raise VerificationError(obstacle)
         super().__init__(path, model, "Keras", KerasSession, str(path), keras_2)

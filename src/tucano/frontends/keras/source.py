@@ -26,7 +26,7 @@ class KerasSource(Source):
     format = "keras"
 
     def __init__(self, path: Path, options: ImportOptions) -> None:
-        model, layers = read_keras(path, options)
+        model, layers, self._recovered_padding = read_keras(path, options)
         super().__init__(path, options, model, layers)
 
     def parts(self) -> Iterator[Path]:
@@ -44,4 +44,6 @@ class KerasSource(Source):
         from tucano.frontends.keras.runner import KerasRunner
         from tucano.runtime.runners import with_fallback
 
-        return with_fallback(self.path, self.model, lambda: KerasRunner(self))
+        return with_fallback(
+            self.path, self.model, lambda: KerasRunner(self, self._recovered_padding)
+        )

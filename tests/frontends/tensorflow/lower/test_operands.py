@@ -37,7 +37,7 @@ def test_an_op_tells_the_rank_that_its_operand_lacks():
         ),
         ("MatrixDiagPartV3", [MATRIX, np.int32([0, 1]), np.float32(0)], {}, "the diagonals"),
         ("Cast", [VECTOR], {"DstT": DType.FLOAT16, "Truncate": True}, "truncates"),
-        ("Log1p", [VECTOR.astype(np.complex64)], {}, "complex"),
+        ("Log1p", [VECTOR.astype(np.complex64)], {}, "real numbers only"),
         ("ApproxTopK", [VECTOR], {"k": 1, "aggregate_to_topk": False}, "depends on the device"),
     ],
 )

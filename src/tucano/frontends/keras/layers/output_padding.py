@@ -19,7 +19,6 @@ from tucano.ops import Builder
 
 Padding: TypeAlias = Sequence[int] | None
 _MOST_CANDIDATES = 4096
-RECOVERED = "recovered the output_padding that the file lacks"
 
 
 class _Record(NamedTuple):
@@ -62,7 +61,8 @@ def recovered_padding(
     candidates = list(itertools.islice(itertools.product(*choices), _MOST_CANDIDATES))
     for shape in shapes:
         if len(fitting := [padding for padding in candidates if reaches(shape, padding)]) == 1:
-            c.b.note("rewritten", RECOVERED)
+            c.tracer.recovered_padding = True
+            c.b.note("rewritten", "recovered the output_padding that the file lacks")
             return fitting[0]
         if fitting:
             cause = f"the file lacks its output_padding, which may be {fitting[0]} or {fitting[1]}"
