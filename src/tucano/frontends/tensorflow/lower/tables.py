@@ -55,8 +55,12 @@ class Table(Resource):
         if self._contents is None:
             self._find_initializer()
             keys, values = self._load() if self._load else self._empty()
-            if keys.ndim != 1 or len(keys) != len(np.atleast_1d(values)):
+            if keys.ndim != 1 or keys.shape != values.shape[:1]:
                 raise UnsupportedError(f"the table {self.name!r} has not one value for each key")
+            for array, dtype in (keys, self.key_dtype), (values, self.value_dtype):
+                if (array.dtype == object) != (dtype is DType.STRING):
+                    cause = f"the table {self.name!r} is filled with {DType.of(array.dtype)}"
+                    raise InvalidModelError(f"{cause}, not {dtype}")
             used = ~np.isin(keys, self.free_keys) if self.free_keys else slice(None)
             keys, values = keys[used], values[used]
             unique, last, group = np.unique(keys[::-1], return_index=True, return_inverse=True)
@@ -178,7 +182,10 @@ def import_text_file(
     delimiter: str,
     offset: int,
 ) -> None:
-    table, name = _table(handle), _array(b, filename).item()
+    table, names = _table(handle), _array(b, filename)
+    if names.size != 1 or names.dtype != object:
+        raise InvalidModelError("the name of the table's file is not one string")
+    name = names.item()
     separator = delimiter.encode(errors="surrogateescape")
 
     def column(lines: list[bytes], index: int, dtype: DType) -> Array:

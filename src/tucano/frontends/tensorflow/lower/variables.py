@@ -180,6 +180,8 @@ def restore(
     names, parts = keys.array, specs.array
     if names is None or parts is None or not resources.initializing:
         raise UnsupportedError("a .tflite cannot read a checkpoint while it runs")
+    if names.size != parts.size:
+        raise InvalidModelError(f"it restores {names.size} tensors, but has {parts.size} slices")
     return [CheckpointTensor(resources, *pair) for pair in zip(names.flat, parts.flat, strict=True)]
 
 
@@ -187,6 +189,8 @@ def restore(
 def restore_one(
     b: Builder, prefix: Value, key: Value, *spec: Value, resources: Resources
 ) -> CheckpointTensor:
+    if key.type.static_shape not in ((), (1,)):
+        raise InvalidModelError(f"it restores one tensor, but its name is {key.type}")
     whole = b.constant(b"", DType.STRING)
     return restore(b, prefix, key, spec[0] if spec else whole, resources=resources)[0]
 
