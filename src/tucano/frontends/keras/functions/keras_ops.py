@@ -36,43 +36,47 @@ from tucano.ops import Builder
 Function: TypeAlias = Callable[..., Value]
 
 
-def _builtin(kind: type[Op]) -> Function:
-    return lambda b, *operands: b.add(kind.create(operands, {}))
+def _unary(kind: type[Op]) -> Function:
+    return lambda b, x: b.add(kind.create([x], {}))
+
+
+def _binary(kind: type[Op]) -> Function:
+    return lambda b, x, y: b.add(kind.create([x, y], {}))
 
 
 _AS_THEY_ARE: dict[str, Function] = {
-    "Add": _builtin(ops.Add),
-    "Subtract": _builtin(ops.Sub),
-    "Multiply": _builtin(ops.Mul),
+    "Add": _binary(ops.Add),
+    "Subtract": _binary(ops.Sub),
+    "Multiply": _binary(ops.Mul),
     "Power": Builder.pow,
-    "Negative": _builtin(ops.Neg),
+    "Negative": _unary(ops.Neg),
     "Sign": Builder.sign,
     "Maximum": Builder.maximum,
     "Minimum": Builder.minimum,
-    "Mod": _builtin(ops.FloorMod),
-    "FloorDivide": _builtin(ops.FloorDiv),
+    "Mod": _binary(ops.FloorMod),
+    "FloorDivide": _binary(ops.FloorDiv),
     "Equal": Builder.equal,
     "NotEqual": Builder.not_equal,
-    "Greater": _builtin(ops.Greater),
-    "GreaterEqual": _builtin(ops.GreaterEqual),
-    "Less": _builtin(ops.Less),
-    "LessEqual": _builtin(ops.LessEqual),
+    "Greater": _binary(ops.Greater),
+    "GreaterEqual": _binary(ops.GreaterEqual),
+    "Less": _binary(ops.Less),
+    "LessEqual": _binary(ops.LessEqual),
     "BitwiseAnd": bitwise.bitwise_and,
     "BitwiseOr": bitwise.bitwise_or,
     "BitwiseXor": bitwise.xor,
     "BitwiseInvert": bitwise.invert,
     "BitwiseNot": bitwise.invert,
     "LeftShift": bitwise.left_shift,
-    "RightShift": _builtin(ops.RightShift),
+    "RightShift": _binary(ops.RightShift),
     "BitwiseLeftShift": bitwise.left_shift,
-    "BitwiseRightShift": _builtin(ops.RightShift),
-    "Imag": _builtin(ops.Imag),
+    "BitwiseRightShift": _binary(ops.RightShift),
+    "Imag": _unary(ops.Imag),
     "Copy": lambda b, x: x,
     "StopGradient": lambda b, x: x,
 }
 _ON_FLOATS: dict[str, Function] = {
-    "Divide": _builtin(ops.Div),
-    "TrueDivide": _builtin(ops.Div),
+    "Divide": _binary(ops.Div),
+    "TrueDivide": _binary(ops.Div),
     "DivideNoNan": arithmetic.div_no_nan,
     "Reciprocal": lambda b, x: 1 / x,
     "Sqrt": Builder.sqrt,
@@ -94,8 +98,8 @@ _ON_FLOATS: dict[str, Function] = {
     "Arcsinh": elementary.asinh,
     "Arccosh": elementary.acosh,
     "Arctanh": elementary.atanh,
-    "Erf": _builtin(ops.Erf),
-    "Erfc": _builtin(ops.Erfc),
+    "Erf": _unary(ops.Erf),
+    "Erfc": _unary(ops.Erfc),
     "Erfinv": special_functions.erfinv,
     "Lgamma": special_functions.lgamma,
     "Floor": Builder.floor,
@@ -108,9 +112,9 @@ _ON_FLOATS: dict[str, Function] = {
     "Det": linear_algebra.determinant,
 }
 _ON_TRUTHS: dict[str, Function] = {
-    "LogicalAnd": _builtin(ops.LogicalAnd),
-    "LogicalOr": _builtin(ops.LogicalOr),
-    "LogicalNot": _builtin(ops.LogicalNot),
+    "LogicalAnd": _binary(ops.LogicalAnd),
+    "LogicalOr": _binary(ops.LogicalOr),
+    "LogicalNot": _unary(ops.LogicalNot),
     "LogicalXor": Builder.not_equal,
 }
 # These return their very input where they have nothing to do.
