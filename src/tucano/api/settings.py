@@ -98,7 +98,7 @@ class QuantizationSettings:
         if pixels is not None:
             stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
             settings = settings._replace(input_stats=stats)
-        return Quantizer(settings, self.calibration, target, write_tflite)
+        return Quantizer(settings.plan(), self.calibration, target, write_tflite)
 
 
 def _encoded_dtype(io_type: str | tuple[str, str] | None) -> DType:

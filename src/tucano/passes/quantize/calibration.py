@@ -1,33 +1,53 @@
-"""Runs the float model on the samples, and later the quantized variants beside it."""
+"""Runs the float model on the samples, and later the quantized candidates beside it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from tucano import ops
 from tucano.errors import VerificationError
 from tucano.files import progress
-from tucano.ir import Array, Model, Op, Value
+from tucano.ir import Model, Op, Value
+from tucano.passes.quantize.candidates import Candidate
+from tucano.passes.quantize.instrumentation import Writer, write_instrumented
 from tucano.passes.quantize.observer import Observer, Reading, Watch
-from tucano.passes.quantize.probes import Writer, write_probed
+from tucano.passes.quantize.operands import (
+    has_constant_cell,
+    initializer_graphs,
+    is_float32,
+    stored,
+)
+from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.samples import SampleFile
+from tucano.passes.quantize.state import integer_state
 from tucano.passes.quantize.statistics import Statistics
 from tucano.runtime import Remote, litert
 
 
-class Variant(NamedTuple):
-    """A quantized model, and what stands in it for each value of the float model."""
-
-    model: Model
-    copies: Mapping[Value, Value]
-    gains: Mapping[Value, Array]
+def observed_values(model: Model, plan: Plan) -> list[Value]:
+    """The values whose ranges calibration has to find, and the outputs."""
+    values = [v for s in model.signatures for v in (*s.graph.inputs, *s.graph.outputs)]
+    values += [value for carried in integer_state(model, plan) for value in carried]
+    for op in model.ops():
+        if plan[op].is_integer:
+            values += [*op.operands, *op.outputs]
+    initializers = initializer_graphs(model)
+    return [
+        value
+        for value in dict.fromkeys(values)
+        if is_float32(value)
+        and not stored(value)
+        and value.graph not in initializers
+        and not isinstance(value.producer, ops.StateTensor)
+    ]
 
 
 class Calibration:
+    """The interpreter runs in a process of its own, until `close`. Its files go into `folder`."""
+
     def __init__(
         self,
         model: Model,
@@ -39,8 +59,10 @@ class Calibration:
         self.samples = samples
         self._values, self._folder, self._write = values, folder, write
         self._numbers = {value: number for number, value in enumerate(values)}
-        probed = write_probed(model, values, folder / "float.tflite", write)
-        self._remote = Remote(litert.NAME, Observer, probed, list(map(_watch, values)), samples)
+        instrumented = write_instrumented(model, values, folder / "float.tflite", write)
+        self._remote = Remote(
+            litert.NAME, Observer, instrumented, list(map(_watch, values)), samples
+        )
         self.statistics: dict[Value, Statistics] = {}
         self.cell_peaks: dict[Op, float] = {}
 
@@ -60,22 +82,18 @@ class Calibration:
                 self.cell_peaks.update(zip(_cells_fed(value), peaks, strict=True))
 
     def signal_to_noise(
-        self, variants: Sequence[Variant], values: Sequence[Value], count: int
+        self, candidates: Sequence[Candidate], values: Sequence[Value], count: int
     ) -> list[dict[Value, float]]:
         """In dB, at these values of the entry graphs, over `count` of the samples."""
         requests = []
-        for i, (model, copies, gains) in enumerate(variants):
+        for i, (model, copies, method, _) in enumerate(candidates):
             shown = {copies[v]: v for v in values if v in self._numbers and copies[v].graph}
             readings = {
-                n: Reading(self._numbers[v], copy.type.quantization, gains.get(v, 1.0))
+                n: Reading(self._numbers[v], copy.type.quantization, method.gains.get(v, 1.0))
                 for n, (copy, v) in enumerate(shown.items())
             }
-            requests.append(
-                (
-                    write_probed(model, list(shown), self._folder / f"{i}.tflite", self._write),
-                    readings,
-                )
-            )
+            path = self._folder / f"{i}.tflite"
+            requests.append((write_instrumented(model, list(shown), path, self._write), readings))
         try:
             ratios = self._remote.call("signal_to_noise", requests, self.samples.spread(count))
         except VerificationError as error:
@@ -90,7 +108,7 @@ class Calibration:
 
 def _cells_fed(value: Value) -> list[ops.SequenceLstm]:
     cells = [op for op in value.users if isinstance(op, ops.SequenceLstm) and op.x is value]
-    return [op for op in cells if all(v.constant or v in op.states for v in op.operands[1:])]
+    return [op for op in cells if has_constant_cell(op)]
 
 
 def _watch(value: Value) -> Watch:

@@ -11,16 +11,13 @@ from tucano.ir import (
     Array,
     DerivedTensor,
     DType,
-    Graph,
     Model,
-    Quantization,
-    TensorType,
+    Op,
     Value,
     constant,
 )
 from tucano.ops import Activation, Builder
-from tucano.passes.quantize.settings import Settings
-from tucano.targets.kernels import kernel_of
+from tucano.passes.quantize.plan import Plan
 from tucano.targets.litert import LiteRT
 
 # How many times coarser than its own the shared step may be for the average channel. Weights
@@ -35,11 +32,11 @@ class ChannelScales:
     def __init__(self) -> None:
         self._evened = cache(_evened)
 
-    def separate(self, layer: ops.Affine) -> ops.Affine:
-        """The layer that now does the product, which is the same one if its weights are even."""
+    def separate(self, layer: ops.Affine) -> list[Op]:
+        """The ops that now stand for the layer, its product first. If it is even, just itself."""
         found = self._evened(layer.weights, layer.layout.output_axis)
         if found is None or layer.x.constant is not None:
-            return layer
+            return [layer]
         weights, scales = found
         even = layer.replaced(weights=weights, bias=None, activation=Activation.NONE)
         assert layer.graph is not None
@@ -50,35 +47,33 @@ class ChannelScales:
                 even = even.replaced(bias=b.constant(np.zeros_like(scales)))
             product, factors = b.add(even, layer.output.type), b.constant(scales)
             if layer.bias is None:
-                last: ops.Arithmetic = ops.Mul(product, factors, layer.activation)
+                steps: list[Op] = [even, ops.Mul(product, factors, layer.activation)]
             else:
-                last = ops.Add(b.add(ops.Mul(product, factors)), layer.bias, layer.activation)
-            result = b.add(last, layer.output.type)
+                scaled = ops.Mul(product, factors)
+                steps = [even, scaled, ops.Add(b.add(scaled), layer.bias, layer.activation)]
+            result = b.add(steps[-1], layer.output.type)
         result.name = layer.output.name
         layer.output.replace_uses(result)
         layer.graph.erase(layer)
-        return even
+        return steps
 
 
-def separate_for_int16(model: Model, settings: Settings, target: LiteRT) -> None:
+def separate_for_int16(model: Model, plan: Plan, target: LiteRT) -> None:
     """In 8 bits this gains nothing: the factors would be as coarse as the weights were."""
-    if settings.integer_only and not _adds_int16(target):
+    if plan.integer_only and not target.adds_integers(DType.INT16):
         return
-    scales, kept = ChannelScales(), settings.kept_in_float(model)
+    scales = ChannelScales()
     for op in list(model.ops()):
-        if not isinstance(op, ops.Affine) or op in kept or op.is_quantized:
+        precision = plan[op]
+        if not isinstance(op, ops.Affine) or precision.activations is not DType.INT16:
             continue
-        kernel = kernel_of(op)
-        has_kernel = kernel is not None and DType.INT16 in kernel.quantized
-        if has_kernel and not settings.has_per_channel(target, op, hybrid=False):
-            scales.separate(op)
-
-
-def _adds_int16(target: LiteRT) -> bool:
-    x = (graph := Graph()).add_input(TensorType(DType.INT16, (1,), Quantization(1.0)))
-    add = ops.Add(x, x, pot_scale_int16=False)
-    graph.insert(add, [x.type], graph.end)
-    return target.objection_to_quantizing(add) is None
+        has_kernel = target.has_integer_kernel(op, DType.INT16) and not op.is_quantized
+        if has_kernel and not precision.has_per_channel(op, target):
+            layer, *restoring = scales.separate(op)
+            plan[layer] = precision
+            for step in restoring:
+                if step.name not in plan.kinds:
+                    plan[step] = precision
 
 
 def _evened(weights: Value, axis: int) -> tuple[Value, Array] | None:

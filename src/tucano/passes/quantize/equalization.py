@@ -7,27 +7,29 @@ from collections.abc import Mapping
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, Op, Value
-from tucano.passes.quantize.selection import Selection
+from tucano.ir import Array, Model, Op, Value
+from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.statistics import Statistics
 
 _MOST_GAIN = 16.0
 # A channel's few samples understate its peak, so gains leave it this much room.
 _HEADROOM = 0.8
+# A positive factor passes through these.
+_HOMOGENEOUS = ops.Activation.NONE, ops.Activation.RELU
 
 
 def channel_gains(
-    selection: Selection, statistics: Mapping[Value, Statistics]
+    model: Model, plan: Plan, statistics: Mapping[Value, Statistics]
 ) -> dict[Value, Array]:
     """For such tensors, what each channel is multiplied by. The next layers divide by it."""
     gains: dict[Value, Array] = {}
-    for op in selection.model.ops():
-        if not (_is_plain_layer(selection, op) and op.output in statistics):
+    for op in model.ops():
+        if not (_is_plain_layer(plan, op) and op.output in statistics):
             continue
         assert isinstance(op, ops.Affine)
-        if op.activation not in (ops.Activation.NONE, ops.Activation.RELU):
+        if plan[op].activations.bits > 8 or op.activation not in _HOMOGENEOUS:
             continue
-        if (region := _region(selection, op.output)) is None:
+        if (region := _region(plan, op.output)) is None:
             continue
         values, layers = region
         peaks = statistics[op.output].peaks
@@ -36,17 +38,15 @@ def channel_gains(
         room = _HEADROOM * peaks.max() / np.maximum(peaks, peaks.max() / _MOST_GAIN)
         # A depthwise layer has a scale for each channel and takes any gain for free. In the
         # others, what the activations gain the weights lose, so they meet half way.
-        free = selection.settings.per_channel and all(
-            isinstance(x, ops.DepthwiseConv2D) for x in layers
-        )
+        free = all(isinstance(x, ops.DepthwiseConv2D) and plan[x].per_channel for x in layers)
         gain = (np.maximum(room, 1) ** (1 if free else 0.5)).astype(np.float32)
         gains |= dict.fromkeys(values, gain)
     return gains
 
 
-def _is_plain_layer(selection: Selection, op: Op) -> bool:
+def _is_plain_layer(plan: Plan, op: Op) -> bool:
     return (
-        op in selection.integer
+        plan[op].is_integer
         and isinstance(op, ops.Affine)
         and op.weights.constant is not None
         and (op.bias is None or op.bias.constant is not None)
@@ -54,14 +54,14 @@ def _is_plain_layer(selection: Selection, op: Op) -> bool:
     )
 
 
-def _region(selection: Selection, start: Value) -> tuple[list[Value], list[Op]] | None:
+def _region(plan: Plan, start: Value) -> tuple[list[Value], list[Op]] | None:
     """The values that carry the same channels on, and the layers that they end in."""
     values, layers = [start], []
     for value in values:
         for user in value.users:
-            if _is_plain_layer(selection, user) and input_channels(user) == start.shape[-1]:
+            if _is_plain_layer(plan, user) and input_channels(user) == start.shape[-1]:
                 layers.append(user)
-            elif user in selection.integer and _keeps_channels(user):
+            elif plan[user].is_integer and _keeps_channels(user):
                 values.append(user.output)
             else:
                 return None
@@ -82,7 +82,7 @@ def _keeps_channels(op: Op) -> bool:
     if not x or not y or x[-1] != y[-1]:
         return False
     if isinstance(op, ops.MaxPool2D | ops.AveragePool2D):
-        return op.activation in (ops.Activation.NONE, ops.Activation.RELU)
+        return op.activation in _HOMOGENEOUS
     if isinstance(op, ops.Mean | ops.ReduceMax):
         return op.reduced is not None and len(x) - 1 not in op.reduced
     return isinstance(op, ops.Pad | ops.Reshape | ops.Relu | ops.LeakyRelu | ops.Resize)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DerivedTensor, DType, Model, Note, Op, Tensor, Value, constant
+from tucano.ir import DerivedTensor, DType, Graph, Model, Note, Op, Tensor, Value, constant
 from tucano.passes.optimize.matching import MOST_ELEMENTS_READ, as_linear, magnitude
 from tucano.passes.optimize.noise import SMALLEST_FLOAT16_WEIGHTS
-from tucano.passes.quantize.settings import Settings
-from tucano.passes.quantize.weights_only import dequantized, float_constants, fold_fake_quant
+from tucano.passes.quantize.operands import dequantized, float_constants
 
 # Smaller constants save less than the op that expands them would cost.
 _FEWEST = 64
@@ -21,10 +21,8 @@ _MOST_RELATIVE_ERROR = 2.0**-9
 _MOST_ERROR_OF_SHIFT = 2.0**-10
 
 
-def store_as_float16(model: Model, settings: Settings) -> None:
-    """Each constant is expanded once in each graph, by a DEQUANTIZE."""
-    fold_fake_quant(model)
-    kept = settings.kept_in_float(model)
+def store_as_float16(model: Model, users: Iterable[Op]) -> None:
+    """The constants of these ops. Each is expanded once in each graph, by a DEQUANTIZE."""
 
     @cache
     def halved(value: Value) -> Value | None:
@@ -36,16 +34,15 @@ def store_as_float16(model: Model, settings: Settings) -> None:
         tensor = DerivedTensor(DType.FLOAT16, value.constant.shape, np.asarray, [value.constant])
         return constant(tensor, name=value.name)
 
-    for graph in model.graphs():
-        expanded: dict[Value, Value] = {}
-        for op in graph:
-            if op in kept or isinstance(op, ops.Foreign):
-                continue
-            for position, value in float_constants(op, _FEWEST):
-                if not _needs_precision(op, value) and (stored := halved(value)):
-                    if value not in expanded:
-                        expanded[value] = dequantized(graph, stored, op)
-                    op.set_input(position, expanded[value])
+    expanded: dict[tuple[Graph | None, Value], Value] = {}
+    for op in users:
+        if isinstance(op, ops.Foreign):
+            continue
+        for position, value in float_constants(op, _FEWEST):
+            if not _needs_precision(op, value) and (stored := halved(value)):
+                if (op.graph, value) not in expanded:
+                    expanded[op.graph, value] = dequantized(stored, op)
+                op.set_input(position, expanded[op.graph, value])
 
 
 def _fits(tensor: Tensor) -> bool:

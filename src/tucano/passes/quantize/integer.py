@@ -1,4 +1,4 @@
-"""Builds the integer model: each selected op on quantized tensors, with conversions between."""
+"""Builds the integer model: each op on the tensors of its precision, with conversions between."""
 
 from __future__ import annotations
 
@@ -7,123 +7,136 @@ from itertools import zip_longest
 from typing import Any
 
 from tucano import ops
-from tucano.errors import UsageError
-from tucano.ir import DType, Graph, Op, Quantization, TensorType, Value
+from tucano.errors import UnsupportedError, UsageError
+from tucano.ir import DType, Graph, Model, Op, Quantization, TensorType, Value
 from tucano.ir.clone import Cloner
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.ops import Builder
 from tucano.passes.quantize import layers, parameters
-from tucano.passes.quantize.calibration import Variant
 from tucano.passes.quantize.equalization import input_channels
-from tucano.passes.quantize.ranges import Ranges
-from tucano.passes.quantize.selection import (
-    Selection,
-    is_real,
-    real_results,
+from tucano.passes.quantize.operands import (
+    entry_graphs,
+    float_results,
+    is_float32,
     stored,
-    variable_of,
     weights_of,
 )
+from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.ranges import Ranges
+from tucano.passes.quantize.state import CARRIERS, integer_state, state_type, variable_of
 from tucano.passes.quantize.statistics import Statistics
 from tucano.targets.litert import LiteRT
 
-_VERSION_WITH_BIAS_TYPE = 8
-
 
 class IntegerBuilder(Cloner):
+    """Ops with float activations are copied with float weights, whatever their precision."""
+
     def __init__(
         self,
-        selection: Selection,
-        ranges: Ranges,
+        model: Model,
+        plan: Plan,
         target: LiteRT,
+        ranges: Mapping[DType, Ranges],
         cell_peaks: Mapping[Op, float],
         corrections: Mapping[Value, Statistics],
     ) -> None:
         """Biases are corrected for the layers whose inputs have statistics in `corrections`."""
         super().__init__()
-        self._selection, self._ranges, self._target = selection, ranges, target
+        self._model, self._plan, self._target, self._ranges = model, plan, target, ranges
         self._cell_peaks, self._corrections = cell_peaks, corrections
-        self._settings, self._dtype = selection.settings, ranges.dtype
-        self._forms: dict[tuple[Value, DType, Quantization | None], Value] = {}
-        self._linked = {v for link in selection.links() for v in link if not stored(v)}
+        self._entries, self._state_type = entry_graphs(model), state_type(plan)
+        self._state = {v for values in integer_state(model, plan) for v in values if not stored(v)}
         self._reads = {
-            variable_of(op): op.output
-            for op in selection.model.ops()
-            if isinstance(op, ops.ReadVariable)
+            variable_of(op): op.output for op in model.ops() if isinstance(op, ops.ReadVariable)
         }
+        self._conversions: dict[tuple[Value, DType, Quantization | None], Value] = {}
         # The values outside that a subgraph's outputs become.
         self._partners: dict[Graph, list[Value]] = {}
-        # The op of the float model that each integer op stands for.
+        # The op of the float model that each computing op stands for.
         self.sources: dict[Op, Op] = {}
 
-    def build(self) -> Variant:
-        model = self.clone_model(self._selection.model)
+    def build(self) -> Model:
+        """The new model, with none of the old one's notes."""
+        model = self.clone_model(self._model)
+        model.notes = []
         for graph in model.graphs():
             graph.remove_dead_ops()
-        return Variant(model, self.copies, self._ranges.gains)
+        return model
 
-    def _grid(self, value: Value) -> Quantization:
-        if (grid := self._ranges.of(value)) is None:
+    def _quantization(self, value: Value, dtype: DType) -> Quantization:
+        if (quantization := self._ranges[dtype].of(value)) is None:
             remedy = "Give samples with --calibration, or --default-range MIN,MAX."
             raise UsageError("the range of this tensor is unknown", remedy, node=value.label)
-        return grid
+        return quantization
 
-    def _as(
-        self, b: Builder, value: Value, dtype: DType, grid: Quantization | None = None
-    ) -> Value:
-        """A real value of the float model, in the given encoding."""
-        key = value, dtype, grid
-        if key not in self._forms:
-            self._forms[key] = self._convert(b, value, value.type.with_dtype(dtype, grid))
-        return self._forms[key]
+    def _integer_type(self, value: Value, dtype: DType) -> TensorType:
+        if not is_float32(value):
+            return value.type
+        return value.type.with_dtype(dtype, self._quantization(value, dtype))
+
+    def _carried_type(self, value: Value) -> TensorType:
+        return self._integer_type(value, self._state_type) if value in self._state else value.type
+
+    def _io_type(self, value: Value, dtype: DType) -> TensorType:
+        # A detector's classes and count must stay exact, and apps read them as floats.
+        is_detected = isinstance(value.producer, ops.DetectionPostProcess)
+        if is_detected or dtype.is_float or not is_float32(value):
+            return value.type
+        inner = next(other for other in self._ranges if other.bits == dtype.bits)
+        quantization = parameters.recoded(self._quantization(value, inner), inner, dtype)
+        return value.type.with_dtype(dtype, quantization)
+
+    def _as(self, b: Builder, value: Value, like: TensorType) -> Value:
+        """The copy of a value. If that was a float, it gets the type and parameters of `like`."""
+        if not is_float32(value):
+            return self.copy_of(value)
+        key = value, like.dtype, like.quantization
+        if key not in self._conversions:
+            type = value.type.with_dtype(like.dtype, like.quantization)
+            convert = self._convert_constant if stored(value) else self._convert
+            self._conversions[key] = convert(b, value, type)
+        return self._conversions[key]
+
+    def _as_it_was(self, b: Builder, value: Value | None) -> Value | None:
+        return value and self._as(b, value, value.type)
+
+    def _convert_constant(self, b: Builder, value: Value, type: TensorType) -> Value:
+        if type.quantization:
+            array = layers.float_array(value)
+            return parameters.quantized_constant(array, type.quantization, type.dtype, value.label)
+        if value.constant:
+            return self.copy_of(value)
+        return b.constant(layers.float_array(value), name=value.label)
 
     def _convert(self, b: Builder, value: Value, type: TensorType) -> Value:
-        grid = type.quantization
-        if stored(value) and grid:
-            return parameters.quantized_constant(
-                layers.real_array(value), grid, type.dtype, value.label
-            )
-        if stored(value):
-            return (
-                self.copy_of(value)
-                if value.constant
-                else b.constant(layers.real_array(value), name=value.label)
-            )
-        copy = self.copies[value]
-        if isinstance(copy.producer, ops.Dequantize) and grid and copy.producer.x.type.quantization:
-            copy = copy.producer.x
-        if (copy.dtype, copy.type.quantization) == (type.dtype, grid):
+        copy, quantization = self.copies[value], type.quantization
+        source = copy.producer
+        if quantization and isinstance(source, ops.Dequantize) and source.x.type.quantization:
+            copy = source.x
+        if (copy.dtype, copy.type.quantization) == (type.dtype, quantization):
             return copy
-        if grid and copy.dtype.is_float and self._ranges.overflows(value, grid):
-            copy = b.clip(copy, *parameters.range_of(grid, type.dtype))
-        op = ops.Quantize(copy) if grid else ops.Dequantize(copy)
+        if quantization is None:
+            op: Op = ops.Dequantize(copy)
+        else:
+            op = ops.Quantize(self._quantizable(b, value, copy, type.dtype, quantization))
         op.origins = (f"{value.label}/{type.dtype}",)
         return b.add(op, type)
 
-    def _quantized(self, b: Builder, value: Value) -> Value:
-        return self._as(b, value, self._dtype, self._grid(value))
-
-    def _as_it_was(self, b: Builder, value: Value | None) -> Value | None:
-        if value is not None and is_real(value):
-            return self._as(b, value, DType.FLOAT32)
-        return value and self.copy_of(value)
-
-    def _carried(self, b: Builder, value: Value, partner: Value) -> Value:
-        """A value that crosses into a subgraph or a variable, encoded like its partner there."""
-        if partner in self._linked:
-            return self._as(b, value, self._dtype, self._grid(partner))
-        return self._as_it_was(b, value) or value
-
-    def _type_of(self, value: Value, quantized: bool) -> TensorType:
-        quantized = quantized and is_real(value)
-        return value.type.with_dtype(self._dtype, self._grid(value)) if quantized else value.type
-
-    def _io_encoding(self, value: Value, dtype: DType) -> tuple[DType, Quantization | None]:
-        # A detector's classes and count must stay exact, and apps read them as floats.
-        detected = isinstance(value.producer, ops.DetectionPostProcess)
-        if detected or not (dtype.is_integer and is_real(value)):
-            return value.dtype, value.type.quantization
-        return dtype, parameters.recoded(self._grid(value), self._dtype, dtype)
+    def _quantizable(
+        self, b: Builder, value: Value, copy: Value, dtype: DType, quantization: Quantization
+    ) -> Value:
+        """The value's copy, or else a form of it that one QUANTIZE takes to these integers."""
+        overflows = next(iter(self._ranges.values())).overflows(value, quantization)
+        if copy.dtype.is_integer:
+            if copy.dtype.bits == dtype.bits:
+                return copy
+            if self._target.requantizes(copy.dtype, dtype) and not overflows:
+                return copy
+            if self._plan.integer_only:
+                cause = f"{self._target.name} needs floats to take it from {copy.dtype} to {dtype}"
+                raise UnsupportedError(cause, "Leave --integer-only out.", node=value.label)
+            copy = self._as(b, value, value.type)
+        return b.clip(copy, *parameters.range_of(quantization, dtype)) if overflows else copy
 
     def fill(self, twin: Graph, graph: Graph) -> None:
         with Builder(twin) as b:
@@ -135,122 +148,108 @@ class IntegerBuilder(Cloner):
 
     def _add_inputs(self, b: Builder, graph: Graph) -> None:
         for value in graph.inputs:
-            type = self._type_of(value, value in self._linked)
-            if graph in self._selection.entries:
-                type = type.with_dtype(*self._io_encoding(value, self._settings.io_types[0]))
+            if graph in self._entries:
+                type = self._io_type(value, self._plan.input_type)
+            else:
+                type = self._carried_type(value)
             self.copies[value] = b.graph.add_input(type, value.name)
 
     def _set_outputs(self, b: Builder, graph: Graph) -> None:
-        if graph in self._selection.entries:
-            dtype = self._settings.io_types[1]
-            outputs = [
-                self._as(b, v, *self._io_encoding(v, dtype)) if is_real(v) else self.copy_of(v)
-                for v in graph.outputs
-            ]
+        if graph in self._entries:
+            types = [self._io_type(value, self._plan.output_type) for value in graph.outputs]
         else:
-            partners = self._partners.get(graph, graph.outputs)
-            outputs = [
-                self._carried(b, *pair) for pair in zip(graph.outputs, partners, strict=True)
-            ]
+            types = [self._carried_type(v) for v in self._partners.get(graph, graph.outputs)]
+        outputs = [self._as(b, *pair) for pair in zip(graph.outputs, types, strict=True)]
         b.graph.set_outputs(outputs, graph.output_names)
 
     def _copy_op(self, b: Builder, op: Op) -> None:
+        precision = self._plan[op]
         if isinstance(op, ops.FakeQuant) and stored(op.output):
-            return  # each user stores it in its own encoding
+            return  # each user stores it in its own type
         if isinstance(op, ops.ShapeOf | ops.Rank):
             self.clone_op(b.graph, op, [self.copy_of(stored(op.x) or op.x)])
-        elif isinstance(
-            op, ops.While | ops.If | ops.StableHloComposite | ops.AssignVariable | ops.ReadVariable
-        ):
+        elif isinstance(op, CARRIERS):
             self._copy_carrier(b, op)
-        elif op not in self._selection.integer:
-            self.clone_op(b.graph, op, [self._as_it_was(b, value) for value in op.inputs])
-        elif isinstance(op, ops.FakeQuant):
-            self.copies[op.output] = self._as(b, op.x, self._dtype, self._grid(op.output))
+        elif isinstance(op, ops.FakeQuant) and precision.is_integer:
+            type = self._integer_type(op.output, precision.activations)
+            self.copies[op.output] = self._as(b, op.x, type)
         else:
-            self._copy_integer(b, op)
+            if not precision.is_integer:
+                self.clone_op(b.graph, op, [self._as_it_was(b, value) for value in op.inputs])
+            elif isinstance(op, ops.SequenceLstm):
+                self._copy_lstm(b, op, precision.activations)
+            else:
+                self._copy_integer(b, op, precision.activations)
             self.sources[b.graph.end.previous] = op
 
-    def _copy_carrier(self, b: Builder, op: Any) -> None:
-        inputs, changes = list(op.inputs), {}
+    def _copy_carrier(self, b: Builder, op: Op) -> None:
+        """What crosses into a subgraph or a variable gets the type of its partner there."""
         partners = op.subgraphs[0].inputs if op.graph_names else []
         if isinstance(op, ops.AssignVariable):
             partners = [self._reads.get(variable_of(op), op.x)]
-        own = len(inputs) - len(partners)
-        inputs[:own] = [self._as_it_was(b, value) for value in inputs[:own]]
-        inputs[own:] = [
-            self._carried(b, *pair) for pair in zip(inputs[own:], partners, strict=True)
-        ]
-        for graph in op.subgraphs[isinstance(op, ops.While) :]:
+        own = len(op.operands) - len(partners)
+        wanted = [value.type for value in op.operands[:own]]
+        wanted += map(self._carried_type, partners)
+        inputs = [self._as(b, *pair) for pair in zip(op.operands, wanted, strict=True)]
+        for graph in [op.body_subgraph] if isinstance(op, ops.While) else op.subgraphs:
             self._partners[graph] = list(op.outputs)
-        types = [self._type_of(value, value in self._linked) for value in op.outputs]
-        if isinstance(op, ops.ReadVariable):
-            changes["type"] = types[0]
+        types = [self._carried_type(value) for value in op.outputs]
+        changes = {"type": types[0]} if isinstance(op, ops.ReadVariable) else {}
         self.clone_op(b.graph, op, inputs, types, **changes)
 
-    def _copy_integer(self, b: Builder, op: Op) -> None:
-        trait, changes = op.quantization, self._attribute_changes(op)
-        types = [self._type_of(value, quantized=True) for value in op.outputs]
+    def _copy_integer(self, b: Builder, op: Op, dtype: DType) -> None:
+        trait = op.quantization
+        types = [self._integer_type(value, dtype) for value in op.outputs]
         if isinstance(trait, FixedOutput):
-            types = [op.output.type.with_dtype(self._dtype, parameters.fixed(trait, self._dtype))]
-        if isinstance(op, ops.SequenceLstm):
-            self._copy_lstm(b, op, types[0])
-            return
-        shared = (
-            self._grid(results[0])
-            if isinstance(trait, SameScale) and (results := real_results(op))
-            else None
-        )
-        special = self._layer_operands(b, op) if weights_of(op) else {}
-        inputs = [
-            special[name]
-            if name in special
-            else self._as(b, v, self._dtype, shared or self._grid(v))
-            if v and is_real(v)
-            else self._as_it_was(b, v)
-            for name, v in zip_longest(op.operand_names[: len(op.inputs)], op.inputs)
-        ]
+            types = [op.output.type.with_dtype(dtype, parameters.fixed(trait, dtype))]
+        sharing = float_results(op) if isinstance(trait, SameScale) else []
+        stored_operands = self._layer_operands(op, dtype) if weights_of(op) else {}
+        inputs = []
+        for name, value in zip_longest(op.operand_names[: len(op.inputs)], op.inputs):
+            if name in stored_operands or value is None:
+                inputs.append(stored_operands.get(name))
+            else:
+                type = self._integer_type(sharing[0] if sharing else value, dtype)
+                inputs.append(self._as(b, value, type))
+        changes = self._int16_attributes(op) if dtype is DType.INT16 else {}
         self.clone_op(b.graph, op, inputs, types, **changes)
 
-    def _attribute_changes(self, op: Op) -> dict[str, Any]:
-        if self._dtype is not DType.INT16:
-            return {}
+    def _int16_attributes(self, op: Op) -> dict[str, Any]:
         if isinstance(op, ops.Add | ops.Sub):
             return {"pot_scale_int16": False}
-        if isinstance(op, ops.BiasTyped) and self._knows_bias_types():
+        if isinstance(op, ops.BiasTyped) and self._target.reads_bias_type:
             return {"quantized_bias_type": DType.INT64}
         return {}
 
-    def _knows_bias_types(self) -> bool:
-        """Older releases take an int64 bias without being told."""
-        return self._target.has_version("CONV_2D", _VERSION_WITH_BIAS_TYPE)
-
-    def _layer_operands(self, b: Builder, op: Op) -> dict[str, Value | None]:
-        x, gains = op.data, self._ranges.gains
-        per_channel = self._settings.has_per_channel(self._target, op, hybrid=False)
-        context = layers.Context(self._grid(x).scale.item(), self._dtype, per_channel)
+    def _layer_operands(self, op: Op, dtype: DType) -> dict[str, Value | None]:
+        x, gains, precision = op.data, self._ranges[dtype].gains, self._plan[op]
+        precision = precision._replace(per_channel=precision.has_per_channel(op, self._target))
+        layer = layers.LayerSpec(precision, self._quantization(x, dtype).scale.item())
         if not isinstance(op, ops.Affine):
             assert isinstance(op, ops.BatchMatMul)
-            return {"y": layers.quantize_weights(op.y, None, context)}
-        context = context._replace(
+            return {"y": layers.quantize_weights(op.y, None, layer)}
+        layer = layer._replace(
             input_gains=gains.get(x),
             output_gains=gains.get(op.output),
-            output_range=parameters.range_of(self._grid(op.output), self._dtype),
+            output_range=parameters.range_of(self._quantization(op.output, dtype), dtype),
         )
-        uniform = not isinstance(op, ops.TransposeConv) and not op.is_grouped
-        if x in self._corrections and uniform and input_channels(op):
-            context = context._replace(input_mean=self._corrections[x].mean * gains.get(x, 1.0))
-        return dict(zip(("weights", "bias"), layers.quantize_layer(op, context), strict=True))
+        is_uniform = not isinstance(op, ops.TransposeConv) and not op.is_grouped
+        if x in self._corrections and is_uniform and input_channels(op):
+            layer = layer._replace(input_mean=self._corrections[x].mean * gains.get(x, 1.0))
+        weights, bias = layers.quantize_layer(op, layer)
+        return {"weights": weights, "bias": bias}
 
-    def _copy_lstm(self, b: Builder, op: ops.SequenceLstm, output: TensorType) -> None:
-        x, cell, grid = self._quantized(b, op.x), op.cell, self._grid(op.output)
+    def _copy_lstm(self, b: Builder, op: ops.SequenceLstm, dtype: DType) -> None:
+        x, cell = self._as(b, op.x, self._integer_type(op.x, dtype)), op.cell
+        hidden = self._quantization(op.output, dtype)
         peak = self._cell_peaks.get(op, op.cell_clip or layers.LARGEST_CELL_STATE)
-        types = cell.h.type.with_dtype(self._dtype, grid), layers.cell_state_type(cell.c, peak)
+        types = cell.h.type.with_dtype(dtype, hidden), layers.cell_state_type(cell.c, peak)
         h, c = (
             b.add(state.producer.replaced(type=type))
             for state, type in zip((cell.h, cell.c), types, strict=True)
         )
-        cell = layers.quantize_cell(cell, self._grid(op.x).scale.item())._replace(h=h, c=c)
-        self.clone_op(
-            b.graph, op, [x, *cell.flat()], [output], intermediates=layers.lstm_intermediates(grid)
-        )
+        input_scale = self._quantization(op.x, dtype).scale.item()
+        cell = layers.quantize_cell(cell, input_scale)._replace(h=h, c=c)
+        output = op.output.type.with_dtype(dtype, hidden)
+        intermediates = layers.lstm_intermediates(hidden)
+        self.clone_op(b.graph, op, [x, *cell.flat()], [output], intermediates=intermediates)

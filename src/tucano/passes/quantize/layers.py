@@ -10,19 +10,19 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DType, Quantization, TensorType, Value
 from tucano.passes.quantize import parameters
-from tucano.passes.quantize.selection import stored
+from tucano.passes.quantize.operands import stored
+from tucano.passes.quantize.plan import Precision
 
 # The kernel's tanh takes a cell state of up to six integer bits.
 LARGEST_CELL_STATE = 64.0
 _GATE_SCALE = 2.0**-12
 
 
-class Context(NamedTuple):
+class LayerSpec(NamedTuple):
     """What a layer's weights depend on besides themselves."""
 
+    precision: Precision
     input_scale: float
-    activations: DType
-    per_channel: bool
     # What equalization multiplies each channel of the input and of the output by.
     input_gains: Array | None = None
     output_gains: Array | None = None
@@ -32,7 +32,7 @@ class Context(NamedTuple):
     output_range: parameters.Range = (-math.inf, math.inf)
 
 
-def real_array(value: Value) -> Array:
+def float_array(value: Value) -> Array:
     """A constant's data, after its FakeQuant if it has one."""
     source = stored(value)
     assert source is not None and source.constant is not None
@@ -47,45 +47,55 @@ def _per_input_channel(op: ops.Affine, factors: Array) -> Array:
     return factors
 
 
-def _trained_grid(weights: Value, dtype: DType, axis: int | None) -> Quantization | None:
-    """The grid of training, if the kernel can use it as it is."""
+def _trained_quantization(weights: Value, dtype: DType, axis: int | None) -> Quantization | None:
+    """The parameters of training, if the kernel can use them as they are."""
     fake = weights.producer
     if not isinstance(fake, ops.FakeQuant) or fake.num_bits > 8:
         return None
-    grid = fake.grid()
-    if not (grid.scale > 0).all() or not (grid.per_tensor or fake.axis == axis):
+    quantization = fake.grid()
+    if not (quantization.scale > 0).all() or not (quantization.per_tensor or fake.axis == axis):
         return None
     if dtype is DType.UINT8:
-        return grid
-    first, last = (step - grid.zero_point for step in fake.steps)
+        return quantization
+    first, last = (step - quantization.zero_point for step in fake.steps)
     fits = first.min() >= DType.INT8.limits[0] and last.max() <= DType.INT8.limits[1]
-    return Quantization(grid.scale, 0, grid.axis) if fits else None
+    return Quantization(quantization.scale, 0, quantization.axis) if fits else None
 
 
-def quantize_weights(weights: Value, axis: int | None, context: Context) -> Value:
+def quantize_weights(weights: Value, axis: int | None, spec: LayerSpec) -> Value:
     """Weights that have no bias and take no gains."""
-    return _Weights(weights, axis, context).constant()
+    return _Weights(weights, axis, spec).constant()
 
 
 class _Weights:
     def __init__(
-        self, weights: Value, axis: int | None, context: Context, factors: list[Array] | None = None
+        self, weights: Value, axis: int | None, spec: LayerSpec, factors: list[Array] | None = None
     ) -> None:
         self._value, self._factors = weights, factors or []
-        self.dtype = DType.UINT8 if context.activations is DType.UINT8 else DType.INT8
+        self.dtype = spec.precision.weights
         self._source = stored(weights)
         assert self._source is not None and self._source.constant is not None
         self._tensor = self._source.constant
-        array, axis = self.real(), axis if context.per_channel else None
-        grid = _trained_grid(weights, self.dtype, axis)
-        self.is_trained = grid is not None
+        array = self.floats()
+        axis = axis if spec.precision.per_channel else None
+        quantization = _trained_quantization(weights, self.dtype, axis)
+        self.is_trained = quantization is not None
         # The kernels for 8-bit activations assume that no weight is -128.
-        self._narrow = context.activations is not DType.INT16
-        if grid is None and self.dtype is DType.UINT8:
+        self._narrow = spec.precision.activations is not DType.INT16
+        if quantization is None and self.dtype is DType.UINT8:
             parameters.finite(array, self._source.name)
-            grid = parameters.for_range((float(array.min()), float(array.max())), self.dtype)
-        scales = parameters.symmetric_scales(array, axis, weights.label) if grid is None else 0
-        self.grid = grid or Quantization(scales, 0, axis or 0)
+            span = float(array.min()), float(array.max())
+            quantization = parameters.for_range(span, self.dtype)
+        if quantization is None:
+            scales = parameters.symmetric_scales(array, axis, weights.label)
+            quantization = Quantization(scales, 0, axis or 0)
+        self.quantization = quantization
+
+    def coarsen(self, least: Array) -> None:
+        """Make each channel's scale at least this large."""
+        old = self.quantization
+        scales = np.maximum(old.scale, least.max(initial=0) if old.per_tensor else least)
+        self.quantization = Quantization(scales, old.zero_point, old.axis)
 
     def _prepare(self, array: Array) -> Array:
         if self._value.producer is not None:
@@ -94,57 +104,62 @@ class _Weights:
             array = array * factor
         return array
 
-    def real(self) -> Array:
+    def floats(self) -> Array:
         return self._prepare(self._tensor.numpy())
 
     def constant(self) -> Value:
         return parameters.lazy_weights(
-            self._tensor, self.grid, self.dtype, self._value.label, self._prepare, self._narrow
+            self._tensor,
+            self.quantization,
+            self.dtype,
+            self._value.label,
+            self._prepare,
+            self._narrow,
         )
 
 
-def _saturated(bias: Array, op: ops.Affine, grid: Quantization, context: Context) -> Array:
+def _saturated(bias: Array, op: ops.Affine, quantization: Quantization, spec: LayerSpec) -> Array:
     """The bias, no larger than it takes to saturate the result for any input, as a mask does."""
     terms = math.prod(op.weights.type.static_shape or ()) // max(len(bias), 1)
-    largest_weight = 255 if context.activations is DType.UINT8 else 128
-    largest_input = 2**15 if context.activations is DType.INT16 else 255
-    step = grid.scale.astype(np.float64) * context.input_scale
+    largest_weight = 255 if spec.precision.weights is DType.UINT8 else 128
+    largest_input = 2**15 if spec.precision.activations is DType.INT16 else 255
+    step = quantization.scale.astype(np.float64) * spec.input_scale
     reach = terms * largest_weight * largest_input * step
-    low, high = context.output_range
+    low, high = spec.output_range
     return np.asarray(np.clip(bias, low - reach, high + reach))
 
 
-def quantize_layer(op: ops.Affine, context: Context) -> tuple[Value, Value | None]:
+def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None]:
     """The weights and the bias."""
     axis, rank = op.layout.output_axis, op.weights.rank
-    bias = np.zeros(op.channels) if op.bias is None else real_array(op.bias).astype(np.float64)  # type: ignore[arg-type]
+    bias = np.zeros(op.channels) if op.bias is None else float_array(op.bias).astype(np.float64)  # type: ignore[arg-type]
     factors = []
-    if context.input_gains is not None:
-        factors.append(1 / _per_input_channel(op, context.input_gains))
-    if context.output_gains is not None:
-        factors.append(context.output_gains.reshape([-1] + [1] * (rank - 1 - axis)))
-        bias = bias * context.output_gains
-    weights = _Weights(op.weights, axis, context, factors)
+    if spec.input_gains is not None:
+        factors.append(1 / _per_input_channel(op, spec.input_gains))
+    if spec.output_gains is not None:
+        factors.append(spec.output_gains.reshape([-1] + [1] * (rank - 1 - axis)))
+        bias = bias * spec.output_gains
+    weights = _Weights(op.weights, axis, spec, factors)
 
-    bias = _saturated(parameters.finite(bias, op.label), op, weights.grid, context)
+    bias = _saturated(parameters.finite(bias, op.label), op, weights.quantization, spec)
     # Coarser weights are the lesser evil where the bias would overflow its accumulator.
-    dtype = DType.INT64 if context.activations is DType.INT16 else DType.INT32
+    dtype = DType.INT64 if spec.precision.activations is DType.INT16 else DType.INT32
     room = 2.0**38 if dtype is DType.INT64 else 2.0**30
-    least = np.abs(bias) / (context.input_scale * room)
-    grid = weights.grid
-    scales = np.maximum(grid.scale, least.max(initial=0) if grid.per_tensor else least)
-    grid = weights.grid = Quantization(scales, grid.zero_point, grid.axis)
+    least = np.abs(bias) / (spec.input_scale * room)
+    weights.coarsen(least)
+    quantization = weights.quantization
 
-    if context.input_mean is not None and not weights.is_trained:
-        real = weights.real()
-        error = grid.dequantize(parameters.round_weights(real, grid, weights.dtype)) - real
-        shift = error * _per_input_channel(op, context.input_mean.astype(np.float32))
+    if spec.input_mean is not None and not weights.is_trained:
+        floats = weights.floats()
+        rounded = parameters.round_weights(floats, quantization, weights.dtype)
+        error = quantization.dequantize(rounded) - floats
+        shift = error * _per_input_channel(op, spec.input_mean.astype(np.float32))
         bias = bias - shift.sum(tuple(a for a in range(rank) if a != axis))
     elif op.bias is None and isinstance(op, ops.FullyConnected | ops.TransposeConv):
         return weights.constant(), None
-    bias_grid = Quantization(grid.scale.astype(np.float64) * context.input_scale)
+    bias_quantization = Quantization(quantization.scale.astype(np.float64) * spec.input_scale)
     name = op.bias.label if op.bias else ""
-    return weights.constant(), parameters.quantized_constant(bias, bias_grid, dtype, name)
+    return weights.constant(), parameters.quantized_constant(bias, bias_quantization, dtype, name)
 
 
 def cell_state_type(state: Value, peak: float) -> TensorType:
@@ -161,8 +176,8 @@ def quantize_cell(cell: ops.LstmCell[Value], input_scale: float) -> ops.LstmCell
     biases = []
     for bias, w in zip(cell.biases, weights, strict=True):
         if bias and w.type.quantization:
-            grid = Quantization(w.type.quantization.scale * input_scale)
-            bias = parameters.quantized_constant(real_array(bias), grid, DType.INT32, bias.name)
+            product = Quantization(w.type.quantization.scale * input_scale)
+            bias = parameters.quantized_constant(float_array(bias), product, DType.INT32, bias.name)
         biases.append(bias)
     return cell._replace(weights=weights, recurrent_weights=recurrent, biases=biases)
 

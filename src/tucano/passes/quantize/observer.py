@@ -1,4 +1,4 @@
-"""Runs probed models and condenses what they give. It lives in the interpreter's process."""
+"""Runs instrumented models and condenses what they give. It lives in the interpreter's process."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from tucano.errors import UsageError
 from tucano.ir import Array, Quantization, constant
 from tucano.ops import LstmCell, SequenceLstm
-from tucano.passes.quantize.probes import Probed
+from tucano.passes.quantize.instrumentation import Instrumented
 from tucano.passes.quantize.samples import Sample, SampleFile
 from tucano.passes.quantize.statistics import Statistics
 from tucano.runtime.arrays import fit
@@ -38,23 +38,25 @@ class Reading(NamedTuple):
 
 
 class _Session:
-    def __init__(self, probed: Probed) -> None:
-        self._probed = probed
-        self._lite = LiteSession(probed.path, xnnpack=not probed.logged)
+    def __init__(self, instrumented: Instrumented) -> None:
+        self._instrumented = instrumented
+        self._lite = LiteSession(instrumented.path, xnnpack=instrumented.suits_xnnpack)
 
     def run(self, sample: Sample, borrow: bool = False) -> dict[int, Array]:
-        numbers, logged = self._probed.outputs[sample.signature], self._probed.logged
+        numbers, logged = self._instrumented.outputs[sample.signature], self._instrumented.logged
         key = str(sample.signature) if sample.signature else None
-        types = self._probed.input_types[sample.signature]
+        types = self._instrumented.input_types[sample.signature]
         feeds = {str(i): fit(x, types[i], str(i)) for i, x in enumerate(sample.inputs)}
         arrays = self._lite.run(key, feeds, list(map(str, numbers)), borrow)
         return {n: x[1:] if n in logged else x for n, x in zip(numbers, arrays, strict=True)}
 
 
 class Observer:
-    def __init__(self, probed: Probed, watches: Sequence[Watch], samples: SampleFile) -> None:
-        self._probed, self._watches, self._samples = probed, watches, samples
-        self._session = _Session(probed)
+    def __init__(
+        self, instrumented: Instrumented, watches: Sequence[Watch], samples: SampleFile
+    ) -> None:
+        self._instrumented, self._watches, self._samples = instrumented, watches, samples
+        self._session = _Session(instrumented)
         self._statistics = [Statistics(watch.channels, len(samples)) for watch in watches]
         self._cell_peaks = [[0.0] * len(watch.cells) for watch in watches]
         self._rng = np.random.default_rng(0)
@@ -76,14 +78,17 @@ class Observer:
         return self._statistics, self._cell_peaks
 
     def signal_to_noise(
-        self, variants: Sequence[tuple[Probed, Mapping[int, Reading]]], indices: Sequence[int]
+        self,
+        candidates: Sequence[tuple[Instrumented, Mapping[int, Reading]]],
+        indices: Sequence[int],
     ) -> list[dict[int, float]]:
-        """For each quantized variant, the ratio in dB at each original value that it has."""
-        reference, sessions = _Session(self._probed), [_Session(probed) for probed, _ in variants]
-        powers: list[dict[int, Array]] = [{} for _ in variants]
+        """For each quantized candidate, the ratio in dB at each original value that it has."""
+        reference = _Session(self._instrumented)
+        sessions = [_Session(instrumented) for instrumented, _ in candidates]
+        powers: list[dict[int, Array]] = [{} for _ in candidates]
         for sample in map(self._samples.__getitem__, indices):
             wanted = reference.run(sample)
-            for session, (_, readings), power in zip(sessions, variants, powers, strict=True):
+            for session, (_, readings), power in zip(sessions, candidates, powers, strict=True):
                 for number, array in session.run(sample).items():
                     original, quantization, gains = readings[number]
                     got = (quantization.dequantize(array) if quantization else array) / gains

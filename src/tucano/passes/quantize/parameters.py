@@ -42,21 +42,33 @@ def fixed(trait: FixedOutput, dtype: DType) -> Quantization:
     return recoded(Quantization(trait.scale, trait.zero_point), DType.INT8, dtype)
 
 
-def recoded(quantization: Quantization, source: DType, target: DType) -> Quantization:
-    """The same grid in the other type of the same width."""
-    shift = target.limits[0] - source.limits[0]
+def recoded(quantization: Quantization, source: DType, result: DType) -> Quantization:
+    """The same real values in the other type of the same width."""
+    shift = result.limits[0] - source.limits[0]
     return Quantization(quantization.scale, quantization.zero_point + shift, quantization.axis)
 
 
+def converted(quantization: Quantization, source: DType, result: DType) -> Quantization:
+    """The parameters that give another type the same range."""
+    if source.bits == result.bits:
+        return recoded(quantization, source, result)
+    return for_range(range_of(quantization, source), result)
+
+
 def trained(fake: FakeQuant, dtype: DType) -> Quantization:
-    """The grid of training if the type can hold just that, else one for the same range."""
-    grid = fake.grid()
+    """The parameters of training if the type can hold just those, else ones for the same range."""
+    quantization = fake.grid()
     unsigned = DType.UINT16 if dtype is DType.INT16 else DType.UINT8
-    exact = recoded(grid, unsigned, dtype)
+    exact = recoded(quantization, unsigned, dtype)
     centred = dtype is not DType.INT16 or not exact.zero_point.any()
-    if fake.num_bits == dtype.bits and grid.per_tensor and grid.scale[0] > 0 and centred:
+    if (
+        fake.num_bits == dtype.bits
+        and quantization.per_tensor
+        and quantization.scale[0] > 0
+        and centred
+    ):
         return exact
-    low, high = ((step - grid.zero_point) * grid.scale for step in fake.steps)
+    low, high = ((step - quantization.zero_point) * quantization.scale for step in fake.steps)
     return for_range((float(low.min()), float(high.max())), dtype)
 
 
@@ -82,7 +94,8 @@ def round_weights(
     shape = (
         [-1] + [1] * (weights.ndim - 1 - quantization.axis) if not quantization.per_tensor else []
     )
-    steps = np.rint(steps := weights / quantization.scale.reshape(shape), out=steps)
+    steps = weights / quantization.scale.reshape(shape)
+    np.rint(steps, out=steps)
     steps += quantization.zero_point.astype(np.float32).reshape(shape)
     first, last = dtype.limits
     first = max(first, -last) if narrow else first

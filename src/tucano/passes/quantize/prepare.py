@@ -1,4 +1,4 @@
-"""Brings a model into the form that every scheme starts from."""
+"""Brings a model into the form that quantization starts from."""
 
 from __future__ import annotations
 
@@ -62,9 +62,10 @@ _INTEGER_FORMS = [square_by_multiplying, negate_by_multiplying, add_in_pairs, di
 
 
 def expand_weights(model: Model) -> None:
+    """Make plain floats of the weights that a float op has as int8, float16 or sparse."""
     apply_rules(model, _FLOAT_WEIGHTS)
 
 
 def prepare(model: Model, *, integer: bool) -> None:
     """Weights become plain floats. For integers, ops with no such kernel become ones with it."""
-    apply_rules(model, _FLOAT_WEIGHTS + _INTEGER_FORMS * integer)
+    apply_rules(model, _FLOAT_WEIGHTS + _INTEGER_FORMS if integer else _FLOAT_WEIGHTS)

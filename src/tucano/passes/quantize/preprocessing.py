@@ -8,11 +8,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, DType, Graph, Op, Value
+from tucano.ir import Array, DType, Graph, Model, Op, Value
 from tucano.ir.traits import SameScale
 from tucano.passes.optimize.matching import as_linear, is_unclamped, magnitude
+from tucano.passes.quantize.operands import entry_graphs, float_operands, stored
 from tucano.passes.quantize.parameters import NARROWEST
-from tucano.passes.quantize.selection import Selection, real_operands, stored
+from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.statistics import Statistics
 
 # In the power of the noise: one bit.
@@ -23,31 +24,28 @@ _LONGEST_CHAIN = 12
 
 
 def leave_normalization_in_float(
-    selection: Selection, statistics: Mapping[Value, Statistics]
+    model: Model, plan: Plan, statistics: Mapping[Value, Statistics]
 ) -> None:
     """Where features of unlike sizes, or far from zero, would lose more than a bit in one range."""
-    settings = selection.settings
-    if settings.integer_only:
-        return
-    limit = _MOST_NOISE_GAIN * (_SPARE_IN_INT16 if settings.activations is DType.INT16 else 1)
-    for graph in selection.model.graphs():
-        for op in _ops_on_raw_values(selection, graph):
-            if as_linear(op) and _noise_gain(op.output, statistics) > limit:
-                _leave_with_sources(selection, op)
+    is_encoded = plan.input_type.is_integer or bool(plan.input_stats)
+    entries = entry_graphs(model)
+    for graph in model.graphs():
+        raw = set(() if is_encoded and graph in entries else graph.inputs)
+        for op in _ops_on_raw_values(graph, plan, raw):
+            spare = _SPARE_IN_INT16 if plan[op].activations is DType.INT16 else 1
+            if as_linear(op) and _noise_gain(op.output, statistics) > _MOST_NOISE_GAIN * spare:
+                _leave_with_sources(plan, op)
 
 
-def _ops_on_raw_values(selection: Selection, graph: Graph) -> list[Op]:
-    """The integer ops that only move or map values which have not been rounded yet."""
-    settings = selection.settings
-    is_encoded = settings.io_types[0].is_integer or bool(settings.input_stats)
-    raw = set(() if is_encoded and graph in selection.entries else graph.inputs)
+def _ops_on_raw_values(graph: Graph, plan: Plan, raw: set[Value]) -> list[Op]:
+    """The integer ops that only move or map values which, like `raw`, are not rounded yet."""
     found = []
     for op in graph:
         if isinstance(op, ops.Dequantize | ops.FakeQuant):
             continue
-        if op in selection.integer:
+        if plan[op].is_integer:
             is_light = op.elementwise or isinstance(op.quantization, SameScale)
-            if not is_light or not all(x in raw or stored(x) for x in real_operands(op)):
+            if not is_light or not all(x in raw or stored(x) for x in float_operands(op)):
                 continue
             found.append(op)
         raw.update(op.outputs)
@@ -78,9 +76,10 @@ def _noise_gain(result: Value, statistics: Mapping[Value, Statistics]) -> float:
     return worst / own**2 if own else 0.0
 
 
-def _leave_with_sources(selection: Selection, last: Op) -> None:
+def _leave_with_sources(plan: Plan, last: Op) -> None:
     pending = [last]
     while pending:
-        if (op := pending.pop()) in selection.integer:
-            selection.leave_in_float(op, "it prepares inputs that one integer range cannot hold")
-            pending += [x.producer for x in real_operands(op) if x.producer and not stored(x)]
+        op = pending.pop()
+        if plan[op].is_integer:
+            plan.leave_in_float(op, "it prepares inputs that one integer range cannot hold")
+            pending += [x.producer for x in float_operands(op) if x.producer and not stored(x)]

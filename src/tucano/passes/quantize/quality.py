@@ -10,9 +10,10 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import listing
-from tucano.ir import Model, Note, Value
+from tucano.ir import DType, Model, Note, Value
+from tucano.passes.quantize.operands import stored
+from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.ranges import Ranges
-from tucano.passes.quantize.selection import Selection, stored
 from tucano.passes.quantize.statistics import Statistics
 
 _WORST_OPS = 3
@@ -53,6 +54,7 @@ class QuantizationReport:
     layers: list[LayerQuality]
 
     def lines(self) -> list[str]:
+        """What the command prints of it."""
         lines = [f"calibrated on {self.samples:,} samples: {self.method}"]
         lines += [
             f"signal     {name}: {db:.1f} dB above noise"
@@ -75,9 +77,10 @@ def output_ratios(model: Model, ratios: Mapping[Value, float]) -> dict[str, floa
 
 
 def layer_qualities(
-    model: Model, ratios: Mapping[Value, float], floor: float
+    model: Model, ratios: Mapping[Value, float], dtype: DType
 ) -> list[LayerQuality]:
-    """`floor` is the ratio of merely rounding, which stands in for operands that are exact."""
+    """The ratio of merely rounding to `dtype` stands in for that of operands which are exact."""
+    floor = 6.0 * dtype.bits - 6
     layers = []
     for op in model.ops():
         if after := [ratios[value] for value in op.outputs if value in ratios]:
@@ -91,24 +94,28 @@ def layer_qualities(
 
 
 def warnings(
-    selection: Selection,
-    ranges: Ranges,
+    model: Model,
+    plan: Plan,
+    ranges: Mapping[DType, Ranges],
     statistics: Mapping[Value, Statistics],
     report: QuantizationReport,
 ) -> Iterator[Note]:
-    bits = selection.settings.activations.bits
-    remedy = f"try {'int16x8, or ' * (bits == 8)}--keep-float for the ops that lose most"
+    remedy = "--keep-float for the ops that lose most"
+    if plan.integer_types[0].bits == 8:
+        remedy = f"int16x8, or {remedy}"
     for name, ratio in report.signal_to_noise.items():
         if ratio < _POOR_DB:
             message = f"the output {name!r} is only {ratio:.1f} dB above its noise"
-            yield Note("warning", f"{message}; {remedy}")
-    for op in selection.model.ops():
-        joins = op in selection.integer and isinstance(op, ops.Concatenation | ops.Pack)
-        if joins and (crushed := ranges.crushed_inputs(op, (1 << bits) / _FEWEST_STEPS)):
+            yield Note("warning", f"{message}; try {remedy}")
+    for op in model.ops():
+        if not isinstance(op, ops.Concatenation | ops.Pack) or not plan[op].is_integer:
+            continue
+        dtype = plan[op].activations
+        if crushed := ranges[dtype].crushed_inputs(op, (1 << dtype.bits) / _FEWEST_STEPS):
             names = listing(value.label for value in crushed)
             message = f"joining leaves {names} fewer than {_FEWEST_STEPS} integer steps"
             yield Note("warning", f"{message}; rescale, or use --keep-float", op.label)
-    main = selection.model.main
+    main = model.main
     layer = next((op for op in main if isinstance(op, ops.Affine) and stored(op.weights)), None)
     if (
         layer is not None
@@ -116,17 +123,17 @@ def warnings(
         and (sign := _misfit(layer, statistics[layer.output]))
     ):
         yield Note("warning", f"{sign}; {_CHECK_SCALING}", layer.label)
-    for name, value in zip(selection.model.signatures[0].output_keys, main.outputs, strict=True):
+    for name, value in zip(model.signatures[0].output_keys, main.outputs, strict=True):
         if report.samples >= _ENOUGH_SAMPLES and (sign := _odd_scores(value, statistics)):
             yield Note("warning", f"the output {name!r} {sign}; {_CHECK_SCALING}")
 
 
-def _misfit(layer: ops.Affine, statistics: Statistics) -> str:
+def _misfit(layer: ops.Affine, statistics: Statistics) -> str | None:
     if (
         not any(map(_BATCH_NORM.search, layer.origins))
         or len(rows := np.concatenate(statistics.rows)) < 8
     ):
-        return ""
+        return None
     live = rows.std(0)[rows.any(0)]
     deviation = float(np.median(live)) if live.size else 0.0
     size = float(np.sqrt(np.square(rows).mean()))
@@ -135,20 +142,22 @@ def _misfit(layer: ops.Affine, statistics: Statistics) -> str:
     most *= _UNCLAMPED_ALLOWANCE if layer.activation is ops.Activation.NONE else 1
     if pinned or deviation > most or size > _LARGEST_NORMAL_SIZE:
         return "the inputs are far larger than the first batch norm expects"
-    return "the inputs vary far less than the first batch norm expects" * (deviation < least)
+    if deviation < least:
+        return "the inputs vary far less than the first batch norm expects"
+    return None
 
 
-def _odd_scores(output: Value, statistics: Mapping[Value, Statistics]) -> str:
+def _odd_scores(output: Value, statistics: Mapping[Value, Statistics]) -> str | None:
     """What is suspicious in the results of a classifier with one row for each sample."""
     op = output.producer
     if not isinstance(op, ops.Softmax) or op.x not in statistics or output.rank != 2:
-        return ""
+        return None
     logits = np.concatenate(statistics[op.x].rows) * op.beta
     if len(logits) < _ENOUGH_SAMPLES or logits.shape[1] < 2:
-        return ""
+        return None
     if logits.shape[1] > 2 and len(set(logits.argmax(1))) == 1:
         return "is much the same for every sample"
     second, first = np.sort(logits)[:, -2:].T
-    return "is far surer than training makes one" * bool(
-        np.median(first - second) > _SATURATED_LEAD
-    )
+    if np.median(first - second) > _SATURATED_LEAD:
+        return "is far surer than training makes one"
+    return None

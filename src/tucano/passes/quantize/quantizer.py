@@ -1,8 +1,7 @@
-"""Applies a scheme. With samples, it builds several integer models and keeps the best."""
+"""Follows a plan. With samples, it builds several integer models and keeps the best."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
@@ -10,189 +9,121 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tucano import ops
-from tucano.errors import UnsupportedError, UsageError
-from tucano.ir import Array, DType, Model, Note, Op, Value
+from tucano.errors import UsageError
+from tucano.ir import Array, Model, Note, Value
 from tucano.passes.quantize import quality
-from tucano.passes.quantize.calibration import Calibration, Variant
+from tucano.passes.quantize.calibration import Calibration, observed_values
+from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
-from tucano.passes.quantize.equalization import channel_gains
-from tucano.passes.quantize.float16 import store_as_float16
-from tucano.passes.quantize.integer import IntegerBuilder
+from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
+from tucano.passes.quantize.formulas import mark_spelled_out_functions
+from tucano.passes.quantize.instrumentation import Writer
 from tucano.passes.quantize.layers import LARGEST_CELL_STATE
+from tucano.passes.quantize.operands import entry_graphs
+from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.prepare import prepare
 from tucano.passes.quantize.preprocessing import leave_normalization_in_float
-from tucano.passes.quantize.probes import Writer
-from tucano.passes.quantize.ranges import Ranges
 from tucano.passes.quantize.samples import Sample, SampleFile
-from tucano.passes.quantize.selection import Selection, real_operands, real_results
-from tucano.passes.quantize.settings import Settings
-from tucano.passes.quantize.statistics import Statistics
-from tucano.passes.quantize.weights_only import DynamicRange
+from tucano.passes.quantize.weights_only import store_weights
 from tucano.targets.litert import LiteRT
 
-# Variants are compared on as many samples as this many activations allow, within these bounds.
+# Candidates are compared on as many samples as this many activations allow, within these bounds.
 _COMPARED_ACTIVATIONS = 100_000_000
-_COMPARED_SAMPLES = 12, 100
+_FEWEST_COMPARED, _MOST_COMPARED = 12, 100
 _TRACED_SAMPLES = 4
-_LISTED_KINDS = 10
 _KEPT_SAMPLES = 16
 
 
 class Quantizer:
-    """A stage of the pipeline. Afterwards it holds the report, and a sample to verify with."""
+    """A stage of the pipeline: call it on a legal float model, which it changes in place.
 
-    def __init__(self, settings: Settings, calibration: Any, target: LiteRT, write: Writer) -> None:
-        settings.check(calibrated=calibration is not None)
-        self._settings, self._data, self._target = settings, calibration, target
-        self._write = write
+    `calibration` is the user's samples in any form that docs/quantization.md lists, or None.
+    `write` writes the models that are run on them. Afterwards the plan has the reasons for what
+    stayed in float, and with samples there is a `report`.
+    """
+
+    def __init__(self, plan: Plan, calibration: Any, target: LiteRT, write: Writer) -> None:
+        self._plan, self._data, self._target, self._write = plan, calibration, target, write
         self.report: quality.QuantizationReport | None = None
         self.first_sample: list[Array] | None = None
         # A few from all over the calibration data, for a verification.
         self.kept_samples: list[Sample] = []
 
     def __call__(self, model: Model) -> None:
-        settings = self._settings
-        prepare(model, integer=settings.is_integer)
-        if not settings.is_integer and _is_on_integers(model):
-            message = f"the layers are quantized already, so {settings.scheme} leaves them alone"
-            model.notes.append(Note("warning", message))
-        if settings.scheme == "float16":
-            store_as_float16(model, settings)
-        elif settings.scheme == "dynamic":
-            DynamicRange(model, settings, self._target).apply()
-        elif _is_on_integers(model):
-            raise UsageError("the layers are quantized already", "Leave --quantize out.")
+        has_integers = bool(self._plan.integer_types)
+        prepare(model, integer=has_integers)
+        self._plan.check(model, self._target)
+        if has_integers:
+            self._quantize_activations(model)
         else:
-            if settings.activations is DType.INT16 and self._data is not None:
-                separate_for_int16(model, settings, self._target)
-            selection = Selection(model, settings)
-            variant = (
-                self._uncalibrated(selection) if self._data is None else self._calibrated(selection)
-            )
-            model.notes += _float_notes(selection)
-            model.signatures = variant.model.signatures
+            self._quantize_weights(model)
 
-    def _build(
-        self,
-        selection: Selection,
-        ranges: Ranges,
-        cell_peaks: Mapping[Op, float],
-        corrections: Mapping[Value, Statistics],
-    ) -> Variant | None:
-        """None if the target lacks some of the integer ops, which then stay in float."""
-        _require_integers(selection)
-        builder = IntegerBuilder(selection, ranges, self._target, cell_peaks, corrections)
-        variant = builder.build()
-        problems = {
-            old: why
-            for new, old in builder.sources.items()
-            if (why := self._target.objection_to_quantizing(new))
-        }
-        for op, reason in problems.items():
-            selection.leave_in_float(op, reason)
-        return None if problems else variant
+    def _quantize_weights(self, model: Model) -> None:
+        if _is_on_integers(model):
+            message = f"the layers are quantized already, so {self._plan.default} leaves them alone"
+            model.notes.append(Note("warning", message))
+        store_weights(model, {op: self._plan[op] for op in model.ops()}, self._target)
 
-    def _plain(
-        self,
-        selection: Selection,
-        statistics: Mapping[Value, Statistics],
-        cell_peaks: Mapping[Op, float],
-    ) -> tuple[Ranges, Variant]:
-        """Settles which ops can run on integers, and builds the model from minima and maxima."""
-        while True:
-            selection.leave_whole_formulas()
-            ranges = Ranges(selection, statistics)
-            chosen = [op for op in selection.model.ops() if op in selection.integer]
-            unfit = {op: reason for op in chosen if (reason := _range_obstacle(op, ranges))}
-            for op, reason in unfit.items():
-                selection.leave_in_float(op, reason)
-            if not unfit and (variant := self._build(selection, ranges, cell_peaks, {})):
-                return ranges, variant
+    def _quantize_activations(self, model: Model) -> None:
+        if _is_on_integers(model):
+            raise UsageError("the layers are quantized already", "Leave --quantize out.")
+        for graph in model.graphs():
+            mark_spelled_out_functions(graph)
+        if self._data is not None:
+            separate_for_int16(model, self._plan, self._target)
+        leave_unfit_ops(model, self._plan, self._target)
+        best = self._uncalibrated(model) if self._data is None else self._calibrated(model)
+        model.notes += best.model.notes + float_notes(self._plan)
+        model.signatures = best.model.signatures
 
-    def _uncalibrated(self, selection: Selection) -> Variant:
-        ranged = (ops.FakeQuant, ops.Dequantize)
-        if not (
-            self._settings.default_range
-            or any(isinstance(op, ranged) for op in selection.model.ops())
-        ):
-            cause = f"{self._settings.scheme} needs ranges, and the model has none"
-            raise UsageError(cause, "Give samples with --calibration, or use --quantize dynamic.")
-        return self._plain(selection, {}, {})[1]
+    def _uncalibrated(self, model: Model) -> Candidate:
+        plan = self._plan
+        has_ranges = any(isinstance(op, ops.FakeQuant | ops.Dequantize) for op in model.ops())
+        if not has_ranges and not plan.default_range:
+            needy = plan.default if plan.default.is_integer else plan.integer_types[0]
+            remedy = "Give samples with --calibration, or use --quantize dynamic."
+            raise UsageError(f"{needy} needs ranges, and the model has none", remedy)
+        return Candidates(model, plan, self._target, {}, {}).plain()
 
-    def _calibrated(self, selection: Selection) -> Variant:
-        model, observed = selection.model, selection.observed()
-        if not observed:
-            raise UsageError(
-                "the model has no float activations to quantize", "Leave --quantize out."
-            )
+    def _calibrated(self, model: Model) -> Candidate:
+        if not (observed := observed_values(model, self._plan)):
+            cause = "the model has no float activations to quantize"
+            raise UsageError(cause, "Leave --quantize out.")
         with TemporaryDirectory() as name:
             samples = SampleFile(Path(name, "samples"), self._data, model)
             self.first_sample = samples[0].inputs if samples[0].signature == 0 else None
             self.kept_samples = [samples[i] for i in samples.spread(_KEPT_SAMPLES)]
-            with closing(
-                Calibration(model, observed, samples, Path(name), self._write)
-            ) as calibration:
+            calibration = Calibration(model, observed, samples, Path(name), self._write)
+            with closing(calibration):
                 calibration.run()
-                return self._best_variant(selection, calibration)
+                return self._best_candidate(model, calibration)
 
-    def _best_variant(self, selection: Selection, calibration: Calibration) -> Variant:
-        model, statistics, peaks = selection.model, calibration.statistics, calibration.cell_peaks
-        for op, peak in peaks.items():
-            if peak > LARGEST_CELL_STATE and not self._settings.integer_only:
-                selection.leave_in_float(op, "its cell state outgrows the integer kernel's")
-        leave_normalization_in_float(selection, statistics)
-        plain, first = self._plain(selection, statistics, peaks)
-        variants = {"minimum and maximum": first}
-        for method, ranges in self._refinements(selection, statistics, plain).items():
-            variants[method] = self._build(selection, ranges, peaks, statistics) or first
-
-        outputs = [value for signature in model.signatures for value in signature.graph.outputs]
-        # Confident probabilities hide errors that the logits under them still show.
-        squashed = [
-            y.producer for y in outputs if isinstance(y.producer, ops.Softmax | ops.Logistic)
-        ]
-        outputs += [op.x for op in squashed if op.x.producer]
-        each = sum(s.count * len(s.low) for s in statistics.values()) / len(calibration.samples)
-        count = min(
-            max(int(_COMPARED_ACTIVATIONS / max(each, 1)), _COMPARED_SAMPLES[0]),
-            _COMPARED_SAMPLES[1],
+    def _best_candidate(self, model: Model, calibration: Calibration) -> Candidate:
+        plan, statistics = self._plan, calibration.statistics
+        if not plan.integer_only:
+            for op, peak in calibration.cell_peaks.items():
+                if peak > LARGEST_CELL_STATE:
+                    plan.leave_in_float(op, "its cell state outgrows the integer kernel's")
+            leave_normalization_in_float(model, plan, statistics)
+        source = Candidates(model, plan, self._target, statistics, calibration.cell_peaks)
+        plain = source.plain()
+        candidates = [plain, *source.refined()]
+        measured = calibration.signal_to_noise(
+            candidates, _judged_values(model), _compared_samples(calibration)
         )
-        measured = calibration.signal_to_noise(list(variants.values()), outputs, count)
-        # The mean of the ratios would let a good output hide a ruined one.
-        scores = [min(r.values(), default=0) + sum(r.values()) / max(len(r), 1) for r in measured]
-        best = scores.index(max(scores))
-        method, variant = list(variants.items())[best]
+        best, ratios = max(zip(candidates, measured, strict=True), key=lambda pair: _score(pair[1]))
 
-        inner = [
-            value for value in statistics if value.graph in selection.entries and value.producer
-        ]
-        (ratios,) = calibration.signal_to_noise([variant], inner, _TRACED_SAMPLES)
+        entries = entry_graphs(model)
+        inner = [value for value in statistics if value.graph in entries and value.producer]
+        (inner_ratios,) = calibration.signal_to_noise([best], inner, _TRACED_SAMPLES)
         self.report = quality.QuantizationReport(
             samples=len(calibration.samples),
-            method=method,
-            signal_to_noise=quality.output_ratios(model, measured[best]),
-            layers=quality.layer_qualities(
-                model, ratios, 6.0 * self._settings.activations.bits - 6
-            ),
+            method=str(best.method),
+            signal_to_noise=quality.output_ratios(model, ratios),
+            layers=quality.layer_qualities(model, inner_ratios, plan.integer_types[0]),
         )
-        model.notes += quality.warnings(selection, plain, statistics, self.report)
-        return variant
-
-    def _refinements(
-        self, selection: Selection, statistics: Mapping[Value, Statistics], plain: Ranges
-    ) -> dict[str, Ranges]:
-        """All of these also correct the biases for the rounding of the weights."""
-        methods = {"corrected biases": plain}
-        if self._settings.activations is DType.INT16:
-            return methods
-        methods["least-error ranges, corrected biases"] = Ranges(
-            selection, statistics, clipping=True
-        )
-        if gains := channel_gains(selection, statistics):
-            methods["equalized channels, corrected biases"] = Ranges(selection, statistics, gains)
-            both = Ranges(selection, statistics, gains, clipping=True)
-            methods["equalized channels, least-error ranges, corrected biases"] = both
-        return methods
+        model.notes += quality.warnings(model, plan, plain.ranges, statistics, self.report)
+        return best
 
 
 def _is_on_integers(model: Model) -> bool:
@@ -200,38 +131,19 @@ def _is_on_integers(model: Model) -> bool:
     return bool(layers) and all(op.data.type.quantization for op in layers)
 
 
-def _range_obstacle(op: Op, ranges: Ranges) -> str:
-    adds = isinstance(op, ops.Add | ops.Sub)
-    values = [op.output] if isinstance(op, ops.FakeQuant) else real_operands(op) + real_results(op)
-    grids = [
-        ranges.of(value)
-        for value in values
-        if (adds or value.constant is None) and not isinstance(value.producer, ops.StateTensor)
-    ]
-    scales = [grid.scale.item() for grid in grids if grid]
-    if len(scales) < len(grids):
-        return "its range is unknown or infinite"
-    # Past this, one step of an operand is the result's whole range, and the kernel may abort.
-    coarse = adds and max(scales) > 255 * scales[-1]
-    return "its operands are far coarser than its result" * coarse
+def _judged_values(model: Model) -> list[Value]:
+    """The outputs, and the logits under them: confident probabilities hide errors."""
+    outputs = [value for signature in model.signatures for value in signature.graph.outputs]
+    squashes = [y.producer for y in outputs if isinstance(y.producer, ops.Softmax | ops.Logistic)]
+    return outputs + [op.x for op in squashes if op.x.producer]
 
 
-def _float_kinds(floats: Mapping[Op, str]) -> list[tuple[str, str]]:
-    """A line for each kind of op and reason, with a node."""
-    counts = Counter((op.name, reason) for op, reason in floats.items())
-    nodes = {(op.name, reason): op.label for op, reason in reversed(list(floats.items()))}
-    return [(f"{count} {key[0]}: {key[1]}", nodes[key]) for key, count in counts.items()]
+def _compared_samples(calibration: Calibration) -> int:
+    seen = sum(each.count * len(each.low) for each in calibration.statistics.values())
+    affordable = int(_COMPARED_ACTIVATIONS / max(seen / len(calibration.samples), 1))
+    return min(max(affordable, _FEWEST_COMPARED), _MOST_COMPARED)
 
 
-def _float_notes(selection: Selection) -> list[Note]:
-    return [
-        Note("notice", f"in float, {line}", node) for line, node in _float_kinds(selection.floats)
-    ]
-
-
-def _require_integers(selection: Selection) -> None:
-    floats = {op: why for op, why in selection.floats.items() if op not in selection.excused}
-    if selection.settings.integer_only and floats:
-        lines = [f"  {line} (node {node!r})" for line, node in _float_kinds(floats)]
-        cause = "\n".join(["these ops cannot run on integers:", *lines[:_LISTED_KINDS]])
-        raise UnsupportedError(cause, "Leave --integer-only out, or allow them with --keep-float.")
+def _score(ratios: Mapping[Value, float]) -> float:
+    """The mean alone would let a good output hide a ruined one."""
+    return min(ratios.values(), default=0) + sum(ratios.values()) / max(len(ratios), 1)

@@ -8,16 +8,21 @@ from functools import cache
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, DType, Op, Quantization, Return, Value
+from tucano.ir import Array, DType, Model, Op, Quantization, Return, Value
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.passes.quantize import parameters
+from tucano.passes.quantize.operands import float_operands, float_results, stored
 from tucano.passes.quantize.parameters import Range
-from tucano.passes.quantize.selection import Selection, is_real, real_operands, real_results, stored
+from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.state import integer_state, state_type
 from tucano.passes.quantize.statistics import Statistics
 from tucano.rewrite.interface import input_encodings
 
 # Past these, a function's result no longer changes in 8 and in 16 bits.
-_SATURATION = {ops.Logistic: (7.0, 12.0), ops.Tanh: (3.5, 6.0), ops.Softmax: (10.0, 16.0)}
+_SATURATION: dict[int, dict[type[Op], float]] = {
+    8: {ops.Logistic: 7.0, ops.Tanh: 3.5, ops.Softmax: 10.0},
+    16: {ops.Logistic: 12.0, ops.Tanh: 6.0, ops.Softmax: 16.0},
+}
 # A tensor with other users is converted for a concatenation, rather than lose more than this.
 _MOST_WIDENING = 2.0
 _MOST_STEPS = 2.0**30
@@ -25,62 +30,70 @@ _TAKE_MASKS = ops.Softmax, ops.ReduceMax
 
 
 class Ranges:
-    """Some values are pinned: by a kernel, by training or by the user. The others form groups."""
+    """The parameters that each value has as one integer type, whatever type it is computed in.
+
+    Some values are pinned: by a kernel, by training or by the user. The others form groups.
+    `gains` multiply channels, and with `clips` a range of 8 bits may leave rare values out.
+    """
 
     def __init__(
         self,
-        selection: Selection,
+        model: Model,
+        plan: Plan,
+        dtype: DType,
         statistics: Mapping[Value, Statistics],
-        gains: Mapping[Value, Array] | None = None,
+        gains: Mapping[Value, Array],
         *,
-        clipping: bool = False,
+        clips: bool,
     ) -> None:
-        self._selection, self._statistics, self._clipping = selection, statistics, clipping
-        self.gains = gains or {}
-        self.dtype = selection.settings.activations
+        self._plan, self._statistics = plan, statistics
+        self.dtype, self.gains = dtype, gains
+        self._clips = clips and dtype.bits == 8
         self._pinned: dict[Value, Quantization] = {}
         self._groups: dict[Value, list[Value]] = {}
         self._chosen: dict[Value, Quantization] = {}
         self.own_range = cache(self._own_range)
-        self._linked = {value for link in selection.links() for value in link}
-        self._pin_inputs()
-        for graph in selection.model.graphs():
+        state = list(integer_state(model, plan)) if dtype is state_type(plan) else []
+        self._state = {value for values in state for value in values}
+        self._pin_inputs(model)
+        for graph in model.graphs():
             for op in reversed(graph):
                 self._pin_backward(op)
             for op in graph:
                 self._pin_forward(op)
-        for link in selection.links():
-            self._join([value for value in link if not stored(value)])
+        for values in state:
+            self._join([value for value in values if not stored(value)])
 
-    def _pin_inputs(self) -> None:
-        settings = self._selection.settings
-        given = settings.io_types[0] if settings.io_types[0].is_integer else self.dtype
-        encodings = input_encodings(self._selection.model, settings.input_stats, given)
-        self._pinned |= {x: parameters.recoded(q, given, self.dtype) for x, q in encodings.items()}
+    def _has_this_type(self, op: Op) -> bool:
+        return self._plan[op].activations is self.dtype
+
+    def _pin_inputs(self, model: Model) -> None:
+        plan = self._plan
+        given = plan.input_type if plan.input_type.is_integer else plan.integer_types[0]
+        for value, quantization in input_encodings(model, plan.input_stats, given).items():
+            self._pinned[value] = parameters.converted(quantization, given, self.dtype)
 
     def _pin_backward(self, op: Op) -> None:
         """A trained range applies to what only it reads."""
-        if op not in self._selection.integer:
-            return
-        if isinstance(op, ops.FakeQuant):
+        if isinstance(op, ops.FakeQuant) and self._plan[op].is_integer:
             self._pinned[op.output] = parameters.trained(op, self.dtype)
-        elif not _moves(op) or len(op.outputs) > 1 or isinstance(op, ops.AveragePool2D):
+        elif not (self._has_this_type(op) and _passes_range_back(op)):
             return
         if op.output in self._pinned:
-            for value in real_operands(op):
+            for value in float_operands(op):
                 if value.has_one_use and not isinstance(value.producer, ops.FakeQuant):
                     self._pinned.setdefault(value, self._pinned[op.output])
 
     def _pin_forward(self, op: Op) -> None:
         if isinstance(op, ops.Dequantize) and op.x.dtype is self.dtype and op.x.type.quantization:
             self._pinned.setdefault(op.output, op.x.type.quantization)
-        if op not in self._selection.integer:
+        if not self._has_this_type(op):
             return
         if isinstance(op.quantization, FixedOutput):
             self._pinned[op.output] = parameters.fixed(op.quantization, self.dtype)
-        if not _moves(op) or not (results := real_results(op)):
+        if not _moves(op):
             return
-        operands = real_operands(op)
+        operands, results = float_operands(op), float_results(op)
         pins = {self._pinned.get(value) for value in operands}
         if len(pins) == 1 and (pin := pins.pop()):
             self._pinned |= dict.fromkeys(results, pin)
@@ -100,14 +113,14 @@ class Ranges:
 
     def crushed_inputs(self, op: Op, factor: float) -> list[Value]:
         """The operands of a joining op whose range is that many times narrower than its own."""
-        operands = [value for value in real_operands(op) if not stored(value)]
+        operands = [value for value in float_operands(op) if not stored(value)]
         return [value for value in operands if self._is_crushed(value, op.output, factor)]
 
-    def overflows(self, value: Value, grid: Quantization) -> bool:
+    def overflows(self, value: Value, quantization: Quantization) -> bool:
         """Whether it was seen so far out, as a mask is, that QUANTIZE would wrap round in int32."""
         statistics = self._statistics.get(value)
         extremes = statistics.extremes(self.gains.get(value, 1.0)) if statistics else (0, 0)
-        return bool(np.abs(extremes).max() > _MOST_STEPS * grid.scale.item(0))
+        return bool(np.abs(extremes).max() > _MOST_STEPS * quantization.scale.item(0))
 
     def _join(self, values: list[Value]) -> None:
         groups = [self._groups.setdefault(value, [value]) for value in values]
@@ -135,7 +148,7 @@ class Ranges:
         below, above = statistics.headroom(1 << self.dtype.bits)
         span = low * below, high * above
         is_end = value.producer is None or any(type(user) is Return for user in value.users)
-        if self._clipping and not is_end and np.isfinite(span).all():
+        if self._clips and not is_end and np.isfinite(span).all():
             best = statistics.best_range(gains)
             span = best[0] if below == 1 else span[0], best[1] if above == 1 else span[1]
         bounds = _implied_range(value) or span
@@ -143,13 +156,10 @@ class Ranges:
 
     def _useful_range(self, value: Value) -> Range:
         """Beyond this, saturating changes nothing for any user. That tames additive masks."""
-        spans = [self._useful_to(user, value) for user in value.users]
-        return min((s[0] for s in spans), default=-np.inf), max(
-            (s[1] for s in spans), default=np.inf
-        )
+        return _union([self._useful_to(user, value) for user in value.users]) or (-np.inf, np.inf)
 
     def _useful_to(self, user: Op, value: Value) -> Range:
-        limit = _SATURATION.get(type(user), (np.inf, np.inf))[self.dtype is DType.INT16]
+        limit = _SATURATION[self.dtype.bits].get(type(user), np.inf)
         if isinstance(user, ops.Softmax):
             seen = self._statistics.get(value)
             if seen is None or user.beta <= 0 or not np.isfinite(seen.lowest_peak):
@@ -171,16 +181,14 @@ class Ranges:
 
     def of(self, value: Value) -> Quantization | None:
         """None if nothing tells its range."""
-        if value in self._pinned and value not in self._linked:
+        if value in self._pinned and value not in self._state:
             return self._pinned[value]
         if value not in self._chosen:
             members = self._groups.get(value, [value])
             spans = [span for member in members if (span := self._member_range(member))]
-            if not spans and (default := self._selection.settings.default_range):
-                spans = [default]
-            if not spans or not np.isfinite(spans).all():
+            whole = _union(spans) or self._plan.default_range
+            if whole is None or not np.isfinite([whole, *spans]).all():
                 return None
-            whole = min(low for low, _ in spans), max(high for _, high in spans)
             self._chosen |= dict.fromkeys(members, parameters.for_range(whole, self.dtype))
         return self._chosen[value]
 
@@ -189,16 +197,23 @@ class Ranges:
         op = value.producer
         if (span := self.own_range(value)) or op is None or not _moves(op):
             return span
-        spans = [span for operand in real_operands(op) if (span := self.own_range(operand))]
-        return (min(low for low, _ in spans), max(high for _, high in spans)) if spans else None
+        return _union([span for x in float_operands(op) if (span := self.own_range(x))])
 
 
 def _moves(op: Op) -> bool:
-    return isinstance(op.quantization, SameScale) and any(map(is_real, op.outputs))
+    return isinstance(op.quantization, SameScale) and bool(float_results(op))
+
+
+def _passes_range_back(op: Op) -> bool:
+    return _moves(op) and len(op.outputs) == 1 and not isinstance(op, ops.AveragePool2D)
 
 
 def _width(span: Range) -> float:
     return max(span[1], 0) - min(span[0], 0)
+
+
+def _union(spans: list[Range]) -> Range | None:
+    return (min(low for low, _ in spans), max(high for _, high in spans)) if spans else None
 
 
 def _implied_range(value: Value) -> Range | None:

@@ -19,6 +19,8 @@ from tucano.runtime.arrays import SAVE_ARRAYS, as_mapping, by_input, fit, load_a
 
 
 class Sample(NamedTuple):
+    """The inputs of one call, checked and in the model's order."""
+
     # The position of its signature in the model.
     signature: int
     inputs: list[Array]

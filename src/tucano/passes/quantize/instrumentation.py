@@ -12,7 +12,9 @@ from tucano.ir.clone import Cloner
 from tucano.ir.semantics import KERNEL_SEMANTICS
 from tucano.ops import Builder
 from tucano.passes.legalize import finalize, legalize
+from tucano.passes.quantize.operands import entry_graphs
 from tucano.targets.litert import LiteRT
+from tucano.targets.xnnpack import XNNPACK
 
 # Writes a model to a file as a .tflite.
 Writer: TypeAlias = Callable[[Model, BinaryIO], None]
@@ -20,7 +22,7 @@ Writer: TypeAlias = Callable[[Model, BinaryIO], None]
 _LOG = TensorType(DType.FLOAT32, (Symbol(),))
 
 
-class Probed(NamedTuple):
+class Instrumented(NamedTuple):
     """A file, and for each signature the numbers of the values that it gives, in order."""
 
     path: str
@@ -29,31 +31,39 @@ class Probed(NamedTuple):
     # Values inside loops and branches. Each comes flat: a zero, then all that it ever held.
     logged: frozenset[int]
 
+    @property
+    def suits_xnnpack(self) -> bool:
+        """The logs are variables that grow."""
+        return XNNPACK.resizes_variables or not self.logged
 
-def write_probed(model: Model, values: Sequence[Value], path: Path, write: Writer) -> Probed:
-    prober = _Prober(model, values)
-    probed = Model()
+
+def write_instrumented(
+    model: Model, values: Sequence[Value], path: Path, write: Writer
+) -> Instrumented:
+    """Write a copy that gives these values, numbered by their position, instead of its outputs."""
+    instrumenter = _Instrumenter(model, values)
+    instrumented = Model()
     for number, signature in enumerate(model.signatures):
-        graph = prober.clone_graph(signature.graph)
+        graph = instrumenter.clone_graph(signature.graph)
         keys = [str(position) for position in range(len(graph.inputs))]
-        probed.signatures.append(Signature(str(number), graph, keys, graph.output_names))
-    probed.semantics, target = KERNEL_SEMANTICS, LiteRT(custom_ops=True)
-    legalize(probed, target)
-    finalize(probed, target)
+        instrumented.signatures.append(Signature(str(number), graph, keys, graph.output_names))
+    instrumented.semantics, target = KERNEL_SEMANTICS, LiteRT(custom_ops=True)
+    legalize(instrumented, target)
+    finalize(instrumented, target)
     with open(path, "w+b") as file:
-        write(probed, file)
-    outputs = [[int(key) for key in signature.output_keys] for signature in probed.signatures]
-    types = [[value.type for value in signature.graph.inputs] for signature in probed.signatures]
-    return Probed(str(path), outputs, types, frozenset(prober.logged))
+        write(instrumented, file)
+    outputs = [[int(key) for key in signature.output_keys] for signature in instrumented.signatures]
+    types = [[value.type for value in s.graph.inputs] for s in instrumented.signatures]
+    return Instrumented(str(path), outputs, types, frozenset(instrumenter.logged))
 
 
-class _Prober(Cloner):
+class _Instrumenter(Cloner):
     """The interpreter shows nothing of a subgraph, so values there are appended to variables."""
 
     def __init__(self, model: Model, values: Sequence[Value]) -> None:
         super().__init__()
         self._numbers = {value: number for number, value in enumerate(values)}
-        self._entries = {signature.graph for signature in model.signatures}
+        self._entries = entry_graphs(model)
         self.logged = {n for value, n in self._numbers.items() if value.graph not in self._entries}
 
     def _below(self, entry: Graph) -> dict[Value, int]:

@@ -1,0 +1,139 @@
+"""Builds the integer models that one plan allows, with more and more refined ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from tucano import ops
+from tucano.ir import Array, DType, Model, Op, Value
+from tucano.passes.quantize.equalization import channel_gains
+from tucano.passes.quantize.float_ops import require_integers
+from tucano.passes.quantize.formulas import leave_whole_formulas
+from tucano.passes.quantize.integer import IntegerBuilder
+from tucano.passes.quantize.operands import float_operands, float_results
+from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.ranges import Ranges
+from tucano.passes.quantize.statistics import Statistics
+from tucano.passes.quantize.weights_only import store_weights
+from tucano.targets.litert import LiteRT
+
+
+class Method(NamedTuple):
+    """How ranges and biases are chosen from the statistics."""
+
+    # What each channel of a tensor is multiplied by.
+    gains: Mapping[Value, Array] = {}
+    clips: bool = False
+    corrects_biases: bool = False
+
+    def __str__(self) -> str:
+        parts = {
+            "equalized channels": self.gains,
+            "least-error ranges": self.clips,
+            "corrected biases": self.corrects_biases,
+        }
+        return ", ".join(name for name, used in parts.items() if used) or "minimum and maximum"
+
+
+class Candidate(NamedTuple):
+    """A quantized model, and what stands in it for each value of the float model."""
+
+    model: Model
+    copies: Mapping[Value, Value]
+    method: Method
+    ranges: Mapping[DType, Ranges]
+
+
+class Candidates:
+    """Without samples there are no `statistics`, and no peaks of the LSTMs' cell states."""
+
+    def __init__(
+        self,
+        model: Model,
+        plan: Plan,
+        target: LiteRT,
+        statistics: Mapping[Value, Statistics],
+        cell_peaks: Mapping[Op, float],
+    ) -> None:
+        self._model, self._plan, self._target = model, plan, target
+        self._statistics, self._cell_peaks = statistics, cell_peaks
+
+    def plain(self) -> Candidate:
+        """From minima and maxima. This settles the plan, so it comes before the others."""
+        while True:
+            leave_whole_formulas(self._model, self._plan)
+            ranges = self._ranges(Method())
+            obstacles = self._range_obstacles(ranges)
+            if not obstacles:
+                require_integers(self._plan)
+                candidate, obstacles = self._build(Method(), ranges)
+                if not obstacles:
+                    return candidate
+            for op, reason in obstacles.items():
+                self._plan.leave_in_float(op, reason)
+
+    def refined(self) -> Iterator[Candidate]:
+        for method in self._refinements():
+            candidate, objections = self._build(method, self._ranges(method))
+            if not objections:
+                yield candidate
+
+    def _refinements(self) -> Iterator[Method]:
+        yield Method(corrects_biases=True)
+        if self._plan.integer_types[0].bits > 8:
+            return
+        yield Method(clips=True, corrects_biases=True)
+        if gains := channel_gains(self._model, self._plan, self._statistics):
+            yield Method(gains, corrects_biases=True)
+            yield Method(gains, clips=True, corrects_biases=True)
+
+    def _ranges(self, method: Method) -> dict[DType, Ranges]:
+        model, plan = self._model, self._plan
+        return {
+            dtype: Ranges(model, plan, dtype, self._statistics, method.gains, clips=method.clips)
+            for dtype in plan.integer_types
+        }
+
+    def _range_obstacles(self, ranges: Mapping[DType, Ranges]) -> dict[Op, str]:
+        return {
+            op: reason
+            for op in self._model.ops()
+            if (precision := self._plan[op]).is_integer
+            and (reason := _range_obstacle(op, ranges[precision.activations]))
+        }
+
+    def _build(
+        self, method: Method, ranges: Mapping[DType, Ranges]
+    ) -> tuple[Candidate, dict[Op, str]]:
+        """Also the target's objections, by the float model's ops. With any, it is of no use."""
+        plan, target = self._plan, self._target
+        corrections = self._statistics if method.corrects_biases else {}
+        builder = IntegerBuilder(self._model, plan, target, ranges, self._cell_peaks, corrections)
+        model = builder.build()
+        precisions = {copy: plan[op] for copy, op in builder.sources.items()}
+        objections = {
+            op: reason
+            for copy, op in builder.sources.items()
+            if precisions[copy].is_integer and (reason := target.objection_to_quantizing(copy))
+        }
+        replaced = store_weights(model, precisions, target)
+        copies = {value: replaced.get(copy, copy) for value, copy in builder.copies.items()}
+        return Candidate(model, copies, method, ranges), objections
+
+
+def _range_obstacle(op: Op, ranges: Ranges) -> str | None:
+    adds = isinstance(op, ops.Add | ops.Sub)
+    values = float_results(op)
+    if not isinstance(op, ops.FakeQuant):
+        values = float_operands(op) + values
+    scales = []
+    for value in values:
+        if (adds or value.constant is None) and not isinstance(value.producer, ops.StateTensor):
+            if (quantization := ranges.of(value)) is None:
+                return "its range is unknown or infinite"
+            scales.append(quantization.scale.item())
+    # Past this, one step of an operand is the result's whole range, and the kernel may abort.
+    if adds and max(scales) > 255 * scales[-1]:
+        return "its operands are far coarser than its result"
+    return None
