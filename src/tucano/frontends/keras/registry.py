@@ -146,8 +146,8 @@ def is_known_op(kind: str) -> bool:
 
 
 def find_recipe(wanted: Layer) -> Recipe | None:
-    """None for a custom layer, even if it has the name of one of Keras's."""
-    if wanted.is_foreign:
+    """None for a model, an input, and a custom layer even if it has the name of one of Keras's."""
+    if wanted.is_foreign or wanted.is_model or wanted.kind == "InputLayer":
         return None
     if wanted.is_op:
         return _find_op(wanted.kind)
