@@ -1,6 +1,8 @@
 """A new format is one front end or back end, and one entry in a registry."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -114,3 +116,13 @@ def test_the_command_line_offers_every_back_end(tmp_path):
     """The parser lists them itself, so that `--help` need not load them."""
     message = refusal("convert", DIGITS / "saved_model", "-o", tmp_path / "out", "--to", "other")
     assert all(backend.format in message for backend in BACKENDS)
+
+
+def test_only_the_chosen_reader_and_writer_are_loaded():
+    script = "import sys, tucano; tucano.convert(sys.argv[1]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, DIGITS / "saved_model"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "tucano.frontends.tensorflow.source" in loaded
+    others = "frontends.keras", "frontends.tflite", "backends.tensorflow", "backends.report"
+    insides = tuple(f"tucano.{package}." for package in others)
+    assert not [name for name in loaded if name.startswith(insides)]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tucano.api.outputs import Outputs, PathLike
 from tucano.api.sources import as_list
 from tucano.errors import UsageError
-from tucano.frontends.options import ImportOptions
+from tucano.frontends.options import FLOAT_SCHEMES, ImportOptions
 from tucano.ir import DType
 from tucano.targets.litert import LiteRT
 from tucano.targets.target import Target
@@ -16,8 +16,6 @@ from tucano.targets.target import Target
 if TYPE_CHECKING:
     from tucano.api.pixels import Pixels
     from tucano.passes import quantize
-
-_FLOAT_ACTIVATIONS = None, "float16", "dynamic"
 
 
 class TargetSettings(NamedTuple):
@@ -60,7 +58,7 @@ class QuantizationSettings:
         self.integer_only = integer_only
         self.fake_quant = fake_quant
         self.input_encoding = None
-        if input_stats and scheme in _FLOAT_ACTIVATIONS:
+        if input_stats and scheme in FLOAT_SCHEMES:
             self.input_encoding = InputEncoding(input_stats, _encoded_dtype(io_type))
             input_stats, io_type = {}, None
         self._for_quantizer: quantize.Settings | None = None

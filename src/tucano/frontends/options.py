@@ -12,6 +12,9 @@ from tucano.targets.target import Target
 if TYPE_CHECKING:
     from tucano.composite import Composite
 
+# The values of `--quantize` that leave activations in float.
+FLOAT_SCHEMES = None, "float16", "dynamic"
+
 
 class ImportOptions(NamedTuple):
     """The reading flags of docs/reference.md, and what a front end has to know of the rest."""
@@ -42,4 +45,4 @@ class ImportOptions(NamedTuple):
     @property
     def quantizes_activations(self) -> bool:
         """Whether the ranges of training will become the parameters of integer tensors."""
-        return self.quantizes_weights and self.scheme != "dynamic"
+        return self.scheme not in FLOAT_SCHEMES
