@@ -17,9 +17,8 @@ from tucano.passes.optimize.matching import (
     sole_producer,
 )
 from tucano.rewrite import rule
+from tucano.targets.xnnpack import XNNPACK
 
-# XNNPACK takes no longer concatenation.
-_MOST_JOINED = 5
 # Searching a longer one for each slice of it would take quadratic time.
 _MOST_SEARCHED = 64
 
@@ -68,7 +67,7 @@ def drop_join_of_pieces(b: Builder, op: ops.Pack | ops.Concatenation) -> Value |
 def gather_repeated_pieces(b: Builder, op: ops.Concatenation) -> Value | None:
     """A long concatenation of the pieces of one tensor, which is how Keras 2 repeats steps."""
     cut = op.data.producer
-    if len(op.inputs) <= _MOST_JOINED or not isinstance(cut, ops.Split) or cut.is_quantized:
+    if len(op.inputs) <= XNNPACK.most_joined or not isinstance(cut, ops.Split) or cut.is_quantized:
         return None
     axis, places = _cut_axis(cut), {piece: i for i, piece in enumerate(cut.outputs)}
     if axis is None or axis != _joined_axis(op) or op.data.shape[axis] != 1:
@@ -163,7 +162,7 @@ def simplify_concatenation(b: Builder, op: ops.Concatenation) -> Value | None:
     if (axis := _joined_axis(op)) is None:
         return None
     xs: list[Value] = []
-    room = _MOST_JOINED - len(op.inputs)
+    room = XNNPACK.most_joined - len(op.inputs)
     for x in op.xs:
         inner = sole_producer(x) if x.has_one_use else None
         is_alike = isinstance(inner, ops.Concatenation) and _joined_axis(inner) == axis
