@@ -10,14 +10,15 @@ from tucano.ir import DType, Op, Symbol
 from tucano.ir.dims import normalize_axis
 from tucano.ops.versions import rank_of
 from tucano.rewrite.exactness import is_power_of_two
+from tucano.targets.control_flow_faults import ControlFlowFaults
 from tucano.targets.kernels import kernel_of, lacking_dtype
-from tucano.targets.target import Target, deviates, miscomputes, objects_to
+from tucano.targets.target import deviates, miscomputes, objects_to
 
 # A short axis holds coordinates, of which there may be no rows; a long one holds time steps.
 _MOST_COORDINATES = 8
 
 
-class Kernels(Target):
+class Kernels(ControlFlowFaults):
     """The engine that runs whatever no delegate takes, in every release and in Micro."""
 
     name = "the builtin kernels"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tucano.ir import Op
-from tucano.ops import StateTensor
+from tucano.ops import Quantize, StateTensor, ZerosLike
 from tucano.ops.opaque import OpaqueBuiltin
 
 Release: TypeAlias = tuple[int, int, int]
@@ -22,31 +22,36 @@ def parse_release(text: str) -> Release:
 
 
 def format_release(release: Release) -> str:
+    """With all three numbers, as in 2.3.0."""
     return ".".join(map(str, release))
 
 
 @cache
 def _table() -> dict[str, list[str]]:
-    lines = Path(__file__).with_name("releases.txt").read_text().splitlines()[1:]
+    """For each builtin operator, the release that brought each of its versions."""
+    _heading, *lines = Path(__file__).with_name("releases.txt").read_text().splitlines()
     return {name: releases for name, *releases in map(str.split, lines)}
 
 
 def newest_version(builtin: str) -> int | None:
-    """None for the operators that no release lists."""
+    """The highest version of an operator. None for those that no release lists."""
     return len(_table().get(builtin, ())) or None
 
 
 @cache
 def first_release(builtin: str, version: int) -> Release | None:
-    releases = _table().get(builtin)
-    return parse_release(releases[min(version, len(releases)) - 1]) if releases else None
+    """The release that brought a version of an operator. A higher one counts as the newest."""
+    if not (releases := _table().get(builtin)):
+        return None
+    listed = min(version, len(releases))
+    return parse_release(releases[listed - 1])
 
 
 def resetting_builtin(state: StateTensor) -> str | None:
     """The operator that zeroes a state tensor on each call."""
     if state.persistent:
         return None
-    return "QUANTIZE" if state.output.type.quantization else "ZEROS_LIKE"
+    return Quantize.builtin if state.output.type.quantization else ZerosLike.builtin
 
 
 def builtin_name(op: Op) -> str | None:

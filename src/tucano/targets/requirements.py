@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from tucano import ops
 from tucano.ir import DType, Model, Op, Quantization, Value
-from tucano.ops.binary import Binary
 from tucano.ops.foreign import FLEX_PREFIX
 from tucano.ops.versions import is_hybrid, rank_of
 from tucano.targets.releases import (
@@ -27,6 +26,8 @@ EXACT_INT32: Release = (2, 7, 0)
 
 
 class Requirement(NamedTuple):
+    """The first release that has something, and what messages call that."""
+
     release: Release
     feature: str
 
@@ -38,26 +39,28 @@ class _Feature(NamedTuple):
     in_use: Callable[[Any], object]
 
 
-def _of(*dtypes: DType) -> Callable[[Op], bool]:
+def _runs_on(*dtypes: DType) -> Callable[[Op], bool]:
     return lambda op: op.data.dtype in dtypes
 
 
-def _broadcasts_above(rank: int) -> Callable[[Op], bool]:
-    return lambda op: (
-        max(map(rank_of, op.operands)) > rank and len({v.type.shape for v in op.operands}) > 1
-    )
+def _broadcasts_above(op: Op, rank: int) -> bool:
+    shapes_differ = len({x.type.shape for x in op.operands}) > 1
+    return shapes_differ and max(map(rank_of, op.operands)) > rank
 
 
-def _per_channel(op: ops.FullyConnected) -> bool:
-    grid = op.weights.type.quantization
-    return op.x.type.quantization is not None and grid is not None and not grid.per_tensor
+def _has_scale_per_channel(op: ops.FullyConnected) -> bool:
+    quantization = op.weights.type.quantization
+    if op.x.type.quantization is None or quantization is None:
+        return False
+    return not quantization.per_tensor
 
 
-def _in_blocks(op: Op) -> bool:
+def _is_blockwise(op: Op) -> bool:
     return any(v.type.quantization and v.type.quantization.block_size for v in op.operands)
 
 
 def has_short_bounds(op: ops.StridedSlice) -> bool:
+    """Whether it has bounds for fewer axes than its operand has, or for an unknown number."""
     return op.x.type.shape is not None and op.begin.type.shape != (op.x.rank,)
 
 
@@ -74,26 +77,30 @@ def clamps_int32(op: Op) -> bool:
     return not (isinstance(op, ops.Add) and shape is not None and shape == op.y.type.static_shape)
 
 
-def _broadcasts_anew(op: Op) -> bool:
+def _broadcasts_beyond_old_kernels(op: Op) -> bool:
     """Whether it goes beyond the fifth axis that a few kernels gained with a version."""
-    five = isinstance(op, ops.Sub | ops.Div | ops.Maximum | ops.Minimum) and not op.is_quantized
-    return _broadcasts_above(4 + five)(op)
+    has_fifth_axis = isinstance(op, ops.Sub | ops.Div | ops.Extremum) and not op.is_quantized
+    return _broadcasts_above(op, 5 if has_fifth_axis else 4)
 
 
 _INT8, _INT16 = DType.INT8, DType.INT16
 _V2_7: Release = (2, 7, 0)
+_V2_10: Release = (2, 10, 0)
+_V2_13: Release = (2, 13, 0)
 _LSTM_GATE = Quantization(2.0**-12)
 # A release that lacks a tensor type loads no file that has it, whichever op holds it.
 _LATER_TYPES: dict[DType, Release] = {
     DType.UINT32: _V2_7,
     DType.UINT64: _V2_7,
     DType.COMPLEX128: _V2_7,
-    DType.UINT16: (2, 10, 0),
+    DType.UINT16: _V2_10,
     DType.BFLOAT16: RECENT,
 }
 _FEATURES = [
-    _Feature("broadcast at a high rank", (Binary,), RECENT, _broadcasts_anew),
-    _Feature("broadcast at a high rank", (ops.SelectV2,), RECENT, _broadcasts_above(4)),
+    _Feature("broadcast at a high rank", (ops.Binary,), RECENT, _broadcasts_beyond_old_kernels),
+    _Feature(
+        "broadcast at a high rank", (ops.SelectV2,), RECENT, lambda op: _broadcasts_above(op, 4)
+    ),
     _Feature("on int32 without rounding", (ops.Arithmetic, ops.Pow), EXACT_INT32, clamps_int32),
     _Feature(
         "with a scalar condition",
@@ -108,27 +115,29 @@ _FEATURES = [
         RECENT,
         lambda op: op.x.dtype is _INT16 and rank_of(op.x) > 4,
     ),
-    _Feature("with a scale per channel", (ops.FullyConnected,), PER_CHANNEL_DENSE, _per_channel),
+    _Feature(
+        "with a scale per channel", (ops.FullyConnected,), PER_CHANNEL_DENSE, _has_scale_per_channel
+    ),
     _Feature(
         "on int16 with a scale per channel",
         (ops.FullyConnected,),
         RECENT,
-        lambda op: op.x.dtype is _INT16 and _per_channel(op),
+        lambda op: op.x.dtype is _INT16 and _has_scale_per_channel(op),
     ),
     _Feature(
         "on int16 above rank 2",
         (ops.FullyConnected,),
-        (2, 10, 0),
+        _V2_10,
         lambda op: op.x.dtype is _INT16 and op.keep_num_dims and rank_of(op.x) != 2,
     ),
     _Feature(
         "of int16 and int8",
         (ops.BatchMatMul,),
-        (2, 13, 0),
+        _V2_13,
         lambda op: (op.x.dtype, op.y.dtype) == (_INT16, _INT8),
     ),
     _Feature(
-        "with blockwise weights", (ops.FullyConnected, ops.EmbeddingLookup), RECENT, _in_blocks
+        "with blockwise weights", (ops.FullyConnected, ops.EmbeddingLookup), RECENT, _is_blockwise
     ),
     _Feature("on several axes", (ops.Reverse,), RECENT, lambda op: op.axes.type.shape != (1,)),
     _Feature(
@@ -137,19 +146,19 @@ _FEATURES = [
         RECENT,
         lambda op: op.is_quantized and op.x.type.quantization == op.output.type.quantization,
     ),
+    _Feature("on 8 bits", (ops.Sum,), _V2_13, lambda op: op.is_quantized and op.x.dtype.bits == 8),
+    _Feature("on int8 or int16", (ops.Div,), RECENT, _runs_on(_INT8, _INT16)),
+    _Feature("on int8 or int16", (ops.Neg,), RECENT, _runs_on(_INT8, _INT16)),
     _Feature(
-        "on 8 bits", (ops.Sum,), (2, 13, 0), lambda op: op.is_quantized and op.x.dtype.bits == 8
+        "on int16", (ops.Gelu, ops.Greater, ops.LessEqual, ops.Tile), RECENT, _runs_on(_INT16)
     ),
-    _Feature("on int8 or int16", (ops.Div,), RECENT, _of(_INT8, _INT16)),
-    _Feature("on int8 or int16", (ops.Neg,), RECENT, _of(_INT8, _INT16)),
-    _Feature("on int16", (ops.Gelu, ops.Greater, ops.LessEqual, ops.Tile), RECENT, _of(_INT16)),
-    _Feature("on uint8", (ops.Fill, ops.DynamicUpdateSlice), RECENT, _of(DType.UINT8)),
-    _Feature("on int32", (ops.ResizeNearestNeighbor,), RECENT, _of(DType.INT32)),
+    _Feature("on uint8", (ops.Fill, ops.DynamicUpdateSlice), RECENT, _runs_on(DType.UINT8)),
+    _Feature("on int32", (ops.ResizeNearestNeighbor,), RECENT, _runs_on(DType.INT32)),
     _Feature(
         "on bool",
         (ops.BatchShuffle, ops.BlockShuffle, ops.MirrorPad, ops.ResizeNearestNeighbor),
         RECENT,
-        _of(DType.BOOL),
+        _runs_on(DType.BOOL),
     ),
     _Feature(
         "with int64 paddings",
@@ -157,26 +166,26 @@ _FEATURES = [
         RECENT,
         lambda op: op.paddings.dtype is DType.INT64,
     ),
-    _Feature("on int64", (ops.Split,), RECENT, _of(DType.INT64)),
-    _Feature("on bool", (ops.ScatterNd,), (2, 10, 0), _of(DType.BOOL)),
-    _Feature("on bool", (ops.Concatenation,), _V2_7, _of(DType.BOOL)),
-    _Feature("above rank 4", (ops.BatchMatMul,), (2, 10, 0), lambda op: rank_of(op.output) > 4),
-    _Feature("on int8", (ops.Elu,), _V2_7, _of(_INT8)),
-    _Feature("on int8", (ops.SequenceLstm,), (2, 13, 0), _of(_INT8)),
+    _Feature("on int64", (ops.Split,), RECENT, _runs_on(DType.INT64)),
+    _Feature("on bool", (ops.ScatterNd,), _V2_10, _runs_on(DType.BOOL)),
+    _Feature("on bool", (ops.Concatenation,), _V2_7, _runs_on(DType.BOOL)),
+    _Feature("above rank 4", (ops.BatchMatMul,), _V2_10, lambda op: rank_of(op.output) > 4),
+    _Feature("on int8", (ops.Elu,), _V2_7, _runs_on(_INT8)),
+    _Feature("on int8", (ops.SequenceLstm,), _V2_13, _runs_on(_INT8)),
     _Feature(
         "in time-major order with two results",
         (ops.BidirectionalSequenceRnn,),
-        (2, 13, 0),
+        _V2_13,
         lambda op: op.time_major and not op.merge_outputs,
     ),
     _Feature(
         "in batch-major order with int8 weights",
         (ops.BidirectionalSequenceLstm,),
-        (2, 10, 0),
+        _V2_10,
         lambda op: not op.time_major and is_hybrid(op.x, op.cell.weights[1]),
     ),
-    _Feature("on int16", (ops.SequenceLstm, ops.Sum), RECENT, _of(_INT16)),
-    _Feature("on float16", (ops.Densify,), _V2_7, _of(DType.FLOAT16)),
+    _Feature("on int16", (ops.SequenceLstm, ops.Sum), RECENT, _runs_on(_INT16)),
+    _Feature("on float16", (ops.Densify,), _V2_7, _runs_on(DType.FLOAT16)),
     _Feature("with fewer bounds than axes", (ops.StridedSlice,), _V2_7, has_short_bounds),
     _Feature(
         "with sparse integer weights",
@@ -184,7 +193,7 @@ _FEATURES = [
         RECENT,
         lambda op: op.is_quantized and op.weights.is_sparse,
     ),
-    _Feature("on int16", (ops.Add, ops.Sub), _V2_7, _of(_INT16)),
+    _Feature("on int16", (ops.Add, ops.Sub), _V2_7, _runs_on(_INT16)),
     _Feature(
         "on int16 at any scale",
         (ops.Logistic, ops.Tanh),
@@ -207,33 +216,36 @@ def _features_of(cls: type) -> list[_Feature]:
 
 
 @cache
-def _of_version(name: str, version: int) -> Requirement:
+def _version_requirement(name: str, version: int) -> Requirement:
     return Requirement(first_release(name, version) or RECENT, f"{name} version {version}")
 
 
 def requirements(op: Op) -> Iterator[Requirement]:
+    """All that a release needs for the op: its version, its features and its types."""
     if (name := builtin_name(op)) is None:
         return
-    yield _of_version(name, op.version())
+    yield _version_requirement(name, op.version())
     cls: type = type(op)
     for feature in _features_of(cls):
         if feature.in_use(op):
             yield Requirement(feature.release, f"{name} {feature.name}")
-    yield from _of_types(f"{name} on", (*op.operands, *op.outputs))
+    yield from _type_requirements(f"{name} on", (*op.operands, *op.outputs))
 
 
-def _of_types(holder: str, values: Iterable[Value]) -> Iterator[Requirement]:
+def _type_requirements(holder: str, values: Iterable[Value]) -> Iterator[Requirement]:
     for value in values:
         if value.dtype in _LATER_TYPES:
             yield Requirement(_LATER_TYPES[value.dtype], f"{holder} {value.dtype}")
 
 
 def edge_requirements(model: Model) -> Iterator[tuple[Requirement, Value]]:
-    """Of the inputs that no op reads, and the outputs that are constants."""
+    """What the types of unread inputs and constant outputs need, since no op speaks for them."""
     for graph in model.graphs():
-        unread = (value for value in graph.inputs if set(value.users) <= {graph.end})
-        for value in (*unread, *(y for y in graph.outputs if y.constant is not None)):
-            yield from ((need, value) for need in _of_types("a tensor of", [value]))
+        unread = [x for x in graph.inputs if set(x.users) <= {graph.end}]
+        constants = [y for y in graph.outputs if y.constant is not None]
+        for value in (*unread, *constants):
+            for need in _type_requirements("a tensor of", [value]):
+                yield need, value
 
 
 def required_runtime(model: Model) -> tuple[str, str]:

@@ -39,6 +39,10 @@ def _is_static(value: Value) -> bool:
     return value.constant is not None
 
 
+def _is_above_highest_rank(op: Op) -> bool:
+    return any(rank_of(value) > _HIGHEST_RANK for value in (*op.operands, *op.outputs))
+
+
 def zero_ends(op: ops.StridedSlice) -> list[int]:
     """The entries that stop at 0 with a stride of 1, and so select nothing."""
     if op.offset:
@@ -94,9 +98,12 @@ class Xnnpack(Target):
             has_type = has_eight_bits or value.dtype in _PLAIN_DTYPES
             if not (has_type or _is_static(value)):
                 return f"it takes no {value.dtype} that is computed at run time"
-            if rank_of(value) > _HIGHEST_RANK:
-                return f"a rank is above {_HIGHEST_RANK}"
         return None
+
+    @objects_to
+    def rank(self, op: Op) -> str | None:
+        is_left = _is_above_highest_rank(op) and self.greatest_rank(op) is None
+        return f"a rank is above {_HIGHEST_RANK}" if is_left else None
 
     @objects_to
     def quantized_operator(self, op: Op) -> str | None:
@@ -164,13 +171,19 @@ class Xnnpack(Target):
         return "it needs bounds for every axis" if op.begin.type.shape != (rank_of(op.x),) else None
 
     @miscomputes
+    def unchecked_rank(self, op: Op) -> str | None:
+        fails = self.greatest_rank(op) is not None and _is_above_highest_rank(op)
+        return f"it takes a rank above {_HIGHEST_RANK}, and then fails to start" if fails else None
+
+    @miscomputes
     def end_of_zero(self, op: ops.StridedSlice) -> str | None:
         return "it reads an end of 0 as no end" if zero_ends(op) else None
 
     @deviates
     def growing_variable(self, op: ops.ReadVariable) -> str | None:
         may_grow = op.type.dtype is DType.FLOAT32 and op.type.static_shape is None
-        return "it holds on to a variable's first size" if may_grow else None
+        is_wrong = may_grow and not self.resizes_variables
+        return "it holds on to a variable's first size" if is_wrong else None
 
     @deviates
     def empty_batch(self, op: ops.Convolution | ops.Pool | ops.BlockShuffle) -> str:

@@ -41,10 +41,13 @@ def bind_cures(
 
 
 def _bound(general: Rule, check: Check, engine: Target) -> Rule:
-    finds, replace = engine.finds, general.function
+    method, replace = check.method, general.function
 
     def function(b: Builder, op: Op) -> Outcome:
-        return replace(b, op) if finds(check, op) else None
+        # As `engine.finds` does, less one call for each op of the model.
+        if method(engine, op) and not engine.is_exempt(check, op):
+            return replace(b, op)
+        return None
 
     function.__name__ = replace.__name__
     shared = [kind for kind in general.roots if issubclass(kind, check.classes)]

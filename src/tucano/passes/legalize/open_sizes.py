@@ -9,6 +9,8 @@ from tucano.ir import Dim, Graph, Model, Op, Symbol, Value
 
 
 class OpenSizes:
+    """The open sizes of a model, sorted by where they come from."""
+
     def __init__(self, model: Model) -> None:
         # Sizes that the values in the inputs decide.
         self.found: set[Dim] = set()
@@ -59,11 +61,11 @@ class OpenSizes:
                 continue
             self._pass(graph.outputs, op.outputs)
 
-    def _pass(self, sources: Sequence[Value], targets: Sequence[Value]) -> None:
-        for source, target in zip(sources, targets, strict=False):
+    def _pass(self, sources: Sequence[Value], receivers: Sequence[Value]) -> None:
+        for source, receiver in zip(sources, receivers, strict=False):
             if source in self._data:
-                self._data.add(target)
-            for old, new in zip(source.type.shape or (), target.type.shape or (), strict=False):
+                self._data.add(receiver)
+            for old, new in zip(source.type.shape or (), receiver.type.shape or (), strict=False):
                 if isinstance(new, Symbol):
                     self._seen.add(new)
                     if old == 0 or old in self.found:

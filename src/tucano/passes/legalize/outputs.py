@@ -7,19 +7,13 @@ input, or another output.
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import DType, Graph, Model, Op, TensorType, Value
+from tucano.ir import DType, Graph, Model, TensorType, Value
 from tucano.ir.dims import plain_dims
 from tucano.ops import Builder
 from tucano.passes.legalize.control_flow.loop_sizes import sizes_after_loops
+from tucano.targets.allocation import has_dynamic_tensors, is_sized_while_running
 from tucano.targets.litert import LiteRT
 
-# The results of these have a size that none of their indices changes.
-_SIZED_BY_SHAPES = (
-    ops.Gather, ops.GatherNd, ops.EmbeddingLookup, ops.DynamicUpdateSlice, ops.Cumsum,
-    ops.ReverseSequence, ops.Reverse,
-)  # fmt: skip
-# The first operand of these says where elements go, and sizes nothing.
-_PLACE_ELEMENTS = ops.OneHot, ops.ScatterNd, ops.SparseToDense
 _SIZE_TYPES = DType.INT32, DType.INT64
 _LOOK_BACK = 6
 
@@ -36,15 +30,14 @@ def deliver_outputs(model: Model, target: LiteRT) -> bool:
                 continue
             b.origins = y.producer.origins if y.producer else ()
             type = y.type if shapes[position] is None else y.type.with_shape(shapes[position])
-            if y.dtype in _SIZE_TYPES and _follows_from_shapes(y) and _has_such_tensors(graph):
+            if y.dtype in _SIZE_TYPES and _follows_from_shapes(y) and has_dynamic_tensors(graph):
                 # It is computed, in memory of its own, while the graph is prepared. A RESHAPE of
                 # it would be too.
                 copy = b.add(ops.Maximum(y, y), folding=False)
             elif y in seen or type != y.type or _would_be_lost(y, graph):
                 sizes = _constant_shape(type)
-                copy = b.add(
-                    ops.Reshape(y, b.shape_of(y) if sizes is None else b.vector(sizes)), type
-                )
+                shape = b.shape_of(y) if sizes is None else b.vector(sizes)
+                copy = b.add(ops.Reshape(y, shape), type)
             else:
                 copy = y
             seen.add(y)
@@ -74,8 +67,8 @@ def _would_be_lost(y: Value, graph: Graph) -> bool:
     if isinstance(y.producer, ops.Unique):
         return False  # of its results, only the indices have a known size, and they get it early
     if isinstance(y.producer, ops.UnsortedSegment):
-        return _has_such_tensors(graph)  # it is sized as late as its operand
-    return _is_sized_while_running(y.producer)
+        return has_dynamic_tensors(graph)  # it is sized as late as its operand
+    return is_sized_while_running(y.producer)
 
 
 def _follows_from_shapes(y: Value, depth: int = _LOOK_BACK) -> bool:
@@ -83,30 +76,3 @@ def _follows_from_shapes(y: Value, depth: int = _LOOK_BACK) -> bool:
     if op is None or not depth or isinstance(op, ops.ShapeOf | ops.Rank):
         return op is not None or y.constant is not None
     return bool(op.operands) and all(_follows_from_shapes(x, depth - 1) for x in op.operands[:4])
-
-
-def _is_sized_while_running(op: Op) -> bool:
-    if op.graph_names:
-        return any(map(_has_such_tensors, op.subgraphs)) or _resizes(op)
-    if isinstance(op, ops.Slice) and op.output.type.static_shape:
-        return False  # it keeps the shape in the file
-    if isinstance(op, ops.Range):
-        return any(x.constant is None for x in op.operands)
-    if isinstance(op, _SIZED_BY_SHAPES):
-        return False
-    sizing = [op.inputs[i] for i in op.index_positions if i or not isinstance(op, _PLACE_ELEMENTS)]
-    is_computed = any(x and x.constant is None for x in sizing)
-    return is_computed or isinstance(op, ops.Where | ops.Unique | ops.SegmentSum)
-
-
-def _has_such_tensors(graph: Graph) -> bool:
-    return any(map(_is_sized_while_running, graph))
-
-
-def _resizes(op: Op) -> bool:
-    """Whether a loop's body changes a shape, or the branches of an IF differ in one."""
-    if isinstance(op, ops.While):
-        pairs = zip(op.body_subgraph.inputs, op.body_subgraph.outputs, strict=True)
-    else:
-        pairs = zip(op.subgraphs[0].outputs, op.subgraphs[-1].outputs, strict=True)
-    return any(x.type.shape != y.type.shape for x, y in pairs)

@@ -135,7 +135,8 @@ def _is_negated(x: Value) -> bool:
 def _gain(op: Op) -> float:
     """By how much a product with a constant enlarges an error."""
     if isinstance(op, ops.Mul | ops.Div):
-        for factor in op.operands[isinstance(op, ops.Div) :]:
+        factors = [op.y] if isinstance(op, ops.Div) else op.operands
+        for factor in factors:
             if (array := _small_array(factor)) is not None and array.size and array.all():
                 sizes = np.abs(array)
                 return float(sizes.max() if isinstance(op, ops.Mul) else 1 / sizes.min())

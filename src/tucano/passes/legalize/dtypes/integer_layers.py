@@ -49,7 +49,9 @@ def _convolved(b: Builder, op: ops.Conv2D | ops.DepthwiseConv2D) -> Value:
     outputs, _, _, depth = b.dims(weights)
     groups = b.dim(op.x, 3) // depth
     terms = []
-    for part, (i, j) in zip(_taps(b, op.x, window, 0), np.ndindex(*window.sizes), strict=True):  # type: ignore[arg-type]
+    taps = _taps(b, op.x, window, 0)
+    places = np.ndindex(*(size for size in window.sizes if isinstance(size, int)))
+    for part, (i, j) in zip(taps, places, strict=True):
         filters = b.reshape(weights[:, i, j], [groups, outputs // groups, depth])
         total = b.sum(b.reshape(part, [-1, groups, 1, depth]) * filters, -1)
         terms.append(b.reshape(total, [*b.dims(part)[:3], outputs]))

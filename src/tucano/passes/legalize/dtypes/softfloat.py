@@ -168,9 +168,9 @@ class SoftFloat:
         for places in range(47, 52):
             quotient = self._ratio(square, self.from_integer(root))
             root = root + self._truncated(quotient + 2 * places * _UNIT)
-        target = self._truncated(square + 52 * _UNIT) * _UNIT
+        radicand = self._truncated(square + 52 * _UNIT) * _UNIT
         for _ in range(2):
-            rest = target - root * root  # the products wrap round alike
+            rest = radicand - root * root  # the products wrap round alike
             root = root + self._count(rest > root) - self._count(rest <= -root)
         half = self._shifted_right(size - square + _ONE + _UNIT, 1) - _ONE // 2 - _UNIT // 2
         result = self._select(x < 0, _NAN, self.from_integer(root) + half - 52 * _UNIT)

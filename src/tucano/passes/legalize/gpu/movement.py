@@ -87,11 +87,14 @@ def slice_used_parts_for_gpu(
     b: Builder, op: ops.Split | ops.SplitV | ops.Unpack
 ) -> list[Value] | None:
     is_unpack = isinstance(op, ops.Unpack)
-    if not (axes := [op.axis] if isinstance(op, ops.Unpack) else op.axis.ints):
+    axes = [op.axis] if isinstance(op, ops.Unpack) else op.axis.ints
+    if not axes:
         return None
-    axis, parts, start = normalize_axis(axes[0], op.x.rank), [], 0
+    axis = normalize_axis(axes[0], op.x.rank)
+    parts, start = [], 0
     for y in op.outputs:
-        if not isinstance(size := 1 if is_unpack else y.shape[axis], int):
+        size = 1 if is_unpack else y.shape[axis]
+        if not isinstance(size, int):
             return None
         part = op.x[(*[slice(None)] * axis, slice(start, start + size))]
         parts.append(b.squeeze(part, axis) if is_unpack else part)

@@ -23,6 +23,7 @@ class Limits(NamedTuple):
 
 
 def lower_rank(b: Builder, op: Op, limits: Limits) -> Value | list[Value] | None:
+    """The op's results from ops of a lower rank, or None if there is no way or no gain."""
     x = op.data
     match op:
         case ops.Binary() | ops.SelectV2():
@@ -120,19 +121,19 @@ def _transposed(b: Builder, x: Value, order: list[int], limits: Limits) -> Value
     real = [axis for axis, size in enumerate(x.shape) if size != 1]
     moved = [axis for axis in order if axis in real]
     offsets = [real.index(axis) - position for position, axis in enumerate(moved)]
-    targets = [[moved[position] for position in run] for run in runs(offsets)]
-    if len(targets) > limits.wanted and x.rank <= limits.most:
+    ordered = [[moved[position] for position in run] for run in runs(offsets)]
+    if len(ordered) > limits.wanted and x.rank <= limits.most:
         return None
-    dims, current = b.dims(x), sorted(targets)
+    dims, current = b.dims(x), sorted(ordered)
 
     def size(groups: Groups) -> Size:
         return product([dims[axis] for group in groups for axis in group])
 
-    if len(targets) <= limits.most:
+    if len(ordered) <= limits.most:
         x = b.reshape(x, [size([group]) for group in current])
-        x = b.transpose(x, [current.index(group) for group in targets])
+        x = b.transpose(x, [current.index(group) for group in ordered])
     else:
-        for i, group in enumerate(targets):
+        for i, group in enumerate(ordered):
             if (j := current.index(group)) > i:
                 parts = current[:i], current[i:j], [group], current[j + 1 :]
                 x = b.transpose(b.reshape(x, [size(part) for part in parts]), [0, 2, 1, 3])
