@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from tucano import ops
 from tucano.errors import UnsupportedError, VerificationError
 from tucano.ir import Array, Graph, Op, Value
+from tucano.ir.liveness import Liveness
 
 
 class Evaluator:
@@ -25,14 +25,12 @@ class Evaluator:
         self._random = np.random.default_rng(0)
 
     def run(self, graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+        """The graph's outputs, for an array for each input. Quantized ones are their integers."""
         arrays = dict(zip(graph.inputs, inputs, strict=True))
-        unread = Counter(value for op in (*graph, graph.end) for value in op.inputs)
+        liveness = Liveness(graph)
 
         def read(value: Value) -> Array:
-            if value.constant is not None:
-                return value.constant.numpy()
-            unread[value] -= 1
-            return arrays[value] if unread[value] else arrays.pop(value)
+            return arrays[value] if value.constant is None else value.constant.numpy()
 
         for op in graph:
             results = self._execute(op, [None if v is None else read(v) for v in op.inputs])
@@ -40,6 +38,8 @@ class Evaluator:
                 arrays[value] = result
                 if self._observe:
                     self._observe(value, result)
+            for value in liveness.ending_at(op):
+                del arrays[value]
         return [read(value) for value in graph.outputs]
 
     def _execute(self, op: Op, inputs: list[Any]) -> list[Any]:

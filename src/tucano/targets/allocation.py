@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from tucano import ops
 from tucano.ir import Graph, Op, Value
 from tucano.ir.dims import product
+from tucano.ir.liveness import Liveness
 
 # The results of these have a size that none of their indices changes.
 _SIZED_BY_SHAPES = (
@@ -58,31 +60,24 @@ def overwritten_operands(graph: Graph) -> Iterator[tuple[Op, int]]:
     use. The planner counts the uses of both ends of such a chain, but not of the links between
     them. An operand that is replaced before the next is asked for counts as mended.
     """
-    order = {op: index for index, op in enumerate([*graph, graph.end])}
+    liveness = Liveness(graph)
     roots: dict[Value, Value] = {}
     # For a value that shares memory: when the earlier links of its chain are last read.
     needed_until: dict[Value, int] = {}
-    last_reads: dict[Value, int] = {}
-
-    def last_read(value: Value) -> int:
-        if value not in last_reads:
-            # A reshape's result may be read at any later time.
-            users = value.users
-            viewed = len(users) > 1 and sum(isinstance(user, _VIEWS) for user in users) > 1
-            last_reads[value] = len(order) if viewed else max(order[user] for user in users)
-        return last_reads[value]
-
+    # Of several views of one value, any may be read at any later time.
+    views = Counter(op.x for op in graph if isinstance(op, _VIEWS))
     for op in graph:
         if isinstance(op, _VIEWS) and op.x.producer is not None:
             roots[op.output] = roots.get(op.x, op.x)
-            needed_until[op.output] = max(needed_until.get(op.x, 0), last_read(op.x))
+            last_read = liveness.end if views[op.x] > 1 else liveness.lifetimes[op.x].last
+            needed_until[op.output] = max(needed_until.get(op.x, 0), last_read)
         elif isinstance(op, _OVERWRITING) and graph.end not in op.output.users:
             reusable = op.operands if isinstance(op, ops.Arithmetic) else op.operands[:1]
             for position, value in enumerate(reusable):
                 root = roots.get(value, value)
                 if not (_may_be_overwritten(value, op) and root.has_one_use):
                     continue
-                if needed_until.get(value, 0) > order[op]:
+                if needed_until.get(value, 0) > liveness.steps[op]:
                     yield op, position
                     root = op.operands[position]
                 roots.setdefault(op.output, root)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import DType, Graph, Model, Op, Value
+from tucano.ir.liveness import Liveness
 from tucano.ops.affine import Affine
 from tucano.ops.recurrent import Cell
 
@@ -68,12 +69,11 @@ def _scratch_bytes(op: Op) -> int:
 
 def _lifetimes(graph: Graph) -> list[tuple[int, int, int]]:
     """The size, the first step and the last step of each tensor and scratch buffer."""
-    steps = {op: step for step, op in enumerate([*graph, graph.end], 1)}
-    made = [v for op in graph if not isinstance(op, ops.StateTensor) for v in op.outputs]
-    found = [(_scratch_bytes(op), steps[op], steps[op]) for op in graph]
-    for value in (*graph.inputs, *made):
-        first = steps[value.producer] if value.producer else 0
-        found.append((_size(value), first, max((steps[op] for op in value.users), default=first)))
+    liveness = Liveness(graph)
+    found = [(_scratch_bytes(op), liveness.steps[op], liveness.steps[op]) for op in graph]
+    for value, (first, last) in liveness.lifetimes.items():
+        if not isinstance(value.producer, ops.StateTensor):
+            found.append((_size(value), first, last))
     return [lifetime for lifetime in found if lifetime[0]]
 
 
