@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from tucano.errors import TucanoError
-from tucano.ir import Model
+from tucano.ir import Model, verify_in_tests
 from tucano.ops import Recoding, SequenceLstm, SequenceRnn
 from tucano.passes import legalize as legalizer
 from tucano.passes import optimize as optimizer
@@ -151,6 +151,7 @@ def run_stages(
     With a folder to `dump` into, the IR is written there as it was read, and after each stage.
     """
     ran = ["read"]
+    verify_in_tests(model)
     _dump(model, dump, ran)
     up_to_date: set[Stage[T]] = set()
     for stage in stages:
@@ -159,6 +160,7 @@ def run_stages(
         with in_stage(stage.name):
             if stage.run(model, settings):
                 up_to_date.clear()
+            verify_in_tests(model)
         up_to_date.add(stage)
         ran.append(stage.name)
         _dump(model, dump, ran)

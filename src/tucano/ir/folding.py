@@ -33,7 +33,7 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Tensor] | None:
             sources.append(value.constant)
     if not (op.folds and sources and types) or op.effect is not Effect.NONE:
         return None
-    if any(type.quantization for type in types):
+    if any(type.quantization for type in types) or not _is_defined(op):
         return None
 
     shapes = [type.static_shape for type in types]
@@ -66,8 +66,16 @@ def fold(op: Op, types: Sequence[TensorType]) -> list[Tensor] | None:
                 ArrayTensor(np.array(result, order="C"), type.dtype)
                 for result, type in zip(results, types, strict=True)
             ]
-    except (ArithmeticError, IndexError, ValueError, TypeError, NotImplementedError):
+    except (ArithmeticError, IndexError, ValueError, NotImplementedError):
         return None  # it may be in a branch that never runs; if not, the runtime reports it
+
+
+def _is_defined(op: Op) -> bool:
+    """Whether it means anything for its operands' types. If so, a TypeError is our own bug."""
+    indices = (op.inputs[position] for position in op.index_positions)
+    if not all(value and value.dtype.is_integer for value in indices):
+        return False
+    return op.data.dtype.kind not in op.undefined_on
 
 
 def _can_wait(op: Op, sources: list[Tensor]) -> bool:
@@ -112,13 +120,15 @@ def partial_result(op: Op, type: TensorType) -> Array | None:
     if op.gives_shape:
         dims = op.data.type.shape
         return None if dims is None else np.array(dims, object)
+    if not _is_defined(op):
+        return None
     symbolic = range(len(op.inputs))[op.symbolic_operands]  # type: ignore[index]
     arrays = [_known(v) if i in symbolic else v and v.array for i, v in enumerate(op.inputs)]
     if any(array is None for array in arrays):
         return None
     try:
         result = np.asarray(op.evaluate(*arrays), object).reshape(shape)
-    except (ArithmeticError, IndexError, ValueError, TypeError):
+    except (ArithmeticError, IndexError, ValueError):
         return None
     low, high = type.dtype.limits
     if any(not isinstance(e, Symbol) and not low <= e <= high for e in result.flat):

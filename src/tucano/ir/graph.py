@@ -114,6 +114,9 @@ class Graph:
                 for inner in op.subgraphs:
                     inner.release()
 
+    def __repr__(self) -> str:
+        return f"<graph {self.name!r}>"
+
     def walk(self) -> Iterator[Graph]:
         """This graph and those nested in it, each once, outer before inner."""
         seen, pending = {self}, [self]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -75,3 +76,11 @@ class Model:
                 if value.type.static_shape is None and value.dtype is not DType.RESOURCE:
                     return value
         return None
+
+
+def verify_in_tests(model: Model) -> None:
+    """Call this after each pass. It runs `ir.verify` if TUCANO_VERIFY_IR is set, as tests do."""
+    if os.environ.get("TUCANO_VERIFY_IR"):
+        from tucano.ir.verify import verify
+
+        verify(model)

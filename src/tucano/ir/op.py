@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, dataclass_transform
 
 from tucano.ir.traits import Quantizable
 from tucano.ir.types import TensorType
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 BUILTIN_OPS: dict[str, type[Op]] = {}
 CUSTOM_OPS: dict[str, type[Op]] = {}
+
+# Values on one side of a subgraph's boundary, and those that they become on the other.
+Crossing: TypeAlias = tuple[Sequence[Value], Sequence[Value]]
 
 _REQUIRED: Any = object()
 _OPERAND_KINDS = {"Value", "Index", "Value | None", "list[Value]", "list[Value | None]"}
@@ -77,10 +80,10 @@ class Op(_Linked):
     quantization: ClassVar[Quantizable | None] = None
     # Whether constant operands make it a constant.
     folds: ClassVar[bool] = True
+    # The kinds of `DType` for which it means nothing. A damaged model may ask for them anyway.
+    undefined_on: ClassVar[str] = "S"
     # Whether each element of the result depends only on the same element of each operand.
     elementwise: ClassVar[bool] = False
-    # The operands in which `evaluate` accepts symbols, so that shape arithmetic can be followed.
-    symbolic_operands: ClassVar[slice | None] = None
     # Whether its result is the shape of its operand.
     gives_shape: ClassVar[bool] = False
     # Whether every element of the result is one of the main operand's.
@@ -117,10 +120,13 @@ class Op(_Linked):
             setattr(cls, name, _operand(where))
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if len(args) > len(self.fields):
+            raise TypeError(f"{type(self).__name__} has only the fields {list(self.fields)}")
         if args:
             kwargs.update(zip(self.fields, args, strict=False))
         inputs = [kwargs.pop(name, None) for name in self.operand_names]
         self.inputs = [*inputs[:-1], *inputs[-1]] if self.variadic else inputs
+        self.check_operands()
         for name, attribute in kwargs.items():
             if name not in self.fields:
                 raise TypeError(f"{type(self).__name__} has no field {name!r}")
@@ -131,6 +137,7 @@ class Op(_Linked):
         """An op from its operands as a flat list. Those left out at the end are absent."""
         op = cls.__new__(cls)
         op.inputs = [*inputs, *[None] * (len(cls.operand_names) - cls.variadic - len(inputs))]
+        op.check_operands()
         for name, attribute in attributes.items():
             setattr(op, name, attribute)
         return op
@@ -144,6 +151,15 @@ class Op(_Linked):
     def replaced(self, **changes: Any) -> Self:
         """A new op like this one, with some fields changed. It is in no graph yet."""
         return type(self)(**{name: getattr(self, name) for name in self.fields} | changes)
+
+    def check_operands(self) -> None:
+        """Raise TypeError for an operand that is no Value, unless it is optional and None."""
+        for position, value in enumerate(self.inputs):
+            if not isinstance(value, Value):
+                name = self.operand_names[min(position, len(self.operand_names) - 1)]
+                if value is not None or "None" not in self.fields[name][0]:
+                    kind, given = type(self).__name__, type(value).__name__
+                    raise TypeError(f"the operand {name!r} of {kind} must be a Value, not {given}")
 
     # What an op class defines.
 
@@ -159,9 +175,18 @@ class Op(_Linked):
         """The result, or a list of results, for one array (or None) for each of `self.inputs`."""
         raise NotImplementedError
 
+    def crossings(self) -> list[Crossing]:
+        """What passes into and out of its subgraphs."""
+        return []
+
     def version(self) -> int:
         """The lowest operator version that has every feature in use."""
         return 1
+
+    @property
+    def symbolic_operands(self) -> slice | None:
+        """The operands in which `evaluate` accepts symbols, to follow shape arithmetic."""
+        return None
 
     @property
     def may_fail(self) -> bool:

@@ -64,6 +64,10 @@ class Arithmetic(Binary, Activated):
 
     quantization = FreeOutput()
 
+    @property
+    def symbolic_operands(self) -> slice | None:
+        return None if self.activation else slice(None)  # a symbol cannot be clamped
+
     def evaluate(self, x: Array, y: Array) -> Any:
         return self.activation.clamp(type(self).function(x, y))
 
@@ -73,7 +77,7 @@ class Add(Arithmetic, builtin="ADD", options="AddOptions"):
 
     function = np.add
     commutative = True
-    symbolic_operands = slice(None)
+    undefined_on = ""
 
     def version(self) -> int:
         int16 = 5 if not self.x.type.quantization else 1 if self.pot_scale_int16 else 3
@@ -84,7 +88,7 @@ class Sub(Arithmetic, builtin="SUB", options="SubOptions"):
     pot_scale_int16: bool = True
 
     function = np.subtract
-    symbolic_operands = slice(None)
+    undefined_on = "Sb"
 
     def version(self) -> int:
         version = dtype_version(self.x, int8=2, int64=4, int16=1 if self.pot_scale_int16 else 5)
@@ -94,7 +98,6 @@ class Sub(Arithmetic, builtin="SUB", options="SubOptions"):
 class Mul(Arithmetic, builtin="MUL", options="MulOptions"):
     function = np.multiply
     commutative = True
-    symbolic_operands = slice(None)
 
     def version(self) -> int:
         x, y, out = (value.type.quantization for value in (self.x, self.y, self.output))
@@ -119,6 +122,7 @@ class Div(Arithmetic, _Partial, builtin="DIV", options="DivOptions"):
     """Integers are rounded toward zero."""
 
     function = _divide
+    symbolic_operands = None
     # It accepts 8-bit operands too, and gives garbage where the quotient is far below one step.
 
     def version(self) -> int:
@@ -128,6 +132,7 @@ class Div(Arithmetic, _Partial, builtin="DIV", options="DivOptions"):
 class FloorDiv(_Partial, Rounding, builtin="FLOOR_DIV", options="FloorDivOptions"):
     symbolic_operands = slice(None)
     version = by_dtype(float32=2, int8=3, int16=3)
+    undefined_on = "Sc"
 
     def evaluate(self, x: Array, y: Array) -> Any:
         return np.floor(x / y) if self.x.dtype.is_float else x // _divisor(y)
@@ -136,6 +141,7 @@ class FloorDiv(_Partial, Rounding, builtin="FLOOR_DIV", options="FloorDivOptions
 class FloorMod(_Partial, builtin="FLOOR_MOD", options="FloorModOptions"):
     symbolic_operands = slice(None)
     version = by_dtype(int8=2, int16=2)
+    undefined_on = "Sc"
 
     def evaluate(self, x: Array, y: Array) -> Any:
         return x % _divisor(y)
@@ -149,6 +155,7 @@ class SquaredDifference(Binary, builtin="SQUARED_DIFFERENCE", options="SquaredDi
     commutative = True
     quantization = FreeOutput()
     version = by_dtype(int8=2)
+    undefined_on = "Sb"
 
     def evaluate(self, x: Array, y: Array) -> Any:
         return (x - y) * np.conj(x - y)
@@ -175,6 +182,7 @@ class Atan2(Binary, builtin="ATAN2", options="ATan2Options"):
     """atan(x / y). The kernel does not broadcast."""
 
     function = np.arctan2
+    undefined_on = "Sc"
 
 
 class Prelu(Binary, builtin="PRELU"):
@@ -192,10 +200,13 @@ class Prelu(Binary, builtin="PRELU"):
 class BitwiseXor(Binary, builtin="BITWISE_XOR", options="BitwiseXorOptions"):
     function = np.bitwise_xor
     commutative = True
+    undefined_on = "Sfc"
 
 
 class RightShift(Binary, builtin="RIGHT_SHIFT", options="RightShiftOptions"):
     """The shift is clamped to the width of the type."""
+
+    undefined_on = "Sfc"
 
     def evaluate(self, x: Array, y: Array) -> Any:
         return x >> np.clip(y, 0, self.x.dtype.bits - 1)
@@ -214,6 +225,7 @@ class LogicalOr(Binary, builtin="LOGICAL_OR", options="LogicalOrOptions"):
 class Comparison(Binary):
     quantization = FreeOutput()
     version = by_dtype(int8=2)
+    undefined_on = ""
 
     def infer(self) -> TensorType:
         return super().infer().with_dtype(DType.BOOL)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from tucano.errors import InvalidModelError
 from tucano.ir import Effect, Graph, Op, Symbol, TensorType, Value
+from tucano.ir.op import Crossing
 
 
 def outer_types(graph: Graph, arguments: list[Value]) -> list[TensorType]:
@@ -28,6 +29,11 @@ def outer_types(graph: Graph, arguments: list[Value]) -> list[TensorType]:
     ]
 
 
+def call_crossings(op: Op, graph: Graph) -> list[Crossing]:
+    """For a subgraph that takes the op's arguments and gives its results."""
+    return [(op.arguments, graph.inputs), (graph.outputs, op.outputs)]
+
+
 class If(Op, builtin="IF", options="IfOptions"):
     """The condition is one bool. Both branches receive all of `xs`."""
 
@@ -41,6 +47,12 @@ class If(Op, builtin="IF", options="IfOptions"):
     @property
     def arguments(self) -> list[Value]:
         return self.xs
+
+    def crossings(self) -> list[Crossing]:
+        return [
+            *call_crossings(self, self.then_subgraph),
+            *call_crossings(self, self.else_subgraph),
+        ]
 
     def infer(self) -> list[TensorType]:
         first, second = (outer_types(graph, self.xs) for graph in self.subgraphs)
@@ -57,6 +69,11 @@ class While(Op, builtin="WHILE", options="WhileOptions"):
     body_subgraph: Graph
 
     folds = False
+
+    def crossings(self) -> list[Crossing]:
+        body = self.body_subgraph
+        again = body.outputs, body.inputs
+        return [(self.xs, self.cond_subgraph.inputs), *call_crossings(self, body), again]
 
     def infer(self) -> list[TensorType]:
         body = self.body_subgraph
@@ -84,6 +101,9 @@ class CallOnce(Op, builtin="CALL_ONCE", options="CallOnceOptions"):
     effect = Effect.WRITES
     shares_subgraphs = True
 
+    def crossings(self) -> list[Crossing]:
+        return call_crossings(self, self.init_subgraph)
+
     def infer(self) -> list[TensorType]:
         return []
 
@@ -103,6 +123,9 @@ class StableHloComposite(Op, builtin="STABLEHLO_COMPOSITE", options="StableHLOCo
         "composite_name": "name",
         "composite_version": "version",
     }
+
+    def crossings(self) -> list[Crossing]:
+        return call_crossings(self, self.decomposition_subgraph)
 
     def infer(self) -> list[TensorType]:
         return outer_types(self.decomposition_subgraph, self.xs)

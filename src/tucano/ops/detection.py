@@ -34,6 +34,8 @@ class Suppression(Op):
     iou_threshold: Value
     score_threshold: Value
 
+    undefined_on = "Sc"
+
     @property
     def _length(self) -> tuple[Dim]:
         return ((self.limit.elements or [Symbol()])[0],)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tucano.ir import Graph, Op, TensorType, Value
-from tucano.ops.control import outer_types
+from tucano.ir.op import Crossing
+from tucano.ops.control import call_crossings, outer_types
 
 
 class Implementation(Op):
@@ -18,6 +19,9 @@ class Implementation(Op):
     attrs: Mapping[str, Any]
 
     folds = False
+
+    def crossings(self) -> list[Crossing]:
+        return call_crossings(self, self.body)
 
     def infer(self) -> list[TensorType]:
         return outer_types(self.body, self.xs)

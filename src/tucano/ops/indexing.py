@@ -188,6 +188,8 @@ class Unique(Op, builtin="UNIQUE", options="UniqueOptions"):
     x: Value
     idx_out_type: DType = DType.INT32
 
+    undefined_on = ""
+
     def infer(self) -> list[TensorType]:
         return [self.x.type.with_shape([Symbol()]), TensorType(self.idx_out_type, self.x.dims(1))]
 

@@ -9,6 +9,8 @@ from tucano.ops.enums import Activation
 class Mover(Op):
     """Its results are elements of its operands, or zeros, so the element type is no matter."""
 
+    undefined_on = ""
+
 
 class View(Mover):
     """Gives the same elements, in the same order, another shape."""

@@ -20,6 +20,8 @@ class HashtableLookup(Op, builtin="HASHTABLE_LOOKUP"):
     keys: Value
     x: Value
 
+    undefined_on = ""
+
     def infer(self) -> list[TensorType]:
         ids = self.ids.dims(1)
         return [self.x.type.with_shape((*ids, *self.x.shape[1:])), TensorType(DType.UINT8, ids)]

@@ -14,6 +14,8 @@ from tucano.ops.versions import by_dtype
 class Normalization(Op):
     x: Value
 
+    undefined_on = "Sb"
+
     def infer(self) -> TensorType:
         return self.x.type
 

@@ -40,6 +40,7 @@ class ShapeOf(Op, builtin="SHAPE", options="ShapeOptions"):
     gives_shape = True
     symbolic_operands = slice(0)
     quantization = SameScale()
+    undefined_on = ""
 
     def infer(self) -> TensorType:
         return TensorType(self.out_type, (Symbol() if self.x.type.shape is None else self.x.rank,))
@@ -50,6 +51,8 @@ class ShapeOf(Op, builtin="SHAPE", options="ShapeOptions"):
 
 class Rank(Op, builtin="RANK", options="RankOptions"):
     x: Value
+
+    undefined_on = ""
 
     def infer(self) -> TensorType:
         return TensorType(DType.INT32, ())
@@ -242,6 +245,7 @@ class Range(Op, builtin="RANGE", options="RangeOptions"):
     delta: Value
 
     version = by_dtype(int64=2)
+    undefined_on = "Sbc"
 
     def infer(self) -> TensorType:
         for bound in self.operands:

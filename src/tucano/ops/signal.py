@@ -20,6 +20,8 @@ def complex_dtype(real: DType) -> DType:
 class Complex(Binary):
     """x + iy. It has no builtin: `legalize` carries complex values as pairs of floats."""
 
+    undefined_on = "Sc"
+
     def infer(self) -> TensorType:
         return super().infer().with_dtype(complex_dtype(self.x.dtype))
 
@@ -53,6 +55,8 @@ class Rfft2D(Op, builtin="RFFT2D", options="Rfft2dOptions"):
     x: Value
     lengths: Index
 
+    undefined_on = "Sc"
+
     def infer(self) -> TensorType:
         rows, columns = shape_from(self.lengths) or fresh_dims(2)
         shape = self.x.type.shape and (*self.x.shape[:-2], rows, columns // 2 + 1)
@@ -69,6 +73,8 @@ class AudioSpectrogram(Op, custom="AudioSpectrogram"):
     window_size: int
     stride: int
     magnitude_squared: bool = False
+
+    undefined_on = "Sc"
 
     @property
     def fft_length(self) -> int:
@@ -98,6 +104,8 @@ class Mfcc(Op, custom="Mfcc"):
     lower_frequency_limit: float = 20
     filterbank_channel_count: int = 40
     dct_coefficient_count: int = 13
+
+    undefined_on = "Sc"
 
     def infer(self) -> TensorType:
         return self.x.type.with_shape((*self.x.dims(3)[:2], self.dct_coefficient_count))

@@ -85,6 +85,8 @@ class Resize(Op):
 
 
 class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearOptions"):
+    undefined_on = "Sb"
+
     def evaluate(self, x: Array, size: Array) -> Any:
         for axis in (1, 2):
             last = x.shape[axis] - 1

@@ -45,11 +45,13 @@ class Abs(Unary, builtin="ABS", options="AbsOptions"):
 class Neg(Unary, builtin="NEG", options="NegOptions"):
     function = np.negative
     symbolic_operands = slice(None)
+    undefined_on = "Sb"
 
 
 class Sign(Unary, Rounding, builtin="SIGN", options="SignOptions"):
     function = np.sign
     version = by_dtype(int32=2)
+    undefined_on = "Sb"
 
 
 class Square(Unary, builtin="SQUARE", options="SquareOptions"):
@@ -94,10 +96,12 @@ class Cos(Unary, builtin="COS", options="CosOptions"):
 
 class Floor(Unary, Rounding, builtin="FLOOR"):
     function = np.floor
+    undefined_on = "Sc"
 
 
 class Ceil(Unary, Rounding, builtin="CEIL"):
     function = np.ceil
+    undefined_on = "Sc"
 
 
 class Round(Unary, Rounding, builtin="ROUND"):
@@ -112,6 +116,8 @@ class LogicalNot(Unary, builtin="LOGICAL_NOT", options="LogicalNotOptions"):
 
 
 class ZerosLike(Unary, builtin="ZEROS_LIKE", options="ZerosLikeOptions"):
+    undefined_on = ""
+
     def evaluate(self, x: Array) -> Any:
         return np.full_like(x, b"" if x.dtype == object else 0)
 
@@ -165,6 +171,7 @@ class Logistic(Unary, builtin="LOGISTIC"):
     function = sigmoid
     quantization = FixedOutput(scale=1 / 256, zero_point=-128)
     version = by_dtype(int8=2, int16=3)
+    undefined_on = "Sb"
 
 
 class Tanh(Unary, builtin="TANH"):
@@ -185,6 +192,7 @@ class Gelu(Unary, builtin="GELU", options="GeluOptions"):
 
     quantization = FreeOutput()
     version = by_dtype(int8=2, uint8=2, float16=3)
+    undefined_on = "Sbc"
 
     def evaluate(self, x: Array) -> Any:
         if self.approximate:
@@ -198,13 +206,17 @@ class Gelu(Unary, builtin="GELU", options="GeluOptions"):
 
 class Erf(Unary):
     function = np.vectorize(math.erf, otypes=[np.float64])
+    undefined_on = "Sc"
 
 
 class Erfc(Unary):
     function = _erfc
+    undefined_on = "Sc"
 
 
 class Softplus(Unary):
+    undefined_on = "Sc"
+
     def evaluate(self, x: Array) -> Any:
         return np.logaddexp(x, 0)
 

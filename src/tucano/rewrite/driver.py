@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 
 from tucano.errors import TucanoError
-from tucano.ir import Formula, Graph, Model, Note, Op, Return, Value, constant
+from tucano.ir import Formula, Graph, Model, Note, Op, Return, Value, constant, verify_in_tests
 from tucano.ir.folding import fold
 from tucano.ir.graph import is_dead
 from tucano.ops import Builder
@@ -41,6 +41,7 @@ def apply_rules(
             run = _Run(graph, table, model.notes, folding)
             changed |= run.finish()
             pending += run.new_subgraphs
+    verify_in_tests(model)
     return changed
 
 

@@ -44,7 +44,8 @@ def _(d, kind):
         x = d.x([batch, *image, sizes["I"] * groups], fixed=fixed)
         return kind(x, weights, bias, **options)
     shape = d.index([batch, *image, sizes["O"]])
-    small = kind(shape, weights, **options).window().output_sizes(image)
+    unfed = kind(shape, weights, d.constant(0), **options)  # its window tells the input's size
+    small = unfed.window().output_sizes(image)
     return kind(shape, weights, d.x([batch, *small, sizes["I"]], fixed=1), bias, **options)
 
 

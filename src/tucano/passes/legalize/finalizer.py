@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tucano.ir import Model
+from tucano.ir import Model, verify_in_tests
 from tucano.passes.legalize.control_flow.shape_checks import defer_shape_checks
 from tucano.passes.legalize.control_flow.subgraphs import repair_control_flow
 from tucano.passes.legalize.gpu import avoid_gpu_faults
@@ -32,5 +32,6 @@ def finalize(model: Model, target: LiteRT) -> bool:
     changed = False
     for step in _STEPS:
         changed |= step(model, target)
+        verify_in_tests(model)
     require_runnable(model, target)
     return changed

@@ -19,7 +19,7 @@ from tucano.backends.tensorflow.export.outlining import outline
 from tucano.backends.tensorflow.export.real_values import use_real_values
 from tucano.backends.tensorflow.export.resources import Resources, take_resources
 from tucano.backends.tensorflow.export.state import expose_state
-from tucano.ir import Model
+from tucano.ir import Model, verify_in_tests
 from tucano.ops import FakeQuant
 from tucano.rewrite import apply_rules
 
@@ -44,9 +44,13 @@ def prepare(
         foreign.refuse_custom_ops(model)
     notes = len(model.notes)
     inline_calls(model)
+    verify_in_tests(model)
     expose_state(model, use_real_values(model, fake_quant))
+    verify_in_tests(model)
     resources = take_resources(model)
+    verify_in_tests(model)
     outline(model)
+    verify_in_tests(model)
     kinds = {type(op) for op in model.ops()}
     rules = [rule for family in _FAMILIES for rule in family.RULES]
     # Regions are read before their ops change, and weights move under their FakeQuant.

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 from tucano.errors import TucanoError, UnsupportedError
 from tucano.frontends.keras.architecture import Layer, Shape, sources
 from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked, agree
-from tucano.ir import Graph, TensorType, Value
+from tucano.ir import TensorType, Value, scratch_graph
 from tucano.ir.dims import open_dims
 from tucano.ops import Builder
 
@@ -44,8 +44,8 @@ def recovered_padding(
 
     def reaches(shape: Shape, padding: Padding) -> bool | None:
         """None if the layers between cannot be built for it."""
-        graph, batch = Graph("trial"), x.shape[0] if isinstance(x.shape[0], int) else None
-        with Builder(graph) as b:
+        batch = x.shape[0] if isinstance(x.shape[0], int) else None
+        with scratch_graph() as graph, Builder(graph) as b:
             tracer = c.tracer.on(b)
             given = graph.add_input(TensorType(x.dtype, open_dims([batch, *shape[1:]])), "x")
             try:
