@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import assert_close, evaluate
-from tests.support.kernels import SEEDS, run_kernels, tolerance_of
+from tests.support.kernels import fewer_seeds, run_kernels, tolerance_of
 from tests.support.op_samples import SAMPLES, draw, usual_dtype
 from tests.support.stages import as_stored
 from tucano import ops
@@ -53,14 +53,14 @@ def _check(d):
 @each_kind
 def test_values_and_types(kind):
     for open_sizes in False, True:
-        for d in _draws(kind, usual_dtype(kind), len(SEEDS) // 2, open_sizes=open_sizes):
+        for d in _draws(kind, usual_dtype(kind), len(fewer_seeds(2)), open_sizes=open_sizes):
             _check(d)
 
 
 @each_kind
 def test_declared_types_run(kind):
     for dtype in kernel_for(kind).plain:
-        for d in _draws(kind, dtype, len(SEEDS) // 6, extreme=kind is not ops.Pow):
+        for d in _draws(kind, dtype, len(fewer_seeds(6)), extreme=kind is not ops.Pow):
             _check(d)
 
 
@@ -68,7 +68,7 @@ def test_declared_types_run(kind):
     "kind", [kind for kind in KINDS if kernel_for(kind).max_rank], ids=lambda kind: kind.__name__
 )
 def test_declared_rank_runs(kind):
-    for d in _draws(kind, usual_dtype(kind), len(SEEDS) // 3, rank=kernel_for(kind).max_rank):
+    for d in _draws(kind, usual_dtype(kind), len(fewer_seeds(3)), rank=kernel_for(kind).max_rank):
         _check(d)
 
 
@@ -80,7 +80,7 @@ def test_declared_rank_runs(kind):
 )
 def test_declared_quantized_types_run(kind):
     for dtype in kernel_for(kind).quantized:
-        for d in _draws(kind, dtype, len(SEEDS) // 3, quantized=True):
+        for d in _draws(kind, dtype, len(fewer_seeds(3)), quantized=True):
             expected = evaluate(d.model, d.arrays)
             steps = 1 if dtype.bits == 8 else _INT16_STEPS.get(kind, 16)
             for outputs in run_kernels(d.model, d.arrays):

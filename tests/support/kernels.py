@@ -17,6 +17,11 @@ SEEDS = range(settings().max_examples)
 _TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2}
 
 
+def fewer_seeds(divisor):
+    """A share of SEEDS, for a test that has many cases besides. There is always one."""
+    return range(max(len(SEEDS) // divisor, 1))
+
+
 @cache
 def _child():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))

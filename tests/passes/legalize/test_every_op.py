@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import assert_close, evaluate, random_array, to_tflite
-from tests.support.kernels import SEEDS, check_legalized, tolerance_of
+from tests.support.kernels import SEEDS, check_legalized, fewer_seeds, tolerance_of
 from tests.support.lite import interpreter, invoke
 from tests.support.op_samples import SAMPLES, draw, usual_dtype
 from tucano import ops
@@ -35,7 +35,7 @@ def each(kinds=object):
 def _check(kind, dtypes, **options):
     """Each dtype has other seeds, and other operands that are constant or open."""
     for number, dtype in enumerate(dtypes):
-        for seed in range(number, number + len(SEEDS) // 6):
+        for seed in (number + offset for offset in fewer_seeds(6)):
             varied = {"computed": seed % 3 == 2, "open_sizes": seed % 4 == 1}
             d = draw(kind, dtype, seed, **varied | options)
             try:
