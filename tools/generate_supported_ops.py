@@ -4,10 +4,10 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
+from tucano.decompose.special_functions import APPROXIMATIONS
 from tucano.frontends.tensorflow.lower.registry import all_lowerings
 from tucano.frontends.tensorflow.tracer import CALLS, V1_CONTROL_FLOW
 from tucano.ir import BUILTIN_OPS, CUSTOM_OPS
-from tucano.passes.legalize.special import APPROXIMATIONS
 
 PAGE = Path(__file__).parents[1] / "docs" / "supported-ops.md"
 

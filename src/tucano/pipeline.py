@@ -87,7 +87,7 @@ def prepare(model: Model, settings: Settings[LiteRT]) -> bool:
     """Give the inputs static shapes."""
     from tucano.passes.legalize.static_shapes import make_static
 
-    return make_static(model)
+    return make_static(model, settings.target)
 
 
 @_stage(when=_quantizes_again)

@@ -82,10 +82,6 @@ def check_export(function, *inputs, open_axes=(), calls=1, steps=1, tolerance=1e
     return graph_def
 
 
-def weights(b, *shape, seed=1):
-    return b.constant(random_array(shape, seed=seed, low=-1, high=1))
-
-
 def grid(scale, zero_point=0, dtype=DType.INT8):
     """A type whose shape is yet to be filled in."""
     return TensorType(dtype, None, Quantization(scale, zero_point))

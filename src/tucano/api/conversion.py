@@ -187,7 +187,7 @@ def _feed_back(model: Model, settings: Settings) -> None:
     if targeting.litert.has_static_arena:
         from tucano.passes.legalize.static_shapes import fix_batch
 
-        fix_batch(model)  # a variable needs a fixed shape
+        fix_batch(model, targeting.litert)  # a variable needs a fixed shape
     feed_back(model, targeting.feedback, visible=settings.reading.outputs)
 
 

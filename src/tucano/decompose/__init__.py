@@ -1,1 +1,1 @@
-"""Each op in terms of simpler ones."""
+"""Each op in terms of simpler ones, once. Nothing here knows a target."""

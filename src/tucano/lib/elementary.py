@@ -168,3 +168,11 @@ def log_add_exp(b: Builder, x: Value, y: Value) -> Value:
     high = b.maximum(x, y)
     total = high + log1p(b, b.exp(-b.abs(x - y)))
     return b.select(is_finite(b, high), total, high)
+
+
+def power_by_squaring(x: Value, exponent: int) -> Value:
+    """For a positive exponent."""
+    result = x
+    for bit in f"{exponent:b}"[1:]:
+        result = result * result * x if bit == "1" else result * result
+    return result

@@ -54,12 +54,14 @@ def lstm_step(
     normalizers: Gates[Function | None] | Gates[None] = _NONE,
     cell_clip: float = 0.0,
     round_cell: Function | None = None,
+    input_gate_first: bool = False,
 ) -> tuple[Value, Value]:
     """The next hidden state, before any projection, and the next cell state.
 
     `sums` has each gate's weighted input and hidden state. Without one for the input gate, that
     is coupled: one minus the forget gate. A normalizer takes a gate's sum after the peephole and
     before the activation. `round_cell` gives the cell state as it will be stored.
+    `input_gate_first` changes only the order of the ops.
     """
     by_gate = Gates(*zip(sums, peepholes, normalizers, strict=True))
 
@@ -69,14 +71,16 @@ def lstm_step(
         total = with_peephole(total, cell, peephole)
         return normalize(total) if normalize else total
 
+    def admit(input_gate: Value | None = None) -> Value:
+        input_gate = input_gate or gate_activation(argument(by_gate.input, cell))
+        return input_gate * activation(argument(by_gate.candidate, cell))
+
+    is_coupled = sums.input is None
+    admitted = admit() if input_gate_first and not is_coupled else None
     forget_gate = gate_activation(argument(by_gate.forget, cell))
     kept = forget_gate * cell
-    if sums.input is None:
-        input_gate = 1 - forget_gate
-    else:
-        input_gate = gate_activation(argument(by_gate.input, cell))
-    candidate = activation(argument(by_gate.candidate, cell))
-    cell = clipped(b, kept + input_gate * candidate, cell_clip)
+    admitted = admitted or admit(1 - forget_gate if is_coupled else None)
+    cell = clipped(b, kept + admitted, cell_clip)
     if round_cell:
         cell = round_cell(cell)
     output_gate = gate_activation(argument(by_gate.output, cell))

@@ -247,7 +247,7 @@ def scatter(
     window = [shape[axis] for axis in update_window_dims]
     for axis in inserted_window_dims:
         window.insert(axis, 1)
-    components = b.unstack(_index_vectors(b, b.cast(indices, DType.INT64), index_vector_dim), -1)
+    components = b.unstack(_index_vectors(b, indices, index_vector_dim), -1)
     starts = dict(zip(scatter_dims_to_operand_dims, components, strict=True))
     positions = b.broadcast_to(_window_positions(b, x, starts, window), [*batch, *window])
     positions = b.transpose(b.reshape(positions, [shape[axis] for axis in order]), _inverse(order))
@@ -269,13 +269,15 @@ def _window_positions(
 
     It broadcasts to the batch of starts and then the window.
     """
-    flat, inside = b.constant(0, DType.INT64), b.constant(True)
+    # A position that wraps round is outside, and is masked.
+    dtype = next((start.dtype for start in starts.values()), DType.INT32)
+    flat, inside = b.constant(0, dtype), b.constant(True)
     for axis, (extent, size) in enumerate(zip(window, b.dims(x), strict=True)):
-        offsets = b.cast(b.range(extent), DType.INT64)
+        offsets = b.cast(b.range(extent), dtype)
         along = b.expand_dims(offsets, *[-1] * (len(window) - 1 - axis))
         if axis in starts:
             along = b.expand_dims(starts[axis], *[-1] * len(window)) + along
-        limit = b.cast(b.scalar(size), DType.INT64)
+        limit = b.cast(b.scalar(size), dtype)
         flat = flat * limit + along
         inside = inside & (along >= 0) & (along < limit)
     return b.cast(b.select(inside, flat, -1), DType.INT32)

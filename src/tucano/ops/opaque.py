@@ -28,6 +28,11 @@ class OpaqueBuiltin(Foreign):
     def name(self) -> str:
         return self.code
 
+    @property
+    def is_case(self) -> bool:
+        """Whether it runs the subgraph that its first operand counts, on the other operands."""
+        return self.code == "STABLEHLO_CASE"
+
     def version(self) -> int:
         return self.stored_version
 

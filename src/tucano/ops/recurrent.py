@@ -63,6 +63,12 @@ class Cell(Op, Hybridizable):
         return any(isinstance(op, StateTensor) and op.persistent for op in producers)
 
     @property
+    def has_lasting_state(self) -> bool:
+        """Whether one call of the model sees what the call before left."""
+        sources = (value.producer for value in self.operands)
+        return any(isinstance(source, StateTensor) and source.persistent for source in sources)
+
+    @property
     def effect(self) -> Effect:
         return Effect.READS if self.states else Effect.NONE
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from tucano import ops
-from tucano.ir import DType, Op, TensorType
+from tucano.ir import DType, Op, TensorType, Value
 from tucano.ops.versions import rank_of
 
 _PLAIN = {
@@ -235,3 +235,13 @@ def exceeded_limit(op: Op) -> str | None:
     if isinstance(op, ops.Rfft2D) and any(n & (n - 1) for n in op.lengths.ints or ()):
         return f"the kernel's lengths are powers of two, not {op.lengths.ints}"
     return None
+
+
+def type_name(value: Value) -> str:
+    """The type of its elements, as messages call it."""
+    return f"quantized {value.dtype}" if value.type.quantization else str(value.dtype)
+
+
+def lacks_kernel(op: Op) -> bool:
+    """Whether not even today's kernel takes the op's type, which has to change before all else."""
+    return (kernel := kernel_of(op)) is not None and not kernel.runs(op.data.type)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from tucano import ops
@@ -10,32 +11,39 @@ from tucano.targets import requirements
 from tucano.targets.gpu import GPU
 from tucano.targets.kernel_faults import KERNELS
 from tucano.targets.kernels import broadcast_rank, kernel_of, runs
-from tucano.targets.target import Target
+from tucano.targets.releases import builtin_name
+from tucano.targets.target import Target, objects_to
 from tucano.targets.xnnpack import XNNPACK
 
+_WITHOUT_BUILTIN = ops.Erf, ops.Erfc, ops.Softplus
 # These kernels read int64 indices too, in every release that has them.
 _READ_INT64 = (
     ops.Gather, ops.GatherNd, ops.Tile, ops.Fill, ops.BroadcastTo, ops.ReverseSequence,
     ops.ArgReduction, ops.MirrorPad, ops.Slice, ops.SparseToDense,
 )  # fmt: skip
-_CONV_VERSION_WITH_BIAS_TYPE = 8
 
 
 class LiteRT(Target):
-    """The limits of its kernels are in `kernels`. A subclass's checks add to those."""
+    """The limits of its kernels are in `kernels`. A subclass's checks add to those.
+
+    The reason that a check gives follows the op's name, as in "takes no negative axes".
+    """
 
     name = "LiteRT"
     # The value of `--target-runtime` that chooses a subclass.
     option: ClassVar[str | None] = None
     # What may take over parts of a model, so that their faults are to be avoided too.
     delegates: ClassVar[tuple[Target, ...]] = (XNNPACK, GPU)
-    # Whether it has today's kernels. Any other gets only the forms that all releases run.
-    is_current: ClassVar[bool] = True
     # CompiledModel refuses the fused ops.
     prefers_loops = True
     # Whether all tensors lie in one arena of the application's, planned before the first call.
     # Shapes are static then, and a constant is cheaper than the same tensor computed.
     has_static_arena: ClassVar[bool] = False
+    # Whether kernels take quantized uint8, and not only int8.
+    has_uint8_kernels: ClassVar[bool] = True
+    # The most inputs of a CONCATENATION, and the highest rank of any computation, if limited.
+    most_concatenated: ClassVar[int | None] = None
+    greatest_tensor_rank: ClassVar[int | None] = None
     # What to do about an op that it cannot run.
     remedy: ClassVar[str] = "Cut those nodes off with --input and --output."
 
@@ -49,12 +57,31 @@ class LiteRT(Target):
         """All that may run an op, so that a model has to be right on each."""
         return KERNELS, *self.delegates
 
-    def has(self, kind: type[Op]) -> bool:
-        return kind.builtin is None or self.has_version(kind.builtin, 1)
+    @property
+    def is_current(self) -> bool:
+        """Whether it runs all that today's kernels run, which no subclass does.
 
-    def has_version(self, builtin: str, version: int) -> bool:
-        """Whether it runs this version of an operator."""
-        return True
+        Any other target gets fallbacks, and only the ranks and index types that all releases take.
+        """
+        return type(self) is LiteRT
+
+    def has(self, kind: type[Op]) -> bool:
+        return kind not in _WITHOUT_BUILTIN
+
+    def _reasons(self, op: Op, *kinds: str) -> Iterator[str]:
+        for reason in super()._reasons(op, *kinds):
+            yield f"{builtin_name(op) or op.name} {reason}"
+
+    @objects_to
+    def block_axes(self, op: ops.BatchShuffle) -> str | None:
+        (count,) = op.block_shape.dims(1)
+        fits = count in (1, 2) and (op.x.type.shape is None or op.x.rank == count + 2)
+        return None if fits else "takes one or two block axes, between a batch and a depth"
+
+    @objects_to
+    def fake_quant_ranges(self, op: ops.FakeQuant) -> str | None:
+        is_plain = op.axis is None and not op.narrow_range and op.grid().scale.item() > 0
+        return None if is_plain else "has one range, which is neither narrow nor empty"
 
     def has_hybrid(self, kind: type[Op]) -> bool:
         """Whether the op takes int8 weights with float activations."""
@@ -104,15 +131,16 @@ class LiteRT(Target):
     @property
     def reads_bias_type(self) -> bool:
         """Whether a layer's options name the type of its bias. If not, int16 implies int64."""
-        return self.has_version("CONV_2D", _CONV_VERSION_WITH_BIAS_TYPE)
+        return True
+
+    @property
+    def dequantizes_weights(self) -> bool:
+        """Whether int8 weights may be stored for a float op, and expanded when the model runs."""
+        return not self.has_static_arena  # which would have to hold the floats
 
     def has_per_channel(self, kind: type[Op], *, hybrid: bool) -> bool:
         """Whether the op's int8 weights may have a scale for each output channel."""
         return True
-
-    def rounds_integers(self, op: Op) -> bool:
-        """Whether the op's int32 result would pass through float32."""
-        return False
 
     def reads_indices(self, op: Op, dtype: DType) -> bool:
         """Whether the op's kernel takes its sizes, axes and indices in a type besides int32."""

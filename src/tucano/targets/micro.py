@@ -7,52 +7,65 @@ from tucano.ir import DType, Model, Op, Quantization, Value
 from tucano.ir.traits import FixedOutput
 from tucano.ops.affine import Affine
 from tucano.ops.binary import Binary
+from tucano.ops.opaque import OpaqueBuiltin
 from tucano.ops.reduce import Reduction
 from tucano.ops.versions import is_hybrid, rank_of
-from tucano.targets.kernels import Kernel, kernel_of
+from tucano.targets.kernels import Kernel, kernel_of, type_name
 from tucano.targets.litert import LiteRT
 from tucano.targets.micro_resolver import resolver_lines
-from tucano.targets.releases import builtin_name
 from tucano.targets.requirements import has_short_bounds
 from tucano.targets.target import miscomputes, objects_to
 
-MOST_CONCATENATED = 10
+_MOST_CONCATENATED = 10
 # The kernel's scratch array has room for no more.
-MOST_REDUCED_AXES = 2
+_MOST_REDUCED_AXES = 2
 # Kernels copy a shape into an array of this size, unchecked.
-GREATEST_RANK = 6
+_GREATEST_RANK = 6
 
 # The operators, by the types of their main operand.
-_OPERATORS = {
-    "f32": "ADD_N CEIL COS CUMSUM EXP FLOOR FLOOR_DIV FLOOR_MOD L2_POOL_2D LOG NEG ROUND SIN SQRT"
-    " SQUARE TFLite_Detection_PostProcess",
-    "f32 q8": "ELU EMBEDDING_LOOKUP HARD_SWISH L2_NORMALIZATION LOG_SOFTMAX PRELU REDUCE_MAX"
-    " REDUCE_MIN RESIZE_BILINEAR SVDF",
-    "f32 q8 q16": "ABS AVERAGE_POOL_2D BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
-    " LEAKY_RELU LOGISTIC MAX_POOL_2D MEAN RELU RELU6 RSQRT SOFTMAX SUM TANH TRANSPOSE_CONV"
-    " UNIDIRECTIONAL_SEQUENCE_LSTM",
-    "f32 i8 q8": "ARG_MAX ARG_MIN BATCH_TO_SPACE_ND DEPTH_TO_SPACE GATHER GATHER_ND MIRROR_PAD"
-    " SPACE_TO_BATCH_ND SPACE_TO_DEPTH",
-    "f32 i8 i16 q8 q16": "EXPAND_DIMS RESIZE_NEAREST_NEIGHBOR SELECT_V2 TRANSPOSE",
-    "f32 i32 q8": "DIV SQUARED_DIFFERENCE",
-    "f32 i32 q8 q16": "ADD MUL SUB",
-    "f32 i8 i32 q8": "FILL",
-    "f32 i32 i64": "ZEROS_LIKE",
-    "f32 i32 i64 q8": "GREATER GREATER_EQUAL LESS LESS_EQUAL",
-    "f32 i32 i64 bool q8": "EQUAL NOT_EQUAL",
-    "f32 i8 i16 i32 q8 q16": "DYNAMIC_UPDATE_SLICE PAD PADV2 SPLIT SPLIT_V UNPACK",
-    "f32 i8 i16 i32 bool q8 q16": "SLICE STRIDED_SLICE",
-    "f32 i8 i16 i32 i64 q8 q16": "MAXIMUM MINIMUM PACK",
-    "f32 i8 i16 i32 i64 bool q8 q16": "CONCATENATION",
-    "f32 i8 i16 i32 u32 bool": "CAST",
-    "f32 i8 u8 i16 i32 i64 bool q8 qu8 q16": "BROADCAST_TO RESHAPE REVERSE_V2 SHAPE SQUEEZE",
-    "f32 q8 qu8 q16": "QUANTIZE",
-    "q8 qu8 q16": "DEQUANTIZE",
-    "i32 i64": "BROADCAST_ARGS",
-    "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL",
-}
-_KERNELS = {name: Kernel(types) for types, names in _OPERATORS.items() for name in names.split()}
-_UNTYPED = ("ASSIGN_VARIABLE", "CALL_ONCE", "IF", "READ_VARIABLE", "VAR_HANDLE", "WHILE")
+_OPERATORS: dict[str, tuple[type[Op], ...]] = {
+    "f32": (
+        ops.AddN, ops.Ceil, ops.Cos, ops.Cumsum, ops.Exp, ops.Floor, ops.FloorDiv, ops.FloorMod,
+        ops.L2Pool2D, ops.Log, ops.Neg, ops.Round, ops.Sin, ops.Sqrt, ops.Square,
+        ops.DetectionPostProcess,
+    ),
+    "f32 q8": (
+        ops.Elu, ops.EmbeddingLookup, ops.HardSwish, ops.L2Normalization, ops.LogSoftmax, ops.Prelu,
+        ops.ReduceMax, ops.ReduceMin, ops.ResizeBilinear, ops.Svdf,
+    ),
+    "f32 q8 q16": (
+        ops.Abs, ops.AveragePool2D, ops.BatchMatMul, ops.Conv2D, ops.DepthwiseConv2D,
+        ops.FullyConnected, ops.LeakyRelu, ops.Logistic, ops.MaxPool2D, ops.Mean, ops.Relu,
+        ops.Relu6, ops.Rsqrt, ops.Softmax, ops.Sum, ops.Tanh, ops.TransposeConv, ops.SequenceLstm,
+    ),
+    "f32 i8 q8": (
+        ops.ArgMax, ops.ArgMin, ops.BatchToSpace, ops.DepthToSpace, ops.Gather, ops.GatherNd,
+        ops.MirrorPad, ops.SpaceToBatch, ops.SpaceToDepth,
+    ),
+    "f32 i8 i16 q8 q16": (ops.ExpandDims, ops.ResizeNearestNeighbor, ops.SelectV2, ops.Transpose),
+    "f32 i32 q8": (ops.Div, ops.SquaredDifference),
+    "f32 i32 q8 q16": (ops.Add, ops.Mul, ops.Sub),
+    "f32 i8 i32 q8": (ops.Fill,),
+    "f32 i32 i64": (ops.ZerosLike,),
+    "f32 i32 i64 q8": (ops.Greater, ops.GreaterEqual, ops.Less, ops.LessEqual),
+    "f32 i32 i64 bool q8": (ops.Equal, ops.NotEqual),
+    "f32 i8 i16 i32 q8 q16": (
+        ops.DynamicUpdateSlice, ops.Pad, ops.PadV2, ops.Split, ops.SplitV, ops.Unpack,
+    ),
+    "f32 i8 i16 i32 bool q8 q16": (ops.Slice, ops.StridedSlice),
+    "f32 i8 i16 i32 i64 q8 q16": (ops.Maximum, ops.Minimum, ops.Pack),
+    "f32 i8 i16 i32 i64 bool q8 q16": (ops.Concatenation,),
+    "f32 i8 i16 i32 u32 bool": (ops.Cast,),
+    "f32 i8 u8 i16 i32 i64 bool q8 qu8 q16": (
+        ops.BroadcastTo, ops.Reshape, ops.Reverse, ops.ShapeOf, ops.Squeeze,
+    ),
+    "f32 q8 qu8 q16": (ops.Quantize,),
+    "q8 qu8 q16": (ops.Dequantize,),
+    "i32 i64": (ops.BroadcastArgs,),
+    "bool": (ops.LogicalAnd, ops.LogicalNot, ops.LogicalOr, ops.ReduceAll),
+}  # fmt: skip
+_KERNELS = {kind: Kernel(types) for types, kinds in _OPERATORS.items() for kind in kinds}
+_UNTYPED = ops.AssignVariable, ops.CallOnce, ops.If, ops.ReadVariable, ops.VarHandle, ops.While
 
 _CONSTANT_OPERANDS: dict[type[Op], tuple[str, ...]] = {
     ops.BroadcastTo: ("shape",),
@@ -84,28 +97,25 @@ _GREATEST_BROADCAST_OR_REDUCED_RANK = 5
 _PER_CHANNEL = ops.FullyConnected, ops.Conv2D, ops.DepthwiseConv2D, ops.TransposeConv
 
 
-def type_name(value: Value) -> str:
-    return f"quantized {value.dtype}" if value.type.quantization else str(value.dtype)
-
-
 class Micro(LiteRT):
-    """It ignores operator versions. The reasons of its checks follow the op's name."""
+    """It ignores operator versions."""
 
     name = "TFLite Micro"
     option = "micro"
     delegates = ()
-    is_current = False
     prefers_loops = False
     has_bidirectional_layers = False
     has_static_arena = True
+    has_uint8_kernels = False
+    most_concatenated = _MOST_CONCATENATED
+    greatest_tensor_rank = _GREATEST_RANK
     has_lstm_variants = False
     remedy = "Fix the shapes with --input, or cut those nodes off with --input and --output."
 
     def has(self, kind: type[Op]) -> bool:
-        return self.has_version(kind.custom, 1) if kind.custom else super().has(kind)
-
-    def has_version(self, builtin: str, version: int) -> bool:
-        return builtin in _KERNELS or builtin in _UNTYPED
+        if kind.builtin or kind.custom:
+            return kind in _KERNELS or kind in _UNTYPED
+        return super().has(kind)
 
     def has_hybrid(self, kind: type[Op]) -> bool:
         return False
@@ -120,16 +130,8 @@ class Micro(LiteRT):
     def has_per_channel(self, kind: type[Op], *, hybrid: bool) -> bool:
         return not hybrid and kind in _PER_CHANNEL
 
-    def objection(self, op: Op) -> str | None:
-        if isinstance(op, ops.TfOp | ops.CustomOp):
-            return f"{op.name} needs TensorFlow itself" if op.is_flex else None
-        if not (op.custom or builtin_name(op)) or isinstance(op, ops.StateTensor):
-            return None
-        reason = super().objection(op)
-        return reason and f"{op.name} {reason}"
-
     def objection_to_quantizing(self, op: Op) -> str | None:
-        return None if is_rescaling_relu6(op) else self.objection(op)  # a QUANTIZE cures that
+        return None if _is_rescaling_relu6(op) else self.objection(op)  # a QUANTIZE cures that
 
     def model_objections(self, model: Model) -> list[tuple[str, str]]:
         if (value := model.first_open_value()) is None:
@@ -142,11 +144,15 @@ class Micro(LiteRT):
 
     @objects_to
     def kernel(self, op: Op) -> str | None:
-        if not self.has_version(op.name, 1):
+        if not self.has(type(op)) or isinstance(op, OpaqueBuiltin):
             return "has no kernel"
-        if op.name in _KERNELS and not _KERNELS[op.name].runs(op.data.type):
+        if (kernel := _KERNELS.get(type(op))) and not kernel.runs(op.data.type):
             return f"has no kernel for {type_name(op.data)}"
         return None
+
+    @objects_to
+    def flex(self, op: ops.TfOp | ops.CustomOp) -> str | None:
+        return "needs TensorFlow itself" if op.is_flex else None
 
     @objects_to
     def computed_operands(self, op: Op) -> str | None:
@@ -160,14 +166,16 @@ class Micro(LiteRT):
 
     @miscomputes
     def index_types(self, op: Op) -> str | None:
-        positions = wide_indices(op)
-        return f"needs int32 for its {op.operand_names[positions[0]]}" if positions else None
+        for position in () if isinstance(op, _ANY_INDEX_TYPE) else op.index_positions:
+            if (index := op.inputs[position]) and index.dtype is not DType.INT32:
+                return f"needs int32 for its {op.operand_names[position]}"
+        return None
 
     @miscomputes
     def empty_result(self, op: Op) -> str | None:
         # The shape [0] passes for a scalar of the oldest files.
         is_empty = any(0 in (y.type.shape or ()) and y.rank > 1 for y in op.outputs)
-        return "cannot give an empty tensor" if is_empty else None
+        return "cannot give an empty tensor" if is_empty and (op.builtin or op.custom) else None
 
     @miscomputes
     def quantization(self, op: Op) -> str | None:
@@ -199,7 +207,8 @@ class Micro(LiteRT):
 
     @miscomputes
     def narrow_bias(self, op: ops.DepthwiseConv2D | ops.TransposeConv) -> str | None:
-        return "on int16 needs an int64 bias" if has_narrow_bias(op) else None
+        is_narrow = op.x.dtype is DType.INT16 and op.bias and op.bias.dtype is DType.INT32
+        return "on int16 needs an int64 bias" if is_narrow else None
 
     @objects_to
     def absent_bias(self, op: ops.Svdf) -> str | None:
@@ -246,8 +255,8 @@ class Micro(LiteRT):
 
     @objects_to
     def concatenation(self, op: ops.Concatenation) -> str | None:
-        is_too_long = len(op.xs) > MOST_CONCATENATED
-        return f"takes at most {MOST_CONCATENATED} inputs" if is_too_long else None
+        is_too_long = len(op.xs) > _MOST_CONCATENATED
+        return f"takes at most {_MOST_CONCATENATED} inputs" if is_too_long else None
 
     @miscomputes
     def strided_slice(self, op: ops.StridedSlice) -> str | None:
@@ -257,8 +266,8 @@ class Micro(LiteRT):
 
     @miscomputes
     def reduced_axes(self, op: Reduction) -> str | None:
-        has_too_many = len(op.axes.elements or ()) > MOST_REDUCED_AXES
-        return f"takes at most {MOST_REDUCED_AXES} axes" if has_too_many else None
+        has_too_many = len(op.axes.elements or ()) > _MOST_REDUCED_AXES
+        return f"takes at most {_MOST_REDUCED_AXES} axes" if has_too_many else None
 
     @objects_to
     def wide_result(self, op: ops.ArgMax | ops.ArgMin | ops.ShapeOf) -> str | None:
@@ -266,7 +275,11 @@ class Micro(LiteRT):
 
     @objects_to
     def cast(self, op: ops.Cast) -> str | None:
-        return None if runs_type(op, op.out_data_type) else f"cannot give {op.out_data_type}"
+        return (
+            None
+            if op.out_data_type in _KERNELS[ops.Cast].plain
+            else f"cannot give {op.out_data_type}"
+        )
 
     @miscomputes
     def padded_batches(self, op: ops.SpaceToBatch) -> str | None:
@@ -274,7 +287,7 @@ class Micro(LiteRT):
 
     @miscomputes
     def rescaling_relu6(self, op: ops.Relu6) -> str | None:
-        return "ignores its result's scale" if is_rescaling_relu6(op) else None
+        return "ignores its result's scale" if _is_rescaling_relu6(op) else None
 
     @objects_to
     def conversion(self, op: ops.Quantize | ops.Dequantize) -> str | None:
@@ -290,22 +303,7 @@ class Micro(LiteRT):
         return None
 
 
-def runs_type(op: Op, dtype: DType, quantized: bool = False) -> bool:
-    kernel = _KERNELS.get(op.name)
-    return kernel is not None and dtype in (kernel.quantized if quantized else kernel.plain)
-
-
-def wide_indices(op: Op) -> list[int]:
-    """The positions of the operands that must become int32."""
-    positions = () if isinstance(op, _ANY_INDEX_TYPE) else op.index_positions
-    return [i for i in positions if (x := op.inputs[i]) and x.dtype is not DType.INT32]
-
-
-def has_narrow_bias(op: Affine) -> bool:
-    return op.x.dtype is DType.INT16 and op.bias is not None and op.bias.dtype is DType.INT32
-
-
-def is_rescaling_relu6(op: Op) -> bool:
+def _is_rescaling_relu6(op: Op) -> bool:
     return isinstance(op, ops.Relu6) and op.x.type.quantization != op.output.type.quantization
 
 
@@ -319,7 +317,7 @@ def _rank_limit(op: Op) -> int | None:
     shapes_differ = len({value.type.shape for value in op.operands}) > 1
     if shapes_differ and isinstance(op, Binary | ops.SelectV2 | Reduction):
         return _GREATEST_BROADCAST_OR_REDUCED_RANK
-    return GREATEST_RANK if kernel_of(op) and not isinstance(op, _ANY_RANK) else None
+    return _GREATEST_RANK if kernel_of(op) and not isinstance(op, _ANY_RANK) else None
 
 
 def _objection_to_weights(op: Op, weights: Value) -> str | None:

@@ -9,16 +9,15 @@ from tucano.targets.litert import LiteRT
 from tucano.targets.releases import (
     FIRST_RELEASE,
     Release,
+    builtin_name,
     first_release,
     format_release,
     parse_release,
 )
 from tucano.targets.requirements import (
-    EXACT_INT32,
     PER_CHANNEL_DENSE,
     RECENT,
     Requirement,
-    clamps_int32,
     edge_requirements,
     requirements,
 )
@@ -58,7 +57,6 @@ _PER_CHANNEL_VERSIONS: dict[type[Op], int] = {
 class OldRelease(LiteRT):
     """It lacks what `requirements` dates later, and has some faults that came and went."""
 
-    is_current = False
     prefers_loops = False
     has_bidirectional_layers = False
     remedy = "Choose a newer --target-runtime, or cut those nodes off with --input and --output."
@@ -71,29 +69,45 @@ class OldRelease(LiteRT):
     @objects_to
     def later_feature(self, op: Op) -> str | None:
         need = max(requirements(op), default=None)
-        return _unmet(need) if need is not None and need.release > self._release else None
+        if need is None or need.release <= self._release:
+            return None
+        return _unmet(need).removeprefix(f"{builtin_name(op)} ")
+
+    @objects_to
+    def kept_dimensions(self, op: ops.FullyConnected) -> str | None:
+        """A later feature of the same op would hide this one."""
+        is_lacking = op.keep_num_dims and not self._has_version(ops.FullyConnected, 5)
+        return "gives only matrices" if is_lacking else None
 
     @miscomputes
     def transposed_left_matrix(self, op: ops.BatchMatMul) -> str | None:
         is_wrong = op.adj_x and (2, 11, 0) <= self._release < RECENT
-        return "BATCH_MATMUL with adj_x gives wrong numbers" if is_wrong else None
+        return "with adj_x gives wrong numbers" if is_wrong else None
 
     @objects_to
     def uint8_average(self, op: ops.AveragePool2D) -> str | None:
         fails = op.x.dtype is DType.UINT8 and (2, 3, 0) <= self._release < (2, 7, 0)
-        return "AVERAGE_POOL_2D on uint8 fails in some patch releases" if fails else None
+        return "on uint8 fails in some patch releases" if fails else None
 
     @objects_to
     def hybrid_convolution(self, op: ops.Conv2D) -> str | None:
         fails = is_hybrid(op.x, op.weights) and not self.has_hybrid(ops.Conv2D)
-        return "hybrid CONV_2D fails in some patch releases" if fails else None
+        return "with hybrid weights fails in some patch releases" if fails else None
 
     def model_objections(self, model: Model) -> list[tuple[str, str]]:
         needs = edge_requirements(model)
         return [(_unmet(need), x.name) for need, x in needs if need.release > self._release]
 
-    def has_version(self, builtin: str, version: int) -> bool:
-        return (first_release(builtin, version) or RECENT) <= self._release
+    def has(self, kind: type[Op]) -> bool:
+        return super().has(kind) and (kind.builtin is None or self._has_version(kind, 1))
+
+    @property
+    def reads_bias_type(self) -> bool:
+        return self._has_version(ops.Conv2D, 8)
+
+    @property
+    def dequantizes_weights(self) -> bool:
+        return self._has_version(ops.Dequantize, 2)
 
     def has_hybrid(self, kind: type[Op]) -> bool:
         # With one scale, the only form before 2.4, it fails to run in late patch releases (2.3.4).
@@ -107,11 +121,12 @@ class OldRelease(LiteRT):
             return self.has_hybrid(kind) and self._has_listed(kind, _HYBRID_PER_CHANNEL_VERSIONS)
         return self._has_listed(kind, _PER_CHANNEL_VERSIONS)
 
-    def rounds_integers(self, op: Op) -> bool:
-        return self._release < EXACT_INT32 and clamps_int32(op)
+    def _has_version(self, kind: type[Op], version: int) -> bool:
+        assert kind.builtin is not None
+        return (first_release(kind.builtin, version) or RECENT) <= self._release
 
     def _has_listed(self, kind: type[Op], versions: dict[type[Op], int]) -> bool:
-        return kind in versions and self.has_version(kind.builtin or "", versions[kind])
+        return kind in versions and self._has_version(kind, versions[kind])
 
 
 def _unmet(need: Requirement) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from tucano.ir import Model, Op
@@ -75,11 +75,12 @@ class Target:
             self._checks_by_class[kind] = [c for c in self.checks if issubclass(kind, c.classes)]
         return self._checks_by_class[kind]
 
-    def _first_reason(self, op: Op, *kinds: str) -> str | None:
+    def _reasons(self, op: Op, *kinds: str) -> Iterator[str]:
         for check in self._checks_for(type(op)):
             if check.kind in kinds and (reason := self.finds(check, op)):
-                return reason
-        return None
+                yield reason
+        if "refusal" in kinds and not self.has(type(op)):
+            yield "has no kernel"
 
     def finds(self, check: Check, op: Op) -> str | None:
         """The reason that one of its `checks` gives against an op."""
@@ -94,17 +95,25 @@ class Target:
         """Whether it has ops of this class at all."""
         return True
 
+    def runs_node(self, op: str) -> bool:
+        """Whether it runs TensorFlow's op of this name, with no lowering."""
+        return False
+
+    def objections(self, op: Op) -> set[str]:
+        """Every reason why it would refuse or miscompute an op of a graph, as that is typed now."""
+        return set(self._reasons(op, "refusal", "fault"))
+
     def objection(self, op: Op) -> str | None:
-        """Why it would refuse or miscompute an op of a graph, as that is typed now."""
-        return self._first_reason(op, "refusal", "fault")
+        """The first of the `objections`."""
+        return next(self._reasons(op, "refusal", "fault"), None)
 
     def refusal(self, op: Op) -> str | None:
         """Why it would not take the op. A delegate leaves such an op to the builtin kernels."""
-        return self._first_reason(op, "refusal")
+        return next(self._reasons(op, "refusal"), None)
 
     def miscomputation(self, op: Op) -> str | None:
         """Why it would take the op, and then get it wrong or crash."""
-        return self._first_reason(op, "fault")
+        return next(self._reasons(op, "fault"), None)
 
     def required_runtime(self, model: Model) -> tuple[str, str] | None:
         """The oldest release that runs the model, and the op that rules out older ones."""

@@ -10,9 +10,9 @@ from tests.support.draws import Draw
 from tests.support.kernels import check_built, check_legalized
 from tests.support.stages import legalize_fully
 from tucano import ops
+from tucano.decompose.special_functions import APPROXIMATIONS
 from tucano.ir import DType, TensorType
 from tucano.passes.legalize import legalize
-from tucano.passes.legalize.special import APPROXIMATIONS
 from tucano.targets.litert import LiteRT
 
 

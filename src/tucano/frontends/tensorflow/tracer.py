@@ -274,7 +274,7 @@ class Tracer:
 
     def is_better_kept(self, node: Node, operands: list[ValueOrHandle], results: list[Any]) -> bool:
         """Whether the model is converted for TensorFlow, and its own op beats the decomposition."""
-        lowering = find_lowering(node.op) if self.options.target.has_tensorflow_ops else None
+        lowering = find_lowering(node.op) if self.options.target.runs_node(node.op) else None
         if lowering is None or not lowering.decomposes:
             return False
         if any(isinstance(x, Handle) for x in (*operands, *results)):

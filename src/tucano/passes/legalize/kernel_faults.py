@@ -59,7 +59,9 @@ def restate_selected_shape(b: Builder, op: ops.SelectV2) -> Value:
 
 @cures(Kernels.broadcast_prelu)
 def spell_out_prelu(b: Builder, op: ops.Prelu) -> Value:
-    return b.select(op.x >= 0, op.x, op.x * op.y)
+    from tucano.decompose.activations import prelu_by_selecting
+
+    return prelu_by_selecting(b, op)
 
 
 @cures(Kernels.floored_floats)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import wraps
+
+from tucano.decompose.table import CLASSES
 from tucano.errors import UnsupportedError
-from tucano.ir import DType, Model, Op
+from tucano.ir import DType, Model, Op, Value
 from tucano.ops import Bitcast, Builder, FakeQuant
-from tucano.passes.legalize import fake_quant, kernel_faults, special
-from tucano.passes.legalize.blocks import reshape_blocks
+from tucano.passes.decomposer import Decomposer
+from tucano.passes.legalize import kernel_faults
 from tucano.passes.legalize.cures import Cure, bind_cures
 from tucano.passes.legalize.dtypes import lacking
 from tucano.passes.legalize.dtypes.indices import index_rule
@@ -16,8 +19,9 @@ from tucano.passes.legalize.infinities import keep_infinities
 from tucano.passes.legalize.ranks.inputs import settle_input_ranks
 from tucano.passes.legalize.ranks.limits import rank_rule
 from tucano.passes.legalize.refusal import Unsupported, find_unsupported, refusal
-from tucano.rewrite import Rule, Skip, apply_rules
-from tucano.rewrite.rule import Outcome
+from tucano.rewrite import Rule, Skip, apply_rules, rule
+from tucano.rewrite.rule import Outcome, RuleFunction
+from tucano.targets.kernels import lacks_kernel
 from tucano.targets.litert import LiteRT
 
 
@@ -55,6 +59,23 @@ def unsupported(model: Model, target: LiteRT) -> list[Unsupported]:
     return find_unsupported(copy, target, legalizer.refused)
 
 
+def _when_ready(decompose: RuleFunction) -> Rule:
+    """A FakeQuant waits for the quantizer, and an op of a type without kernels for another type."""
+
+    @wraps(decompose)
+    def function(b: Builder, op: Op) -> Outcome:
+        return None if isinstance(op, FakeQuant) or lacks_kernel(op) else decompose(b, op)
+
+    return Rule(function, CLASSES, quantized=True)
+
+
+@rule
+def fold_fake_quant(b: Builder, op: FakeQuant) -> Value | None:
+    from tucano.decompose.fake_quant import rounded_weights
+
+    return rounded_weights(b, op)
+
+
 class _Legalizer:
     """Applies rules, and keeps their refusals for the one error at the end."""
 
@@ -62,6 +83,7 @@ class _Legalizer:
         self._model, self._target = model, target
         self._framework_results = model.semantics.framework_results
         self._has_kept_float64 = False
+        self._decomposer = Decomposer(model, target)
         self.refused: dict[Op, str] = {}
 
     def rewrite(self, rules: list[Rule]) -> bool:
@@ -69,7 +91,7 @@ class _Legalizer:
         if self._target.has_static_arena:
             from tucano.passes.legalize.static_shapes import make_static
 
-            changed = make_static(self._model)
+            changed = make_static(self._model, self._target)
         if self._framework_results:
             settle_input_ranks(self._model)
         changed |= self._change_number_types()
@@ -96,23 +118,26 @@ class _Legalizer:
         target, rules = self._target, []
         if self._framework_results or not target.is_current:
             rules.append(index_rule(target))
-        if not target.is_current:
-            from tucano.passes.legalize.fallbacks import rules_for
+        decompose = _when_ready(self._decomposer.decompose)
+        if target.is_current:
+            rules.append(decompose)
+        else:
+            from tucano.passes.legalize.fallbacks import rules_around
 
-            rules += rules_for(target)
+            rules += rules_around(decompose, target)
         rules += self._bound(*kernel_faults.CURES)
-        rules += [*special.RULES, reshape_blocks]
         rules += [lacking.replace_cast, *self._bound(lacking.replace_lacking_type)]
-        return [*rules, rank_rule(target, self._model.semantics)]
+        rules.append(rank_rule(target, self._model.semantics))
+        if not target.is_current:
+            rules.append(_when_ready(self._decomposer.decompose_as_a_last_resort))
+        return rules
 
     def last_rules(self) -> list[Rule]:
         """Those that the optimizer would undo, or that take ranges away from the quantizer."""
         rules = self._bound(*kernel_faults.LAST_CURES)
         if self._framework_results:
-            rules.append(fake_quant.fold_fake_quant)
-        if self._target.has(FakeQuant):
-            return [*rules, fake_quant.spell_out_ranges]
-        return [*rules, fake_quant.spell_out_fake_quant]
+            rules.append(fold_fake_quant)
+        return [*rules, Rule(self._decomposer.decompose, (FakeQuant,), quantized=False)]
 
     def _bound(self, *listed: Cure) -> list[Rule]:
         return bind_cures(listed, self._target.engines, self._model.semantics)

@@ -1,4 +1,4 @@
-"""Gives a model the static shapes and the narrow indices that TFLite Micro needs."""
+"""Gives a model the static shapes and the narrow indices that a static arena needs."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tucano import ops
 from tucano.errors import UnsupportedError, listing
 from tucano.ir import DType, Graph, Model, Note, Op, Symbol, Value
+from tucano.targets.target import Target
 
 
 class _Specializer(ops.Builder):
@@ -30,19 +31,19 @@ class _Specializer(ops.Builder):
         return super().copy(op, inputs)
 
 
-def make_static(model: Model) -> bool:
+def make_static(model: Model, target: Target) -> bool:
     """Returns whether anything changed."""
-    return fix_batch(model) | _narrow_index_outputs(model)
+    return fix_batch(model, target) | _narrow_index_outputs(model, target)
 
 
-def fix_batch(model: Model) -> bool:
+def fix_batch(model: Model, target: Target) -> bool:
     """Make an open batch 1. Returns whether there was one."""
     changed = False
     if len({signature.graph for signature in model.signatures}) > 1:
         keys = listing(str(signature.key) for signature in model.signatures)
-        raise UnsupportedError(f"TFLite Micro runs only one of {keys}", "Choose with --signature.")
+        raise UnsupportedError(f"{target.name} runs only one of {keys}", "Choose with --signature.")
     if model.first_open_value():
-        graph = _with_batch_of_one(model)
+        graph = _with_batch_of_one(model, target)
         changed = any(
             a.type != b.type for a, b in zip(graph.inputs, model.main.inputs, strict=True)
         )
@@ -51,7 +52,7 @@ def fix_batch(model: Model) -> bool:
     return changed
 
 
-def _with_batch_of_one(model: Model) -> Graph:
+def _with_batch_of_one(model: Model, target: Target) -> Graph:
     old, graph = model.main, Graph(model.main.name)
     for value in old.inputs:
         shape = value.type.shape
@@ -59,7 +60,7 @@ def _with_batch_of_one(model: Model) -> Graph:
             shape = (1, *shape[1:])
             model.notes.append(Note("notice", f"the batch of {value.name!r} is fixed at 1"))
         if (type := value.type.with_shape(shape)).static_shape is None:
-            cause = f"TFLite Micro needs static shapes, but the input {value.name!r} is {type}"
+            cause = f"{target.name} needs static shapes, but the input {value.name!r} is {type}"
             raise UnsupportedError(cause, f"Fix it with --input {value.name}=SIZE,SIZE,...")
         graph.add_input(type, value.name)
     with _Specializer(graph, model.notes) as b:
@@ -68,17 +69,21 @@ def _with_batch_of_one(model: Model) -> Graph:
     return graph
 
 
-def _narrow_index_outputs(model: Model) -> bool:
-    """ARG_MAX gives int64 in TensorFlow by default, and Micro has no way to make one."""
+def _narrow_index_outputs(model: Model, target: Target) -> bool:
+    """ARG_MAX gives int64 in TensorFlow by default, which a target may have no way to make."""
     graph, changed = model.main, False
     for position, value in enumerate(graph.outputs):
         op = value.producer
-        if isinstance(op, ops.ArgMax | ops.ArgMin) and value.dtype is DType.INT64:
+        if (
+            isinstance(op, ops.ArgMax | ops.ArgMin)
+            and value.dtype is DType.INT64
+            and target.objection(op)
+        ):
             b = ops.Builder(graph)
             b.stand_in_for(op)
             graph.end.set_input(position, b.add(op.replaced(output_type=DType.INT32)))
             name = model.signatures[0].output_keys[position]
-            message = f"TFLite Micro has no int64 indices: the output {name!r} becomes int32"
+            message = f"{target.name} has no int64 indices: the output {name!r} becomes int32"
             model.notes.append(Note("warning", message))
             changed = True
     if changed:

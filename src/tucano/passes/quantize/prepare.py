@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 from tucano import ops
+from tucano.decompose import arithmetic
 from tucano.ir import DerivedTensor, DType, Model, Value, constant
 from tucano.ops import Builder
 from tucano.rewrite import Rule, apply_rules, rule
@@ -47,7 +46,7 @@ def negate_by_multiplying(b: Builder, op: ops.Neg) -> Value | None:
 
 @rule
 def add_in_pairs(b: Builder, op: ops.AddN) -> Value | None:
-    return reduce(lambda x, y: x + y, op.xs) if op.data.dtype is DType.FLOAT32 else None
+    return arithmetic.add_in_pairs(b, op) if op.data.dtype is DType.FLOAT32 else None
 
 
 @rule

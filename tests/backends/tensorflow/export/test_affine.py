@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import assert_close, random_array
-from tests.support.export import check_export, weights
+from tests.support.decomposed_samples import weights
+from tests.support.export import check_export
 from tests.support.tensorflow import trace
 from tucano import convert, ops
 from tucano.ops.enums import Activation, Padding

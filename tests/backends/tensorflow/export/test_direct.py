@@ -6,6 +6,7 @@ from tests.support.export import check_export, export_graph_def, run_graph_def
 from tucano import ops
 from tucano.ir import BUILTIN_OPS, DType
 from tucano.ops.enums import Activation, MirrorMode, Padding
+from tucano.targets.kernels import runs
 
 X, Y = random_array((2, 3, 4)), random_array((3, 1), seed=1)
 POSITIVE = random_array((2, 3, 4), low=0.1)
@@ -229,7 +230,7 @@ def test_every_plain_type_that_a_kernel_runs(dtype):
             ops.DepthToSpace(b.reshape(x, [1, 2, 3, 4]), 2),
             ops.SpaceToBatch(x, c([3]), c([[0, 0]])),
         ]
-        return [result for op in candidates if op.kernel.runs(x.type) for result in b.add_all(op)]
+        return [result for op in candidates if runs(type(op), x.type) for result in b.add_all(op)]
 
     check_export(build, random_array((2, 3, 4), dtype), random_array((2, 3, 4), dtype, 1, low=1))
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tests.support import assert_close, build_model, evaluate, random_array, run_tflite, to_tflite
-from tests.support.export import check_export, weights
+from tests.support.decomposed_samples import weights
+from tests.support.export import check_export
 from tucano import ops
 
 

@@ -17,6 +17,7 @@ from tucano.errors import UnsupportedError
 from tucano.ir import BUILTIN_OPS, DType, Quantization, TensorType
 from tucano.ir.traits import FixedOutput
 from tucano.ops.enums import Activation, Padding
+from tucano.targets.kernels import runs
 
 X = random_array((1, 5, 6, 4), low=-3, high=3)
 DTYPES = [DType.INT8, DType.UINT8, DType.INT16]
@@ -71,7 +72,7 @@ def test_ops_with_their_own_scales(dtype):
         ]
         # The int16 kernels of these two interpolate in a table.
         tabled = (ops.Gelu, ops.Exp) if dtype is DType.INT16 else ()
-        layers = [op for op in layers if op.kernel.runs(x.type) and not isinstance(op, tabled)]
+        layers = [op for op in layers if runs(type(op), x.type) and not isinstance(op, tabled)]
         results = [add_quantized(b, layer, grid_of(dtype, 5, 11)) for layer in layers]
         return [*results, quantize(b, x, grid_of(dtype, 1, 3)), b.add(ops.Dequantize(x))]
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import assert_close, build_model, evaluate, random_array
+from tests.support.decomposed_samples import BATCH, DEPTH, UNITS, lstm_cell, state, weights
 from tests.support.export import (
     add_quantized,
     check_export,
@@ -13,7 +14,6 @@ from tests.support.export import (
     quantize,
     quantized_weights,
     run_graph_def,
-    weights,
 )
 from tucano import ops
 from tucano.errors import UnsupportedError
@@ -21,27 +21,7 @@ from tucano.ir import DType, TensorType
 from tucano.ops.enums import Activation, LstmKernel
 from tucano.ops.recurrent import LstmCell
 
-BATCH, DEPTH, UNITS = 2, 3, 4
 FLAG = st.booleans()
-
-
-def state(b, size, like=TensorType(DType.FLOAT32, None), persistent=True):  # noqa: B008
-    return b.add(ops.StateTensor(like.with_shape((BATCH, size)), persistent))
-
-
-def lstm_cell(b, coupled=False, peepholes=False, projected=False, normalized=False, seed=0):
-    seeds, size = count(seed), 2 if projected else UNITS
-
-    def gates(*shape, number=4, present=True):
-        wanted = [present and not (coupled and i == 0) for i in range(number)]
-        return [weights(b, *shape, seed=next(seeds)) if w else None for w in wanted]
-
-    projection = (weights(b, size, UNITS), weights(b, size)) if projected else (None, None)
-    return LstmCell(
-        *(gates(UNITS, DEPTH), gates(UNITS, size), gates(UNITS, number=3, present=peepholes)),
-        *(gates(UNITS), *projection, state(b, size), state(b, UNITS)),
-        gates(UNITS, present=normalized),
-    )
 
 
 def sequence(steps, time_major, seed=0):

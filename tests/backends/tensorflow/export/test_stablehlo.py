@@ -4,13 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import assert_close, build_model, evaluate, random_array, run_tflite, to_tflite
+from tests.support.decomposed_samples import COMBINERS, X, region
 from tests.support.export import check_export
 from tucano import ops
 from tucano.ir import DType, TensorType
 from tucano.ops.opaque import opaque_class
 
-COMBINERS = ops.StableHloAdd, ops.StableHloMultiply, ops.StableHloMaximum, ops.StableHloMinimum
-X = random_array((5, 6, 3), low=-2, high=2)
 SMALL = st.integers(1, 2)
 TRIPLES = st.tuples(SMALL, SMALL, SMALL)
 EDGES = st.tuples(*[st.integers(-1, 2)] * 3)
@@ -21,11 +20,6 @@ def check(build, *inputs):
     model = build_model(build, *inputs)
     assert_close(evaluate(model, inputs), run_tflite(to_tflite(model), inputs))
     check_export(build, *inputs)
-
-
-def region(b, combiner, dtype=DType.FLOAT32):
-    types = [TensorType(dtype, ())] * 2
-    return b.trace(lambda x, y: [b.add(combiner(x, y)) if combiner else y], types).graph
 
 
 def test_elementwise():

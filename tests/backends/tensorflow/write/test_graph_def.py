@@ -6,7 +6,8 @@ from google.protobuf import text_format
 
 import tucano
 from tests.support import assert_close, build_model, random_array, run_tflite, to_tflite
-from tests.support.export import check_export, export_graph_def, session, weights
+from tests.support.decomposed_samples import weights
+from tests.support.export import check_export, export_graph_def, session
 from tests.support.tensorflow import trace
 from tucano import ops
 from tucano.errors import UnsupportedError

@@ -7,13 +7,8 @@ import tensorflow as tf
 
 import tucano
 from tests.support import assert_close, build_model, lite_ops, random_array, run_tflite, to_tflite
-from tests.support.export import (
-    add_quantized,
-    export_saved_model,
-    grid,
-    quantized_weights,
-    weights,
-)
+from tests.support.decomposed_samples import weights
+from tests.support.export import add_quantized, export_saved_model, grid, quantized_weights
 from tucano import ops
 from tucano.ir import DType, Graph, TensorType
 from tucano.ops import Builder

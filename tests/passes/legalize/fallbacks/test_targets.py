@@ -286,7 +286,7 @@ def test_what_the_quantizer_may_ask():
         True,
         False,
     ]
-    assert [t.has_version("ADD", 4) for t in (old, new, LiteRT())] == [False, True, True]
+    assert [t.reads_bias_type for t in (old, new, LiteRT())] == [False, True, True]
     (op,) = sample_model("EXP", "q8")[0].main
     assert micro.objection(op) == "EXP has no kernel for quantized int8"
     assert new.objection(op) is None

@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-from tucano.backends.tensorflow.export import (
-    affine,
-    detection,
-    elementwise,
-    foreign,
-    indexing,
-    lookup,
-    random_bits,
-    spatial,
-    stablehlo,
-)
-from tucano.backends.tensorflow.export.control import inline_calls
+from tucano.backends.tensorflow.export import affine, detection, foreign, indexing, lookup, spatial
 from tucano.backends.tensorflow.export.fake_quant import fake_quant_node, without_fake_quant
 from tucano.backends.tensorflow.export.outlining import outline
 from tucano.backends.tensorflow.export.real_values import use_real_values
 from tucano.backends.tensorflow.export.resources import Resources, take_resources
 from tucano.backends.tensorflow.export.state import expose_state
+from tucano.decompose.table import CLASSES
 from tucano.ir import Model, verify_in_tests
-from tucano.ops import FakeQuant
-from tucano.rewrite import apply_rules
+from tucano.ops import FakeQuant, StableHloComposite
+from tucano.ops.opaque import OpaqueBuiltin
+from tucano.passes.decomposer import Decomposer
+from tucano.rewrite import Rule, apply_rules
+from tucano.targets.tensorflow import TensorFlow
 
-_FAMILIES = (
-    affine,
-    elementwise,
-    spatial,
-    indexing,
-    detection,
-    lookup,
-    stablehlo,
-    random_bits,
-    foreign,
-)
+_CALLS = StableHloComposite, OpaqueBuiltin
+_FAMILIES = affine, spatial, indexing, detection, lookup, foreign
 
 
 def prepare(
@@ -43,8 +27,10 @@ def prepare(
     if not allow_custom_ops:
         foreign.refuse_custom_ops(model)
     notes = len(model.notes)
-    inline_calls(model)
-    verify_in_tests(model)
+    decomposer = Decomposer(model, TensorFlow())
+    if any(isinstance(op, _CALLS) for op in model.ops()):  # their operands may be quantized
+        apply_rules(model, [Rule(decomposer.decompose, _CALLS, quantized=True)], folding=False)
+        verify_in_tests(model)
     expose_state(model, use_real_values(model, fake_quant))
     verify_in_tests(model)
     resources = take_resources(model)
@@ -52,10 +38,12 @@ def prepare(
     outline(model)
     verify_in_tests(model)
     kinds = {type(op) for op in model.ops()}
-    rules = [rule for family in _FAMILIES for rule in family.RULES]
-    # Regions are read before their ops change, and weights move under their FakeQuant.
-    if any(kind.has_regions for kind in kinds):
-        apply_rules(model, stablehlo.REGION_RULES)
+    rules = [
+        Rule(decomposer.decompose, CLASSES, quantized=False),
+        Rule(decomposer.decompose_as_a_last_resort, CLASSES, quantized=False),
+        *(rule for family in _FAMILIES for rule in family.RULES),
+    ]
+    # Weights move under their FakeQuant, so that becomes a node last.
     if FakeQuant in kinds and not fake_quant:
         apply_rules(model, [without_fake_quant])
     apply_rules(model, affine.TRAINING_RULES + rules if trainable else rules)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tucano import ops
-from tucano.backends.tensorflow.export.elementwise import clamped
-from tucano.backends.tensorflow.export.indexing import dilated
 from tucano.backends.tensorflow.export.nodes import node
+from tucano.decompose.activations import clamped
 from tucano.ir import TensorType, Value
+from tucano.lib.axes import dilate
 from tucano.ops import Builder
 from tucano.rewrite import rule
 
@@ -48,16 +48,6 @@ def fully_connected(b: Builder, op: ops.FullyConnected) -> Value:
     type = x.type.with_shape((x.dims(2)[0], units))
     y = _finish(b, op, node(b, "MatMul", [x, weights], type, transpose_b=not stored))
     return b.reshape(y, [-1]) if op.keep_num_dims and op.x.rank == 1 else y
-
-
-@rule
-def transpose_without_conjugating(b: Builder, op: ops.BatchMatMul) -> Value | None:
-    """TensorFlow's flags would take the adjoint."""
-    if not op.x.dtype.is_complex or not (op.adj_x or op.adj_y):
-        return None
-    x = b.move_axis(op.x, -1, -2) if op.adj_x else op.x
-    y = b.move_axis(op.y, -1, -2) if op.adj_y else op.y
-    return b.add(ops.BatchMatMul(x, y), op.output.type)
 
 
 def _spatial(sizes: Sequence[int]) -> list[int]:
@@ -141,7 +131,7 @@ def _in_phases(b: Builder, op: ops.Conv2D | ops.DepthwiseConv2D) -> Value | None
 def _spread_filters(b: Builder, op: ops.Convolution) -> Value:
     """TensorFlow's 3-D kernels have no dilation on the CPU, so zeros go between the weights."""
     filters = b.transpose(op.weights, op.layout.to_tensorflow)
-    return dilated(b, filters, [*op.dilations, 1, 1], b.constant(0, filters.dtype))
+    return dilate(b, filters, [*op.dilations, 1, 1], b.constant(0, filters.dtype))
 
 
 @rule
@@ -160,7 +150,6 @@ def transposed_convolution(b: Builder, op: ops.TransposedConvolution) -> Value:
 
 TRAINING_RULES = [differentiable_dilation]
 RULES = [
-    transpose_without_conjugating,
     fully_connected,
     conv_2d,
     depthwise_conv_2d,

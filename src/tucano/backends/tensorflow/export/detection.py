@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.backends.tensorflow.export.nodes import as_scalar, nodes, pinned
+from tucano.backends.tensorflow.export.nodes import nodes, pinned
 from tucano.ir import DType, TensorType, Value
+from tucano.lib.suppression import padded_scores
 from tucano.ops import Builder
 from tucano.rewrite import rule
 
@@ -29,56 +30,13 @@ def _suppress(b: Builder, inputs: list[Value], indices: TensorType) -> list[Valu
 
 @rule
 def non_max_suppression(b: Builder, op: ops.Suppression) -> list[Value]:
-    limit, iou, floor, *sigmas = (as_scalar(b, value) for value in op.operands[2:])
-    if (iou.uniform or 0) <= 0 or any(sigma.uniform != 0 for sigma in sigmas):
-        results = _suppress_in_loop(b, op, limit, iou, floor, *sigmas)
-        return results if sigmas else results[::2]
+    limit, iou, floor = (b.reshape(x, []) for x in op.operands[2:5])
+    assert iou.uniform is not None, "the target objects to any other threshold"
     iou = b.constant(_just_below(iou.uniform))
     indices, count = _suppress(b, [op.boxes, op.scores, limit, iou, floor], op.output.type)
-    if not sigmas:
+    if isinstance(op, ops.NonMaxSuppressionV4):
         return [indices, count]
-    scores = b.gather(b.pad(op.scores, [[0, 1]]), indices)  # there may be no box to take
-    return [indices, b.select(b.range(limit) < count, scores, 0), count]
-
-
-def _suppress_in_loop(
-    b: Builder,
-    op: ops.Suppression,
-    limit: Value,
-    iou: Value,
-    floor: Value,
-    sigma: Value | None = None,
-) -> list[Value]:
-    """TensorFlow's op cannot suppress at no overlap, and has no hard threshold once it is soft."""
-    first, second = b.split(op.boxes, 2, 1)
-    lows, highs = b.minimum(first, second), b.maximum(first, second)
-    areas, slots = b.prod(highs - lows, 1), b.range(limit)
-
-    def step(count: Value, indices: Value, kept: Value, scores: Value, alive: Value) -> list[Value]:
-        best = b.add(ops.ArgMax(b.select(alive, scores, -np.inf), b.constant(0)))
-        low, high, area, score = (b.gather(x, best) for x in (lows, highs, areas, scores))
-        shared = b.prod(b.maximum(b.minimum(highs, high) - b.maximum(lows, low), 0), 1)
-        overlaps = b.select((areas > 0) & (area > 0), shared / (areas + area - shared), 0)
-        if sigma is not None:
-            scores = scores * b.exp(b.select(sigma > 0, -0.5 / sigma, 0) * b.square(overlaps))
-        others = b.not_equal(b.range(b.shape_of(scores)[0]), best)
-        alive = alive & others & (overlaps < iou) & (scores > floor)
-        here = b.equal(slots, count)
-        return [
-            count + 1,
-            b.select(here, best, indices),
-            b.select(here, score, kept),
-            scores,
-            alive,
-        ]
-
-    empty = b.fill([limit], 0, DType.INT32), b.fill([limit], 0, op.scores.dtype)
-    count, indices, kept, *_ = b.while_loop(
-        lambda count, *rest: (count < limit) & b.any(rest[-1], 0),
-        step,
-        [b.constant(0), *empty, op.scores, op.scores > floor],
-    )
-    return [indices, kept, count]
+    return [indices, padded_scores(b, op.scores, indices, count, limit), count]
 
 
 def _decoded_boxes(b: Builder, op: ops.DetectionPostProcess) -> Value:

@@ -68,6 +68,8 @@ _TABLE: dict[type[Op], tuple[str, dict[str, str]]] = {
     ops.Split: ("Split", _SPLIT),
     ops.SplitV: ("SplitV", _SPLIT),
     ops.Squeeze: ("Squeeze", _same("squeeze_dims")),
+    ops.StableHloAnd: ("BitwiseAnd", {}),
+    ops.StableHloShiftLeft: ("LeftShift", {}),
     ops.TopK: ("TopKV2", {}),
     ops.Unpack: ("Unpack", _same("num", "axis")),
 }

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tucano.backends.tensorflow.export.nodes import node, pinned
-from tucano.ir import DerivedTensor, Value
+from tucano.decompose.fake_quant import rounded_weights
+from tucano.ir import Value
 from tucano.ops import Builder, FakeQuant
 from tucano.rewrite import rule
 
@@ -34,9 +35,8 @@ def _swapped(b: Builder, x: Value, order: list[int]) -> Value:
 @rule
 def without_fake_quant(b: Builder, op: FakeQuant) -> Value:
     """Weights keep their rounded values, and activations their clamp."""
-    if (tensor := op.x.constant) is not None:
-        rounded = DerivedTensor(tensor.dtype, tensor.shape, op.evaluate, [tensor])
-        return b.constant(rounded, name=op.x.name)
+    if (weights := rounded_weights(b, op)) is not None:
+        return weights
     grid = op.grid()
     shape = () if op.axis is None else [-1] + [1] * (op.x.rank - 1 - op.axis)
     low, high = (((step - grid.zero_point) * grid.scale).reshape(shape) for step in op.steps)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from tucano import ops
@@ -10,13 +9,10 @@ from tucano.errors import UnsupportedError, listing
 from tucano.formats.tensorflow.op_defs import find_op_def
 from tucano.formats.tflite.custom_options import read_flexbuffer_map
 from tucano.formats.tflite.flex import decode_flex
-from tucano.frontends.tensorflow.lower.registry import tf_ops
 from tucano.ir import Model, Op, Value
 from tucano.ops import Builder
 from tucano.ops.foreign import FLEX_PREFIX
 from tucano.rewrite import rule
-
-_RETIRED = re.compile(r"AdjustContrast|QuantizeAndDequantize|Batch(Cholesky|I?FFT|Matrix|Svd)\w*")
 
 
 def _tensorflow_name(op: ops.CustomOp | ops.TfOp) -> str:
@@ -65,13 +61,4 @@ def _is_attribute(value: object) -> bool:
     return len(kinds) <= 1 and kinds <= {bool, int, float, str, bytes}
 
 
-@rule
-def retired_op(b: Builder, op: ops.TfOp) -> list[Value] | None:
-    """TensorFlow no longer runs these, so only their decompositions can be exported."""
-    if not _RETIRED.fullmatch(op.op) or (op_def := find_op_def(op.op)) is None:
-        return None
-    attributes = {name: value for name, value in op.attrs.items() if name in op_def.attributes}
-    return tf_ops(b, op.op, *op.operands, **attributes)
-
-
-RULES = [custom_op, retired_op]
+RULES = [custom_op]

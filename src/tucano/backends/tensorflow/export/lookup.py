@@ -1,4 +1,4 @@
-"""Sorted and sparse lookups, locality-sensitive hashes and skip-grams."""
+"""Sorted lookups, locality-sensitive hashes and skip-grams."""
 
 from __future__ import annotations
 
@@ -30,25 +30,6 @@ def hashtable_lookup(b: Builder, op: ops.HashtableLookup) -> list[Value]:
     table = node(b, "ConcatV2", [op.x, blank, b.constant(0)], op.x.type.with_shape(None))
     found = b.add(ops.Gather(table, places), op.output.type)
     return [found, b.cast(hits, DType.UINT8)]
-
-
-@rule
-def embedding_lookup_sparse(b: Builder, op: ops.EmbeddingLookupSparse) -> Value:
-    *columns, _ = b.unstack(op.indices, 1)
-    sizes = [op.dense_shape[axis] for axis in range(len(columns))]
-    buckets, count = b.full_like(op.ids, 0), b.constant(1)
-    for column, size in zip(columns, sizes, strict=True):
-        buckets, count = buckets * size + column, count * size
-
-    def summed(rows: Value) -> Value:
-        return b.add(ops.UnsortedSegmentSum(rows, buckets, count))
-
-    weights = b.expand_dims(op.weights, *[1] * (op.x.rank - 1))
-    total = summed(b.gather(op.x, op.ids) * weights)
-    if op.combiner in (1, 2):
-        divisor = summed(weights) if op.combiner == 1 else b.sqrt(summed(b.square(weights)))
-        total = total / b.select(summed(b.full_like(weights, 1)) > 0, divisor, 1)
-    return b.reshape(total, [*sizes, *b.dims(op.x)[1:]])
 
 
 def _bytes_of_rows(b: Builder, x: Value, rows: int | Value) -> Value:
@@ -122,4 +103,4 @@ def skip_gram(b: Builder, op: ops.SkipGram) -> Value:
     return node(b, "ReduceJoin", [parts, b.constant(1)], op.output.type)
 
 
-RULES = [hashtable_lookup, embedding_lookup_sparse, lsh_projection, skip_gram]
+RULES = [hashtable_lookup, lsh_projection, skip_gram]

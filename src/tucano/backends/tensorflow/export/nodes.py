@@ -36,11 +36,6 @@ def is_weight(value: Value) -> bool:
     return not isinstance(tensor, SplatTensor)
 
 
-def as_scalar(b: Builder, x: Value) -> Value:
-    """Kernels take any tensor of one element where TensorFlow wants a scalar."""
-    return b.reshape(x, [])
-
-
 def replace(op: Op, results: Sequence[Value]) -> None:
     """Erase an op in favour of these values, which take over its results' names."""
     for old, new in zip(op.outputs, results, strict=True):

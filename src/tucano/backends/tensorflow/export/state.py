@@ -48,12 +48,12 @@ def _decompose_cells(model: Model, graph: Graph, real: RealValues) -> dict[Value
             if value in latest:
                 op.set_input(position, latest[value])
         if isinstance(op, Cell):
-            from tucano.backends.tensorflow.export.recurrent import Rounding, decompose
+            from tucano.backends.tensorflow.export.recurrent import Rounding, cell_nodes
 
             states = dict(zip(op.inputs, given, strict=True))
-            grids = {v: real.states[s] for v, s in states.items() if v and s in real.states}
+            stored = {v: real.states[s] for v, s in states.items() if v and s in real.states}
             with building_before(model, graph, op) as b:
-                results, updates = decompose(b, op, Rounding(real, grids))
+                results, updates = cell_nodes(b, op, Rounding(real, stored))
             for value, update in updates.items():
                 if (state := states[value]) and isinstance(state.producer, ops.StateTensor):
                     latest[state] = update

@@ -8,6 +8,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import DType, Op, Value
+from tucano.lib.elementary import power_by_squaring
 from tucano.ops import Activation, Builder
 from tucano.passes.legalize.dtypes import int64_division, integer_layers
 from tucano.rewrite.bounds import fits_int32
@@ -138,14 +139,6 @@ def _shifted(b: Builder, x: Value, shift: Value) -> Value:
     if x.dtype is DType.UINT64 or (shift.ints is not None and max(shift.ints, default=0) < 63):
         return result
     return b.select(shift < 63, result, -b.cast(x < 0, x.dtype))
-
-
-def power_by_squaring(x: Value, exponent: int) -> Value:
-    """For a positive exponent."""
-    result = x
-    for bit in f"{exponent:b}"[1:]:
-        result = result * result * x if bit == "1" else result * result
-    return result
 
 
 def _power(b: Builder, x: Value, y: Value) -> Value:

@@ -1,40 +1,54 @@
-"""Replaces what a target lacks that is older or smaller than today's LiteRT."""
+"""Rewrites that ask a restricted target what it can take: other weights, types and ranks."""
 
 from __future__ import annotations
 
 from functools import wraps
 
-from tucano import ops
 from tucano.ir import Op
-from tucano.passes.legalize.fallbacks import arithmetic, integers, layers, movement, precision
-from tucano.passes.legalize.fallbacks.fallback import Fallback
+from tucano.ops import Builder
+from tucano.passes.legalize.fallbacks import limits, precision, weights
+from tucano.passes.legalize.fallbacks.fallback import Fallback, awaits_lower_rank
 from tucano.rewrite import Rule
 from tucano.rewrite.rule import Outcome
-from tucano.targets.kernels import kernel_of, runs
+from tucano.targets.kernels import lacks_kernel
 from tucano.targets.litert import LiteRT
 
-# Those that keep the op come first, and the change to another type last.
-_FALLBACKS = [
-    *precision.WEIGHT_FALLBACKS,
-    *layers.FALLBACKS,
-    *movement.FALLBACKS,
-    *arithmetic.FALLBACKS,
-    *integers.FALLBACKS,
-    *precision.TYPE_FALLBACKS,
+_BEFORE_DECOMPOSING = [
+    weights.scale_channels_after_dequantizing,
+    weights.expand_stored_weights,
+    weights.store_weights_plainly,
+    weights.dequantize_hybrid_weights,
+    weights.drop_newer_options,
+    weights.quantize_weights_per_tensor,
+    weights.dense_layer_as_convolution,
+    precision.compute_uint8_as_int8,
+    precision.use_int32_indices,
+    limits.merge_batch_axes,
+    limits.concatenate_in_stages,
+    limits.merge_axes_above_the_greatest_rank,
 ]
+# These add conversions, which a plainer form of the op may do without.
+_AFTER_DECOMPOSING = [precision.compute_in_float, precision.move_in_a_wider_type]
 
 
-def rules_for(target: LiteRT) -> list[Rule]:
-    """Rules that replace what the target lacks, and leave all else alone."""
+def rules_around(decompose: Rule, target: LiteRT) -> list[Rule]:
+    """The fallbacks as rules, with the one that decomposes in its place among them."""
 
     def bound(fallback: Fallback) -> Rule:
         @wraps(fallback.function)
-        def apply(b: ops.Builder, op: Op) -> Outcome:
-            # A type that no kernel takes is first changed by the general rules.
-            if not target.objection(op) or (kernel_of(op) and not runs(type(op), op.data.type)):
+        def apply(b: Builder, op: Op) -> Outcome:
+            if not target.objection(op) or lacks_kernel(op):
                 return None
             return fallback.function(b, op, target)
 
         return Rule(apply, fallback.roots, fallback.quantized)
 
-    return [bound(fallback) for fallback in _FALLBACKS]
+    @wraps(decompose.function)
+    def unless_it_broadcasts_too_deep(b: Builder, op: Op) -> Outcome:
+        return None if op.elementwise and awaits_lower_rank(op) else decompose.function(b, op)
+
+    return [
+        *map(bound, _BEFORE_DECOMPOSING),
+        decompose._replace(function=unless_it_broadcasts_too_deep),
+        *map(bound, _AFTER_DECOMPOSING),
+    ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.ir import DType, Value
-from tucano.ops import Activation, Builder
+from tucano.ops import Builder
 from tucano.passes.legalize.cures import cures
 from tucano.passes.legalize.gpu.workarounds import (
     as_prelu,
@@ -62,11 +62,10 @@ def add_pair_for_gpu(b: Builder, op: ops.AddN) -> Value:
 
 
 @cures(Gpu.integer_activation)
-def clamp_integers_apart_for_gpu(b: Builder, op: ops.Arithmetic) -> Value:
-    low, high = op.activation.bounds
-    result = b.add(op.replaced(activation=Activation.NONE))
-    result = result if low is None else b.maximum(result, low)
-    return result if high is None else b.minimum(result, high)
+def clamp_integers_apart_for_gpu(b: Builder, op: ops.Arithmetic) -> Value | None:
+    from tucano.decompose.activations import unfuse_activation
+
+    return unfuse_activation(b, op)
 
 
 @cures(Gpu.leaky_slope, quantized=True)

@@ -10,7 +10,6 @@ from tucano import ops
 from tucano.ir import DType, Model, Value
 from tucano.ops import Builder
 from tucano.passes.legalize.cures import cures
-from tucano.passes.legalize.segments import reduce_masked_rows
 from tucano.rewrite.bounds import bounds
 from tucano.targets.gpu import Gpu
 from tucano.targets.gpu.tensors import is_held_as_floats
@@ -43,6 +42,8 @@ def size_segments_early_for_gpu(b: Builder, op: ops.UnsortedSegment) -> Value | 
         least = b.constant(DType.INT32.limits[0], DType.INT32)
         last = b.add(ops.SparseToDense(slots, b.vector([size]), op.x, least))
         return last if size == count else last[kept]
+    from tucano.decompose.reductions import reduce_masked_rows
+
     return reduce_masked_rows(b, op) if count * math.prod(shape) <= _MOST_MASKED else None
 
 

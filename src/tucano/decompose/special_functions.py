@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 
 from tucano import ops
+from tucano.decompose.table import decomposition
 from tucano.ir import Value
 from tucano.ops import Builder
-from tucano.rewrite import rule
 
 # The greatest error in float32, over all results that are normal numbers.
 APPROXIMATIONS = {
@@ -42,8 +42,8 @@ def _continued_fraction(x: Value, terms: Sequence[tuple[float, float]]) -> Value
     return denominator
 
 
-@rule
-def expand_erf(b: Builder, op: ops.Erf) -> Value:
+@decomposition
+def erf(b: Builder, op: ops.Erf) -> Value:
     square = b.square(op.x)
     total = square * _ERF[0] + _ERF[1]
     for coefficient in _ERF[2:]:
@@ -51,15 +51,15 @@ def expand_erf(b: Builder, op: ops.Erf) -> Value:
     return b.tanh(total * op.x)
 
 
-@rule
-def expand_erfc(b: Builder, op: ops.Erfc) -> Value:
+@decomposition
+def erfc(b: Builder, op: ops.Erfc) -> Value:
     size = b.abs(op.x)
     tail = b.exp(math.log(_ERFC[0][0]) - b.square(op.x)) / _continued_fraction(size, _ERFC)
     return b.select(op.x < 0, 2 - tail, tail)
 
 
-@rule
-def expand_softplus(b: Builder, op: ops.Softplus) -> Value:
+@decomposition
+def softplus(b: Builder, op: ops.Softplus) -> Value:
     x = op.x
     if all(isinstance(user, ops.Tanh) for user in op.output.users):
         return b.relu(x) - b.log(b.sigmoid(b.abs(x)))
@@ -67,6 +67,3 @@ def expand_softplus(b: Builder, op: ops.Softplus) -> Value:
     small = b.exp(-b.abs(x))
     ratio = _LOG1P[0][0] / _continued_fraction(small, _LOG1P) + _LOG1P_CONSTANT
     return b.relu(x) + small * ratio
-
-
-RULES = [expand_erf, expand_erfc, expand_softplus]
