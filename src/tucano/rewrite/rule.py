@@ -29,6 +29,11 @@ class Rule(NamedTuple):
     def title(self) -> str:
         return self.function.__name__.strip("_").replace("_", " ")
 
+    def wrapped_in(self, function: RuleFunction) -> Rule:
+        """The rule under the same title, with a function that calls its own."""
+        function.__name__ = self.function.__name__
+        return self._replace(function=function)
+
 
 @overload
 def rule(function: RuleFunction, /) -> Rule: ...

@@ -60,6 +60,8 @@ def overwritten_operands(graph: Graph) -> Iterator[tuple[Op, int]]:
     use. The planner counts the uses of both ends of such a chain, but not of the links between
     them. An operand that is replaced before the next is asked for counts as mended.
     """
+    if not any(isinstance(op, _VIEWS) for op in graph):
+        return
     liveness = Liveness(graph)
     roots: dict[Value, Value] = {}
     # For a value that shares memory: when the earlier links of its chain are last read.

@@ -14,6 +14,8 @@ from tucano.targets.target import Check, Target
 
 
 class Cure(NamedTuple):
+    """A rule that waits to be bound to the engines that have its checks."""
+
     rule: Rule
     checks: tuple[Check, ...]
 
@@ -49,7 +51,6 @@ def _bound(general: Rule, check: Check, engine: Target) -> Rule:
             return replace(b, op)
         return None
 
-    function.__name__ = replace.__name__
     shared = [kind for kind in general.roots if issubclass(kind, check.classes)]
     shared += [kind for kind in check.classes if issubclass(kind, general.roots)]
-    return Rule(function, tuple(shared), general.quantized)
+    return general.wrapped_in(function)._replace(roots=tuple(shared))

@@ -51,8 +51,7 @@ def _confined(general: Rule, values: set[Value]) -> Rule:
         applies = op.outputs and op.output in values and op.output.dtype is DType.FLOAT32
         return general.function(b, op) if applies else None
 
-    function.__name__ = general.function.__name__
-    return general._replace(function=function)
+    return general.wrapped_in(function)
 
 
 @cures(Xnnpack.inexact_root)

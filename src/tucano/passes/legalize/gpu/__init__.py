@@ -62,5 +62,4 @@ def _held_to(target: LiteRT, rule: Rule) -> Rule:
                 return Skip(cause)
         return outcome
 
-    function.__name__ = rule.function.__name__
-    return rule._replace(function=function)
+    return rule.wrapped_in(function)
