@@ -1,12 +1,17 @@
-"""The accelerator's checks as knowledge. The tests of their cures hold them to the real one."""
+"""The accelerator's checks as knowledge. The tests of the cures hold its faults to the real one."""
 
 import pytest
 
-from tests.support.models import build_model
+from tests.support.compiled import BUFFER_DTYPES, needs_gpu, run_compiled
+from tests.support.lite import to_tflite
+from tests.support.models import build_model, evaluate
 from tests.support.op_samples import SAMPLES, draw, usual_dtype
 from tucano import ops
 from tucano.ir import DType, TensorType
+from tucano.targets.allocation import is_sized_while_running
 from tucano.targets.gpu import GPU
+from tucano.targets.kernel_faults import KERNELS
+from tucano.targets.kernels import kernel_for
 
 
 def _angle(*shape):
@@ -42,3 +47,27 @@ def test_an_op_of_high_rank_is_not_miscomputed(kind):
         op = draw(kind, usual_dtype(kind), seed, rank=6).op
         if max(x.rank for x in (*op.operands, *op.outputs)) > 4:
             assert GPU.miscomputation(op) is None
+
+
+def _loads(d):
+    """Whether CompiledModel has buffers for it, and the kernel runs it as it is."""
+    ends = (*d.model.main.inputs, *d.op.outputs)
+    if not all(x.type.static_shape and str(x.dtype) in BUFFER_DTYPES for x in ends):
+        return False
+    return not (KERNELS.objection(d.op) or is_sized_while_running(d.op))
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "kind",
+    [kind for kind in SAMPLES if kernel_for(kind) and not issubclass(kind, ops.Cell)],
+    ids=lambda kind: kind.__name__,
+)
+def test_the_accelerator_leaves_what_it_is_said_to(kind):
+    """A false refusal would hide the op's faults."""
+    for seed in range(8):
+        d = draw(kind, usual_dtype(kind), seed, computed=seed % 4 == 3)
+        if (reason := GPU.refusal(d.op)) and _loads(d):
+            expected = evaluate(d.model, d.arrays)
+            run = run_compiled(to_tflite(d.model), [d.arrays], [expected], gpu=True)
+            assert "not supported by GPU delegate" in run.log, (seed, reason)

@@ -12,6 +12,7 @@ from tucano.targets.gpu.tensors import (
     GPU_RANK,
     can_hold,
     is_held_as_floats,
+    is_single,
     is_stored,
     stored_array,
     stored_position,
@@ -42,13 +43,11 @@ def _constant_and_other(op: ops.Binary) -> tuple[Value, Value] | None:
     return (op.x, op.y) if position == 0 else (op.y, op.x)
 
 
-def _is_single(x: Value) -> bool:
-    return all(size == 1 for size in x.shape)
-
-
 def _is_read_as_tensor(op: ops.Binary, stored: Value, x: Value) -> bool:
-    """Several int32 are, beside an operand of the result's rank. They always come second."""
-    if stored.dtype is not DType.INT32 or _is_single(stored) or x.rank != op.output.rank:
+    """Several int32 or bools are, beside an operand of the result's rank. They come second."""
+    if stored.dtype not in (DType.INT32, DType.BOOL) or is_single(stored):
+        return False
+    if x.rank != op.output.rank:
         return False
     return stored is op.y or op.commutative
 
@@ -81,15 +80,16 @@ class ElementwiseFaults(Target):
             return None
         stored, x = operands
         is_wrong = _is_read_as_tensor(op, stored, x) and stored.rank != x.rank
-        return "an integer constant keeps its own axes" if is_wrong else None
+        return "a constant of integers or bools keeps its own axes" if is_wrong else None
 
     @miscomputes
     def integer_constant(self, op: ops.Binary) -> str | None:
         if is_held_as_floats(op.x) or not (operands := _constant_and_other(op)):
             return None
         stored, x = operands
-        if stored.dtype is not DType.INT32 or not _is_single(stored):
-            return None if _is_read_as_tensor(op, stored, x) else "it misreads an integer constant"
+        if stored.dtype is not DType.INT32 or not is_single(stored):
+            is_right = _is_read_as_tensor(op, stored, x)
+            return None if is_right else "it misreads a constant of integers or bools"
         if abs(stored.uniform) > DType.FLOAT32.exact_integers:
             return "a single integer passes through float32"
         return "it misplaces the operand's axes" if _is_computed_misplaced(x, op.output) else None

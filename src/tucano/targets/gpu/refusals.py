@@ -6,6 +6,7 @@ from tucano import ops
 from tucano.ir import DType, Op, Value
 from tucano.ops.versions import rank_of
 from tucano.targets.gpu.tensors import (
+    is_single,
     objection_to_tensors,
     stored_position,
 )
@@ -52,8 +53,9 @@ class Refusals(Target):
 
     @objects_to
     def bool_constant(self, op: ops.Binary) -> str | None:
-        is_left = op.x.dtype is DType.BOOL and stored_position(op) is not None
-        return "it takes no constant of bools" if is_left else None
+        if op.x.dtype is not DType.BOOL or (position := stored_position(op)) is None:
+            return None
+        return "it takes no single bool as a constant" if is_single(op.operands[position]) else None
 
     @objects_to
     def broadcast_selection(self, op: ops.SelectV2) -> str | None:

@@ -35,6 +35,11 @@ def stored_array(x: Value) -> Array | None:
     return array if array is None or quantization is None else quantization.dequantize(array)
 
 
+def is_single(x: Value) -> bool:
+    """Whether it has one element. The accelerator takes such a constant for a number."""
+    return all(size == 1 for size in x.shape)
+
+
 def is_held_as_floats(x: Value) -> bool:
     """Quantized tensors are, too."""
     return x.dtype.is_float or x.type.quantization is not None

@@ -19,6 +19,7 @@ from tucano.targets.litert import LiteRT
 IMAGE = (1, 4, 4, 4)
 MARGINS = [(0, 0), (1, 1), (1, 1), (0, 0)]
 QUANTIZATION = Quantization(1 / 32, 3)
+FLAGS = np.array([[1, 0, 1, 0], [0, 1, 1, 0], [1, 1, 0, 1]], bool)
 CASES = []
 
 
@@ -106,11 +107,14 @@ holds(title, lambda b, x: x - stored(b, 1, 4, 1, 64), (1, 4, 2, 64))
 
 title = "raise constant for gpu"
 case(title, lambda b, x: x + b.constant(indices(1, 2, 3)), integers(2, 3))
+case(title, lambda b, x: x & b.constant(FLAGS[0]), FLAGS[::-1].copy())
+holds(title, lambda b, x: x & b.constant(FLAGS), FLAGS[::-1].copy())
 holds(title, lambda b, x: x + b.constant(integers(1, 3)), integers(2, 3))
 
 title = "copy constant for gpu"
 case(title, lambda b, x: stored(b, 2, 1, 1, 3) - x, (1, 5, 4, 3))
 case(title, lambda b, x: b.constant(integers(2, 3) + 7) - x, integers(2, 3))
+case(title, lambda b, x: x & b.constant(FLAGS), FLAGS[0])
 case(title, lambda b, x: x + (2**24 + 1), integers(2, 3))
 holds(title, lambda b, x: x + 7, integers(2, 3))
 
