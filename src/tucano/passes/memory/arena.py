@@ -19,52 +19,59 @@ _BYTES_PER_TENSOR = 32
 _BYTES_PER_OP = 176
 _BYTES_PER_CELL = 768
 _BYTES_PER_CHANNEL = 8
+# Two lookup tables, of 513 int16 each.
+_SOFTMAX_TABLE_BYTES = 2 * 513 * 2
 # For scratch buffers, which change from one version of the kernels to the next.
 _SLACK = 1.05
 
 
 def arena_estimate(model: Model) -> int:
-    """Bytes for the reference kernels, rounded up to a KiB. Optimized ones may want more."""
+    """The size of the tensor arena that an app must give Micro for a final model, in bytes.
+
+    It is for the reference kernels, and rounded up to a KiB. Optimized ones may want more.
+    """
     graphs = model.graphs()
     total = _FIXED_BYTES + sum(_planned_bytes(graph) for graph in graphs) * _SLACK
     variables = {}
     for graph in graphs:
         tensors = {*graph.inputs, *(v for op in graph for v in (*op.operands, *op.outputs))}
-        total += _BYTES_PER_TENSOR * len(tensors) + sum(map(_kept_bytes, graph))
+        total += _BYTES_PER_TENSOR * len(tensors) + sum(map(_persistent_bytes, graph))
         for op in graph:
             if isinstance(op, ops.AssignVariable) and op.handle.producer is not None:
-                variables[str(op.handle.producer.attributes)] = _size(op.x)
+                variables[str(op.handle.producer.attributes)] = _bytes(op.x)
     return math.ceil((total + sum(variables.values())) / 1024) * 1024
 
 
-def _size(value: Value) -> int:
+def _bytes(value: Value) -> int:
+    """With the padding that aligns the next tensor."""
     count = math.prod(dim for dim in value.type.shape or () if isinstance(dim, int))
     return math.ceil(count * value.dtype.bits / 8 / _ALIGNMENT) * _ALIGNMENT
 
 
-def _kept_bytes(op: Op) -> int:
+def _persistent_bytes(op: Op) -> int:
     """What the op holds for as long as the interpreter lives."""
     if isinstance(op, ops.StateTensor):
         zeros = 0 if op.persistent else 32 // op.output.dtype.bits  # in float32
-        return _size(op.output) * (1 + zeros)
+        return _bytes(op.output) * (1 + zeros)
     if isinstance(op, ops.BatchMatMul):  # transposed copies
-        return _BYTES_PER_CELL + _size(op.x) * (not op.adj_x) + _size(op.y) * (not op.adj_y)
+        copied = [x for x, is_adjoint in ((op.x, op.adj_x), (op.y, op.adj_y)) if not is_adjoint]
+        return _BYTES_PER_CELL + sum(map(_bytes, copied))
     if isinstance(op, Affine) and op.is_quantized and isinstance(op.channels, int):
         return _BYTES_PER_OP + _BYTES_PER_CHANNEL * op.channels
     if op.is_quantized and op.outputs and op.output.dtype is DType.INT16:
-        return _BYTES_PER_OP + 2 * 1026 * isinstance(op, ops.Softmax)  # its two tables
+        return _BYTES_PER_OP + (_SOFTMAX_TABLE_BYTES if isinstance(op, ops.Softmax) else 0)
     return _BYTES_PER_CELL if isinstance(op, Cell) else _BYTES_PER_OP
 
 
 def _scratch_bytes(op: Op) -> int:
     """What the op needs only while it runs."""
     if isinstance(op, Cell):
-        return 4 * max(map(_size, op.states), default=0)
+        return 4 * max(map(_bytes, op.states), default=0)
     if isinstance(op, ops.TransposeConv | ops.Mean | ops.Sum) and op.is_quantized:
-        return 4 * _size(op.output)
+        return 4 * _bytes(op.output)
     if isinstance(op, ops.DetectionPostProcess):
-        return 3 * (_size(op.scores) + _size(op.x))
-    return sum(2 * _size(value) for value in op.operands if value.dtype is DType.INT4)
+        return 3 * (_bytes(op.scores) + _bytes(op.x))
+    return sum(2 * _bytes(value) for value in op.operands if value.dtype is DType.INT4)
 
 
 def _lifetimes(graph: Graph) -> list[tuple[int, int, int]]:
@@ -73,7 +80,7 @@ def _lifetimes(graph: Graph) -> list[tuple[int, int, int]]:
     found = [(_scratch_bytes(op), liveness.steps[op], liveness.steps[op]) for op in graph]
     for value, (first, last) in liveness.lifetimes.items():
         if not isinstance(value.producer, ops.StateTensor):
-            found.append((_size(value), first, last))
+            found.append((_bytes(value), first, last))
     return [lifetime for lifetime in found if lifetime[0]]
 
 
