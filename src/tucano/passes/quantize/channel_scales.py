@@ -7,15 +7,7 @@ from functools import cache
 import numpy as np
 
 from tucano import ops
-from tucano.ir import (
-    Array,
-    DerivedTensor,
-    DType,
-    Model,
-    Op,
-    Value,
-    constant,
-)
+from tucano.ir import Array, DerivedTensor, DType, Formula, Model, Op, Value, constant
 from tucano.ops import Activation, Builder
 from tucano.passes.quantize.plan import Plan
 from tucano.targets.litert import LiteRT
@@ -42,7 +34,7 @@ class ChannelScales:
         assert layer.graph is not None
         with Builder(layer.graph) as b:
             b.move_before(layer)
-            b.stand_in_for(layer)
+            b.origins, b.formula = layer.origins, layer.formula or Formula()
             if isinstance(layer, ops.Conv2D | ops.DepthwiseConv2D):  # their kernels need a bias
                 even = even.replaced(bias=b.constant(np.zeros_like(scales)))
             product, factors = b.add(even, layer.output.type), b.constant(scales)

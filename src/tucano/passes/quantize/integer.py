@@ -132,6 +132,9 @@ class IntegerBuilder(Cloner):
                 return copy
             if self._target.requantizes(copy.dtype, dtype) and not overflows:
                 return copy
+            if dtype is DType.UINT8:
+                signed = parameters.recoded(quantization, dtype, DType.INT8)
+                return self._as(b, value, value.type.with_dtype(DType.INT8, signed))
             if self._plan.integer_only:
                 cause = f"{self._target.name} needs floats to take it from {copy.dtype} to {dtype}"
                 raise UnsupportedError(cause, "Leave --integer-only out.", node=value.label)
