@@ -20,7 +20,7 @@ def rounded_weights(b: Builder, op: ops.FakeQuant) -> Value | None:
 
 @decomposition
 def fake_quant(b: Builder, op: ops.FakeQuant) -> Value:
-    parameters = op.grid()
+    parameters = op.parameters()
     shape = [] if op.axis is None else [-1] + [1] * (op.x.rank - 1 - op.axis)
     scale, zero = (
         parameters.scale.reshape(shape),

@@ -56,7 +56,7 @@ class Densify(Recoding, builtin="DENSIFY", options="DensifyOptions"):
 
 
 class FakeQuant(Op, builtin="FAKE_QUANT", options="FakeQuantOptions"):
-    """Rounds floats to the grid that a range had in training.
+    """Rounds floats as quantizing to a range would, as was done in training.
 
     With an `axis`, `min` and `max` have an entry for each index along it. The kernel has
     neither that nor `narrow_range`.
@@ -73,11 +73,11 @@ class FakeQuant(Op, builtin="FAKE_QUANT", options="FakeQuantOptions"):
 
     @property
     def steps(self) -> tuple[int, int]:
-        """The least and the greatest integer of the unsigned grid."""
+        """The least and the greatest of the unsigned integers that it rounds to."""
         return int(self.narrow_range), (1 << self.num_bits) - 1
 
-    def grid(self) -> Quantization:
-        """The range, shifted so that zero lies on the grid, in TensorFlow's float32 arithmetic."""
+    def parameters(self) -> Quantization:
+        """Of the range, shifted so that zero is exact, in TensorFlow's float32 arithmetic."""
         (first, last), low = self.steps, np.array(self.min, np.float32)
         scale = (np.array(self.max, np.float32) - low) / np.float32(last - first)
         with np.errstate(all="ignore"):
@@ -88,9 +88,10 @@ class FakeQuant(Op, builtin="FAKE_QUANT", options="FakeQuantOptions"):
         return self.x.type
 
     def evaluate(self, x: Array) -> Any:
-        grid = self.grid()
+        parameters = self.parameters()
         shape = () if self.axis is None else [-1] + [1] * (x.ndim - 1 - self.axis)
-        scale, zero = grid.scale.reshape(shape), grid.zero_point.astype(np.float32).reshape(shape)
+        scale = parameters.scale.reshape(shape)
+        zero = parameters.zero_point.astype(np.float32).reshape(shape)
         low, high = ((step - zero) * scale for step in self.steps)
         inverse = np.divide(1, scale, np.zeros_like(scale), where=scale > 0)
         return (

@@ -80,7 +80,7 @@ class LiteRT(Target):
 
     @objects_to
     def fake_quant_ranges(self, op: ops.FakeQuant) -> str | None:
-        is_plain = op.axis is None and not op.narrow_range and op.grid().scale.item() > 0
+        is_plain = op.axis is None and not op.narrow_range and op.parameters().scale.item() > 0
         return None if is_plain else "has one range, which is neither narrow nor empty"
 
     def has_hybrid(self, kind: type[Op]) -> bool:

@@ -52,7 +52,7 @@ def _trained_quantization(weights: Value, dtype: DType, axis: int | None) -> Qua
     fake = weights.producer
     if not isinstance(fake, ops.FakeQuant) or fake.num_bits > 8:
         return None
-    quantization = fake.grid()
+    quantization = fake.parameters()
     if not (quantization.scale > 0).all() or not (quantization.per_tensor or fake.axis == axis):
         return None
     if dtype is DType.UINT8:

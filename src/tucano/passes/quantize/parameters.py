@@ -57,7 +57,7 @@ def converted(quantization: Quantization, source: DType, result: DType) -> Quant
 
 def trained(fake: FakeQuant, dtype: DType) -> Quantization:
     """The parameters of training if the type can hold just those, else ones for the same range."""
-    quantization = fake.grid()
+    quantization = fake.parameters()
     unsigned = DType.UINT16 if dtype is DType.INT16 else DType.UINT8
     exact = recoded(quantization, unsigned, dtype)
     centred = dtype is not DType.INT16 or not exact.zero_point.any()

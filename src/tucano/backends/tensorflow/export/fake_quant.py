@@ -37,7 +37,7 @@ def without_fake_quant(b: Builder, op: FakeQuant) -> Value:
     """Weights keep their rounded values, and activations their clamp."""
     if (weights := rounded_weights(b, op)) is not None:
         return weights
-    grid = op.grid()
+    grid = op.parameters()
     shape = () if op.axis is None else [-1] + [1] * (op.x.rank - 1 - op.axis)
     low, high = (((step - grid.zero_point) * grid.scale).reshape(shape) for step in op.steps)
     return b.clip(op.x, pinned(b, low), pinned(b, high))
