@@ -64,6 +64,7 @@ class GraphBuilder:
 
     @property
     def graph(self) -> Graph:
+        """The graph that ops are added to now: the innermost one."""
         return self._scopes[-1].graph
 
     @property
@@ -90,6 +91,7 @@ class GraphBuilder:
             self.formula = outer
 
     def note(self, kind: NoteKind, message: str) -> None:
+        """Tell the user something about the source node that is being converted."""
         self.notes.append(Note(kind, message, self.origins[-1] if self.origins else ""))
 
     def retract_notes(self, kept: int) -> None:

@@ -30,6 +30,7 @@ class Cloner:
         self._graphs: dict[Graph, Graph] = {}
 
     def clone_model(self, model: Model) -> Model:
+        """With the same semantics, metadata and notes."""
         twin = Model()
         vars(twin).update((name, copy.copy(field)) for name, field in vars(model).items())
         twin.signatures = [
@@ -43,6 +44,7 @@ class Cloner:
         return twin
 
     def clone_graph(self, graph: Graph) -> Graph:
+        """With its subgraphs. Asking again for the same graph gives the same copy."""
         if graph not in self._graphs:
             self._graphs[graph] = Graph(graph.name)
             self.fill(self._graphs[graph], graph)

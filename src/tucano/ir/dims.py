@@ -129,6 +129,7 @@ def opaque(function: str, *arguments: Dim) -> Symbol:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
+    """The number of elements of a shape."""
     total: Dim = 1
     for dim in dims:
         total = total * dim
@@ -136,6 +137,7 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 
 def fresh_dims(rank: int) -> Shape:
+    """A shape of this rank whose sizes are unknown, and equal to no others."""
     return tuple(Symbol() for _ in range(rank))
 
 
@@ -147,6 +149,15 @@ def open_dims(sizes: Iterable[Dim | None]) -> Shape:
 def plain_dims(shape: Iterable[Dim]) -> list[int]:
     """The shape with -1 for each open dimension."""
     return [-1 if isinstance(dim, Symbol) else dim for dim in shape]
+
+
+def constant_sizes(shape: Shape | None) -> list[int] | None:
+    """The constant operand with which a Reshape gives this shape, if there is one."""
+    if shape is None:
+        return None
+    sizes = plain_dims(shape)
+    # One -1 can be worked out from the number of elements, unless there are none.
+    return sizes if -1 not in sizes or (sizes.count(-1) == 1 and 0 not in sizes) else None
 
 
 def same_dim(a: Dim, b: Dim, what: str = "sizes") -> Dim:
@@ -166,6 +177,7 @@ def same_shape(a: Sequence[Dim], b: Sequence[Dim]) -> Shape:
 
 
 def broadcast(a: Shape, b: Shape) -> Shape:
+    """The shape that two shapes broadcast to. An open size is taken to fit."""
     if a == b or not b:
         return a
     result: list[Dim] = []
@@ -185,6 +197,7 @@ def broadcast(a: Shape, b: Shape) -> Shape:
 
 
 def normalize_axis(axis: int, rank: int) -> int:
+    """An axis that may be negative, counted from zero. Raises InvalidModelError if outside."""
     if not -rank <= axis < rank:
         raise InvalidModelError(f"axis {axis} is outside a tensor of rank {rank}")
     return axis % rank

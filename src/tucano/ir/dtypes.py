@@ -70,10 +70,10 @@ class DType(enum.Enum):
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
+        """The type of the arrays that hold it."""
         if self._storage.startswith(("bfloat", "float8")):
-            import ml_dtypes  # slow to import
+            import ml_dtypes  # noqa: F401 (teaches NumPy the name, and is slow to import)
 
-            assert hasattr(ml_dtypes, self._storage)  # importing it taught NumPy the name
         return np.dtype(self._storage)
 
     @cached_property

@@ -133,9 +133,8 @@ def partial_result(op: Op, type: TensorType) -> Array | None:
     low, high = type.dtype.limits
     if any(not isinstance(e, Symbol) and not low <= e <= high for e in result.flat):
         return None  # the real computation wraps around
-    return np.array([e if isinstance(e, Symbol) else int(e) for e in result.flat], object).reshape(
-        shape
-    )
+    elements = [e if isinstance(e, Symbol) else int(e) for e in result.flat]
+    return np.array(elements, object).reshape(shape)
 
 
 def _known(value: Value | None) -> Array | None:

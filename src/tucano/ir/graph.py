@@ -17,6 +17,8 @@ class Return(Op):
 
 
 class Graph:
+    """Iterate over it for its ops. Add ops with a `Builder`, which infers their types."""
+
     def __init__(self, name: str = "") -> None:
         self.name = name
         self.inputs: list[Value] = []
@@ -29,6 +31,7 @@ class Graph:
         self.end.previous = self.end.next = self.end
 
     def add_input(self, type: TensorType, name: str = "") -> Value:
+        """Append an input, and return it."""
         value = Value(type, name, graph=self)
         self.inputs.append(value)
         return value
@@ -38,6 +41,7 @@ class Graph:
         return self.end.values
 
     def set_outputs(self, values: Sequence[Value], names: Sequence[str] | None = None) -> None:
+        """Replace all outputs. Without `names`, they have none."""
         for position in range(len(self.end.inputs)):
             self.end.set_input(position, None)
         self.end.inputs = [None] * len(values)
@@ -94,6 +98,7 @@ class Graph:
         op.previous.next = op.next.previous = op
 
     def remove_dead_ops(self) -> None:
+        """Erase every op that neither the outputs nor any state depends on."""
         for op in reversed(self):
             if is_dead(op):
                 self.erase(op)
@@ -139,6 +144,7 @@ def scratch_graph() -> Iterator[Graph]:
 
 
 def is_dead(op: Op) -> bool:
+    """Whether nothing uses its results, and it changes no state."""
     for value in op.outputs:
         if value.uses:
             return False

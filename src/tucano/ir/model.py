@@ -37,6 +37,8 @@ class Signature(NamedTuple):
 
 
 class Model:
+    """What a front end gives, the passes change in place, and a back end writes."""
+
     def __init__(self, signatures: list[Signature] | None = None) -> None:
         # The first one is the main graph.
         self.signatures = signatures or []
@@ -58,6 +60,7 @@ class Model:
 
     @property
     def main(self) -> Graph:
+        """The graph of the first signature."""
         return self.signatures[0].graph
 
     def graphs(self) -> list[Graph]:
@@ -66,6 +69,7 @@ class Model:
         return list(dict.fromkeys([*entries, *(g for entry in entries for g in entry.walk())]))
 
     def ops(self) -> Iterator[Op]:
+        """The ops of every graph. They may be erased meanwhile."""
         for graph in self.graphs():
             yield from graph
 

@@ -24,8 +24,10 @@ _OPERAND_KINDS = {"Value", "Index", "Value | None", "list[Value]", "list[Value |
 
 
 class Effect(enum.IntEnum):
+    """What an op does besides computing its results from its operands."""
+
     NONE = 0
-    # The result depends on state or chance: the op may be dropped, but not moved or merged.
+    # The result depends on state or is random: the op may be dropped, but not moved or merged.
     READS = 1
     # The op changes state, so it stays even if nothing uses its results.
     WRITES = 2
@@ -136,7 +138,8 @@ class Op(_Linked):
     def create(cls, inputs: Sequence[Value | None], attributes: dict[str, Any]) -> Self:
         """An op from its operands as a flat list. Those left out at the end are absent."""
         op = cls.__new__(cls)
-        op.inputs = [*inputs, *[None] * (len(cls.operand_names) - cls.variadic - len(inputs))]
+        fixed = cls.operand_names[:-1] if cls.variadic else cls.operand_names
+        op.inputs = [*inputs, *[None] * (len(fixed) - len(inputs))]
         op.check_operands()
         for name, attribute in attributes.items():
             setattr(op, name, attribute)
@@ -200,12 +203,14 @@ class Op(_Linked):
 
     @property
     def effect(self) -> Effect:
+        """By default, the strongest effect of any op in its subgraphs."""
         effects = (op.effect for graph in self.subgraphs for op in graph)
         return max(effects, default=Effect.NONE) if self.graph_names else Effect.NONE
 
     # What every op has.
 
     def result_types(self) -> list[TensorType]:
+        """What `infer` gives, always as a list, and also for operands of unknown rank."""
         try:
             types = self.infer()
         except UnknownRankError:
@@ -243,14 +248,17 @@ class Op(_Linked):
 
     @property
     def output(self) -> Value:
+        """The first result, which for most ops is the only one."""
         return self.outputs[0]
 
     @property
     def attributes(self) -> dict[str, Any]:
+        """The fields that are no operands, by name."""
         return {name: getattr(self, name) for name in self.attribute_names}
 
     @property
     def subgraphs(self) -> list[Graph]:
+        """The attributes that are graphs, in the order of `graph_names`."""
         return [getattr(self, name) for name in self.graph_names]
 
     @property

@@ -13,11 +13,13 @@ _LONGEST_LITERAL = 8
 
 
 def format_model(model: Model) -> str:
+    """Every graph, one op to a line."""
     numbers = {graph: number for number, graph in enumerate(model.graphs())}
     return "\n\n".join(_format(graph, numbers) for graph in numbers) + "\n"
 
 
 def format_graph(graph: Graph) -> str:
+    """The graph and those nested in it, one op to a line."""
     numbers = {inner: number for number, inner in enumerate(graph.walk())}
     return "\n\n".join(_format(inner, numbers) for inner in numbers) + "\n"
 

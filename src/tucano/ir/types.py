@@ -31,6 +31,7 @@ class Quantization:
 
     @property
     def per_tensor(self) -> bool:
+        """Whether one scale and one zero point serve all elements."""
         return self.scale.size == 1
 
     def _key(self) -> tuple[bytes, bytes, int, int]:
@@ -58,6 +59,7 @@ class Quantization:
         return parameter.reshape([-1] + [1] * max(rank - 1 - self.axis, 0))
 
     def dequantize(self, q: Array) -> Array:
+        """The float32 values that these integers stand for."""
         steps = q - self._spread(self.zero_point, q.ndim)
         return np.asarray(steps.astype(np.float32) * self._spread(self.scale, q.ndim))
 
@@ -84,9 +86,11 @@ class TensorType(NamedTuple):
         return self.shape  # type: ignore[return-value]
 
     def with_shape(self, shape: Iterable[Dim] | None) -> TensorType:
+        """The same elements, quantized alike. None leaves the rank unknown."""
         return TensorType(self.dtype, None if shape is None else tuple(shape), self.quantization)
 
     def with_dtype(self, dtype: DType, quantization: Quantization | None = None) -> TensorType:
+        """The same shape. The old quantization does not carry over."""
         return TensorType(dtype, self.shape, quantization)
 
     def refreshed(self) -> TensorType:

@@ -22,12 +22,16 @@ LONGEST_PARTIAL = 16
 
 
 class UnknownRankError(UnsupportedError):
+    """Raised by `Value.shape`. An op's `infer` may let it pass, to get `infer_unranked`."""
+
     def __init__(self) -> None:
         remedy = "Give the model's input shapes, as in --input NAME=1,224,224,3."
         super().__init__("the rank of an operand is unknown", remedy)
 
 
 class Operators(Protocol):
+    """What a builder does for Python's operators on values."""
+
     def operate(self, symbol: str, *xs: Operand) -> Value: ...
     def index(self, x: Value, key: Any) -> Value: ...
 
@@ -86,6 +90,7 @@ class Value:
 
     @property
     def rank(self) -> int:
+        """Raises UnknownRankError if only the run knows it."""
         return len(self.shape)
 
     def dims(self, rank: int) -> Shape:
@@ -142,10 +147,12 @@ class Value:
 
     @property
     def users(self) -> list[Op]:
+        """The ops that read it, each once. `Graph.end` is among them if it is an output."""
         return list(dict.fromkeys(user for user, _ in self.uses))
 
     @property
     def has_one_use(self) -> bool:
+        """Whether it is read once. Being an output counts, and `x * x` counts twice."""
         return len(self.uses) == 1
 
     @property
@@ -160,6 +167,7 @@ class Value:
         return Value(self.type, self.name, constant=self.constant)
 
     def replace_uses(self, other: Value) -> None:
+        """Make every user, and any output of the graph, read `other` instead."""
         for user, position in list(self.uses):
             user.set_input(position, other)
 

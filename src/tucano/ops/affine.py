@@ -130,8 +130,8 @@ class BatchMatMul(Op, Hybridizable, builtin="BATCH_MATMUL", options="BatchMatMul
         x, y = self.x.shape, self.y.shape
         if min(len(x), len(y)) < 2:
             raise InvalidModelError(f"{self.x.type} and {self.y.type} are not both matrices")
-        rows, inner = x[:-3:-1] if self.adj_x else x[-2:]
-        depth, columns = y[:-3:-1] if self.adj_y else y[-2:]
+        rows, inner = (x[-1], x[-2]) if self.adj_x else x[-2:]
+        depth, columns = (y[-1], y[-2]) if self.adj_y else y[-2:]
         same_dim(inner, depth, "the inner sizes of a matrix product")
         return self.x.type.with_shape((*broadcast(x[:-2], y[:-2]), rows, columns))
 
@@ -179,9 +179,8 @@ class Convolution(Affine, _ConvolutionFields):
                 term = padded[part].repeat(filters.shape[-1] // groups, -1) * filters[tap][0]
             else:
                 rows = padded[part].reshape(-1, groups, depth).swapaxes(0, 1)
-                term = (rows @ filters[tap].reshape(depth, groups, -1).swapaxes(0, 1)).swapaxes(
-                    0, 1
-                )
+                by_group = filters[tap].reshape(depth, groups, -1).swapaxes(0, 1)
+                term = (rows @ by_group).swapaxes(0, 1)
             total = total + term.reshape(len(x), *sizes, filters.shape[-1])
         return total
 

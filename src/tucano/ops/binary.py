@@ -17,6 +17,7 @@ from tucano.ops.versions import broadcasts_above_rank_4, by_dtype, dtype_version
 
 
 def broadcast_shape(*values: Value) -> Shape | None:
+    """The shape that they broadcast to, or None if a rank is unknown."""
     shape: Shape = ()
     for value in values:
         if value.type.shape is None:
@@ -26,6 +27,7 @@ def broadcast_shape(*values: Value) -> Shape | None:
 
 
 def require_one_dtype(*values: Value) -> None:
+    """Raise InvalidModelError unless they have the same element type."""
     first = values[0].type.dtype
     for value in values:
         if value.type.dtype is not first and DType.UNKNOWN not in (first, value.dtype):
@@ -60,6 +62,8 @@ class _Partial(Binary):
 
 
 class Arithmetic(Binary, Activated):
+    """One of the four operations, with a fused activation."""
+
     activation: Activation = Activation.NONE
 
     quantization = FreeOutput()
@@ -80,7 +84,9 @@ class Add(Arithmetic, builtin="ADD", options="AddOptions"):
     undefined_on = ""
 
     def version(self) -> int:
-        int16 = 5 if not self.x.type.quantization else 1 if self.pot_scale_int16 else 3
+        int16 = 5
+        if self.x.type.quantization:
+            int16 = 1 if self.pot_scale_int16 else 3
         return dtype_version(self.x, int8=2, int16=int16, int64=4, float16=6)
 
 
@@ -162,6 +168,8 @@ class SquaredDifference(Binary, builtin="SQUARED_DIFFERENCE", options="SquaredDi
 
 
 class Extremum(Binary):
+    """The greater or the lesser of two."""
+
     commutative = True
     quantization = SameScale()
 
@@ -223,6 +231,8 @@ class LogicalOr(Binary, builtin="LOGICAL_OR", options="LogicalOrOptions"):
 
 
 class Comparison(Binary):
+    """Gives bools."""
+
     quantization = FreeOutput()
     version = by_dtype(int8=2)
     undefined_on = ""

@@ -19,7 +19,7 @@ from tucano.ir import (
     Symbol,
     Value,
 )
-from tucano.ir.dims import normalize_axis
+from tucano.ir.dims import constant_sizes, normalize_axis
 from tucano.ir.value import Operators, active_builder
 from tucano.ops import affine, binary, control, indexing, joining, reduce, shape, slicing, unary
 from tucano.ops.binary import Binary
@@ -90,6 +90,7 @@ class Builder(GraphBuilder):
     # Element-wise ops. A literal takes the dtype of the value beside it.
 
     def operands(self, *xs: Operand) -> list[Value]:
+        """As values: literals become constants of the first value's dtype."""
         dtype = next((x.dtype for x in xs if isinstance(x, Value)), None)
         return [x if isinstance(x, Value) else self.constant(x, dtype) for x in xs]
 
@@ -130,13 +131,16 @@ class Builder(GraphBuilder):
     all = _reduction(reduce.ReduceAll)
 
     def clip(self, x: Value, low: Operand, high: Operand) -> Value:
+        """`x` between two bounds. Where they cross, `low` wins."""
         return self.maximum(self.minimum(x, high), low)
 
     def select(self, condition: Value, x: Operand, y: Operand) -> Value:
+        """`x` where the condition holds, else `y`. All three broadcast."""
         first, second = self.operands(x, y)
         return self.add(binary.SelectV2(condition, first, second))
 
     def cast(self, x: Value, dtype: DType) -> Value:
+        """`x` itself if it has that type already."""
         return x if x.dtype is dtype else self.add(unary.Cast(x, dtype))
 
     def activate(self, x: Value, activation: Activation) -> Value:
@@ -150,13 +154,16 @@ class Builder(GraphBuilder):
     # Shapes.
 
     def shape_of(self, x: Value) -> Value:
+        """An int32 vector, which is a constant if the shape is static."""
         return self.add(shape.ShapeOf(x))
 
     def dim(self, x: Value, axis: int) -> Size:
+        """The size of an axis: an int if it is known, else a scalar that the model computes."""
         size = x.shape[axis := normalize_axis(axis, x.rank)]
         return size if isinstance(size, int) else self.index(self.shape_of(x), axis)
 
     def dims(self, x: Value) -> list[Size]:
+        """`dim` of every axis."""
         return [self.dim(x, axis) for axis in range(x.rank)]
 
     def scalar(self, size: Size) -> Value:
@@ -172,14 +179,14 @@ class Builder(GraphBuilder):
         return self.constant(np.array(sizes, np.int32))
 
     def reshape(self, x: Value, sizes: Sizes) -> Value:
+        """One size may be -1. Adds no op if the shape stays the same."""
         op = shape.Reshape(x, self.vector(sizes))
         type, known = op.infer(), op.shape.elements
         if type.shape is not None and type.shape == x.type.shape:
             return x
-        if known and op.shape.constant is None and type.shape and 0 not in type.shape:
-            plain = [-1 if isinstance(size, Symbol) else size for size in type.shape]
-            if plain.count(-1) <= 1:
-                op = shape.Reshape(x, self.vector(plain))
+        plain = constant_sizes(type.shape) if known and op.shape.constant is None else None
+        if plain and 0 not in plain:
+            op = shape.Reshape(x, self.vector(plain))
         return self.add(op, type)
 
     def expand_dims(self, x: Value, *axes: int) -> Value:
@@ -189,12 +196,12 @@ class Builder(GraphBuilder):
         return x
 
     def squeeze(self, x: Value, *axes: int) -> Value:
+        """Drop these axes of size one. Without axes, nothing is dropped."""
         return self._as_reshape(shape.Squeeze(x, axes)) if axes else x
 
     def _as_reshape(self, op: shape.ExpandDims | shape.Squeeze) -> Value:
         (type,) = op.result_types()
-        plain = [-1 if isinstance(size, Symbol) else size for size in type.shape or ()]
-        if type.shape is None or plain.count(-1) > 1 - (0 in plain):
+        if (plain := constant_sizes(type.shape)) is None:
             return self.add(op, type)
         return self.add(shape.Reshape(op.x, self.vector(plain)), type)
 
@@ -208,14 +215,16 @@ class Builder(GraphBuilder):
             return self.add(fake.replaced(x=self.transpose(fake.x, order), axis=axis))
         dims = x.dims(len(order))
         moved = [axis for axis in order if dims[axis] != 1]
-        plain = [-1 if isinstance(size := dims[axis], Symbol) else size for axis in order]
-        if moved == sorted(moved) and plain.count(-1) <= 1 - (0 in plain):
+        plain = constant_sizes(tuple(dims[axis] for axis in order))
+        if moved == sorted(moved) and plain is not None:
             return self.reshape(x, plain)
         return self.add(shape.Transpose(x, self.vector(order)))
 
-    def move_axis(self, x: Value, source: int, target: int) -> Value:
+    def move_axis(self, x: Value, source: int, destination: int) -> Value:
+        """Transpose so that one axis gets a new place, and the others keep their order."""
         order = list(range(x.rank))
-        order.insert(normalize_axis(target, x.rank), order.pop(normalize_axis(source, x.rank)))
+        moved = order.pop(normalize_axis(source, x.rank))
+        order.insert(normalize_axis(destination, x.rank), moved)
         return self.transpose(x, order)
 
     def tflite_weights(self, weights: Value, layout: WeightLayout) -> Value:
@@ -244,25 +253,31 @@ class Builder(GraphBuilder):
         return self.add(shape.Fill(self.vector(sizes), element))
 
     def full_like(self, x: Value, element: complex, dtype: DType | None = None) -> Value:
+        """A tensor of the shape of `x`, by default of its type too, filled with one number."""
         if (static := x.type.static_shape) is not None:
             return self.constant(SplatTensor(dtype or x.dtype, static, element))
         return self.fill(self.shape_of(x), element, dtype or x.dtype)
 
     def broadcast_to(self, x: Value, sizes: Sizes) -> Value:
+        """Adds no op if `x` has that shape already."""
         op = shape.BroadcastTo(x, self.vector(sizes))
         type = op.infer()
         return x if type.shape is not None and type.shape == x.type.shape else self.add(op, type)
 
     def range(self, limit: Size, start: Size = 0, delta: Size = 1) -> Value:
+        """An int32 vector from `start` up to, but without, `limit`."""
         return self.add(shape.Range(self.scalar(start), self.scalar(limit), self.scalar(delta)))
 
     def concat(self, xs: Sequence[Value], axis: int = 0) -> Value:
+        """Join along an axis that they have."""
         return xs[0] if len(xs) == 1 else self.add(joining.Concatenation(list(xs), axis))
 
     def stack(self, xs: Sequence[Value], axis: int = 0) -> Value:
+        """Join along a new axis."""
         return self.add(joining.Pack(list(xs), axis))
 
     def unstack(self, x: Value, axis: int = 0) -> list[Value]:
+        """The slices along an axis, without that axis. Its size must be known."""
         count = x.shape[axis]
         if isinstance(count, Symbol):
             raise UnsupportedError("the size of an axis is unknown", "Fix it with --input.")
@@ -289,15 +304,19 @@ class Builder(GraphBuilder):
         return self.add(joining.PadV2(x, paddings, self.operands(x, filler)[1]))
 
     def tile(self, x: Value, multiples: Sizes) -> Value:
+        """Repeat the whole of `x`, along each axis that many times."""
         return self.add(joining.Tile(x, self.vector(multiples)))
 
     def reverse(self, x: Value, *axes: int) -> Value:
+        """Reverse the order of the elements along these axes."""
         return self.add(joining.Reverse(x, self.vector(axes)))
 
     def slice(self, x: Value, begin: Sizes, size: Sizes) -> Value:
+        """The block at `begin`. A size of -1 means the rest of the axis."""
         return self.add(slicing.Slice(x, self.vector(begin), self.vector(size)))
 
     def gather(self, x: Value, indices: Operand, axis: int = 0, batch_dims: int = 0) -> Value:
+        """The slices at these indices along an axis. No index may be negative."""
         indices = indices if isinstance(indices, Value) else self.constant(indices, DType.INT32)
         return self.add(indexing.Gather(x, indices, axis, batch_dims))
 
@@ -322,8 +341,10 @@ class Builder(GraphBuilder):
             if not isinstance(item, slice):
                 shrink |= 1 << axis
                 item = slice(item, item + 1)
-            begin_mask |= (item.start is None) << axis
-            end_mask |= (item.stop is None) << axis
+            if item.start is None:
+                begin_mask |= 1 << axis
+            if item.stop is None:
+                end_mask |= 1 << axis
             begin.append(0 if item.start is None else item.start)
             end.append(0 if item.stop is None else item.stop)
             strides.append(1 if item.step is None else item.step)
@@ -348,6 +369,7 @@ class Builder(GraphBuilder):
         if_true: Callable[[], Sequence[Value]],
         if_false: Callable[[], Sequence[Value]],
     ) -> list[Value]:
+        """The results of one of two functions. A constant condition builds only that one."""
         if condition.constant is not None:
             return list(if_true() if condition.uniform else if_false())
         branches = self.trace(if_true, [], "then"), self.trace(if_false, [], "else")
@@ -374,8 +396,9 @@ class Builder(GraphBuilder):
                     continue
                 # A dimension that already has a symbol of its own covers any size.
                 changed = {(i, a) for a, d in enumerate(wide.shape) if d != type.shape[a]} - varying
-                dims = zip(type.shape, wide.shape, strict=True)
-                settled[i] = type.with_shape(p[(i, a) in changed] for a, p in enumerate(dims))
+                settled[i] = type.with_shape(
+                    wide.shape[a] if (i, a) in changed else d for a, d in enumerate(type.shape)
+                )
                 varying |= changed
             if settled == types:
                 break

@@ -10,6 +10,8 @@ from tucano.ir import Array
 
 
 class Activation(enum.IntEnum):
+    """A clamp that is fused into an op, or the nonlinearity of a recurrent cell."""
+
     NONE = 0
     RELU = 1
     RELU_N1_TO_1 = 2
@@ -33,20 +35,28 @@ class Activation(enum.IntEnum):
 
 
 class Padding(enum.IntEnum):
+    """SAME pads so that only the stride shrinks an image. VALID does not pad."""
+
     SAME = 0
     VALID = 1
 
 
 class MirrorMode(enum.IntEnum):
+    """SYMMETRIC repeats the element at the edge, and REFLECT does not."""
+
     REFLECT = 0
     SYMMETRIC = 1
 
 
 class LstmKernel(enum.IntEnum):
+    """Which of two sets of operands an LSTM op has."""
+
     FULL = 0
     BASIC = 1
 
 
 class WeightsFormat(enum.IntEnum):
+    """The order in which a dense layer's weights are stored."""
+
     DEFAULT = 0
     SHUFFLED4x16INT8 = 1

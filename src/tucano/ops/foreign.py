@@ -10,6 +10,8 @@ FLEX_PREFIX = "Flex"
 
 
 class Foreign(Op):
+    """Its results have the `types` that its source declared."""
+
     xs: list[Value | None]
     types: tuple[TensorType, ...]
 

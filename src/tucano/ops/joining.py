@@ -190,6 +190,8 @@ class ReverseSequence(Mover, builtin="REVERSE_SEQUENCE", options="ReverseSequenc
 
 
 class Padder(Mover):
+    """`paddings` has a row for each axis: how much to add before, and how much after."""
+
     x: Value
     paddings: Index
 

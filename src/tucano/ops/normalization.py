@@ -12,6 +12,8 @@ from tucano.ops.versions import by_dtype
 
 
 class Normalization(Op):
+    """Keeps the shape, and works on each row of the last axis by itself."""
+
     x: Value
 
     undefined_on = "Sb"

@@ -74,8 +74,9 @@ class Cell(Op, Hybridizable):
 
 
 def _over_time(
-    step: Callable[[Array], Array], x: Array, time_major: bool, direction: int = 1
+    step: Callable[[Array], Array], x: Array, time_major: bool, backward: bool = False
 ) -> Any:
+    direction = -1 if backward else 1
     rows = (x if time_major else x.swapaxes(0, 1))[::direction]
     return np.stack([step(row).copy() for row in rows][::direction], 0 if time_major else 1)
 
@@ -85,6 +86,8 @@ def _sequence_type(x: Value, units: Dim) -> TensorType:
 
 
 class LstmBase(Cell):
+    """What the LSTM ops share. `cell` gives the parameters by name."""
+
     x: Value
     # As `LstmCell.flat()` gives them.
     parameters: list[Value | None]
@@ -118,17 +121,17 @@ class LstmBase(Cell):
                 z = z * cell.norms[i]
             return z + cell.biases[i]
 
-        forget = sigmoid(gate(1, cell.peepholes[1], cell.c))
-        admit = (
-            1 - forget if cell.weights[0] is None else sigmoid(gate(0, cell.peepholes[0], cell.c))
-        )
-        c = forget * cell.c + admit * self.activation.apply(gate(2, None, cell.c))
+        forget_gate = sigmoid(gate(1, cell.peepholes[1], cell.c))
+        if cell.weights[0] is None:
+            input_gate = 1 - forget_gate
+        else:
+            input_gate = sigmoid(gate(0, cell.peepholes[0], cell.c))
+        c = forget_gate * cell.c + input_gate * self.activation.apply(gate(2, None, cell.c))
         c = np.clip(c, -self.cell_clip, self.cell_clip) if self.cell_clip > 0 else c
         h = sigmoid(gate(3, cell.peepholes[2], c)) * self.activation.apply(c)
         if cell.projection is not None:
-            h = h @ cell.projection.T + (
-                0 if cell.projection_bias is None else cell.projection_bias
-            )
+            h = h @ cell.projection.T
+            h = h if cell.projection_bias is None else h + cell.projection_bias
             h = np.clip(h, -self.proj_clip, self.proj_clip) if self.proj_clip > 0 else h
         cell.h[...], cell.c[...] = h, c
         return np.asarray(h)
@@ -159,9 +162,9 @@ class Lstm(LstmBase, builtin="LSTM", options="LSTMOptions"):
         h, weights, bias, c = parameters
         joined = np.concatenate([x, h], -1)
         gates = joined @ weights.T + bias
-        admit, candidate, forget, emit = np.split(gates, 4, -1)
-        c = sigmoid(admit) * np.tanh(candidate) + sigmoid(forget) * c
-        return [sigmoid(emit) * np.tanh(c), c, joined, gates]
+        input_gate, candidate, forget_gate, output_gate = np.split(gates, 4, -1)
+        c = sigmoid(input_gate) * np.tanh(candidate) + sigmoid(forget_gate) * c
+        return [sigmoid(output_gate) * np.tanh(c), c, joined, gates]
 
     def version(self) -> int:
         return 2 if self.kernel_type is LstmKernel.BASIC else self._hybrid_version(3)
@@ -223,7 +226,7 @@ class BidirectionalSequenceLstm(
             extra = parameters[39 + 4 * i : 43 + 4 * i]
             rows, weights = _with_auxiliary(x, parameters[38], cell.weights, extra, i == 1)
             step = partial(self._step, cell._replace(weights=weights))
-            results.append(_over_time(step, rows, self.time_major, 1 - 2 * i))
+            results.append(_over_time(step, rows, self.time_major, backward=i == 1))
         return _both_directions(results, self.merge_outputs)
 
     def version(self) -> int:
@@ -231,6 +234,8 @@ class BidirectionalSequenceLstm(
 
 
 class RnnBase(Cell):
+    """h = activation(x * weights + h * recurrent_weights + bias)."""
+
     x: Value
     weights: Value
     recurrent_weights: Value
@@ -290,7 +295,7 @@ class BidirectionalSequenceRnn(
         for i in (0, 1):
             rows, weights = _with_auxiliary(x, auxiliary, [p[4 * i]], [p[9 + i]], i == 1)
             step = self._stepper(weights[0], *p[4 * i + 1 : 4 * i + 4])
-            results.append(_over_time(step, rows, self.time_major, 1 - 2 * i))
+            results.append(_over_time(step, rows, self.time_major, backward=i == 1))
         return _both_directions(results, self.merge_outputs)
 
 

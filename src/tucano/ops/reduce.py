@@ -84,7 +84,8 @@ class ReduceMax(Reduction, builtin="REDUCE_MAX", options="ReducerOptions"):
 
     def reduce(self, x: Array, axes: tuple[int, ...]) -> Any:
         lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
-        return x.max(axes, keepdims=self.keep_dims, initial=x.dtype != bool and lowest)
+        initial = False if x.dtype == bool else lowest
+        return x.max(axes, keepdims=self.keep_dims, initial=initial)
 
 
 class ReduceMin(Reduction, builtin="REDUCE_MIN", options="ReducerOptions"):

@@ -182,7 +182,9 @@ class Bitcast(Op, builtin="BITCAST", options="BitcastOptions"):
 
     def evaluate(self, x: Array) -> Any:
         before, after = self.x.dtype.bits, self.dtype.bits
-        shape = x.shape[:-1] if before < after else x.shape + (before // after,) * (before > after)
+        shape = x.shape[:-1] if before < after else x.shape
+        if before > after:
+            shape += (before // after,)
         return np.ascontiguousarray(x).reshape(-1).view(self.dtype.numpy).reshape(shape)
 
 

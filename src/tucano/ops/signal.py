@@ -14,6 +14,7 @@ from tucano.ops.unary import Unary
 
 
 def complex_dtype(real: DType) -> DType:
+    """The complex type whose parts have this type."""
     return DType.COMPLEX128 if real is DType.FLOAT64 else DType.COMPLEX64
 
 
@@ -32,6 +33,8 @@ class Complex(Binary):
 
 
 class FromComplex(Unary):
+    """Gives floats as wide as the parts of its operand."""
+
     def infer(self) -> TensorType:
         wide = self.x.dtype is DType.COMPLEX128
         return self.x.type.with_dtype(DType.FLOAT64 if wide else DType.FLOAT32)

@@ -82,7 +82,8 @@ class StridedSlice(Mover, builtin="STRIDED_SLICE", options="StridedSliceOptions"
             elif self.shrink_axis_mask >> i & 1:
                 key.append(0 if masked else begin)
             else:
-                stop = None if self.end_mask >> i & 1 else end + begin if self.offset else end
+                end = end + begin if self.offset else end
+                stop = None if self.end_mask >> i & 1 else end
                 key.append(slice(None if masked else begin, stop, stride))
         rest = rank - sum(item is not None and item is not ... for item in key)
         if rest < 0 or key.count(...) > 1:

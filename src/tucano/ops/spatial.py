@@ -19,6 +19,8 @@ from tucano.ops.windows import Window
 
 
 class Pool(Op, Activated):
+    """Reduces a sliding window of each channel of an NHWC image."""
+
     x: Value
     filter_height: int
     filter_width: int
@@ -66,6 +68,8 @@ class L2Pool2D(Pool, builtin="L2_POOL_2D", options="Pool2DOptions"):
 
 
 class Resize(Op):
+    """Gives an NHWC image the height and width in `size`."""
+
     x: Value
     size: Index
     align_corners: bool = False
@@ -79,9 +83,14 @@ class Resize(Op):
 
     def _positions(self, before: int, after: int) -> Array:
         """Where each output pixel's centre lies in the input, in float32 as the kernels do it."""
-        corner = self.align_corners and after > 1
-        scale = np.float32(before - corner) / np.float32(after - corner)
-        return (np.arange(after, dtype=np.float32) + 0.5 * self.half_pixel_centers) * scale
+        centres = np.arange(after, dtype=np.float32) + self._centre
+        if self.align_corners and after > 1:
+            before, after = before - 1, after - 1
+        return centres * (np.float32(before) / np.float32(after))
+
+    @property
+    def _centre(self) -> float:
+        return 0.5 if self.half_pixel_centers else 0.0
 
 
 class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearOptions"):
@@ -90,7 +99,7 @@ class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearO
     def evaluate(self, x: Array, size: Array) -> Any:
         for axis in (1, 2):
             last = x.shape[axis] - 1
-            at = self._positions(x.shape[axis], int(size[axis - 1])) - 0.5 * self.half_pixel_centers
+            at = self._positions(x.shape[axis], int(size[axis - 1])) - self._centre
             low, high = (
                 np.take(x, np.clip(edge(at).astype(int), 0, last), axis)
                 for edge in (np.floor, np.ceil)
@@ -108,7 +117,7 @@ class ResizeNearestNeighbor(
     def evaluate(self, x: Array, size: Array) -> Any:
         for axis in (1, 2):
             at = self._positions(x.shape[axis], int(size[axis - 1])).astype(np.float64)
-            nearest = np.floor(at + 0.5 * self.align_corners).astype(int)
+            nearest = np.floor(at + 0.5 if self.align_corners else at).astype(int)
             x = np.take(x, np.minimum(nearest, x.shape[axis] - 1), axis)
         return x
 
@@ -118,6 +127,8 @@ class ResizeNearestNeighbor(
 
 
 class BlockShuffle(Mover):
+    """Trades square blocks of pixels for channels, or the reverse."""
+
     x: Value
     block_size: int
 

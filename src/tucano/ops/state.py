@@ -1,4 +1,4 @@
-"""Ops with state or chance: variables, hash tables and random numbers."""
+"""Ops that are no pure functions: variables, hash tables and random numbers."""
 
 from __future__ import annotations
 
@@ -96,6 +96,8 @@ class HashtableSize(Op, builtin="HASHTABLE_SIZE", options="HashtableSizeOptions"
 
 
 class Random(Op):
+    """Floats of a given shape, drawn anew on each invocation."""
+
     shape: Index
     seed: int = 0
     seed2: int = 0

@@ -14,6 +14,8 @@ from tucano.ops.versions import by_dtype, dtype_version, highest
 
 
 class Unary(Op):
+    """Keeps the shape. `function` computes it, unless the class has its own `evaluate`."""
+
     x: Value
 
     elementwise = True
@@ -27,6 +29,7 @@ class Unary(Op):
 
 
 def sigmoid(x: Array) -> Array:
+    """The logistic function, without overflow for real `x`."""
     return np.asarray(1 / (1 + np.exp(-x)) if x.dtype.kind == "c" else np.exp(-np.logaddexp(0, -x)))
 
 
@@ -205,16 +208,22 @@ class Gelu(Unary, builtin="GELU", options="GeluOptions"):
 
 
 class Erf(Unary):
+    """The error function."""
+
     function = np.vectorize(math.erf, otypes=[np.float64])
     undefined_on = "Sc"
 
 
 class Erfc(Unary):
+    """1 - erf(x), without the cancellation."""
+
     function = _erfc
     undefined_on = "Sc"
 
 
 class Softplus(Unary):
+    """log(1 + exp(x))."""
+
     undefined_on = "Sc"
 
     def evaluate(self, x: Array) -> Any:

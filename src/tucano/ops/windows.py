@@ -22,9 +22,11 @@ class Window(NamedTuple):
 
     @property
     def spans(self) -> list[Dim]:
+        """How far the dilated filter reaches along each axis."""
         return [(k - 1) * d + 1 for k, d in zip(self.sizes, self.dilations, strict=True)]
 
     def output_sizes(self, sizes: Sequence[Dim]) -> list[Dim]:
+        """The spatial sizes of the result, for those of the input."""
         if min(*self.strides, *self.dilations) < 1:
             raise InvalidModelError("strides and dilations must be positive")
         if self.padding is Padding.VALID:
@@ -37,14 +39,17 @@ class Window(NamedTuple):
 
     def pads(self, sizes: Sequence[int]) -> list[tuple[int, int]]:
         """What is added before and after each axis. The window's size must be known."""
+        if self.padding is Padding.VALID:
+            return [(0, 0)] * len(sizes)
         pads = []
         for size, span, stride in zip(sizes, self.spans, self.strides, strict=True):
             assert isinstance(span, int)
-            total = max(span - (size % stride or stride), 0) * (self.padding is Padding.SAME)
+            total = max(span - (size % stride or stride), 0)
             pads.append((total // 2, total - total // 2))
         return pads
 
     def pad(self, x: Array, filler: float = 0) -> Array:
+        """`x` with the padding that the window implies."""
         return np.pad(x, [(0, 0), *self.pads(x.shape[1:-1]), (0, 0)], constant_values=filler)
 
     def taps(self, sizes: Sequence[int]) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:

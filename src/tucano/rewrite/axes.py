@@ -16,6 +16,7 @@ Groups: TypeAlias = list[list[int]]
 
 
 def product(sizes: Sequence[Size]) -> Size:
+    """The product of sizes, which is an int if they all are."""
     known = math.prod(size for size in sizes if isinstance(size, int))
     computed = [size for size in sizes if isinstance(size, Value)]
     if not computed:

@@ -92,7 +92,8 @@ class _Run:
                 except Exception as error:
                     error.add_note(f"at node {op.label!r}")
                     raise
-                fired += title is not None
+                if title is not None:
+                    fired += 1
                 if fired > limit:
                     raise RuntimeError(f"the rule {title!r} does not end, at node {op.label!r}")
         self.builder.notes += [note for op, note in self.skipped.items() if op.graph is not None]

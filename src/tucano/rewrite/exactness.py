@@ -16,7 +16,7 @@ from tucano import ops
 from tucano.ir import Array, Op, Value
 from tucano.ir.traits import SameScale
 from tucano.ops import Activation
-from tucano.rewrite.flow import Flow, is_real
+from tucano.rewrite.flow import Flow, holds_floats
 
 _STEPS = (
     ops.Rounding, ops.FloorMod, ops.Comparison, ops.Atan2, ops.Cast, ops.Bucketize, ops.Range,
@@ -32,11 +32,11 @@ _NEVER = -1
 
 def is_step(op: Op) -> bool:
     """Whether the smallest change of a float operand can change its result by much."""
-    if not isinstance(op, _STEPS) or not is_real(op.data):
+    if not isinstance(op, _STEPS) or not holds_floats(op.data):
         return False
     if isinstance(op, ops.Atan2):
         return not (op.y.uniform or 0) > 0  # the cut is along the negative axis
-    return not (isinstance(op, ops.Cast) and is_real(op.output))
+    return not (isinstance(op, ops.Cast) and holds_floats(op.output))
 
 
 def tests_finiteness(op: Op) -> bool:

@@ -9,7 +9,7 @@ from tucano import ops
 from tucano.ir import Model, Op, Value
 
 
-def is_real(value: Value) -> bool:
+def holds_floats(value: Value) -> bool:
     """Whether it holds floats, or pairs of them."""
     return value.type.dtype.kind in "fc"
 
@@ -60,11 +60,11 @@ class Flow:
         op = value.producer
         if op is None or isinstance(op, ops.ZerosLike):
             return []
-        return [x for x in op.operands if is_real(x)]
+        return [x for x in op.operands if holds_floats(x)]
 
     def before(self, values: Iterable[Value], passes: Callable[[Value], bool]) -> set[Value]:
         """These values and all that they come from, looking only behind one that `passes`."""
-        pending = list(dict.fromkeys(filter(is_real, values)))
+        pending = list(dict.fromkeys(filter(holds_floats, values)))
         found = set(pending)
         for value in pending:
             for source in self.sources(value) if passes(value) else ():

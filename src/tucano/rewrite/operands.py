@@ -23,6 +23,7 @@ def data_operands(op: Op) -> dict[int, Value]:
 
 
 def with_operands(op: Op, changes: Mapping[int, Value]) -> Op:
+    """A new op like this one, with the operands at these positions replaced."""
     return op.create([changes.get(i, x) for i, x in enumerate(op.inputs)], op.attributes)
 
 
@@ -41,12 +42,14 @@ def whole_slice(b: Builder, x: Value) -> Value:
 
 
 def bitcast(b: Builder, x: Value, dtype: DType) -> Value:
+    """The same bits as another type. It undoes a bitcast that made `x`."""
     if isinstance(source := x.producer, ops.Bitcast) and source.x.dtype is dtype:
         return source.x
     return b.add(ops.Bitcast(x, dtype))
 
 
 def broadcast_shape(b: Builder, xs: Sequence[Value]) -> Value:
+    """The shape that the values broadcast to, as a vector."""
     shapes = {x.type.shape or x: x for x in xs if x.type.shape != ()}
     shape, *others = [b.shape_of(x) for x in shapes.values() or xs[:1]]
     for other in others:

@@ -21,12 +21,15 @@ RuleFunction: TypeAlias = Callable[[Builder, Any], Outcome]
 
 
 class Rule(NamedTuple):
+    """`function` is tried on ops of the classes in `roots`. Make one with `@rule`."""
+
     function: RuleFunction
     roots: tuple[type[Op], ...]
     quantized: bool
 
     @property
     def title(self) -> str:
+        """The function's name, as the report shows it."""
         return self.function.__name__.strip("_").replace("_", " ")
 
     def wrapped_in(self, function: RuleFunction) -> Rule:

@@ -130,7 +130,8 @@ def merge_constants(b: Builder, op: ops.Arithmetic | ops.Neg) -> Value | Skip | 
         x, shift = chain[0].x, np.asarray(sum(terms))
         only_negates = bool(terms) and scale.shape == () and scale == -1
         scales = any(link.scale is not None for link in chain) and not only_negates
-        if scales + bool(terms) >= len(chain):
+        needed = (1 if scales else 0) + (1 if terms else 0)
+        if needed >= len(chain):
             continue
         constants = [part for link in chain for part in link[1:] if part is not None]
         if max(scale.size, shift.size) > max(part.size for part in constants):

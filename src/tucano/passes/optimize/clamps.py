@@ -19,6 +19,8 @@ from tucano.rewrite import Skip, rule
 
 
 class Bounds(NamedTuple):
+    """The ends of a clamp."""
+
     low: float
     high: float
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from tucano import ops
 from tucano.ir import Dim, Op, Value
+from tucano.ir.dims import constant_sizes
 from tucano.ops import Builder, Padding
 from tucano.passes.optimize.clamps import known_bounds
 from tucano.passes.optimize.matching import (
-    constant_sizes,
     only_moves,
     pairs,
     rebuilt,

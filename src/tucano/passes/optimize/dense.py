@@ -142,7 +142,8 @@ RULES = [
     recognize_dense_layer,
     fold_transposition_into_dense_layer,
 ]
-LITE_RULES = [
+# For a target that `prefers_layers`.
+LAYER_RULES = [
     drop_reshape_before_dense_layer,
     drop_reshape_after_dense_layer,
     recognize_dense_layer_in_convolution,

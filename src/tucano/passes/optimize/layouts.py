@@ -10,9 +10,9 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import Op, Shape, Value
-from tucano.ir.dims import normalize_axis, product
+from tucano.ir.dims import constant_sizes, normalize_axis, product
 from tucano.ops import Builder
-from tucano.passes.optimize.matching import constant_sizes, reshaped, unit_axes
+from tucano.passes.optimize.matching import reshaped, unit_axes
 from tucano.targets import kernels
 
 _PORTABLE_RANK = 4
@@ -50,9 +50,11 @@ class Change:
         raise NotImplementedError
 
     def applied_by(self, op: Op | None) -> bool:
+        """Whether the op is this very change."""
         raise NotImplementedError
 
     def undone_by(self, op: Op) -> bool:
+        """Whether the op takes its operand back to the inner layout."""
         raise NotImplementedError
 
     def merges_with(self, op: Op | None, value: Value) -> bool:
@@ -62,6 +64,7 @@ class Change:
         return op.output is value or (op.x is value and bool(constant_sizes(op.output.type.shape)))
 
     def can_undo(self) -> bool:
+        """Whether any value in the outer layout can be taken to the inner one."""
         return True
 
     def apply(self, b: Builder, value: Value, shape: Shape) -> Value:
@@ -101,6 +104,7 @@ class Change:
 
 
 def change_of(op: Op | None) -> Change | None:
+    """The change of layout that an op is, if it is one."""
     if not isinstance(op, ops.Transpose | ops.View) or op.is_quantized:
         return None
     if op.x.type.shape is None or not op.output.type.shape:

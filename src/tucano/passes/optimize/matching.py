@@ -9,7 +9,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import Array, Dim, DType, Op, Shape, Symbol, Value
-from tucano.ir.dims import plain_dims
+from tucano.ir.dims import constant_sizes
 from tucano.ops import Activation, Builder
 
 # Narrower floats overflow and round too soon for their arithmetic to be regrouped.
@@ -41,6 +41,7 @@ def sole_producer(value: Value) -> Op | None:
 
 
 def is_unclamped(op: Op) -> bool:
+    """Whether it has no fused activation."""
     return ops.fused_activation(op) is Activation.NONE
 
 
@@ -101,6 +102,7 @@ def with_other_keep_dims(b: Builder, value: Value) -> Value | None:
 
 
 def has_type_of(x: Value, y: Value) -> bool:
+    """Whether the two are sure to have the same type and shape."""
     return x.type.shape is not None and x.type == y.type
 
 
@@ -126,14 +128,6 @@ def unit_axes(op: Op | None, *, added: bool) -> list[int]:
         named = op.squeeze_dims if isinstance(op, ops.Squeeze) else op.axis.ints
         return [axis % len(long) for axis in named or ()][:1]
     return axes
-
-
-def constant_sizes(shape: Shape | None) -> list[int] | None:
-    """The constant operand with which a Reshape gives this shape, if there is one."""
-    if shape is None:
-        return None
-    sizes = plain_dims(shape)
-    return sizes if sizes.count(-1) <= (0 not in sizes) else None
 
 
 def reshaped(b: Builder, x: Value, shape: Shape | None) -> Value | None:
@@ -213,6 +207,7 @@ def as_linear(op: Op | None) -> Linear | None:
 
 
 def magnitude(array: Array) -> float:
+    """The largest absolute value."""
     return float(np.abs(array).max())
 
 

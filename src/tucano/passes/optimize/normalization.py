@@ -46,7 +46,7 @@ def center_before_scaling(b: Builder, op: ops.Add | ops.Sub) -> Value | None:
         scale = next((value for value in first if value in second), None)
         if scale is None or scale.constant is not None or scale.dtype not in WIDE_FLOATS:
             continue
-        x, mean = first[first[0] is scale], second[second[0] is scale]
+        x, mean = (pair[1] if pair[0] is scale else pair[0] for pair in (first, second))
         # With a small scale, as in an instance norm, the old form has fewer large ops.
         if beta is None or fits_in(x.type.shape, scale.type.shape):
             result = (x - mean) * scale

@@ -58,7 +58,7 @@ def optimize(model: Model, target: Target, *, fuse_recurrent: bool = False) -> N
     guard = Guard(model, target)
     exact, rounding = _EXACT, _ROUNDING
     if target.prefers_layers:
-        exact, rounding = exact + reshapes.LITE_RULES, rounding + dense.LITE_RULES
+        exact, rounding = exact + reshapes.LAYER_RULES, rounding + dense.LAYER_RULES
     rules = [guard.guarded(rule, exact=rule in exact) for rule in exact + rounding]
     _simplify(model, guard, rules)
     if optimize_loops(model, Fusion(target, wanted=fuse_recurrent)):

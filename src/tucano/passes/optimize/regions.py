@@ -50,7 +50,7 @@ def _grow(start: Value, change: Change, tried: defaultdict[Op, set[Hashable]]) -
         if is_new and not (joins(producer) and change.keeps_layout(producer)):
             continue
         users = [user for user, _ in value.uses if joins(user)]
-        for op in [producer] * is_new + users:
+        for op in [producer, *users] if is_new else users:
             region[op] = None
             for near in (*change.carried(op), *(op.outputs if change.keeps_layout(op) else ())):
                 if near not in seen and near.constant is None:
@@ -67,7 +67,8 @@ def _gain(region: dict[Op, None], change: Change) -> int:
     for value in operands - results:
         is_private = all(user in region for user, _ in value.uses)
         if change.applied_by(value.producer):
-            gain += all(user in region or change.undone_by(user) for user, _ in value.uses)
+            if all(user in region or change.undone_by(user) for user, _ in value.uses):
+                gain += 1
         elif not change.can_undo():
             return 0
         elif not (is_private and change.merges_with(value.producer, value)):
@@ -81,7 +82,7 @@ def _gain(region: dict[Op, None], change: Change) -> int:
 
 def _move(b: Builder, region: dict[Op, None], change: Change, guard: Guard) -> None:
     """Each op moves by itself; the changes between two of them cancel as they appear."""
-    graph, leftovers = b.graph, []
+    graph, maybe_dead = b.graph, []
     for op in region:
         b.move_before(op)
         b.stand_in_for(op)
@@ -90,15 +91,15 @@ def _move(b: Builder, region: dict[Op, None], change: Change, guard: Guard) -> N
         while (mark := mark.next) is not op:
             guard.inherit(mark, op)
         graph.erase(op)
-        leftovers += [value.producer for value in (*op.operands, *results)]
+        maybe_dead += [value.producer for value in (*op.operands, *results)]
         for old, new in zip(op.outputs, results, strict=True):
             new.name = old.name
             old.replace_uses(new)
             if change.keeps_layout(op) and new.producer is not None:
                 _shorten_exits(new, new.producer.data, change)
-    for leftover in leftovers:
-        if leftover is not None and leftover.graph and leftover not in region and is_dead(leftover):
-            graph.erase(leftover)
+    for producer in maybe_dead:
+        if producer is not None and producer.graph and producer not in region and is_dead(producer):
+            graph.erase(producer)
 
 
 def _shorten_exits(outer: Value, inner: Value, change: Change) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.ir import Dim, Op, Shape, Value
+from tucano.ir.dims import constant_sizes
 from tucano.ops import Builder
 from tucano.passes.optimize.clamps import Fusing, is_fusable
 from tucano.passes.optimize.layouts import change_of
 from tucano.passes.optimize.matching import (
     along_rows,
-    constant_sizes,
     fits_in,
     has_type_of,
     is_unclamped,
@@ -165,4 +165,5 @@ RULES = [
     reshape_by_reducing,
     move_next_to_fusing_op,
 ]
-LITE_RULES = [prefer_reshape]
+# For a target that `prefers_layers`.
+LAYER_RULES = [prefer_reshape]

@@ -13,7 +13,7 @@ from tucano.rewrite.exactness import exact_values, is_short, is_step, signed_zer
 from tucano.rewrite.flow import Flow
 
 # At most, these change the order of a layer's sum, which no kernel promises anyway.
-_KEEPING_TERMS = {*convolutions.RULES, *dense.RULES, *dense.LITE_RULES}
+_KEEPING_TERMS = {*convolutions.RULES, *dense.RULES, *dense.LAYER_RULES}
 _CHANGING_ZEROS = {
     activations.recognize_leaky_activation,
     arithmetic.merge_constants,

@@ -53,6 +53,7 @@ def width(value: Value) -> int:
 
 
 def is_linear(op: Op | None) -> bool:
+    """Whether it could have a fused activation, and has none."""
     return isinstance(op, ops.Activated) and op.activation is Activation.NONE
 
 

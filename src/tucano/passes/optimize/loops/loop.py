@@ -26,6 +26,7 @@ class Sweep(NamedTuple):
 
 
 def known(scalar: Value) -> Dim:
+    """An integer scalar's value, or a symbol for it."""
     return (scalar.elements or [Symbol()])[0]
 
 

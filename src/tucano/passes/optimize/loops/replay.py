@@ -24,6 +24,7 @@ def needs(values: Iterable[Value], given: Container[Value] = ()) -> set[Value]:
 
 
 def writers(graph: Graph) -> list[Op]:
+    """The ops that change state."""
     return [op for op in graph if op.effect is Effect.WRITES]
 
 

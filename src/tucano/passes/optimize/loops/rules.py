@@ -14,6 +14,7 @@ _MOST_ROUNDS = 8
 
 
 def rewrite_control_flow(model: Model, fusion: Fusion) -> bool:
+    """Clean up loops and branches, and fuse recurrent loops. Returns whether any changed."""
     changed = False
     for _ in range(_MOST_ROUNDS):
         if not apply_rules(model, _CLEANUP, _hosts(model)):

@@ -66,6 +66,7 @@ def _may_mix_sources(dense: ops.FullyConnected) -> bool:
 
 
 def fuse_unrolled_layers(graph: Graph, notes: list[Note], fusion: Fusion) -> bool:
+    """Make one op of each chain of LSTM or RNN steps. Returns whether any was fused."""
     if not any(type(op) is ops.FullyConnected and _may_mix_sources(op) for op in graph):
         return False
     replaced: dict[Value, Value] = {}
