@@ -23,7 +23,7 @@ def _finish(b: Builder, op: ops.Affine, y: Value) -> Value:
 
 def _is_grouped(y: Value) -> bool:
     """Grappler would fuse such a convolution with a BiasAdd, into a kernel that has no groups."""
-    if y.producer is None or y.producer.name != "Conv2D":
+    if not isinstance(y.producer, ops.TfOp) or y.producer.op != "Conv2D":
         return False
     x, filters = y.producer.operands
     channels = x.dims(4)[3]

@@ -28,16 +28,18 @@ _RESIZE, _BLOCK = _same("align_corners", "half_pixel_centers"), _same("block_siz
 _SPLIT = {"num_split": "num_splits"}
 
 # Importing these takes more than the table of direct lowerings, but exporting them does not.
-_SAME_NAME = """
-    AddN ArgMax ArgMin Bitcast Cast Equal ExpandDims GatherNd MatrixDiag MatrixSetDiag NotEqual Rank
-    Reshape Round ScatterNd SegmentSum Select SquaredDifference Transpose Unique ZerosLike
-"""
+_SAME_NAME = (
+    ops.AddN, ops.ArgMax, ops.ArgMin, ops.Bitcast, ops.Cast, ops.Equal, ops.ExpandDims,
+    ops.GatherNd, ops.MatrixDiag, ops.MatrixSetDiag, ops.NotEqual, ops.Rank, ops.Reshape, ops.Round,
+    ops.ScatterNd, ops.SegmentSum, ops.Select, ops.SquaredDifference, ops.Transpose, ops.Unique,
+    ops.ZerosLike,
+)  # fmt: skip
 
 # The node's op, and for each of its attributes the field that holds it. Operands keep their order.
 _TABLE: dict[type[Op], tuple[str, dict[str, str]]] = {
     **{kind: (name, {}) for name, kind in DIRECT.items()},
     **{kind: (name, _same("keep_dims")) for name, kind in REDUCTIONS.items()},
-    **{getattr(ops, name): (name, {}) for name in _SAME_NAME.split()},
+    **{kind: (kind.__name__, {}) for kind in _SAME_NAME},
     ops.AssignVariable: ("AssignVariableOp", {}),
     ops.AudioSpectrogram: ("AudioSpectrogram", _same(*ops.AudioSpectrogram.attribute_names)),
     ops.BatchMatMul: ("BatchMatMulV2", _same("adj_x", "adj_y")),
