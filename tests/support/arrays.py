@@ -12,11 +12,12 @@ def random_array(shape, dtype="float32", seed=0, low=-4, high=4):
     return np.asarray(real + 1j * imaginary if dtype.kind == "c" else real, dtype)
 
 
-def assert_close(actual, expected, tolerance=1e-5, *, relative=False):
+def assert_close(actual, expected, tolerance=1e-5, *, relative=False, scale=1e-30):
     """Lists of arrays agree in shape, dtype and value.
 
-    Floats may differ by `tolerance` times the largest finite magnitude (at least 1), or, with
-    `relative`, times their own magnitude.
+    Floats may differ by `tolerance` times the largest finite magnitude in the expected array, or,
+    with `relative`, times their own magnitude. Where a result is what remains of a cancellation,
+    give the magnitude of its terms as the least `scale`.
     """
     assert len(actual) == len(expected)
     for got, want in zip(map(np.asarray, actual), map(np.asarray, expected), strict=True):
@@ -29,5 +30,8 @@ def assert_close(actual, expected, tolerance=1e-5, *, relative=False):
             np.testing.assert_array_equal(got, want)
             continue
         got, want = (a.astype(complex if a.dtype.kind == "c" else float) for a in (got, want))
-        scale = 1e-30 if relative else np.abs(want[np.isfinite(want)]).max(initial=1)
-        np.testing.assert_allclose(got, want, rtol=tolerance * relative, atol=tolerance * scale)
+        if relative:
+            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * scale)
+        else:
+            largest = np.abs(want[np.isfinite(want)]).max(initial=scale)
+            np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * largest)
