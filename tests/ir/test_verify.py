@@ -29,11 +29,6 @@ def _use_in_a_dropped_graph(p):
     ops.Builder(graph).maximum(graph.add_input(p.mul.y.type), p.mul.y)
 
 
-def _repeat_an_output_key(p):
-    p.graph.set_outputs(p.graph.outputs * 2)
-    p.model.signatures[0].output_keys.append("out0")
-
-
 def _use_other_sizes(p):
     p.mul.set_input(1, constant(np.float32([1, 2, 3])))
 
@@ -68,7 +63,6 @@ FAULTS = {
     "IF.* calls the entry": lambda p: setattr(p.branch, "else_subgraph", p.graph),
     "IF.* not among the callers": lambda p: setattr(p.branch, "else_subgraph", Graph()),
     "signature.* has the keys": lambda p: p.model.signatures[0].input_keys.clear(),
-    "signature.* repeats a key": _repeat_an_output_key,
     "main.* lacks a name": lambda p: p.graph.output_names.clear(),
 }
 

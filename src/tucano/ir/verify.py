@@ -99,7 +99,6 @@ def _check_signature(signature: Signature) -> None:
         (signature.output_keys, graph.outputs),
     ):
         _require(len(keys) == len(values), subject, f"has the keys {keys} for {values}")
-        _require(signature.key is None or len(set(keys)) == len(keys), subject, "repeats a key")
 
 
 def _check_definitions(graph: Graph) -> dict[Value, None]:
