@@ -44,10 +44,6 @@ class Refusals(Target):
         return _SIZED_WHILE_RUNNING if op.ids.constant is None else None
 
     @objects_to
-    def operator(self, op: Op) -> str | None:
-        return None if self.has(type(op)) else "it has no such operator"
-
-    @objects_to
     def tensors(self, op: Op) -> str | None:
         return objection_to_tensors(op)
 
