@@ -54,8 +54,8 @@ class Decomposer:
             b, op, entries, complete=False
         )
 
-    def decompose_as_a_last_resort(self, b: Builder, op: Op) -> Sequence[Value] | None:
-        """For the end of a list of rules: use any decomposition that is complete."""
+    def decompose_completely(self, b: Builder, op: Op) -> Sequence[Value] | None:
+        """Replace such an op by any decomposition that is complete, a last resort too."""
         if not self._is_wanted(op):
             return None
         return self._apply(b, op, decompositions_of(op), complete=True)

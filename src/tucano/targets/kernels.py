@@ -240,8 +240,3 @@ def exceeded_limit(op: Op) -> str | None:
 def type_name(value: Value) -> str:
     """The type of its elements, as messages call it."""
     return f"quantized {value.dtype}" if value.type.quantization else str(value.dtype)
-
-
-def lacks_kernel(op: Op) -> bool:
-    """Whether not even today's kernel takes the op's type, which has to change before all else."""
-    return (kernel := kernel_of(op)) is not None and not kernel.runs(op.data.type)

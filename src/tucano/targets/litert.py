@@ -39,8 +39,6 @@ class LiteRT(Target):
     # Whether all tensors lie in one arena of the application's, planned before the first call.
     # Shapes are static then, and a constant is cheaper than the same tensor computed.
     has_static_arena: ClassVar[bool] = False
-    # Whether kernels take quantized uint8, and not only int8.
-    has_uint8_kernels: ClassVar[bool] = True
     # The most inputs of a CONCATENATION, and the highest rank of any computation, if limited.
     most_concatenated: ClassVar[int | None] = None
     greatest_tensor_rank: ClassVar[int | None] = None
@@ -113,6 +111,10 @@ class LiteRT(Target):
         `objection_to_quantizing` has the last word, once the op is built.
         """
         return (kernel := kernel_of(op)) is not None and dtype in kernel.quantized
+
+    def wants_int8_for_uint8(self, kind: type[Op]) -> bool:
+        """Whether a quantized uint8 op that it objects to should be computed in int8."""
+        return False
 
     def adds_integers(self, dtype: DType) -> bool:
         """Whether it adds quantized tensors of this type, whatever their scales."""

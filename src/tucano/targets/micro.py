@@ -106,7 +106,6 @@ class Micro(LiteRT):
     prefers_loops = False
     has_bidirectional_layers = False
     has_static_arena = True
-    has_uint8_kernels = False
     most_concatenated = _MOST_CONCATENATED
     greatest_tensor_rank = _GREATEST_RANK
     has_lstm_variants = False
@@ -123,6 +122,9 @@ class Micro(LiteRT):
     def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
         mixes = activations.is_float and weights.is_integer
         return "Micro has no hybrid kernels" if mixes else None
+
+    def wants_int8_for_uint8(self, kind: type[Op]) -> bool:
+        return kind in _KERNELS and DType.INT8 in _KERNELS[kind].quantized
 
     def requantizes(self, source: DType, result: DType) -> bool:
         return {source, result} != {DType.UINT8, DType.INT16}

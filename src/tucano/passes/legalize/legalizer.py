@@ -21,7 +21,7 @@ from tucano.passes.legalize.ranks.limits import rank_rule
 from tucano.passes.legalize.refusal import Unsupported, find_unsupported, refusal
 from tucano.rewrite import Rule, Skip, apply_rules, rule
 from tucano.rewrite.rule import Outcome, RuleFunction
-from tucano.targets.kernels import lacks_kernel
+from tucano.targets.kernels import lacking_dtype
 from tucano.targets.litert import LiteRT
 
 
@@ -64,7 +64,9 @@ def _when_ready(decompose: RuleFunction) -> Rule:
 
     @wraps(decompose)
     def function(b: Builder, op: Op) -> Outcome:
-        return None if isinstance(op, FakeQuant) or lacks_kernel(op) else decompose(b, op)
+        return (
+            None if isinstance(op, FakeQuant) or lacking_dtype(op) is not None else decompose(b, op)
+        )
 
     return Rule(function, CLASSES, quantized=True)
 
@@ -129,7 +131,7 @@ class _Legalizer:
         rules += [lacking.replace_cast, *self._bound(lacking.replace_lacking_type)]
         rules.append(rank_rule(target, self._model.semantics))
         if not target.is_current:
-            rules.append(_when_ready(self._decomposer.decompose_as_a_last_resort))
+            rules.append(_when_ready(self._decomposer.decompose_completely))
         return rules
 
     def last_rules(self) -> list[Rule]:

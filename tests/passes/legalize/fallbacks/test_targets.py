@@ -336,3 +336,21 @@ def test_the_resolver_lines_and_an_arena_that_is_enough_but_not_lavish():
     run_in_micro(data, [x], 1, arena)
     with pytest.raises(RuntimeError):
         run_in_micro(data, [x], 1, arena * 4 // 5)
+
+
+def test_micro_reaches_uint8_from_float_by_way_of_int8():
+    model = build_model(lambda b, x: b.add(ops.Quantize(x), TYPES["qu8"].with_shape(X.shape)), X)
+    expected = run_tflite(to_tflite(model), [X])
+    assert_close(run_in_micro(for_target(as_stored(model), "micro"), [X], 1), expected)
+
+
+def test_an_int16_dense_layer_above_rank_2_stays_on_integers_in_2_3():
+    def function(b, x):
+        return weighted(b, ops.FullyConnected, x, (3, 4), per_channel=False, keep_num_dims=True)
+
+    model = build_model(function, TYPES["q16"].with_shape((2, 2, 4)))
+    inputs = [random_array((2, 2, 4), "int16", low=-9000, high=9000)]
+    expected = run_tflite(to_tflite(model), inputs)
+    data = for_target(as_stored(model), "2.3")
+    assert set(lite_ops(data)) == {"FULLY_CONNECTED", "RESHAPE"}
+    assert_agrees("dense", *run_in_tensorflow_2_3([(data, inputs)]), expected, 2)

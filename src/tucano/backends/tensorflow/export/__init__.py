@@ -39,8 +39,7 @@ def prepare(
     verify_in_tests(model)
     kinds = {type(op) for op in model.ops()}
     rules = [
-        Rule(decomposer.decompose, CLASSES, quantized=False),
-        Rule(decomposer.decompose_as_a_last_resort, CLASSES, quantized=False),
+        Rule(decomposer.decompose_completely, CLASSES, quantized=False),
         *(rule for family in _FAMILIES for rule in family.RULES),
     ]
     # Weights move under their FakeQuant, so that becomes a node last.

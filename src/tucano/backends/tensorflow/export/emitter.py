@@ -258,12 +258,13 @@ class Emitter:
     def _emit_while(self, op: ops.While) -> list[Edge]:
         """For gradients, TensorFlow expects an iteration count and its limit ahead of the rest."""
         kind = "StatelessWhile" if op.effect is Effect.NONE else "While"
-        name, counters = self._name(op, kind), 2 * self.library.differentiable
-        ((test, (verdict,)), (body, results)), captured = self._nested(op.subgraphs, counters)
-        if verdict.type.shape != ():
-            inputs = [verdict, test.edge(constant([], DType.INT32), "scalar")]
-            scalar = verdict.type.with_shape(())
-            (verdict,) = test.add(test.names.fresh("scalar"), "Reshape", inputs, [scalar])
+        name = self._name(op, kind)
+        counters = 2 if self.library.differentiable else 0
+        ((test, (condition,)), (body, results)), captured = self._nested(op.subgraphs, counters)
+        if condition.type.shape != ():
+            inputs = [condition, test.edge(constant([], DType.INT32), "scalar")]
+            scalar = condition.type.with_shape(())
+            (condition,) = test.add(test.names.fresh("scalar"), "Reshape", inputs, [scalar])
         given = [Edge((p.name, 0), p.type) for p in body.parameters]
         results = [*given[:counters], *results, *given[counters + len(results) :]]
         if counters:
@@ -273,7 +274,7 @@ class Emitter:
             before.type.widened(after.type) for before, after in zip(given, results, strict=True)
         ]
         attributes = {
-            "cond": test.function("while_cond", [verdict]),
+            "cond": test.function("while_cond", [condition]),
             "body": body.function("while_body", results),
             "output_shapes": list(map(shape_attribute, types)),
         }

@@ -11,16 +11,18 @@ from tucano.rewrite import rule
 
 @rule
 def fake_quant_node(b: Builder, op: FakeQuant) -> Value:
-    grid = {"num_bits": op.num_bits, "narrow_range": op.narrow_range}
+    steps = {"num_bits": op.num_bits, "narrow_range": op.narrow_range}
     if op.axis is None and op.min < op.max:  # type: ignore[operator]
-        return node(b, "FakeQuantWithMinMaxArgs", [op.x], op.x.type, min=op.min, max=op.max, **grid)
+        return node(
+            b, "FakeQuantWithMinMaxArgs", [op.x], op.x.type, min=op.min, max=op.max, **steps
+        )
     ranges = pinned(b, op.min), pinned(b, op.max)
     if op.axis is None:
-        return node(b, "FakeQuantWithMinMaxVars", [op.x, *ranges], op.x.type, **grid)
+        return node(b, "FakeQuantWithMinMaxVars", [op.x, *ranges], op.x.type, **steps)
     order = list(range(op.x.rank))
     order[op.axis], order[-1] = order[-1], order[op.axis]
     x = _swapped(b, op.x, order)
-    rounded = node(b, "FakeQuantWithMinMaxVarsPerChannel", [x, *ranges], x.type, **grid)
+    rounded = node(b, "FakeQuantWithMinMaxVarsPerChannel", [x, *ranges], x.type, **steps)
     return _swapped(b, rounded, order)
 
 
@@ -37,7 +39,9 @@ def without_fake_quant(b: Builder, op: FakeQuant) -> Value:
     """Weights keep their rounded values, and activations their clamp."""
     if (weights := rounded_weights(b, op)) is not None:
         return weights
-    grid = op.parameters()
+    parameters = op.parameters()
     shape = () if op.axis is None else [-1] + [1] * (op.x.rank - 1 - op.axis)
-    low, high = (((step - grid.zero_point) * grid.scale).reshape(shape) for step in op.steps)
+    low, high = (
+        ((step - parameters.zero_point) * parameters.scale).reshape(shape) for step in op.steps
+    )
     return b.clip(op.x, pinned(b, low), pinned(b, high))

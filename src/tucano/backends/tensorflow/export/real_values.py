@@ -24,7 +24,7 @@ from tucano.ops import Builder
 from tucano.ops.quantized import Recoding
 from tucano.ops.recurrent import Cell
 
-# FakeQuant has no finer grid, and float32 could hardly tell its steps apart.
+# FakeQuant has no finer steps, and float32 could hardly tell its steps apart.
 _MOST_BITS = 16
 # They hand tensors on as they are stored, so both sides must mean the same by the integers.
 _CARRIERS = (ops.If, ops.While, ops.ReadVariable, ops.AssignVariable)
@@ -59,8 +59,8 @@ class RealValues:
         self._constants.clear()
         for op in graph:
             if isinstance(op, ops.Densify) and op.x.constant is not None:
-                grid = op.output.type.quantization
-                replace(op, [constant(op.x.constant, name=op.x.name, quantization=grid)])
+                parameters = op.output.type.quantization
+                replace(op, [constant(op.x.constant, name=op.x.name, quantization=parameters)])
         originals = {
             op: [value.type for value in op.operands]
             for op in graph
@@ -99,7 +99,7 @@ class RealValues:
             if _is_quantized(op.type):
                 self.states[results[0]] = op.type
         elif _moves_integers(op, self._stored):
-            results = self._on_one_grid(b, op)
+            results = self._at_one_scale(b, op)
         elif _computes_on_reals(op, self._stored):
             results = self._on_reals(b, op)
         else:
@@ -125,19 +125,19 @@ class RealValues:
             for new, old in zip(results, op.outputs, strict=True)
         ]
 
-    def _on_one_grid(self, b: Builder, op: Op) -> list[Value]:
+    def _at_one_scale(self, b: Builder, op: Op) -> list[Value]:
         """The kernel moves or compares raw integers, whatever the scales of its operands."""
-        grid = op.output.type
+        common = op.output.type
         inputs = [
-            self._reinterpreted(b, value, grid)
-            if value is not None and _is_data(self._stored[value], value is op.data, grid)
+            self._reinterpreted(b, value, common)
+            if value is not None and _is_data(self._stored[value], value is op.data, common)
             else value and self._integers(b, value)
             for value in op.inputs
         ]
         results = self._copy(b, op, inputs)
         for index, old in enumerate(op.outputs):
             if _is_quantized(old.type):
-                result = _rescaled(b, results[index], grid, old.type)
+                result = _rescaled(b, results[index], common, old.type)
                 results[index] = self.rounded(b, result, old.type, bounded=True)
         return results
 
@@ -194,13 +194,13 @@ class RealValues:
         scale, zero_point = _parameters(b, stored)
         return b.cast(b.round(value / scale) + zero_point, stored.dtype)
 
-    def _reinterpreted(self, b: Builder, value: Value, grid: TensorType) -> Value:
-        """The real value that the same integers have on another grid."""
+    def _reinterpreted(self, b: Builder, value: Value, common: TensorType) -> Value:
+        """The real value that the same integers have in another type."""
         if value.constant is not None:
-            return self._constant(b, value, quantization=grid.quantization)
+            return self._constant(b, value, quantization=common.quantization)
         if value.dtype.is_float:
-            return _rescaled(b, value, self._stored[value], grid)
-        return _dequantized(b, value, value.type.with_dtype(value.dtype, grid.quantization))
+            return _rescaled(b, value, self._stored[value], common)
+        return _dequantized(b, value, value.type.with_dtype(value.dtype, common.quantization))
 
     def _constant(
         self,
@@ -254,9 +254,9 @@ def _computes_on_reals(op: Op, stored: dict[Value, TensorType]) -> bool:
     return op.quantization is not None or isinstance(op, (*_CARRIERS, ops.DetectionPostProcess))
 
 
-def _is_data(type: TensorType, is_main: bool, grid: TensorType) -> bool:
+def _is_data(type: TensorType, is_main: bool, common: TensorType) -> bool:
     """Whether an operand holds elements, not indices."""
-    return is_main or _is_quantized(type) or (type.dtype is grid.dtype and type.dtype.bits == 8)
+    return is_main or _is_quantized(type) or (type.dtype is common.dtype and type.dtype.bits == 8)
 
 
 def _without_scale(value: Value) -> Value:
@@ -317,7 +317,8 @@ def _fake_quant(b: Builder, x: Value, type: TensorType, narrow: bool = False) ->
     scale, zero_point = quantization.scale.astype(np.float64), quantization.zero_point
     if zero_point.min() < least or zero_point.max() > greatest:
         raise UnsupportedError(f"FakeQuant cannot hold the range of {type}, which lacks zero")
-    ends = [(limit - zero_point) * scale for limit in (least + narrow, greatest)]
+    first = least + 1 if narrow else least
+    ends = [(limit - zero_point) * scale for limit in (first, greatest)]
     low, high = np.sort(ends, 0).astype(np.float32)  # a block's scale may be negative
     bits = type.dtype.bits
     if quantization.per_tensor:

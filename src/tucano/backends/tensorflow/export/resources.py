@@ -82,20 +82,18 @@ def _declare(resources: Resources, handle: ops.VarHandle) -> None:
                 type = (user.x if isinstance(user, ops.AssignVariable) else user.output).type
                 known = variable.type.dtype is not DType.UNKNOWN
                 variable.type = variable.type.widened(type) if known else type
-            elif isinstance(user, ops.If | ops.While):
-                pending += [g.inputs[position - isinstance(user, ops.If)] for g in user.subgraphs]
-                pending += user.outputs[position : position + isinstance(user, ops.While)]
+            elif isinstance(user, ops.If):  # the condition comes first
+                pending += [graph.inputs[position - 1] for graph in user.subgraphs]
+            elif isinstance(user, ops.While):
+                pending += [graph.inputs[position] for graph in user.subgraphs]
+                pending.append(user.outputs[position])
 
 
 def _initialize(resources: Resources, graph: Graph) -> None:
     writes = [op for op in graph if op.effect is Effect.WRITES]
     for op in writes:
-        if not isinstance(op, ops.AssignVariable | ops.HashtableImport) or (
-            identity(
-                op.data.producer if isinstance(op, ops.HashtableImport) else op.handle.producer
-            )
-            is None
-        ):
+        stores = isinstance(op, ops.AssignVariable | ops.HashtableImport)
+        if not stores or identity(op.operands[0].producer) is None:
             cause = f"the initializer runs {op.name}, whose effect cannot be stored"
             raise UnsupportedError(cause, "Convert the original model instead.", node=op.label)
     values = [value for op in writes for value in op.operands[1:]]

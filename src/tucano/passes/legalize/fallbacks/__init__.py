@@ -10,7 +10,7 @@ from tucano.passes.legalize.fallbacks import limits, precision, weights
 from tucano.passes.legalize.fallbacks.fallback import Fallback, awaits_lower_rank
 from tucano.rewrite import Rule
 from tucano.rewrite.rule import Outcome
-from tucano.targets.kernels import lacks_kernel
+from tucano.targets.kernels import lacking_dtype
 from tucano.targets.litert import LiteRT
 
 _BEFORE_DECOMPOSING = [
@@ -37,7 +37,8 @@ def rules_around(decompose: Rule, target: LiteRT) -> list[Rule]:
     def bound(fallback: Fallback) -> Rule:
         @wraps(fallback.function)
         def apply(b: Builder, op: Op) -> Outcome:
-            if not target.objection(op) or lacks_kernel(op):
+            # A type that no kernel takes is first changed by the general rules.
+            if not target.objection(op) or lacking_dtype(op) is not None:
                 return None
             return fallback.function(b, op, target)
 

@@ -86,7 +86,7 @@ def _converted(b: Builder, value: Value, like: TensorType) -> Value:
 @quantized_fallback
 def compute_uint8_as_int8(b: Builder, op: Op, target: LiteRT) -> list[Value] | None:
     types = [_shifted(value.type) for value in op.outputs]
-    if target.has_uint8_kernels or not target.has_integer_kernel(op, DType.INT8):
+    if not target.wants_int8_for_uint8(type(op)):
         return None
     sides = [op.data, op.output] if isinstance(op, ops.Quantize) else [op.data]
     if all(_shifted(value.type) == value.type for value in sides):
