@@ -11,7 +11,7 @@ from tests.support.kernels import check_built, check_legalized
 from tests.support.stages import legalize_fully
 from tucano import ops
 from tucano.decompose.special_functions import APPROXIMATIONS
-from tucano.ir import DType, TensorType
+from tucano.ir import DType, TensorType, constant
 from tucano.passes.legalize import legalize
 from tucano.targets.litert import LiteRT
 
@@ -147,7 +147,7 @@ def test_special_functions_keep_their_stated_error(kind):
     tails = np.outer([-1, 1], 10.0 ** np.linspace(-29, 38, 2000)).ravel()
     x = np.concatenate([np.linspace(-20, 20, 200_001), np.linspace(-100, 100, 2001), tails])
     x = x.astype(np.float32)
-    exact = kind.create([], {}).evaluate(x.astype(np.float64)).astype(np.float32)
+    exact = kind(constant(x)).evaluate(x.astype(np.float64)).astype(np.float32)
     error = float(APPROXIMATIONS[kind.__name__].split()[0])
     check_built(lambda b, x: b.add(kind(x)), x, tolerance=error, relative=True, expected=[exact])
 
