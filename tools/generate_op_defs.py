@@ -1,4 +1,4 @@
-"""Write src/tucano/tf/op_defs.jsonl from the installed TensorFlow's op registry."""
+"""Write formats/tensorflow/op_defs.jsonl from the installed TensorFlow's op registry."""
 
 from __future__ import annotations
 
