@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tucano import pipeline
 from tucano.api.collector import collector_paused
-from tucano.api.outputs import Outputs, PathLike, optional_path, write_page
+from tucano.api.outputs import Outputs, PathLike, write_page
 from tucano.api.settings import (
     MetadataSettings,
     QuantizationSettings,
@@ -19,18 +19,15 @@ from tucano.api.settings import (
 )
 from tucano.api.sources import import_options, model_file, read_source
 from tucano.api.summary import ModelInfo, messages, summarize, summarize_source
+from tucano.api.transformation import transform
 from tucano.backends.backend import WriteOptions
-from tucano.backends.tflite import TFLiteBackend
 from tucano.errors import context
 from tucano.frontends.source import Source
 from tucano.ir import Model
-from tucano.ops import FakeQuant
-from tucano.rewrite.interface import encode_inputs, feed_back
 from tucano.targets.litert import LiteRT
 from tucano.targets.registry import find_target
 
 if TYPE_CHECKING:
-    from tucano.api.pixels import Pixels
     from tucano.api.verification import Verification
     from tucano.passes.quantize import QuantizationReport, Quantizer
 
@@ -133,7 +130,7 @@ def _convert(source: Source, result: Path, settings: Settings) -> Conversion:
         # The arena's size is left to the tool that planned it.
         notices = settings.targeting.litert.instructions(model)
     else:
-        quantizer = _transform(model, settings)
+        quantizer = transform(model, settings)
         operators = _write(model, result, settings)
         verification = _verify(source, result, settings, quantizer)
         notices = _target_notices(model, settings.targeting.litert)
@@ -160,80 +157,6 @@ def _copy_if_finished(source: Source, result: Path, settings: Settings) -> Model
     from tucano.api.copying import copy_finished
 
     return copy_finished(source, result, settings)
-
-
-def _transform(model: Model, settings: Settings) -> Quantizer | None:
-    """Make the model what is to be written. The quantizer, if any, has more to tell."""
-    _feed_back(model, settings)
-    pixels = _pixels(model, settings)
-    quantizer = settings.quantization.quantizer(settings.targeting.litert, pixels)
-    if encoding := settings.quantization.input_encoding:
-        encode_inputs(model, stats=encoding.stats, dtype=encoding.dtype)
-    # The writers for TensorFlow leave them out by themselves, along with those that they would add.
-    if not settings.quantization.fake_quant and not settings.target.has_tensorflow_ops:
-        _drop_fake_quant(model)
-    _run_stages(model, settings, quantizer)
-    if pixels is not None:
-        pixels.check(quantizer.first_sample if quantizer else None)
-    if settings.metadata.is_given:
-        _attach_metadata(model, settings.metadata)
-    return quantizer
-
-
-def _feed_back(model: Model, settings: Settings) -> None:
-    targeting = settings.targeting
-    if not targeting.feedback:
-        return
-    if targeting.litert.has_static_arena:
-        from tucano.passes.legalize.static_shapes import fix_batch
-
-        fix_batch(model, targeting.litert)  # a variable needs a fixed shape
-    feed_back(model, targeting.feedback, visible=settings.reading.outputs)
-
-
-def _pixels(model: Model, settings: Settings) -> Pixels | None:
-    """None unless the result's metadata may state how images are normalized."""
-    mean, std = settings.metadata.input_mean, settings.metadata.input_std
-    may_normalize = mean is not None or std is not None or model.metadata
-    if not (may_normalize and isinstance(settings.outputs.backend, TFLiteBackend)):
-        return None
-    from tucano.api.pixels import Pixels
-
-    return Pixels(model, mean, std)
-
-
-def _drop_fake_quant(model: Model) -> None:
-    for graph in model.graphs():
-        for op in graph:
-            if isinstance(op, FakeQuant):
-                op.output.replace_uses(op.x)
-                graph.erase(op)
-
-
-def _run_stages(model: Model, settings: Settings, quantizer: Quantizer | None) -> None:
-    targeting, outputs = settings.targeting, settings.outputs
-    is_drawn_as_read = not (outputs.backend.is_runnable or quantizer or targeting.is_named)
-    stages = [] if is_drawn_as_read else pipeline.stages_for(settings.target)
-    stage_settings = pipeline.Settings(
-        settings.target,
-        optimize=targeting.optimize,
-        # An integer loop loses accuracy.
-        fuse_recurrent=targeting.fuse_recurrent or settings.quantization.integer_only,
-        quantizer=quantizer,
-    )
-    pipeline.run_stages(stages, model, stage_settings, outputs.dump)
-
-
-def _attach_metadata(model: Model, metadata: MetadataSettings) -> None:
-    from tucano.backends.tflite.metadata import attach_metadata
-
-    attach_metadata(
-        model,
-        description=metadata.description,
-        labels=optional_path(metadata.labels),
-        mean=metadata.input_mean,
-        std=metadata.input_std,
-    )
 
 
 def _write(model: Model, result: Path, settings: Settings) -> Mapping[str, int]:

@@ -1,0 +1,84 @@
+"""Makes a model what is to be written: the user's edits, the pipeline, then the metadata."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tucano import pipeline
+from tucano.api.outputs import optional_path
+from tucano.api.settings import MetadataSettings, Settings
+from tucano.backends.tflite import TFLiteBackend
+from tucano.ir import Model
+from tucano.rewrite.interface import encode_inputs, feed_back
+
+if TYPE_CHECKING:
+    from tucano.api.pixels import Pixels
+    from tucano.passes.quantize import Quantizer
+
+
+def transform(model: Model, settings: Settings) -> Quantizer | None:
+    """Change the model in place. Returns the quantizer if one ran, which has a report."""
+    _feed_back(model, settings)
+    pixels = _pixels(model, settings)
+    quantizer = settings.quantization.quantizer(settings.targeting.litert, pixels)
+    if encoding := settings.quantization.input_encoding:
+        encode_inputs(model, stats=encoding.stats, dtype=encoding.dtype)
+    # The writers for TensorFlow leave them out by themselves, along with those that they would add.
+    if not settings.quantization.fake_quant and not settings.target.has_tensorflow_ops:
+        from tucano.rewrite.fake_quant import drop_fake_quant
+
+        drop_fake_quant(model)
+    _run_stages(model, settings, quantizer)
+    if pixels is not None:
+        pixels.check(quantizer.first_sample if quantizer else None)
+    if settings.metadata.is_given:
+        _attach_metadata(model, settings.metadata)
+    return quantizer
+
+
+def _feed_back(model: Model, settings: Settings) -> None:
+    targeting = settings.targeting
+    if not targeting.feedback:
+        return
+    if targeting.litert.has_static_arena:
+        from tucano.passes.legalize.static_shapes import fix_batch
+
+        fix_batch(model, targeting.litert)  # a variable needs a fixed shape
+    feed_back(model, targeting.feedback, visible=settings.reading.outputs)
+
+
+def _pixels(model: Model, settings: Settings) -> Pixels | None:
+    """None unless the result's metadata may state how images are normalized."""
+    mean, std = settings.metadata.input_mean, settings.metadata.input_std
+    may_normalize = mean is not None or std is not None or model.metadata
+    if not (may_normalize and isinstance(settings.outputs.backend, TFLiteBackend)):
+        return None
+    from tucano.api.pixels import Pixels
+
+    return Pixels(model, mean, std)
+
+
+def _run_stages(model: Model, settings: Settings, quantizer: Quantizer | None) -> None:
+    targeting, outputs = settings.targeting, settings.outputs
+    is_drawn_as_read = not (outputs.backend.is_runnable or quantizer or targeting.is_named)
+    stages = [] if is_drawn_as_read else pipeline.stages_for(settings.target)
+    stage_settings = pipeline.Settings(
+        settings.target,
+        optimize=targeting.optimize,
+        # An integer loop loses accuracy.
+        fuse_recurrent=targeting.fuse_recurrent or settings.quantization.integer_only,
+        quantizer=quantizer,
+    )
+    pipeline.run_stages(stages, model, stage_settings, outputs.dump)
+
+
+def _attach_metadata(model: Model, metadata: MetadataSettings) -> None:
+    from tucano.backends.tflite.metadata import attach_metadata
+
+    attach_metadata(
+        model,
+        description=metadata.description,
+        labels=optional_path(metadata.labels),
+        mean=metadata.input_mean,
+        std=metadata.input_std,
+    )
