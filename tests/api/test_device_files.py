@@ -1,5 +1,6 @@
 """Sound files of other tools: compiled for an NPU, compressed for Micro, or loosely typed."""
 
+import json
 import re
 
 import numpy as np
@@ -185,3 +186,26 @@ def test_weights_that_look_like_the_end_of_an_archive():
     weights = np.frombuffer(b"PK\x05\x06".ljust(24, b"\1"), "i4").reshape(2, 3)
     data = to_tflite(build_model(lambda b, x: x + weights, weights))
     assert_close(run_tflite(tucano.convert(data).data, [weights]), [2 * weights], 0)
+
+
+def release_on(page):
+    return json.loads(re.search(r'"runtime":(\{.*?\})', page.read_text())[1])["release"]
+
+
+@pytest.mark.parametrize("runtime", [None, "2.3", "micro"])
+def test_the_stamp_the_summary_and_the_page_name_one_release(runtime, tmp_path):
+    source, page = to_tflite(build_model(lambda b, x: b.add(ops.Gelu(x)), X)), tmp_path / "p.html"
+    conversion = tucano.convert(source, report=page, target_runtime=runtime)
+    stored = unpacked(conversion.data)
+    (entry,) = [entry for entry in stored.metadata if entry.name == b"min_runtime_version"]
+    stamp = bytes(stored.buffers[entry.buffer].data).rstrip(b"\0").decode()
+    assert stamp == conversion.result.runtime == release_on(page)
+    assert stamp == tucano.inspect(conversion.data).runtime
+
+
+def test_the_page_names_no_release_where_none_runs_the_file(tmp_path):
+    page, plain = tmp_path / "page.html", to_tflite(build_model(lambda b, x: b.tanh(x), X))
+    assert tucano.inspect(compiled(), html=page).runtime is release_on(page) is None
+    for source, format in (compiled(), "tflite"), (plain, "graphdef"), (plain, "dot"):
+        result = tucano.convert(source, to=format, report=page).result
+        assert result.runtime is release_on(page) is None

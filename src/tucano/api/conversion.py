@@ -135,9 +135,9 @@ def _convert(source: Source, result: Path, settings: Settings) -> Conversion:
         verification = _verify(source, result, settings, quantizer)
         notices = _target_notices(model, settings.targeting.litert)
     quantization = quantizer.report if quantizer else None
-    if outputs.report is not None:
-        write_page(model, outputs.report, source.path.name, quantization)
     runs_result = settings.target if outputs.backend.is_runnable else None
+    if outputs.report is not None:
+        write_page(model, runs_result, outputs.report, source.path.name, quantization)
     return Conversion(
         source=before,
         result=summarize(model, outputs.backend.format, result, operators, runs_result),
@@ -160,7 +160,11 @@ def _copy_if_finished(source: Source, result: Path, settings: Settings) -> Model
 
 
 def _write(model: Model, result: Path, settings: Settings) -> Mapping[str, int]:
-    options = WriteOptions(settings.quantization.fake_quant, settings.targeting.litert.custom_ops)
+    options = WriteOptions(
+        settings.target,
+        fake_quant=settings.quantization.fake_quant,
+        allow_custom_ops=settings.targeting.litert.custom_ops,
+    )
     with pipeline.in_stage("write"):
         return settings.outputs.backend.write(model, result, options)
 

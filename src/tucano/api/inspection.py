@@ -46,13 +46,15 @@ def _inspect(source: Source, page: Path | None) -> ModelInfo:
     if page is not None:
         require_inputs_spared([page], source)
     info = replace(summarize_source(source), metadata=source.metadata())
-    if source.written_for is None:
+    target = source.written_for
+    if target is None:
         # This changes the model, so that the page shows what would be written.
         refused = pipeline.try_stages(source.model, pipeline.Settings(LiteRT()))
         info = replace(info, unsupported=refused, command=_command(source, info))
+        target = None if refused else LiteRT()
     if page is not None:
         with pipeline.in_stage("report"):
-            write_page(source.model, page, source.path.name)
+            write_page(source.model, target, page, source.path.name)
     return info
 
 

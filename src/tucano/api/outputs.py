@@ -16,6 +16,7 @@ from tucano.errors import UsageError
 from tucano.files import require_generated, staged
 from tucano.frontends.source import Source
 from tucano.ir import Model
+from tucano.targets.target import Target
 
 if TYPE_CHECKING:
     from tucano.passes.quantize import QuantizationReport
@@ -84,13 +85,17 @@ class Outputs:
 
 
 def write_page(
-    model: Model, destination: Path, title: str, quantization: QuantizationReport | None = None
+    model: Model,
+    target: Target | None,
+    destination: Path,
+    title: str,
+    quantization: QuantizationReport | None = None,
 ) -> None:
     """Write the page of `--report` or `--html`, whole or not at all."""
     from tucano.backends.report.html import write_report
 
     with staged(destination) as path:
-        write_report(model, path, title=title, quantization=quantization)
+        write_report(model, target, path, title=title, quantization=quantization)
 
 
 def summary_page(folder: PathLike) -> Path:

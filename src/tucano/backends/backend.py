@@ -19,6 +19,8 @@ BESIDE_IT = "Choose another path beside it."
 class WriteOptions(NamedTuple):
     """What the user has said that is left for a writer to heed."""
 
+    # What the model was converted for.
+    target: Target
     fake_quant: bool = True
     allow_custom_ops: bool = False
 

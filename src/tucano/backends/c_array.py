@@ -14,6 +14,7 @@ from tucano.errors import UsageError
 from tucano.files import require_generated
 from tucano.formats.tflite.packer import ALIGNMENT
 from tucano.ir import Model
+from tucano.targets.litert import LiteRT
 
 _BYTES_PER_LINE = 16
 
@@ -72,7 +73,7 @@ class CArrayBackend(TFLiteBackend):
 
     def readable_form(self, model: Model, written: Path, scratch: Path) -> Path:
         tflite = scratch / "model.tflite"
-        super().write(model, tflite, WriteOptions())
+        super().write(model, tflite, WriteOptions(LiteRT()))
         return tflite
 
     def require_replaceable(self, destination: Path) -> None:

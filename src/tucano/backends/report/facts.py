@@ -10,7 +10,6 @@ from tucano import ops
 from tucano.backends.report import describe
 from tucano.ir import Graph, Model, Op, Value
 from tucano.targets.micro import Micro
-from tucano.targets.requirements import required_runtime
 from tucano.targets.target import Target
 from tucano.targets.xnnpack import XNNPACK
 
@@ -21,7 +20,7 @@ _EXAMPLES = 3
 
 
 def gather_facts(
-    model: Model, title: str, quantization: QuantizationReport | None
+    model: Model, target: Target | None, title: str, quantization: QuantizationReport | None
 ) -> dict[str, Any]:
     """What the page's scripts read, ready for JSON."""
     graphs = model.graphs()
@@ -29,7 +28,8 @@ def gather_facts(
     keys = {signature.graph: signature.key for signature in model.signatures}
     numbers = {graph: i for i, graph in enumerate(graphs)}
     counted: set[Value] = set()
-    release, needed_by = required_runtime(model)
+    required = target.required_runtime(model) if target else None
+    release, needed_by = required or (None, None)
     return {
         "title": title,
         "runtime": {"release": release, "culprit": needed_by},

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tucano.ir import Model
+from tucano.targets.target import Target
 
 if TYPE_CHECKING:
     from tucano.passes.quantize import QuantizationReport
@@ -16,13 +17,21 @@ _PARTS = Path(__file__).with_name("page")
 
 
 def write_report(
-    model: Model, path: Path, *, title: str, quantization: QuantizationReport | None = None
+    model: Model,
+    target: Target | None,
+    path: Path,
+    *,
+    title: str,
+    quantization: QuantizationReport | None = None,
 ) -> None:
-    """Write the page. `quantization` adds the table of each layer's loss."""
+    """Write the page. `target` is what runs the model, if anything does.
+
+    `quantization` adds the table of each layer's loss.
+    """
     from tucano.backends.report.facts import gather_facts
 
     # The model's names reach the page only as JSON, in which no "<" can end the script element.
-    facts = json.dumps(gather_facts(model, title, quantization), separators=(",", ":"))
+    facts = json.dumps(gather_facts(model, target, title, quantization), separators=(",", ":"))
 
     def part(match: re.Match[str]) -> str:
         if match[1] == "facts":

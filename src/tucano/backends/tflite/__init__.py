@@ -24,7 +24,7 @@ class TFLiteBackend(Backend):
         from tucano.backends.tflite.writer import write_tflite
 
         with open(path, "w+b") as file:
-            write_tflite(model, file)
+            write_tflite(model, file, options.target)
         return operator_counts(model)
 
     def copy(self, tflite: Path, path: Path) -> None:

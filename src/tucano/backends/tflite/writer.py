@@ -33,8 +33,9 @@ from tucano.ir import (
     constant,
 )
 from tucano.ops.opaque import OpaqueBuiltin
+from tucano.targets.litert import LiteRT
 from tucano.targets.releases import resetting_builtin
-from tucano.targets.requirements import required_runtime
+from tucano.targets.target import Target
 
 _NEEDS_BIAS = (ops.Conv2D, ops.DepthwiseConv2D)
 # Older kernels count their inputs to see whether there is a bias.
@@ -50,12 +51,12 @@ class _Operator(NamedTuple):
     options: tuple[tuple[str, int], ...] = ()
 
 
-def write_tflite(model: Model, file: BinaryIO) -> None:
-    """Write a finalized model, stamped with the release that it needs.
+def write_tflite(model: Model, file: BinaryIO, target: Target | None = None) -> None:
+    """Write a finalized model, stamped with the release that the target, or LiteRT, says it needs.
 
     The file must be seekable and readable.
     """
-    _Writer(model).write(file)
+    _Writer(model).write(file, target or LiteRT())
     if model.associated_files:
         append_archive(file, model.associated_files)
 
@@ -72,11 +73,13 @@ class _Writer:
         self._indices: dict[Graph, int] = {}
         self._subgraphs: list[int] = []
 
-    def write(self, file: BinaryIO) -> None:
+    def write(self, file: BinaryIO, target: Target) -> None:
         packer, model = self._packer, self._model
         signatures = self._pack_entries()
-        release, _ = required_runtime(model)
-        metadata = model.metadata | {"min_runtime_version": release.encode().ljust(16, b"\0")}
+        metadata = dict(model.metadata)
+        if required := target.required_runtime(model):
+            release, _ = required
+            metadata["min_runtime_version"] = release.encode().ljust(16, b"\0")
         if outside := self._buffers.exceeds_flatbuffer:
             metadata["buffer_location"] = b"outside flatbuffers"
         entries = {name: self._buffers.add_bytes(data) for name, data in metadata.items()}

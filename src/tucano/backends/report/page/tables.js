@@ -56,7 +56,7 @@ fill(byId("facts"), {}, [
     tile(operators.length.toLocaleString("en"), "operators"),
     tile(amount(totals.bytes, "B"), "of constants"),
     tile(amount(totals.multiplyAdds), "multiply-adds"),
-    tile(`${facts.runtime.release}+`, "runtime")),
+    facts.runtime.release ? tile(`${facts.runtime.release}+`, "runtime") : []),
   facts.runtime.culprit ? html("p", {}, `That runtime is needed for ${facts.runtime.culprit}.`) : [],
 ]);
 section("Inputs and outputs", table(["signature", "", "name", "type"], facts.interface));
