@@ -7,7 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tucano
-from tests.passes.quantize.test_schemes import IMAGE, float_tensors, samples, signal_to_noise
+from tests.passes.quantize.test_schemes import (
+    IMAGE,
+    float_tensors,
+    quantized,
+    samples,
+    signal_to_noise,
+)
 from tests.support import build_model, lite_ops, run_tflite
 from tests.support.lite import to_tflite
 from tests.support.networks import classifier, conv, dense, named, tflite_of, weights
@@ -17,7 +23,6 @@ from tucano.backends.tflite.writer import write_tflite
 from tucano.ir import DType
 from tucano.passes.quantize import Plan, Precision, Quantizer, Settings
 from tucano.passes.quantize.plan import FLOAT, SCHEMES
-from tucano.passes.quantize.prepare import prepare
 from tucano.targets.litert import LiteRT
 from tucano.targets.registry import find_target
 
@@ -32,7 +37,6 @@ def follow(plan, function, shape=IMAGE, target=None, each=None):
     quantizer = Quantizer(plan, samples(shape), target, write_tflite)
 
     def quantize(model):
-        prepare(model, integer=True)
         for op in model.ops() if each else ():
             plan[op] = each()
         quantizer(model)
@@ -120,6 +124,45 @@ def test_each_layer_gets_its_own_precision():
         (T.UINT8, T.UINT8),
     ]
     assert noise_of(data, stack, ROW) > 28
+
+
+REWRITTEN = {
+    "SQUARE": lambda b, x: b.square(x),
+    "NEG": lambda b, x: b.add(ops.Neg(x)),
+    "DIV": lambda b, x: b.add(ops.Div(x, b.constant(np.arange(1, 33, dtype="f")))),
+    "ADD_N": lambda b, x: b.add(ops.AddN([x, b.tanh(x), b.sigmoid(x)])),
+}
+
+
+def around(kind):
+    return lambda b, x: dense(b, REWRITTEN[kind](b, dense(b, x, 32)), 32, "last", 7)
+
+
+@pytest.mark.parametrize("kind", REWRITTEN)
+@pytest.mark.parametrize("integer_only", [False, True])
+def test_a_kind_that_would_be_rewritten_is_kept_in_float(kind, integer_only):
+    options = {"shape": ROW, "optimize": False, "integer_only": integer_only}
+    source, plain = quantized(around(kind), **options)
+    _, kept = quantized(around(kind), keep_float=kind, **options)
+    assert kind not in plain.result.operators
+    assert kept.result.operators[kind] == 1
+    assert f"in float, 1 {kind}: --keep-float names it" in kept.notices[0]
+    assert signal_to_noise(source, kept.data, ROW) > signal_to_noise(source, plain.data, ROW) - 1
+
+
+@pytest.mark.parametrize(("kind", "steps"), [("SQUARE", 1), ("ADD_N", 2)])
+def test_a_rewritten_op_hands_its_precision_on(kind, steps):
+    model, plan = build_model(around(kind), samples(ROW)[0]), Plan(INT8, kinds={kind: INT16})
+    Quantizer(plan, samples(ROW), LiteRT(), write_tflite)(model)
+    types = [op.output.dtype for op in model.ops() if isinstance(op, ops.Arithmetic)]
+    assert types == [DType.INT16] * steps
+
+
+def test_a_kind_that_the_model_lacks_is_warned_of():
+    _, result = quantized(around("NEG"), shape=ROW, keep_float="GELU")
+    assert result.warnings == [
+        "there is no op 'GELU' to keep in float; if it was rewritten, name its node"
+    ]
 
 
 def test_float16_and_hybrid_layers_mix_without_samples():

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tucano.errors import UnsupportedError, UsageError, suggestion
-from tucano.ir import BUILTIN_OPS, DType, Model, Op
+from tucano.ir import BUILTIN_OPS, DType, Model, Note, Op
 from tucano.targets.litert import LiteRT
 
 
@@ -52,8 +52,8 @@ class Plan:
     """`plan[op]` is the op's precision: its own entry, else by name, by kind, or the default.
 
     A key of `names` is a node, a tensor or a scope, and the longest that fits wins. A key of
-    `kinds` is an op's name, such as SOFTMAX. Kinds and single ops are those of the model after
-    `prepare`, which replaces some that have no integer kernel.
+    `kinds` is an op's name, such as SOFTMAX. An op that `prepare` replaces, for want of an integer
+    kernel, hands its precision on.
 
     Quantizing records here which ops it leaves in float although integers were asked, and why.
     """
@@ -121,7 +121,10 @@ class Plan:
         return sorted(types, key=lambda dtype: dtype.bits)
 
     def check(self, model: Model, target: LiteRT) -> None:
-        """Refuse a precision that cannot be built or run, and a name that the model lacks."""
+        """Refuse a precision that cannot be built or run, and a name that the model lacks.
+
+        A kind of op that it lacks is only warned of: one command may serve many models.
+        """
         for precision in self.precisions:
             if (precision.activations, precision.weights) not in _NAMES:
                 remedy = f"Use {', '.join(_NAMES.values())}."
@@ -130,11 +133,13 @@ class Plan:
                 raise UnsupportedError(reason, "Use --quantize int8.")
         for name, precision in self.names.items():
             kind = name.upper()
-            is_present = any(op.name == kind or _is_named(op, name) for op in model.ops())
-            if not is_present and kind not in BUILTIN_OPS:
+            if any(op.name == kind or _is_named(op, name) for op in model.ops()):
+                continue
+            cause = f"there is no op {name!r} to keep in {precision}"
+            if kind not in BUILTIN_OPS:
                 known = dict.fromkeys(n for op in model.ops() for n in (op.name, op.label))
-                cause = f"there is no op {name!r} to keep in {precision}"
                 raise UsageError(cause, suggestion(name, known))
+            model.notes.append(Note("warning", f"{cause}; if it was rewritten, name its node"))
 
 
 def _is_named(op: Op, name: str) -> bool:

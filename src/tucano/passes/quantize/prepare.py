@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.decompose import arithmetic
-from tucano.ir import DerivedTensor, DType, Model, Value, constant
+from tucano.ir import DerivedTensor, DType, Model, Op, Value, constant
 from tucano.ops import Builder
+from tucano.passes.quantize.plan import Plan
 from tucano.rewrite import Rule, apply_rules, rule
+from tucano.rewrite.rule import Outcome
 
 
 def _as_float(stored: Value) -> Value:
@@ -65,6 +67,24 @@ def expand_weights(model: Model) -> None:
     apply_rules(model, _FLOAT_WEIGHTS)
 
 
-def prepare(model: Model, *, integer: bool) -> None:
+def prepare(model: Model, plan: Plan) -> None:
     """Weights become plain floats. For integers, ops with no such kernel become ones with it."""
-    apply_rules(model, _FLOAT_WEIGHTS + _INTEGER_FORMS if integer else _FLOAT_WEIGHTS)
+    integer_forms = [_as_planned(form, plan) for form in _INTEGER_FORMS]
+    apply_rules(model, _FLOAT_WEIGHTS + integer_forms)
+
+
+def _as_planned(form: Rule, plan: Plan) -> Rule:
+    """The rule spares an op that is to stay in float, and hands any other's precision on."""
+
+    def rewrite(b: Builder, op: Op) -> Outcome:
+        precision, before = plan[op], op.previous
+        if not precision.is_integer:
+            return None
+        outcome = form.function(b, op)
+        step = op.previous
+        while precision != plan.default and step is not before:
+            plan[step] = precision
+            step = step.previous
+        return outcome
+
+    return form.wrapped_in(rewrite)

@@ -50,10 +50,9 @@ class Quantizer:
         self.kept_samples: list[Sample] = []
 
     def __call__(self, model: Model) -> None:
-        has_integers = bool(self._plan.integer_types)
-        prepare(model, integer=has_integers)
+        prepare(model, self._plan)
         self._plan.check(model, self._target)
-        if has_integers:
+        if self._plan.integer_types:
             self._quantize_activations(model)
         else:
             self._quantize_weights(model)
