@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 from tucano import ops
@@ -42,6 +42,10 @@ class LiteRT(Target):
     # The most inputs of a CONCATENATION, and the highest rank of any computation, if limited.
     most_concatenated: ClassVar[int | None] = None
     greatest_tensor_rank: ClassVar[int | None] = None
+    # The integer LSTM's tanh takes a cell state of up to six integer bits.
+    largest_cell_state: ClassVar[float] = 64.0
+    # The scale at which its activations read the gates.
+    lstm_gate_scale: ClassVar[float] = 2.0**-12
     # What to do about an op that it cannot run.
     remedy: ClassVar[str] = "Cut those nodes off with --input and --output."
 
@@ -115,6 +119,16 @@ class LiteRT(Target):
     def wants_int8_for_uint8(self, kind: type[Op]) -> bool:
         """Whether a quantized uint8 op that it objects to should be computed in int8."""
         return False
+
+    def objection_to_integer_lstm(self, op: ops.SequenceLstm) -> str | None:
+        """Why this float op has a form that the integer kernel lacks."""
+        return None if op.activation is ops.Activation.TANH else "the integer kernel has only tanh"
+
+    def objection_to_sum(self, operand_scales: Iterable[float], scale: float) -> str | None:
+        """Why an integer ADD or SUB cannot give a result of this scale."""
+        # Past this, one step of an operand is the result's whole range, and the kernel may abort.
+        is_coarse = any(operand > 255 * scale for operand in operand_scales)
+        return "its operands are far coarser than its result" if is_coarse else None
 
     def adds_integers(self, dtype: DType) -> bool:
         """Whether it adds quantized tensors of this type, whatever their scales."""

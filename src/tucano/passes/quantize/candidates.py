@@ -100,7 +100,7 @@ class Candidates:
             op: reason
             for op in self._model.ops()
             if (precision := self._plan[op]).is_integer
-            and (reason := _range_obstacle(op, ranges[precision.activations]))
+            and (reason := _range_obstacle(op, ranges[precision.activations], self._target))
         }
 
     def _build(
@@ -122,7 +122,7 @@ class Candidates:
         return Candidate(model, copies, method, ranges), objections
 
 
-def _range_obstacle(op: Op, ranges: Ranges) -> str | None:
+def _range_obstacle(op: Op, ranges: Ranges, target: LiteRT) -> str | None:
     adds = isinstance(op, ops.Add | ops.Sub)
     values = float_results(op)
     if not isinstance(op, ops.FakeQuant):
@@ -133,7 +133,4 @@ def _range_obstacle(op: Op, ranges: Ranges) -> str | None:
             if (quantization := ranges.of(value)) is None:
                 return "its range is unknown or infinite"
             scales.append(quantization.scale.item())
-    # Past this, one step of an operand is the result's whole range, and the kernel may abort.
-    if adds and max(scales) > 255 * scales[-1]:
-        return "its operands are far coarser than its result"
-    return None
+    return target.objection_to_sum(scales[:-1], scales[-1]) if adds else None

@@ -73,18 +73,18 @@ def _obstacle(op: Op, plan: Plan, target: LiteRT, *, is_nested: bool) -> str | N
         if not (weights_of(op) and has_constant_bias):
             return "its weights are computed at run time"
     if isinstance(op.quantization, Recurrent):
-        return _cell_obstacle(op, is_nested=is_nested)
+        return _cell_obstacle(op, target, is_nested=is_nested)
     return None
 
 
-def _cell_obstacle(op: Op, *, is_nested: bool) -> str | None:
+def _cell_obstacle(op: Op, target: LiteRT, *, is_nested: bool) -> str | None:
     if not isinstance(op, ops.SequenceLstm):
         return "it has no integer kernel"
     cell = op.cell
     if any(cell.peepholes) or any(cell.norms) or cell.projection or op.diagonal_recurrent_tensors:
         return "only a plain LSTM is quantized"
-    if op.activation is not ops.Activation.TANH:
-        return "the integer kernel has only tanh"
+    if reason := target.objection_to_integer_lstm(op):
+        return reason
     if not has_constant_cell(op):
         return "its weights are computed at run time"
     return "it is inside a loop" if is_nested else None

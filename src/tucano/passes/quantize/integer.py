@@ -245,14 +245,11 @@ class IntegerBuilder(Cloner):
     def _copy_lstm(self, b: Builder, op: ops.SequenceLstm, dtype: DType) -> None:
         x, cell = self._as(b, op.x, self._integer_type(op.x, dtype)), op.cell
         hidden = self._quantization(op.output, dtype)
-        peak = self._cell_peaks.get(op, op.cell_clip or layers.LARGEST_CELL_STATE)
-        types = cell.h.type.with_dtype(dtype, hidden), layers.cell_state_type(cell.c, peak)
-        h, c = (
-            b.add(state.producer.replaced(type=type))
-            for state, type in zip((cell.h, cell.c), types, strict=True)
-        )
+        peak = self._cell_peaks.get(op, op.cell_clip or self._target.largest_cell_state)
+        h = b.add(cell.h.producer.replaced(type=cell.h.type.with_dtype(dtype, hidden)))
+        c = b.add(cell.c.producer.replaced(type=layers.cell_state_type(cell.c, peak, self._target)))
         input_scale = self._quantization(op.x, dtype).scale.item()
         cell = layers.quantize_cell(cell, input_scale)._replace(h=h, c=c)
         output = op.output.type.with_dtype(dtype, hidden)
-        intermediates = layers.lstm_intermediates(hidden)
+        intermediates = layers.lstm_intermediates(hidden, self._target)
         self.clone_op(b.graph, op, [x, *cell.flat()], [output], intermediates=intermediates)

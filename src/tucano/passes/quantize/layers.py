@@ -12,10 +12,7 @@ from tucano.ir import Array, DType, Quantization, TensorType, Value
 from tucano.passes.quantize import parameters
 from tucano.passes.quantize.operands import stored
 from tucano.passes.quantize.plan import Precision
-
-# The kernel's tanh takes a cell state of up to six integer bits.
-LARGEST_CELL_STATE = 64.0
-_GATE_SCALE = 2.0**-12
+from tucano.targets.litert import LiteRT
 
 
 class LayerSpec(NamedTuple):
@@ -162,9 +159,9 @@ def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None
     return weights.constant(), parameters.quantized_constant(bias, bias_quantization, dtype, name)
 
 
-def cell_state_type(state: Value, peak: float) -> TensorType:
+def cell_state_type(state: Value, peak: float, target: LiteRT) -> TensorType:
     """Symmetric int16 with a power of two as its scale, and room for twice the peak seen."""
-    bound = min(2.0 ** math.ceil(math.log2(max(2 * peak, 1))), LARGEST_CELL_STATE)
+    bound = min(2.0 ** math.ceil(math.log2(max(2 * peak, 1))), target.largest_cell_state)
     return state.type.with_dtype(DType.INT16, Quantization(bound / 32768))
 
 
@@ -182,7 +179,7 @@ def quantize_cell(cell: ops.LstmCell[Value], input_scale: float) -> ops.LstmCell
     return cell._replace(weights=weights, recurrent_weights=recurrent, biases=biases)
 
 
-def lstm_intermediates(output: Quantization) -> tuple[TensorType, ...]:
+def lstm_intermediates(output: Quantization, target: LiteRT) -> tuple[TensorType, ...]:
     """The four gates before their activations, then the hidden state."""
-    gate = TensorType(DType.INT16, (0,), Quantization(_GATE_SCALE))
+    gate = TensorType(DType.INT16, (0,), Quantization(target.lstm_gate_scale))
     return (*[gate] * 4, TensorType(DType.INT8, (0,), output))

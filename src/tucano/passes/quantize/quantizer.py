@@ -18,7 +18,6 @@ from tucano.passes.quantize.channel_scales import separate_for_int16
 from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
 from tucano.passes.quantize.formulas import mark_spelled_out_functions
 from tucano.passes.quantize.instrumentation import Writer
-from tucano.passes.quantize.layers import LARGEST_CELL_STATE
 from tucano.passes.quantize.operands import entry_graphs
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.prepare import prepare
@@ -101,7 +100,7 @@ class Quantizer:
         plan, statistics = self._plan, calibration.statistics
         if not plan.integer_only:
             for op, peak in calibration.cell_peaks.items():
-                if peak > LARGEST_CELL_STATE:
+                if peak > self._target.largest_cell_state:
                     plan.leave_in_float(op, "its cell state outgrows the integer kernel's")
             leave_normalization_in_float(model, plan, statistics)
         source = Candidates(model, plan, self._target, statistics, calibration.cell_peaks)
