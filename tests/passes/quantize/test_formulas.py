@@ -1,12 +1,15 @@
 """The steps of a formula are known by their mark, and stay in float together."""
 
+import re
+
 import numpy as np
 import pytest
 
 import tucano
 from tests.passes.quantize.test_plan import INT8, follow
-from tests.passes.quantize.test_schemes import graph_def_of, samples, signal_to_noise
+from tests.passes.quantize.test_schemes import quantized, samples, signal_to_noise
 from tests.support import build_model
+from tests.support.keras import both, build, saved, seed_weights
 from tests.support.networks import conv
 from tucano import ops
 from tucano.ir.clone import clone
@@ -65,12 +68,43 @@ def test_a_shared_origin_makes_no_formula(is_formula, floats):
     assert {op.name for op in plan.reasons} == floats
 
 
-@pytest.mark.parametrize("kind", [ops.Erf, ops.Softplus])
-def test_a_formula_in_a_tflite_is_found_again(tmp_path, kind):
-    path = graph_def_of(lambda b, x: conv(b, b.add(kind(conv(b, x * 3, 8))), 4, "last"), tmp_path)
-    stored = tucano.convert(path).data
-    direct, indirect = (
-        signal_to_noise(stored, tucano.convert(x, quantize="int8", calibration=samples()).data)
-        for x in (path, stored)
-    )
-    assert indirect > max(direct - 1, 28)
+@pytest.mark.parametrize("runtime", [None, "micro"])
+def test_arithmetic_that_a_file_spells_out_is_no_formula(runtime):
+    def function(b, x):
+        t = b.sigmoid(conv(b, x, 8))
+        return conv(b, ((((t * 0.02 + 0.1) * t + 0.2) * t + 0.3) * t + 0.5) * t + 0.1, 4, "last")
+
+    source, result = quantized(function, integer_only=True, target_runtime=runtime)
+    assert result.data == quantized(function, target_runtime=runtime)[1].data
+    assert signal_to_noise(source, result.data) > 30
+
+
+def kept_with(K, function, kind, folder):
+    """The kinds of op that stay in float because an op of this kind does."""
+    model = build(K, function, (1, 8))
+    seed_weights(model)
+    options = {"quantize": "int8", "calibration": samples((1, 8)), "keep_float": kind}
+    notices = tucano.convert(saved(model, folder), **options).notices
+    return set(re.findall(r"(\w+): another step", "\n".join(notices)))
+
+
+@both
+def test_a_keras_activation_is_a_formula_apart_from_its_layer(K, tmp_path):
+    layer = K.layers.Dense(8, "swish")
+    assert kept_with(K, layer, "LOGISTIC", tmp_path) == {"MUL"}
+    assert kept_with(K, layer, "FULLY_CONNECTED", tmp_path) == set()
+
+
+@both
+def test_the_statistics_of_a_keras_normalization_are_a_formula(K, tmp_path):
+    assert {"MEAN", "ADD", "MUL"} <= kept_with(K, K.layers.LayerNormalization(), "RSQRT", tmp_path)
+
+
+@both
+def test_keras_layers_that_share_a_name_share_no_formula(K, tmp_path):
+    def function(x):
+        for activation in "swish", "tanh":
+            x = K.Sequential([K.layers.Activation(activation, name="same")])(x)
+        return x
+
+    assert kept_with(K, function, "LOGISTIC", tmp_path) == {"MUL"}

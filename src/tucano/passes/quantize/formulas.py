@@ -3,35 +3,11 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import Formula, Graph, Model, Op, Value
+from tucano.ir import Model, Op, Value
 from tucano.passes.quantize.operands import holds_parameters
 from tucano.passes.quantize.plan import Plan
 
 _FEWEST_HORNER_STEPS = 3
-# Shorter runs of arithmetic are mostly what the model's author wrote.
-_FEWEST_UNMARKED_STEPS = 6
-
-
-def mark_spelled_out_functions(graph: Graph) -> None:
-    """A file keeps no marks, so a long elementwise function of one tensor counts as a formula."""
-    arguments: dict[Value, Value] = {}
-    functions: dict[Value, list[Op]] = {}
-    for op in graph:
-        if not op.elementwise:
-            continue
-        variables = {arguments.get(x, x) for x in op.operands if not _is_coefficient(x)}
-        if len(variables) == 1:
-            argument = arguments[op.output] = variables.pop()
-            functions.setdefault(argument, []).append(op)
-    for steps in functions.values():
-        if sum(op.formula is None for op in steps) >= _FEWEST_UNMARKED_STEPS:
-            formula = Formula()
-            for op in steps:
-                op.formula = formula
-
-
-def _is_coefficient(value: Value) -> bool:
-    return value.constant is not None and value.constant.size == 1
 
 
 def leave_whole_formulas(model: Model, plan: Plan) -> None:

@@ -16,7 +16,6 @@ from tucano.passes.quantize.calibration import Calibration, observed_values
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
 from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
-from tucano.passes.quantize.formulas import mark_spelled_out_functions
 from tucano.passes.quantize.instrumentation import Writer
 from tucano.passes.quantize.operands import entry_graphs
 from tucano.passes.quantize.plan import Plan
@@ -65,8 +64,6 @@ class Quantizer:
     def _quantize_activations(self, model: Model) -> None:
         if _is_on_integers(model):
             raise UsageError("the layers are quantized already", "Leave --quantize out.")
-        for graph in model.graphs():
-            mark_spelled_out_functions(graph)
         if self._data is not None:
             separate_for_int16(model, self._plan, self._target)
         leave_unfit_ops(model, self._plan, self._target)
