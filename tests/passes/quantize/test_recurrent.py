@@ -59,8 +59,11 @@ def test_a_hybrid_layer_stays_near_the_float_one(kind, time_major):
 
 
 def test_the_bidirectional_kernels_of_an_old_release():
-    with pytest.raises(tucano.UnsupportedError, match=r"time-major order .* needs 2\.13"):
-        tucano.convert(layer("both rnns", True), target_runtime="2.3")
+    source = layer("both rnns", True)
+    loops = tucano.convert(source, target_runtime="2.3")
+    assert loops.result.operators["WHILE"] == 2  # its kernel has no time-major order
+    (found,) = run_in_tensorflow_2_3([(loops.data, [X])])
+    np.testing.assert_allclose(found, run_tflite(source, [X]), atol=1e-5)
     source = layer("both lstms", False)
     result = tucano.convert(source, quantize="dynamic", target_runtime="2.3").data
     (found,) = run_in_tensorflow_2_3([(result, [X])])
