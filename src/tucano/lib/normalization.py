@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tucano.errors import InvalidModelError
 from tucano.ir import Value
 from tucano.ops import Builder
 
@@ -13,6 +14,8 @@ def along(b: Builder, weight: Value, x: Value, axes: Sequence[int]) -> Value:
     sizes = b.dims(weight)
     if weight.rank == x.rank or not axes:
         return weight
+    if weight.rank != len(axes):
+        raise InvalidModelError(f"a weight of {weight.type} does not fit the axes {list(axes)}")
     kept = dict(zip(axes, sizes, strict=True))
     return b.reshape(weight, [kept.get(axis, 1) for axis in range(axes[0], x.rank)])
 

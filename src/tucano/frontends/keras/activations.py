@@ -6,10 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tucano import ops
-from tucano.frontends.keras.arguments import (
-    Axes,
-    axes_of,
-)
+from tucano.frontends.keras.arguments import Axes, axes_of
 from tucano.frontends.keras.lattice import as_converted
 from tucano.ir import Value
 from tucano.lib import activations

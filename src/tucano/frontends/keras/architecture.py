@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tucano.composite import Composite
 
 Shape: TypeAlias = tuple[int | None, ...]
-MISFITS = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
+_MISFITS = ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError
 MODELS = ("Functional", "Model", "Sequential", "Pipeline")
 
 
@@ -112,9 +112,9 @@ def sources(structure: Any) -> list[Source]:
 
 @contextmanager
 def trusting_the_configuration() -> Iterator[None]:
-    """Any value in it may be of any type."""
+    """For walking through its JSON, where any value may be of any type. Not for building ops."""
     try:
         yield
-    except MISFITS as error:
+    except _MISFITS as error:
         cause = f"the model's configuration is damaged ({type(error).__name__}: {error})"
         raise InvalidModelError(cause, "Save or download it again.") from error

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tucano.errors import UnsupportedError, listing
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, conformed, misfit
 from tucano.frontends.keras.architecture import Layer, leaves
 from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.registry import Recipe
@@ -15,7 +16,6 @@ from tucano.ir import DType, Graph, Symbol, Value
 from tucano.ops import Builder
 
 HALF_FLOATS = (DType.FLOAT16, DType.BFLOAT16)
-EXPORT_INSTEAD = "Export a SavedModel, or pass the loaded model to tucano.convert."
 
 
 class Masked:
@@ -51,9 +51,11 @@ def dtype_named(name: Any) -> DType:
 def policy_of(layer: Layer) -> str:
     policy = layer.config.get("dtype") or "float32"
     if isinstance(policy, dict):
-        config = policy["config"]
+        config = conformed("dtype", policy.get("config"), dict)
         is_quantized = "mode" in config or "policy_map" in config
-        return f"{config.get('mode')}_from_float" if is_quantized else str(config["name"])
+        if is_quantized:
+            return f"{config.get('mode')}_from_float"
+        policy = conformed("dtype", config.get("name"), str)
     return str(policy)
 
 
@@ -166,6 +168,12 @@ class Call:
     def weight(self, name: str) -> Value:
         return self.real(self.layer.weights[name])
 
+    def option(self, name: str, annotation: Any) -> Any:
+        """One that the layer's function does not take by keyword. It must be there."""
+        if name not in self.layer.config:
+            raise misfit(f"its configuration has no {name!r}")
+        return conformed(name, self.layer.config[name], annotation)
+
     def optional(self, name: str) -> Value | None:
         return self.weight(name) if name in self.layer.weights else None
 
@@ -181,7 +189,7 @@ class Call:
 
     def mask_as_given(self, parameter: str, explicit: Any = None) -> Value | None:
         """The mask that was passed for an argument, else the one that came with it."""
-        passed: Value | None = next(leaves(explicit), None)
+        passed: Value | None = conformed("mask", next(leaves(explicit), None), Value | None)
         return passed or next((x.mask for x in self.tensors(parameter)), None)
 
     def mask(self, parameter: str, explicit: Any = None) -> Value | None:
@@ -209,6 +217,8 @@ class Call:
         return made
 
     def part(self, attribute: str) -> Layer:
+        if attribute not in self.layer.parts:
+            raise misfit(f"its configuration has no {attribute!r}")
         return self.layer.parts[attribute][0]
 
     def run(self, layer: Layer, *positional: Any, **named: Any) -> Sequence[Masked]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tucano.frontends.keras.architecture import leaves
+from tucano.frontends.keras.arguments import numbers
 from tucano.frontends.keras.calls import Masked
 from tucano.frontends.keras.registry import words
 from tucano.ir import DType
@@ -59,7 +60,7 @@ def operand_dtype(kind: str, operands: Sequence[Any], version: tuple[int, int]) 
 
 def as_converted(x: Any) -> Any:
     """Python floats as a tensor of no stated dtype holds them, which is in float32."""
-    is_literal = isinstance(x, float | list | tuple) and np.asarray(x).dtype.kind == "f"
+    is_literal = isinstance(x, float | list | tuple) and numbers("operand", x).dtype.kind == "f"
     return np.asarray(x, np.float32).tolist() if is_literal else x
 
 
@@ -88,7 +89,7 @@ def _dtype_of(x: Any) -> DType:
     if isinstance(x, np.ndarray):
         return DType.of(x.dtype)
     tensors = [item for item in leaves(x) if isinstance(item, Masked)]
-    return tensors[0].dtype if tensors else _LITERALS[np.asarray(x).dtype.kind]
+    return tensors[0].dtype if tensors else _LITERALS[numbers("operand", x).dtype.kind]
 
 
 def _joined(first: DType, second: DType) -> DType:

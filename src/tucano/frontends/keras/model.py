@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tucano.errors import InvalidModelError, UnsupportedError, UsageError, context
 from tucano.formats.tensorflow.tensors import LARGEST_DIMENSION, LARGEST_RANK
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD
 from tucano.frontends.keras.architecture import (
     Arguments,
     Layer,
@@ -17,7 +18,7 @@ from tucano.frontends.keras.architecture import (
     sources,
     trusting_the_configuration,
 )
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Masked, dtype_named, policy_of
+from tucano.frontends.keras.calls import Masked, dtype_named, policy_of
 from tucano.frontends.keras.containers import Saved, open_saved
 from tucano.frontends.keras.custom import assign_composites, is_custom, refuse_custom_layers
 from tucano.frontends.keras.names import keyed
@@ -47,13 +48,15 @@ class KerasModel(NamedTuple):
 
 def read_keras(path: Path, options: ImportOptions) -> KerasModel:
     """Read a .keras or .h5 file, or an unzipped .keras, and make the user's cuts."""
-    with context(file=path), open_saved(path) as saved, trusting_the_configuration():
-        root = read_layers(saved)
-        if not root.is_model:
-            cause = f"{root.kind} is a subclassed model: the file has its weights, not its code"
-            raise UnsupportedError(cause, EXPORT_INSTEAD)
-        assign_composites(root, options)
-        return _Reader(root, saved, options).read()
+    with context(file=path), open_saved(path) as saved:
+        with trusting_the_configuration():
+            root = read_layers(saved)
+            if not root.is_model:
+                cause = f"{root.kind} is a subclassed model: the file has its weights, not its code"
+                raise UnsupportedError(cause, EXPORT_INSTEAD)
+            assign_composites(root, options)
+            reader = _Reader(root, saved, options)
+        return reader.read()
 
 
 def read_layers(saved: Saved) -> Layer:
@@ -101,14 +104,12 @@ class _Reader:
     def read(self) -> KerasModel:
         root, options, model = self.root, self.options, self.model
         wanted = list(self.outputs.values())
-        steps = schedule(root, wanted, list(self.inputs.values()))
-        used = [x for name, _ in steps for x in layers_in_use(self.layers[name])]
-        refuse_custom_layers(used)
-        for layer in used:
-            if "_from_" in policy_of(layer):
-                remedy = "Save the model before quantizing it, and use --quantize."
-                raise UnsupportedError("Keras has quantized this layer", remedy, node=layer.name)
-        bind_weights(root, self.saved)
+        with trusting_the_configuration():
+            steps = schedule(root, wanted, list(self.inputs.values()))
+            used = [x for name, _ in steps for x in layers_in_use(self.layers[name])]
+            refuse_custom_layers(used)
+            _refuse_quantized_layers(used)
+            bind_weights(root, self.saved)
 
         graph = Graph(_KEY)
         with Builder(graph, model.notes) as b:
@@ -181,11 +182,18 @@ class _Reader:
             cut_model(self.model, options.signatures, inputs, outputs, options.constants)
 
 
+def _refuse_quantized_layers(layers: Sequence[Layer]) -> None:
+    for layer in layers:
+        if "_from_" in policy_of(layer):
+            remedy = "Save the model before quantizing it, and use --quantize."
+            raise UnsupportedError("Keras has quantized this layer", remedy, node=layer.name)
+
+
 def _is_shape(shape: Any) -> bool:
     return (
         isinstance(shape, Sequence)
         and len(shape) <= LARGEST_RANK
-        and all(d is None or (isinstance(d, int) and -1 <= d <= LARGEST_DIMENSION) for d in shape)
+        and all(d is None or (type(d) is int and -1 <= d <= LARGEST_DIMENSION) for d in shape)
     )
 
 

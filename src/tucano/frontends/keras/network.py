@@ -5,18 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tucano.errors import InvalidModelError, UnsupportedError, context
-from tucano.frontends.keras.architecture import (
-    MISFITS,
-    Arguments,
-    Layer,
-    Source,
-    leaves,
-    mapped,
-    sources,
-)
+from tucano.errors import InvalidModelError, TucanoError, UnsupportedError
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, bind, call_checked, conformed
+from tucano.frontends.keras.architecture import Arguments, Layer, Source, leaves, mapped, sources
+from tucano.frontends.keras.arguments import counted, numbers
 from tucano.frontends.keras.calls import (
-    EXPORT_INSTEAD,
     Call,
     Masked,
     Tracer,
@@ -88,11 +81,16 @@ class NetworkTracer(Tracer):
         if (training := named.pop("training", None)) is not None:
             self._training = bool(training)
         try:
-            with context(node=layer.name):
-                results = self._dispatch(layer, Arguments(positional, named))
-        except MISFITS as error:
-            cause = f"the inputs, weights and options of this {layer.kind} do not fit ({error!r})"
-            raise InvalidModelError(cause, EXPORT_INSTEAD, node=layer.name) from error
+            results = self._dispatch(layer, Arguments(positional, named))
+        except TucanoError as error:
+            error.at(node=layer.name)
+            raise
+        except OverflowError as error:  # any product of sizes can pass the 32 bits of a shape
+            cause = f"this {layer.kind} needs a size or a number that is too large ({error})"
+            raise InvalidModelError(cause, "Check the input shapes.", node=layer.name) from error
+        except Exception as error:
+            error.add_note(f"while building layer {layer.name!r} ({layer.kind})")
+            raise
         finally:
             self.b.origins, self.b.formula, self._training = outer
             self.path.pop()
@@ -114,11 +112,11 @@ class NetworkTracer(Tracer):
         self.check(layer, recipe)
         if recipe.autocasts:
             arguments = self._autocast(layer, arguments, recipe.unaware_of_masks)
-        given = recipe.signature.bind(*arguments.positional, **arguments.named).arguments
+        given = bind(recipe.signature, *arguments).arguments
         call = Call(self, layer, given)
         positional, named = mapped(_value, list(arguments))
         options = {name: layer.config[name] for name in recipe.options if name in layer.config}
-        results = recipe.build(call, *positional, **named, **options)
+        results = call_checked(recipe.build, call, *positional, **(named | options))
         parameter, first = next(iter(given.items()), ("", None))
         if recipe.keeps_mask and isinstance(results, Value) and isinstance(first, Masked):
             mask = call.onward_mask(parameter, _value(given.get("mask")))
@@ -155,24 +153,28 @@ class NetworkTracer(Tracer):
         return compute_dtype(layer)
 
     def _call_model(self, model: Layer, arguments: Arguments) -> list[Masked]:
-        structure = arguments.positional[0] if arguments.positional else arguments.named["inputs"]
+        structure = next(iter(arguments.positional), arguments.named.get("inputs"))
         inputs = [x if isinstance(x, Masked) else self._literal(x) for x in leaves(structure)]
         if (masks := arguments.named.get("mask")) is not None:
-            for x, mask in zip(inputs, leaves(masks), strict=True):
+            masks = conformed("mask", list(leaves(masks)), list[Masked | None])
+            for x, mask in zip(inputs, counted("masks", masks, len(inputs)), strict=True):
                 x.mask = mask.value if mask else x.mask  # Keras sets it on the tensor itself
         if not model.calls:
             return self.run_chain(model.children, inputs)
         names = [source.layer for source in sources(model.inputs)]
         if isinstance(structure, dict) and not isinstance(model.inputs, dict):
-            inputs = [structure[name] for name in names]
+            inputs = [conformed(name, structure.get(name), Masked) for name in names]
+        counted("inputs", inputs, len(names))
         layers = {layer.name: layer for layer in model.children}
+        if unknown := set(names) - layers.keys():
+            raise InvalidModelError(f"the input {min(unknown)!r} has no layer", DAMAGED)
         given = {n: self._entering(layers[n], x) for n, x in zip(names, inputs, strict=True)}
         wanted = sources(model.outputs)
         results = self.run_steps(model, schedule(model, wanted, names), given)
         return [self.fetch(results, source) for source in wanted]
 
     def _literal(self, array: Any) -> Masked:
-        return Masked(self.b.constant(array))
+        return Masked(self.b.constant(numbers("input", array)))
 
     def run_chain(self, layers: Sequence[Layer], inputs: list[Masked]) -> list[Masked]:
         for layer in layers:
@@ -199,7 +201,8 @@ def declared_input(layer: Layer) -> tuple[list[int | None] | None, str]:
     config = layer.config
     if config.get("sparse") or config.get("ragged"):
         raise UnsupportedError("a .tflite has no sparse or ragged inputs", node=layer.name)
-    return config.get("batch_shape") or config.get("batch_input_shape"), policy_of(layer)
+    shape = config.get("batch_shape") or config.get("batch_input_shape")
+    return conformed("batch_shape", shape, list[int | None] | None), policy_of(layer)
 
 
 def layers_in_use(layer: Layer) -> Iterator[Layer]:

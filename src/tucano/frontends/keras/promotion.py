@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tucano.frontends.keras.architecture import leaves
+from tucano.frontends.keras.arguments import numbers
 from tucano.ir import DType, Value
 from tucano.ops import Builder
 
@@ -22,7 +23,7 @@ def common_dtype(*operands: Any) -> DType:
     """That of the tensors, unless a literal is of a higher kind: a float beside integers."""
     items = list(leaves(list(operands)))
     dtypes = [x.dtype for x in items if isinstance(x, Value)]
-    literals = [_KINDS[np.asarray(x).dtype.kind] for x in items if not isinstance(x, Value)]
+    literals = [_KINDS[numbers("operand", x).dtype.kind] for x in items if not isinstance(x, Value)]
     level = max([*map(_level, dtypes), *literals], default=1)
     highest = {dtype for dtype in dtypes if _level(dtype) == level}
     if len(highest) > 1:
@@ -37,7 +38,8 @@ def tensor(b: Builder, x: Any, dtype: DType | None = None) -> Value:
         return b.cast(x, dtype)
     if isinstance(x, list) and any(isinstance(item, Value) for item in leaves(x)):
         return b.stack([tensor(b, item, dtype) for item in x])
-    return b.constant(np.asarray(x).astype(dtype.numpy), dtype)
+    array = np.asarray(x, object) if dtype is DType.STRING else numbers("operand", x)
+    return b.constant(array.astype(dtype.numpy), dtype)
 
 
 def promoted(b: Builder, *operands: Any) -> list[Value]:

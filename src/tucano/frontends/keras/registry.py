@@ -12,6 +12,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, TypeAlias, TypeVar
 
+from tucano.frontends.keras.annotations import signature_of
 from tucano.frontends.keras.architecture import Layer
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -76,13 +77,13 @@ class Recipe:
     @cached_property
     def signature(self) -> inspect.Signature:
         """Of the layer's call."""
-        parameters = list(inspect.signature(self.build).parameters.values())[1:]
+        parameters = list(signature_of(self.build).parameters.values())[1:]
         return inspect.Signature([p for p in parameters if p.kind is not p.KEYWORD_ONLY])
 
     @cached_property
     def options(self) -> dict[str, bool]:
         """The names that it asks for, and whether it can do without each."""
-        parameters = inspect.signature(self.build).parameters.values()
+        parameters = signature_of(self.build).parameters.values()
         return {p.name: p.default is not p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
 
     def fits(self, config: Mapping[str, Any]) -> bool:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import (
-    axis_list,
-    flattened_without,
-)
-from tucano.frontends.keras.calls import EXPORT_INSTEAD
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, conformed, misfit
+from tucano.frontends.keras.arguments import Steps, axis_list, flattened_without, numbers
 from tucano.frontends.keras.promotion import integers, promoted, tensor
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
@@ -26,7 +23,7 @@ from tucano.ops import Builder
 
 def get_item(b: Builder, x: Value, key: Any) -> Value:
     def item(part: Any) -> Any:
-        if isinstance(part, dict):
+        if isinstance(part, dict) and part.keys() >= {"start", "stop", "step"}:
             part = slice(part["start"], part["stop"], part["step"])
         if isinstance(part, slice):
             return slice(*map(item, (part.start, part.stop, part.step)))
@@ -44,8 +41,8 @@ def reshape(b: Builder, x: Value, shape: Any) -> Value:
     return b.reshape(x, integers(b, [shape] if isinstance(shape, int) else shape))
 
 
-def transpose(b: Builder, x: Value, order: Sequence[int] | None = None) -> Value:
-    return b.transpose(x, range(x.rank)[::-1] if order is None else list(order))
+def transpose(b: Builder, x: Value, axes: Sequence[int] | None = None) -> Value:
+    return b.transpose(x, range(x.rank)[::-1] if axes is None else list(axes))
 
 
 def squeeze(b: Builder, x: Value, axis: Any = None) -> Value:
@@ -59,7 +56,8 @@ def expand_dims(b: Builder, x: Value, axis: Any) -> Value:
 
 
 def concatenate(b: Builder, xs: Sequence[Any], axis: int = 0) -> Value:
-    parts = promoted(b, *xs)
+    if not (parts := promoted(b, *xs)):
+        raise misfit("it has no inputs")
     return b.concat(parts, normalize_axis(axis, parts[0].rank))
 
 
@@ -82,16 +80,19 @@ def split(b: Builder, x: Value, parts: Any, axis: int = 0) -> list[Value]:
     return [x] if count == 1 else b.add_all(ops.SplitV(x, sizes, b.constant(axis), count))
 
 
-def split_at(b: Builder, x: Value, places: Any, axis: int = 0) -> list[Value]:
+def split_at(b: Builder, x: Value, indices_or_sections: Steps, axis: int = 0) -> list[Value]:
+    places = indices_or_sections
     if isinstance(places, int):
         return split(b, x, places, axis)
-    bounds, before = [None, *map(int, places), None], [slice(None)] * normalize_axis(axis, x.rank)
+    bounds, before = [None, *places, None], [slice(None)] * normalize_axis(axis, x.rank)
     return [x[*before, start:stop] for start, stop in itertools.pairwise(bounds)]
 
 
 def repeat(b: Builder, x: Value, repeats: Any, axis: int | None = None) -> Value:
     x, axis = flattened_without(b, x, axis)
-    if not isinstance(repeats, Value) and np.size(repeats) > 1:
+    if not isinstance(repeats, Value) and numbers("repeats", repeats).size > 1:
+        if min(repeats := conformed("repeats", repeats, list[int])) < 0:
+            raise misfit(f"it cannot repeat {repeats!r:.60} times")
         return b.gather(x, np.repeat(np.arange(len(repeats)), repeats), axis)
     return axes.repeat_elements(b, x, axis, as_size(b, integers(b, repeats)))
 
@@ -99,7 +100,7 @@ def repeat(b: Builder, x: Value, repeats: Any, axis: int | None = None) -> Value
 def pad(b: Builder, x: Value, amounts: Any, mode: str = "constant", filler: Any = None) -> Value:
     pairs = integers(b, amounts)
     pairs = b.broadcast_to(pairs, [x.rank, 2]) if pairs.constant is not None else pairs
-    if mode.lower() != "constant":
+    if conformed("mode", mode.lower(), Literal["constant", "reflect", "symmetric"]) != "constant":
         return b.add(ops.MirrorPad(x, pairs, ops.MirrorMode[mode.upper()]))
     if filler is None or (value := tensor(b, filler, x.dtype)).uniform == 0:
         return b.add(ops.Pad(x, pairs))

@@ -5,6 +5,7 @@ Each function takes the builder, the call's arguments, and by keyword the node's
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import partial
@@ -15,12 +16,16 @@ import numpy as np
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.activations import ACTIVATIONS
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, bind, call_checked, conformed
 from tucano.frontends.keras.arguments import (
+    Axes,
+    Steps,
     axes_of,
     axis_list,
+    counted,
     flattened_without,
 )
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, dtype_named
+from tucano.frontends.keras.calls import Call, dtype_named, policy_of
 from tucano.frontends.keras.functions import arrays, maths
 from tucano.frontends.keras.functions.windows import KERAS_OPS
 from tucano.frontends.keras.lattice import OF_A_LIST, as_operand, operand_dtype, promoted_operands
@@ -28,6 +33,7 @@ from tucano.frontends.keras.layers.images import grayscale, resize_image, rounde
 from tucano.frontends.keras.promotion import common_dtype, integers, promoted, real, tensor
 from tucano.frontends.keras.registry import register_ops, words
 from tucano.ir import DType, Op, Value
+from tucano.ir.dims import normalize_axis
 from tucano.lib import arithmetic, bitwise, elementary, linear_algebra, scans, special_functions
 from tucano.lib.einsum import einsum
 from tucano.lib.normalization import inverse_rms, l2_normalize, scale_and_shift, standardize
@@ -184,7 +190,7 @@ def _take_along_axis(b: Builder, x: Value, indices: Any, axis: int | None = None
     return b.move_axis(b.gather(x, places, last, batch_dims=last), -1, axis)
 
 
-def _tile(b: Builder, x: Value, repeats: Any) -> Value:
+def _tile(b: Builder, x: Value, repeats: Steps) -> Value:
     counts = np.ravel(repeats).tolist()
     x = b.expand_dims(x, *[0] * (len(counts) - x.rank))
     return b.tile(x, [1] * (x.rank - len(counts)) + counts)
@@ -192,13 +198,19 @@ def _tile(b: Builder, x: Value, repeats: Any) -> Value:
 
 def _swap_axes(b: Builder, x: Value, axis1: int, axis2: int) -> Value:
     order = list(range(x.rank))
+    axis1, axis2 = normalize_axis(axis1, x.rank), normalize_axis(axis2, x.rank)
     order[axis1], order[axis2] = order[axis2], order[axis1]
     return b.transpose(x, order)
 
 
-def _move_axes(b: Builder, x: Value, source: Any, destination: Any) -> Value:
-    marked = np.moveaxis(np.empty(range(x.rank), bool), source, destination)
-    return b.transpose(x, marked.shape)
+def _move_axes(b: Builder, x: Value, source: Steps, destination: Steps) -> Value:
+    moved, places = (
+        [normalize_axis(a, x.rank) for a in axis_list(x, axes)] for axes in (source, destination)
+    )
+    order = [axis for axis in range(x.rank) if axis not in moved]
+    for place, axis in sorted(zip(counted("destinations", places, len(moved)), moved, strict=True)):
+        order.insert(place, axis)
+    return b.transpose(x, order)
 
 
 def _triangle(lower: bool, b: Builder, x: Value, k: int = 0) -> Value:
@@ -207,7 +219,7 @@ def _triangle(lower: bool, b: Builder, x: Value, k: int = 0) -> Value:
 
 
 def _difference(b: Builder, x: Value, n: int = 1, axis: int = -1) -> Value:
-    before = [slice(None)] * (axis % x.rank)
+    before = [slice(None)] * normalize_axis(axis, x.rank)
     for _ in range(n):
         x = x[*before, 1:] - x[*before, :-1]
     return x
@@ -215,7 +227,7 @@ def _difference(b: Builder, x: Value, n: int = 1, axis: int = -1) -> Value:
 
 def _floor_divide(b: Builder, *operands: Any) -> Value:
     """The floor of the true quotient, which the rounded one may be above: 1 // 0.1 is 9."""
-    x, y = promoted(b, *operands)
+    x, y = promoted(b, *counted("operands", operands, 2))
     if not x.dtype.is_float or (x.dtype.bits >= 32 and (y.uniform or 0.5) % 1 == 0):
         return x // y
     dtype = x.dtype
@@ -248,7 +260,9 @@ def _dot(b: Builder, x1: Any, x2: Any) -> Value:
     return maths.tensordot(b, x, y, [-1, max(y.rank - 2, 0)]) if x.rank and y.rank else x * y
 
 
-def _normalize(b: Builder, x: Value, axis: Any = -1, order: int = 2, epsilon: Any = None) -> Value:
+def _normalize(
+    b: Builder, x: Value, axis: Any = -1, order: float = 2, epsilon: float | None = None
+) -> Value:
     least = 1e-7 if epsilon is None else epsilon
     if order == 2:
         return l2_normalize(b, real(b, x), axes_of(x, axis), least**2)
@@ -256,7 +270,7 @@ def _normalize(b: Builder, x: Value, axis: Any = -1, order: int = 2, epsilon: An
 
 
 def _rms_norm(
-    b: Builder, x: Value, scale: Any = None, axis: Any = -1, epsilon: Any = None
+    b: Builder, x: Value, scale: Any = None, axis: Any = -1, epsilon: float | None = None
 ) -> Value:
     y = x * inverse_rms(b, x, axes_of(x, axis), 1e-7 if epsilon is None else epsilon)
     return y if scale is None else y * tensor(b, scale, x.dtype)
@@ -268,7 +282,7 @@ def _layer_norm(
     gamma: Any = None,
     beta: Any = None,
     axis: Any = -1,
-    epsilon: Any = None,
+    epsilon: float | None = None,
     rms_scaling: bool = False,
 ) -> Value:
     if rms_scaling:
@@ -287,14 +301,14 @@ def _one_hot(
 
 
 def _resize(b: Builder, images: Value, size: Any, fill_mode: str = "", **options: Any) -> Value:
-    return rounded_to(b, resize_image(b, images, size, **options), images.dtype)
+    return rounded_to(b, call_checked(resize_image, b, images, size, **options), images.dtype)
 
 
 def _slice(b: Builder, inputs: Value, start_indices: Any, shape: Any) -> Value:
     return b.slice(inputs, integers(b, start_indices), integers(b, shape))
 
 
-def _clip(b: Builder, x: Any, x_min: Any, x_max: Any) -> Value:
+def _clip(b: Builder, x: Value, x_min: Any, x_max: Any) -> Value:
     return b.clip(x, *(tensor(b, bound, x.dtype) for bound in (x_min, x_max)))
 
 
@@ -303,7 +317,12 @@ def _filled(element: Any) -> Function:
 
 
 def _on(build: Function, convert: Callable[..., list[Value]]) -> Function:
-    return lambda b, *xs, **named: build(b, *convert(b, *xs, *named.values()))
+    def on_converted(b: Builder, *xs: Any, **named: Any) -> Value:
+        operands = convert(b, *xs, *named.values())
+        bind(inspect.signature(build), [b, *operands], {})
+        return build(b, *operands)
+
+    return on_converted
 
 
 def _floats(b: Builder, *xs: Any) -> list[Value]:
@@ -311,7 +330,51 @@ def _floats(b: Builder, *xs: Any) -> list[Value]:
 
 
 def _truths(b: Builder, *xs: Any) -> list[Value]:
-    return [tensor(b, x, DType.BOOL) for x in xs]
+    return [_truth(b, x) for x in xs]
+
+
+def _truth(b: Builder, x: Any) -> Value:
+    return tensor(b, x, DType.BOOL)
+
+
+def _reduce(
+    reduction: maths.Reduction,
+    convert: Function,
+    b: Builder,
+    x: Value,
+    axis: Any = None,
+    keepdims: bool = False,
+) -> Value:
+    return maths.reduce(b, reduction, convert(b, x), axis, keepdims)
+
+
+def _norm(
+    b: Builder, x: Value, ord: maths.Order = None, axis: Axes = None, keepdims: bool = False
+) -> Value:
+    return maths.norm(b, x, ord, axis, keepdims)
+
+
+def _hstack(b: Builder, xs: list[Any]) -> Value:
+    are_vectors = all(tensor(b, x).rank == 1 for x in xs[:1])
+    return arrays.concatenate(b, xs, 0 if are_vectors else 1)
+
+
+def _sort(which: int, b: Builder, x: Value, axis: int | None = -1) -> Value:
+    return arrays.sort(b, x, axis)[which]
+
+
+def _top_k(
+    b: Builder, x: Value, k: int, sorted: bool = True, is_stable: bool = True
+) -> list[Value]:
+    return b.add_all(ops.TopK(x, b.constant(k)))
+
+
+def _einsum(b: Builder, *operands: Any, subscripts: str) -> Value:
+    return einsum(b, subscripts, promoted(b, *operands))
+
+
+def _pad(b: Builder, x: Value, constant_values: Any = None, *, pad_width: Any, mode: str) -> Value:
+    return arrays.pad(b, x, pad_width, mode, constant_values)
 
 
 def _blocks(
@@ -347,42 +410,44 @@ _OPS: dict[str, Callable[..., Any]] = {
     "ConvertToTensor": lambda b, x, dtype=None, sparse=None, ragged=None: tensor(b, x, dtype),
     "Array": lambda b, x, dtype=None: tensor(b, x, dtype),
     "Where": lambda b, condition, x1, x2: arrays.where(b, condition, x1, x2),
-    "Sum": lambda b, x, **how: maths.reduce(b, Builder.sum, _summable(b, x), **how),
-    "Prod": lambda b, x, dtype=None, **how: maths.reduce(
-        b, Builder.prod, _summable(b, x, dtype), **how
+    "Sum": partial(_reduce, Builder.sum, _summable),
+    "Prod": lambda b, x, axis=None, keepdims=False, dtype=None: maths.reduce(
+        b, Builder.prod, _summable(b, x, dtype), axis, keepdims
     ),
-    "Mean": lambda b, x, **how: maths.reduce(b, Builder.mean, real(b, x), **how),
-    "Any": lambda b, x, **how: maths.reduce(b, Builder.any, *_truths(b, x), **how),
-    "All": lambda b, x, **how: maths.reduce(b, Builder.all, *_truths(b, x), **how),
+    "Mean": partial(_reduce, Builder.mean, real),
+    "Any": partial(_reduce, Builder.any, _truth),
+    "All": partial(_reduce, Builder.all, _truth),
     "CountNonzero": lambda b, x, axis: maths.reduce(
-        b, Builder.sum, _summable(b, _truths(b, x)[0]), axis
+        b, Builder.sum, _summable(b, _truth(b, x)), axis
     ),
     "Var": maths.variance,
     "Std": maths.deviation,
-    "Moments": lambda b, x, synchronized=False, **how: maths.moments(b, x, **how),
+    "Moments": lambda b, x, axes, keepdims=False, synchronized=False: maths.moments(
+        b, x, axes, keepdims
+    ),
     "Logsumexp": maths.logsumexp,
-    "Norm": lambda b, x, ord=None, **how: maths.norm(b, x, ord, **how),
+    "Norm": _norm,
     "Normalize": _normalize,
     "RMSNorm": _rms_norm,
     "LayerNorm": _layer_norm,
     "RGBToGrayscale": grayscale,
-    "Hstack": lambda b, xs: arrays.concatenate(b, xs, min(tensor(b, xs[0]).rank - 1, 1)),
+    "Hstack": _hstack,
     "Argmax": partial(_place, ops.ArgMax),
     "Argmin": partial(_place, ops.ArgMin),
     "Cumsum": partial(_running, scans.cumsum),
     "Cumprod": partial(_running, scans.cumprod),
     "Diff": _difference,
-    "Sort": lambda b, x, axis=-1: arrays.sort(b, x, axis)[0],
-    "Argsort": lambda b, x, axis=-1: arrays.sort(b, x, axis)[1],
-    "TopK": lambda b, x, k, sorted=True, is_stable=True: b.add_all(ops.TopK(x, b.constant(k))),
+    "Sort": partial(_sort, 0),
+    "Argsort": partial(_sort, 1),
+    "TopK": _top_k,
     "Matmul": lambda b, x1, x2: maths.matmul(b, x1, x2),
     "Dot": _dot,
     "Tensordot": lambda b, x1, x2, axes=2: maths.tensordot(b, x1, x2, axes),
-    "Einsum": lambda b, *operands, subscripts: einsum(b, subscripts, promoted(b, *operands)),
+    "Einsum": _einsum,
     "GetItem": arrays.get_item,
     "Reshape": lambda b, x, newshape: arrays.reshape(b, x, newshape),
     "Ravel": lambda b, x: b.reshape(x, [-1]),
-    "Transpose": lambda b, x, axes=None: arrays.transpose(b, x, axes),
+    "Transpose": arrays.transpose,
     "Swapaxes": _swap_axes,
     "Moveaxis": _move_axes,
     "Squeeze": arrays.squeeze,
@@ -390,16 +455,12 @@ _OPS: dict[str, Callable[..., Any]] = {
     "Concatenate": arrays.concatenate,
     "Stack": arrays.stack,
     "Unstack": arrays.unstack,
-    "Split": lambda b, x, indices_or_sections, axis: arrays.split_at(
-        b, x, indices_or_sections, axis
-    ),
+    "Split": arrays.split_at,
     "Slice": _slice,
     "Repeat": arrays.repeat,
     "Tile": _tile,
-    "BroadcastTo": lambda b, x, shape: b.broadcast_to(tensor(b, x), integers(b, shape)),
-    "Pad": lambda b, x, constant_values=None, *, pad_width, mode: arrays.pad(
-        b, x, pad_width, mode, constant_values
-    ),
+    "BroadcastTo": lambda b, data, shape: b.broadcast_to(tensor(b, data), integers(b, shape)),
+    "Pad": _pad,
     "Roll": arrays.roll,
     "Flip": lambda b, x, axis=None: b.reverse(x, *axes_of(x, axis)),
     "Take": _take,
@@ -424,7 +485,7 @@ def _call_op(c: Call, *positional: Any, **named: Any) -> Any:
     saved = options.pop("dtype", None)
     # Some releases save every node with a dtype policy, which has no bearing on it.
     if isinstance(saved, dict):
-        saved = saved["config"]["name"] if kind == "Cast" else None
+        saved = policy_of(c.layer) if kind == "Cast" else None
     if saved:
         options["dtype"] = c.tracer.computed_as(saved)
     if any(isinstance(item, dict) for item in [*positional, *options.values()]):
@@ -435,13 +496,17 @@ def _call_op(c: Call, *positional: Any, **named: Any) -> Any:
         cast = partial(tensor, c.b, dtype=c.tracer.computed_as(dtype.name))
         for i in places:
             x = operands[i]
-            operands[i] = list(map(cast, x)) if kind in OF_A_LIST else cast(as_operand(kind, x))
+            operands[i] = (
+                list(map(cast, conformed("inputs", x, list)))
+                if kind in OF_A_LIST
+                else cast(as_operand(kind, x))
+            )
     if kind in KERAS_OPS:
-        results = KERAS_OPS[kind](c, *operands, **options)
+        results = call_checked(KERAS_OPS[kind], c, *operands, **options)
     elif kind == "FloorDivide" and c.version >= _DIVIDES_LIKE_NUMPY:
         results = _floor_divide(c.b, *operands, *options.values())
     else:
-        results = _OPS[kind](c.b, *operands, **options)
+        results = call_checked(_OPS[kind], c.b, *operands, **options)
     return c.of_function(results, dtype, kind in _HAND_ON)
 
 

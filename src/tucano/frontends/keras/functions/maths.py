@@ -6,10 +6,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import (
-    axis_list,
-)
-from tucano.frontends.keras.calls import EXPORT_INSTEAD
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, conformed
+from tucano.frontends.keras.arguments import axis_list, counted
 from tucano.frontends.keras.promotion import promoted, real
 from tucano.ir import Value
 from tucano.lib import statistics
@@ -20,6 +18,7 @@ from tucano.ops.builder import Sizes
 
 # Takes the builder, a tensor, the axes and whether they stay, as `Builder.sum` does.
 Reduction: TypeAlias = Callable[..., Value]
+Order: TypeAlias = float | str | None
 
 
 def _axes(x: Value, axis: Any) -> Sizes:
@@ -49,7 +48,7 @@ def logsumexp(b: Builder, x: Value, axis: Any = None, keepdims: bool = False) ->
 
 
 def norm(
-    b: Builder, x: Value, order: Any = None, axis: Any = None, keepdims: bool = False
+    b: Builder, x: Value, order: Order = None, axis: Any = None, keepdims: bool = False
 ) -> Value:
     x = real(b, x)
     if order in (None, "euclidean", "fro"):
@@ -66,6 +65,8 @@ def matmul(b: Builder, x: Any, y: Any, adj_x: bool = False, adj_y: bool = False)
 
 def tensordot(b: Builder, x: Any, y: Any, axes: Any = 2) -> Value:
     x, y = promoted(b, x, y)
-    if isinstance(axes, int):
-        axes = range(x.rank - axes, x.rank), range(axes)
-    return dot_general(b, x, y, zip(axis_list(x, axes[0]), axis_list(y, axes[1]), strict=True))
+    if isinstance(conformed("axes", axes, int | list[Any]), int):
+        axes = range(x.rank - int(axes), x.rank), range(int(axes))
+    of_x, of_y = counted("lists of axes", axes, 2)
+    of_x, of_y = axis_list(x, of_x), axis_list(y, of_y)
+    return dot_general(b, x, y, zip(of_x, counted("axes", of_y, len(of_x)), strict=True))

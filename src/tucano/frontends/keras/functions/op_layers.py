@@ -8,11 +8,13 @@ import numpy as np
 
 from tucano.errors import UnsupportedError
 from tucano.formats.tensorflow.op_defs import find_op_def
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, dtype_named
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, conformed, misfit
+from tucano.frontends.keras.arguments import numbers
+from tucano.frontends.keras.calls import Call, dtype_named
 from tucano.frontends.keras.functions.tensorflow import call_function
 from tucano.frontends.keras.registry import layer
 from tucano.frontends.tensorflow.lower.registry import tf_ops
-from tucano.ir import Value
+from tucano.ir import DType, Value
 
 # These return their very input where they have nothing to do.
 _HAND_ON = ("cast", "convert_to_tensor", "add_n", "conj", "real", "round")
@@ -29,7 +31,13 @@ def function_call(c: Call, *arguments: Any, function: str, **named: Any) -> Any:
 
 
 @layer("TensorFlowOpLayer", autocasts=False)
-def node(c: Call, inputs: Any, *, node_def: dict[str, Any], constants: dict[str, Any]) -> Any:
+def node(
+    c: Call,
+    inputs: list[Value] | Value,
+    *,
+    node_def: dict[str, Any],
+    constants: dict[str, Any] | None,
+) -> Any:
     """What TensorFlow 2.0 to 2.3 made of an op: its NodeDef as JSON, and its constant inputs."""
     from google.protobuf import json_format
 
@@ -39,12 +47,19 @@ def node(c: Call, inputs: Any, *, node_def: dict[str, Any], constants: dict[str,
     try:
         proto = json_format.ParseDict(node_def, NodeDef(), ignore_unknown_fields=True)
     except json_format.ParseError as error:
-        raise ValueError(str(error)) from error
+        raise misfit(f"its node is damaged ({error})") from error
     if (op_def := find_op_def(proto.op)) is None or op_def.function_attributes:
         raise UnsupportedError(f"it holds a {proto.op} node", EXPORT_INSTEAD)
     attributes = {k: v for k, v in Attributes(proto).items() if k in op_def.attributes}
     operands: list[Value] = list(inputs) if isinstance(inputs, list) else [inputs]
     dtypes = op_def.dtypes(op_def.inputs, attributes)
-    for index in sorted(map(int, constants or {})):
-        operands.insert(index, c.b.constant(np.array(constants[str(index)]), dtypes[index]))
+    for index, dtype in enumerate(dtypes):
+        if constants and str(index) in constants:
+            operands.insert(index, _constant(c, constants[str(index)], dtype))
     return tf_ops(c.b, proto.op, *op_def.group(operands, attributes), **attributes)
+
+
+def _constant(c: Call, given: Any, dtype: DType) -> Value:
+    if dtype is DType.STRING:
+        return c.b.constant(np.array(conformed("constant", given, str | list[str])), dtype)
+    return c.b.constant(numbers("constant", given), dtype)

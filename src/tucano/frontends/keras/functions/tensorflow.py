@@ -13,10 +13,9 @@ from typing import Any
 from tucano.errors import UnsupportedError
 from tucano.formats.tensorflow.op_defs import find_op_def
 from tucano.frontends.keras import activations
-from tucano.frontends.keras.arguments import (
-    axes_of,
-)
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, call_checked, conformed, misfit
+from tucano.frontends.keras.arguments import axes_of
+from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.functions import arrays, maths
 from tucano.frontends.keras.functions.tensorflow_windows import TF_FUNCTIONS
 from tucano.frontends.keras.lattice import quotient_dtype
@@ -66,9 +65,10 @@ _PLAIN = words(
     less_equal lgamma log logical_and logical_not logical_or maximum minimum not_equal pow
     reciprocal relu relu6 right_shift rint rsqrt selu sigmoid sign sin sinh slice
     softplus softsign space_to_depth sqrt square squared_difference stop_gradient tan tanh
-    tile xdivy xlogy bias_add leaky_relu scatter_nd fake_quant_with_min_max_args"""
+    tile xdivy xlogy leaky_relu scatter_nd fake_quant_with_min_max_args"""
 )
 _DTYPE_ARGUMENTS = ("dtype", "out_type", "output_type", "index_type")
+_NUMBERS = {"int": int, "float": float}
 _REDUCTIONS = {
     "reduce_sum": Builder.sum,
     "reduce_mean": Builder.mean,
@@ -88,8 +88,8 @@ def _as_op(op: str, b: Builder, *positional: Any, **named: Any) -> list[Value]:
     rest = [argument.name for argument in op_def.inputs[len(positional) :]]
     # Python's name for an input may not be the op's, which is harmless if it is the only one.
     strays = [named.pop(name) for name in list(named) if name not in rest]
-    if len(strays) > 1 or len(strays) + len(named) != len(rest):
-        raise TypeError(f"{op} takes {rest}")
+    if len(strays) > 1 or len(positional) + len(strays) + len(named) != len(op_def.inputs):
+        raise misfit(f"its arguments are not those of {op}")
     given = [*positional, *(named[name] if name in named else strays[0] for name in rest)]
     alike: dict[str, list[Any]] = {}
     for argument, x in zip(op_def.inputs, given, strict=True):
@@ -98,7 +98,12 @@ def _as_op(op: str, b: Builder, *positional: Any, **named: Any) -> list[Value]:
     for argument, x in zip(op_def.inputs, given, strict=True):
         dtype = argument.dtype or common_dtype(*alike[argument.type_attr])
         inputs.append(tensor(b, x, dtype))
-    return tf_ops(b, op, *inputs, **{k: v for k, v in attributes.items() if v is not None})
+    stated = {
+        name: conformed(name, value, _NUMBERS.get(op_def.attributes[name].kind, Any))
+        for name, value in attributes.items()
+        if value is not None
+    }
+    return tf_ops(b, op, *inputs, **stated)
 
 
 def _reduce(
@@ -197,7 +202,9 @@ def _sort(which: int, b: Builder, x: Value, axis: int = -1, direction: str = "",
     return arrays.sort(b, x, axis, direction == "DESCENDING")[which]
 
 
-def _norm(b: Builder, x: Value, ord: Any = None, axis: Any = None, keepdims: Any = None) -> Value:
+def _norm(
+    b: Builder, x: Value, ord: maths.Order = None, axis: Any = None, keepdims: Any = None
+) -> Value:
     if axis is None and not keepdims:
         x = b.reshape(x, [-1])
     return maths.norm(b, x, ord, axis, keepdims)
@@ -219,6 +226,39 @@ def _sequence_mask(b: Builder, lengths: Value, maxlen: Any = None, dtype: Any = 
     return b.cast(b.range(as_size(b, longest)) < lengths[..., None], dtype or DType.BOOL)
 
 
+def _bias_add(b: Builder, x: Any, bias: Any, data_format: str | None = None) -> list[Value]:
+    layout = "NCHW" if (data_format or "").startswith("NC") else "NHWC"
+    return _as_op("BiasAdd", b, x, bias, data_format=layout)
+
+
+def _add_n(b: Builder, xs: list[Any]) -> Value:
+    return add_n(b, promoted(b, *xs))
+
+
+def _running(
+    op: str, b: Builder, x: Value, axis: Any = 0, exclusive: bool = False, reverse: bool = False
+) -> Value:
+    return tf_op(b, op, x, integers(b, axis), exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+def _split(
+    b: Builder, x: Value, num_or_size_splits: Any, axis: int = 0, num: Any = None
+) -> list[Value]:
+    return arrays.split(b, x, num_or_size_splits, axis)
+
+
+def _pad(
+    b: Builder, x: Value, paddings: Any, mode: str = "CONSTANT", constant_values: Any = 0
+) -> Value:
+    return arrays.pad(b, x, paddings, mode, constant_values)
+
+
+def _transpose(
+    b: Builder, x: Value, perm: Sequence[int] | None = None, conjugate: bool = False
+) -> Value:
+    return arrays.transpose(b, tf_op(b, "Conj", x) if conjugate and x.dtype.is_complex else x, perm)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: partial(_reduce, reduction) for name, reduction in _REDUCTIONS.items()},
     "reduce_variance": maths.variance,
@@ -233,11 +273,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "l2_normalize": _l2_normalize,
     "truediv": _divide,
     "divide": _divide,
-    "add_n": lambda b, xs: add_n(b, promoted(b, *xs)),
-    "matmul": lambda builder, x, b, **flags: _matmul(builder, x, b, **flags),
-    "tensordot": lambda builder, x, b, axes: maths.tensordot(builder, x, b, axes),
-    "clip_by_value": lambda b, x, clip_value_min, clip_value_max: b.clip(
-        *promoted(b, x, clip_value_min, clip_value_max)
+    "add_n": _add_n,
+    "bias_add": _bias_add,
+    "matmul": lambda builder, a, b, **flags: _matmul(builder, a, b, **flags),
+    "tensordot": lambda builder, a, b, axes: maths.tensordot(builder, a, b, axes),
+    "clip_by_value": lambda b, t, clip_value_min, clip_value_max: b.clip(
+        *promoted(b, t, clip_value_min, clip_value_max)
     ),
     "argmax": partial(_place, "ArgMax"),
     "argmin": partial(_place, "ArgMin"),
@@ -246,8 +287,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     ),
     "sort": partial(_sort, 0),
     "argsort": partial(_sort, 1),
-    "cumsum": lambda b, x, axis=0, **how: tf_op(b, "Cumsum", x, integers(b, axis), **how),
-    "cumprod": lambda b, x, axis=0, **how: tf_op(b, "Cumprod", x, integers(b, axis), **how),
+    "cumsum": partial(_running, "Cumsum"),
+    "cumprod": partial(_running, "Cumprod"),
     "softmax": partial(_softmax, False),
     "log_softmax": partial(_softmax, True),
     "log_sigmoid": log_sigmoid,
@@ -262,9 +303,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "rank": lambda b, x: b.constant(x.rank),
     "getitem": lambda b, x, slice_spec, var=None: arrays.get_item(b, x, slice_spec),
     "reshape": arrays.reshape,
-    "transpose": lambda b, x, perm=None, conjugate=False: arrays.transpose(
-        b, tf_op(b, "Conj", x) if conjugate and x.dtype.is_complex else x, perm
-    ),
+    "transpose": _transpose,
     "squeeze": lambda b, x, axis=None, squeeze_dims=None: arrays.squeeze(
         b, x, squeeze_dims if axis is None else axis
     ),
@@ -272,13 +311,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "concat": arrays.concatenate,
     "stack": arrays.stack,
     "unstack": arrays.unstack,
-    "split": lambda b, x, num_or_size_splits, axis=0, num=None: arrays.split(
-        b, x, num_or_size_splits, axis
-    ),
+    "split": _split,
     "repeat": arrays.repeat,
-    "pad": lambda b, x, paddings, mode="CONSTANT", constant_values=0: arrays.pad(
-        b, x, paddings, mode, constant_values
-    ),
+    "pad": _pad,
     "roll": arrays.roll,
     "gather": _gather,
     "gather_nd": _gather_nd,
@@ -306,16 +341,16 @@ _OTHER_MEANINGS = re.compile(
 def call_function(c: Call, path: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
     name = path.rpartition(".")[2]
     options = {
-        key: c.tracer.computed_as(value) if value and key in _DTYPE_ARGUMENTS else value
+        key: c.tracer.computed_as(value) if value is not None and key in _DTYPE_ARGUMENTS else value
         for key, value in named.items()
     }
     if "keep_dims" in options:
         options["keepdims"] = options.pop("keep_dims") or options.get("keepdims")
     if not _OTHER_MEANINGS.search(path):
         if name in _FUNCTIONS:
-            return _FUNCTIONS[name](c.b, *positional, **options)
+            return call_checked(_FUNCTIONS[name], c.b, *positional, **options)
         if name in TF_FUNCTIONS and ".backend." not in path:
-            return TF_FUNCTIONS[name](c, *positional, **options)
+            return call_checked(TF_FUNCTIONS[name], c, *positional, **options)
         if name in _RENAMED or name in _PLAIN:
             op = _RENAMED.get(name) or name.title().replace("_", "")
             return _as_op(op, c.b, *positional, **options)

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD
+from tucano.frontends.keras.arguments import numbers
+from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.functions.windows import convolution, pool
 from tucano.frontends.keras.promotion import tensor
 from tucano.frontends.tensorflow.lower.registry import tf_op
@@ -26,7 +28,7 @@ def _layout(data_format: str | None) -> str:
 
 def _spatial(x: Value, given: Any, data_format: str | None) -> list[int]:
     """TensorFlow takes one size, one for each spatial axis, or one for every axis."""
-    sizes: list[int] = np.ravel(1 if given is None else given).tolist()
+    sizes: list[int] = numbers("window", 1 if given is None else given).astype(int).ravel().tolist()
     if len(sizes) != x.rank:
         return sizes * (x.rank - 2) if len(sizes) == 1 else sizes
     if sizes.pop(1 if _layout(data_format) == "channels_first" else -1) != 1 or sizes.pop(0) != 1:
@@ -61,13 +63,15 @@ def _tf_pool(
     ksize: Any,
     strides: Any,
     padding: Any,
-    data_format: Any = None,
+    data_format: str | None = None,
 ) -> Value:
     sizes, steps = (_spatial(x, given, data_format) for given in (ksize, strides))
     return pool(build, c, x, sizes, steps, padding, _layout(data_format))
 
 
-def _tf_patches(c: Call, x: Value, sizes: Any, strides: Any, rates: Any, padding: str) -> Value:
+def _tf_patches(
+    c: Call, x: Value, sizes: list[int], strides: list[int], rates: list[int], padding: str
+) -> Value:
     steps = {"ksizes": sizes, "strides": strides, "rates": rates}
     return tf_op(c.b, "ExtractImagePatches", x, padding=padding, **steps)
 

@@ -7,19 +7,16 @@ from functools import partial
 from typing import Any
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import (
-    per_axis,
-)
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD
+from tucano.frontends.keras.arguments import Steps, per_axis
+from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.layers.convolution import convolve
 from tucano.frontends.keras.layers.pooling import pooled
-from tucano.frontends.keras.layers.windows import with_channels_last
+from tucano.frontends.keras.layers.windows import sliding_of, with_channels_last
 from tucano.frontends.keras.promotion import tensor
 from tucano.ir import Value
 from tucano.lib.patches import extract_patches
 from tucano.lib.pooling import average_pool, max_pool
-from tucano.lib.windows import Sliding
-from tucano.ops import Padding
 
 
 def convolution(
@@ -27,10 +24,10 @@ def convolution(
     c: Call,
     inputs: Value,
     kernel: Any,
-    strides: Any = 1,
+    strides: Steps = 1,
     padding: Any = "valid",
     data_format: str | None = None,
-    dilation_rate: Any = 1,
+    dilation_rate: Steps = 1,
 ) -> Value:
     options = tensor(c.b, kernel, inputs.dtype), strides, padding, dilation_rate, depthwise
     return with_channels_last(c.b, inputs, data_format, lambda x: convolve(c, x, *options))
@@ -40,8 +37,8 @@ def pool(
     build: Callable[..., Value],
     c: Call,
     inputs: Value,
-    pool_size: Any,
-    strides: Any = None,
+    pool_size: Steps,
+    strides: Steps | None = None,
     padding: Any = "valid",
     data_format: str | None = None,
 ) -> Value:
@@ -51,16 +48,15 @@ def pool(
 def _patches(
     c: Call,
     images: Value,
-    size: Any,
-    strides: Any = None,
-    dilation_rate: Any = 1,
+    size: Steps,
+    strides: Steps | None = None,
+    dilation_rate: Steps = 1,
     padding: str = "valid",
     data_format: str | None = None,
 ) -> Value:
     if data_format == "channels_first" or images.rank != 4:
         raise UnsupportedError("these are not images with their channels last", EXPORT_INSTEAD)
-    window, steps, gaps = (per_axis(x, 2) for x in (size, strides or size, dilation_rate))
-    sliding = Sliding(steps, Padding[padding.upper()], gaps)
+    window, sliding = per_axis(size, 2), sliding_of(c, 2, strides or size, padding, dilation_rate)
     return extract_patches(c.b, images, sliding, window=window)
 
 

@@ -7,12 +7,16 @@ from typing import Any
 from tucano import ops
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.activations import ACTIVATIONS, gelu, leaky_relu, relu, softmax
+from tucano.frontends.keras.annotations import conformed, misfit
+from tucano.frontends.keras.architecture import trusting_the_configuration
+from tucano.frontends.keras.arguments import Axes
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.custom import assign_composites, composite_named, expand
 from tucano.frontends.keras.lattice import as_float
 from tucano.frontends.keras.origin import function_named, mark_users_layers
 from tucano.frontends.keras.parser import parse_model
-from tucano.frontends.keras.registry import find_recipe, layer
+from tucano.frontends.keras.registry import layer
+from tucano.frontends.keras.slots import slot_names
 from tucano.ir import DType, Value
 from tucano.lib.activations import elu
 
@@ -22,7 +26,7 @@ _WAYS_ON = (
     "Write a Composite of that name and pass it with --composites.\nOr export a SavedModel where "
     "the model's code is, and convert that."
 )
-_ON_INTEGERS = ("linear", "relu", "relu6", "hard_tanh", "hard_shrink", "threshold")
+_ON_INTEGERS = ("linear", "relu", "relu6", "hard_tanh", "hard_shrink")
 # TensorFlow's own functions, which a model may name too.
 _ALIASES = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax", "exp": "exponential"}
 
@@ -33,7 +37,8 @@ def floats(c: Call, x: Value) -> Value:
 
 def activate(c: Call, x: Value, activation: Any) -> Value:
     """`activation` is a name, a serialized function, or a serialized layer."""
-    if isinstance(activation, dict) and isinstance(activation["config"], dict):
+    saved = activation.get("config") if isinstance(activation, dict) else activation or "linear"
+    if isinstance(conformed("activation", saved, str | dict), dict):
         return _through_layer(c, x, activation)
     name, library = function_named(activation or "linear", c.version)
     spellings = [name]
@@ -44,6 +49,8 @@ def activate(c: Call, x: Value, activation: Any) -> Value:
             return expand(c.tracer, composite, [x], {})[0]
     if library is None or _ALIASES.get(name, name) not in ACTIVATIONS:
         raise UnsupportedError(f"the activation {name!r} is a custom function", _WAYS_ON)
+    if name == "threshold":
+        raise misfit("the activation 'threshold' needs arguments")
     if name not in _ON_INTEGERS:
         x = floats(c, x)
     if name == "hard_sigmoid" and library == "keras 2":
@@ -55,10 +62,12 @@ def activate(c: Call, x: Value, activation: Any) -> Value:
 
 
 def _through_layer(c: Call, x: Value, entry: dict[str, Any]) -> Value:
-    inner = parse_model(entry, c.version)
-    mark_users_layers(inner, c.version)
+    with trusting_the_configuration():
+        inner = parse_model(entry, c.version)
+        mark_users_layers(inner, c.version)
+        has_weights = any(slot_names(part) for part in inner.walk())
     assign_composites(inner, c.tracer.options)
-    if (recipe := find_recipe(inner)) and recipe.slots and recipe.slots(inner.config):
+    if has_weights:
         cause = f"its activation is a {inner.kind}, which has weights"
         raise UnsupportedError(cause, "Make that a layer of its own.")
     return c.run(inner, Masked(x))[0].value
@@ -110,7 +119,7 @@ def prelu(c: Call, inputs: Value) -> Value:
 
 
 @layer("Softmax", keeps_mask=True, ignores=["robust_masking"])
-def softmax_layer(c: Call, inputs: Value, mask: Value | None = None, *, axis: Any) -> Value:
+def softmax_layer(c: Call, inputs: Value, mask: Value | None = None, *, axis: Axes) -> Value:
     if c.version >= (2, 5):  # before, it only passed a mask on
         mask = c.mask_as_given("inputs", mask)
     return masked_softmax(c, inputs, mask, axis, c.version >= (3, 10))

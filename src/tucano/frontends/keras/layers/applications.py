@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tucano.frontends.keras.arguments import counted
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.registry import layer
 from tucano.ir import Value
@@ -19,5 +20,5 @@ def stochastic_depth(c: Call, x: Value, *, drop_path_rate: float) -> Masked:
 
 @layer("CustomScaleLayer")
 def scaled_residual(c: Call, inputs: list[Value], *, scale: float) -> Value:
-    shortcut, residual = inputs
+    shortcut, residual = counted("inputs", inputs, 2)
     return shortcut + residual * scale

@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
+from tucano.frontends.keras.annotations import conformed, misfit
 from tucano.frontends.keras.architecture import leaves
+from tucano.frontends.keras.arguments import counted, numbers, require_rank
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.layers.activations import masked_softmax
 from tucano.frontends.keras.registry import layer, with_bias, words
@@ -45,8 +47,11 @@ def attention(
     score_mode: str = "dot",
     causal: bool = False,
 ) -> list[Any]:
+    if len(inputs) < 2:
+        raise misfit("it takes a query and a value")
     b, query, value, key = c.b, inputs[0], inputs[1], inputs[-1]
     masks = list(leaves(mask)) if mask else c.masks("inputs")
+    counted("masks", conformed("mask", masks[:2], list[Value | None]), 2)
     query_mask, value_mask = (m and b.cast(m, DType.BOOL) for m in masks[:2])
 
     def scaled(x: Value) -> Value:
@@ -80,6 +85,8 @@ def _head_slots(config: Mapping[str, Any]) -> list[str]:
 def _project(c: Call, part: str, x: Value, summed: int = 1) -> Value:
     """By a kernel whose first `summed` axes meet the last ones of `x`."""
     b, kernel = c.b, c.weight(f"{part}_dense/kernel")
+    if kernel.rank <= summed or 0 in kernel.shape:
+        raise misfit(f"its {part} kernel cannot be {kernel.type}")
     outer, sizes = b.dims(x)[:-summed], b.dims(kernel)
     inner = product(sizes[:summed])
     y = b.matmul(b.reshape(c.real(x), [*outer, inner]), b.reshape(kernel, [inner, -1]))
@@ -114,6 +121,7 @@ def multi_head_attention(
     dropout: float = 0.0,
 ) -> list[Any]:
     b = c.b
+    require_rank("its query", query, 3)
     axes = [normalize_axis(a, query.rank) for a in attention_axes or range(1, query.rank - 1)]
     # Before 2.10 the layer took no masks from its inputs.
     own = [
@@ -126,7 +134,7 @@ def multi_head_attention(
             if isinstance(given, Masked):  # Keras takes the masks off the tensors themselves
                 given.mask = None
     if attention_mask is not None and not isinstance(attention_mask, Value):
-        attention_mask = b.constant(attention_mask, DType.FLOAT32)
+        attention_mask = b.constant(numbers("attention_mask", attention_mask), DType.FLOAT32)
     visible = _all_of(
         [
             *(m and b.expand_dims(m, axis) for m, axis in zip(own, (-1, -2, -2), strict=True)),

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from tucano.errors import UnsupportedError
+from tucano.errors import UnsupportedError, UsageError
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, misfit
 from tucano.frontends.keras.architecture import Layer
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked
+from tucano.frontends.keras.arguments import counted
+from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.layers.activations import activate
 from tucano.frontends.keras.registry import find_recipe, layer, with_bias
 from tucano.ir import Value
@@ -76,6 +78,8 @@ def cell_of_layer(c: Call) -> Cell:
     layers = inner.layer.parts.get("cells", [inner.layer])
     if inner.layer.composite:
         layers = [inner.layer]
+    if not layers:
+        raise misfit("its stack has no cells")
     for one in (x for x in layers if not x.composite):
         if not one.kind.endswith("Cell") or (recipe := find_recipe(one)) is None:
             raise UnsupportedError(f"its cell is a custom {one.kind}", EXPORT_INSTEAD)
@@ -105,7 +109,7 @@ def _replaced_cell(c: Call, cell: Layer) -> Cell:
     def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
         y, *after = (result.value for result in c.run(cell, [*map(Masked, [x, *states])]))
         if len(after) != len(states):
-            raise ValueError(f"the Composite must give the output and {len(states)} states")
+            raise UsageError(f"the Composite must give the output and {len(states)} states")
         return y, after
 
     return Cell(step, _state_shapes(cell.kind, units))
@@ -116,7 +120,7 @@ def _affine(c: Call, x: Value, kernel: Value, bias: Value | None) -> Value:
 
 
 def _activation(c: Call, option: str) -> Function:
-    return lambda x: activate(c, x, c.layer.config[option])
+    return lambda x: activate(c, x, c.option(option, Any))
 
 
 def _simple(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
@@ -173,7 +177,8 @@ def _gru(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFu
 
 @layer("SimpleRNNCell", "LSTMCell", "GRUCell", slots=CELL_SLOTS, ignores=CELL_OPTIONS)
 def single_step(c: Call, inputs: Value, states: list[Value] | Value) -> list[Any]:
-    return list(make_cell(c).step(inputs, states if isinstance(states, list) else [states]))
+    cell, states = make_cell(c), states if isinstance(states, list) else [states]
+    return list(cell.step(inputs, counted("states", states, len(cell.shapes))))
 
 
 @layer("StackedRNNCells")

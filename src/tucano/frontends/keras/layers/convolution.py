@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tucano.frontends.keras.arguments import (
-    Steps,
-    per_axis,
-)
+from tucano.frontends.keras.arguments import Steps, per_axis, require_rank
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.custom import redefined_convolution
 from tucano.frontends.keras.layers.activations import activate
@@ -32,6 +29,7 @@ def convolve(
     depthwise: bool = False,
 ) -> Value:
     """With the channels last."""
+    require_rank("its kernel", kernel, 3, 5)
     b, rank = c.b, kernel.rank - 2
     if padding == "causal":
         reach = per_axis(dilation_rate, rank)[0] * (b.dim(kernel, 0) - 1)
@@ -88,6 +86,7 @@ def convolve_transposed(
     dilation_rate: Steps = 1,
 ) -> Value:
     """With the channels last."""
+    require_rank("its kernel", kernel, 3, 5)
     b, rank = c.b, kernel.rank - 2
     sliding = sliding_of(c, rank, strides, padding, dilation_rate)
     same = sliding.padding is Padding.SAME

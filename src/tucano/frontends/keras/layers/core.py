@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tucano.frontends.keras.arguments import numbers
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.layers.activations import activate
 from tucano.frontends.keras.registry import in_ranks, layer, with_bias
@@ -35,13 +36,13 @@ def embedding(c: Call, inputs: Value, *, mask_zero: bool) -> Masked:
 
 
 @layer("Masking")
-def masking(c: Call, inputs: Value, *, mask_value: float) -> Masked:
-    b = c.b
-    if inputs.dtype.is_float or not float(mask_value).is_integer():
+def masking(c: Call, inputs: Value, *, mask_value: Any) -> Masked:
+    b, blank = c.b, numbers("mask_value", mask_value)
+    if inputs.dtype.is_float or not all(float(k).is_integer() for k in blank.flat):
         comparable = c.real(inputs)
     else:
         comparable = inputs if inputs.dtype.bits >= 32 else b.cast(inputs, DType.INT32)
-    kept = b.any(b.not_equal(comparable, mask_value), -1, keep_dims=True)
+    kept = b.any(b.not_equal(comparable, blank), -1, keep_dims=True)
     return Masked(b.select(kept, inputs, 0), b.squeeze(kept, -1))
 
 

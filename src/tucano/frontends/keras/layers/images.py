@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.keras.calls import EXPORT_INSTEAD
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, misfit
+from tucano.frontends.keras.arguments import counted, require_rank
 from tucano.frontends.keras.layers.windows import with_channels_last
 from tucano.ir import DType, Value
 from tucano.lib.resize import Filter, area, bicubic, bilinear, scale_and_translate
@@ -57,6 +58,9 @@ def resize_image(
     fill_value: float = 0.0,
     data_format: str | None = None,
 ) -> Value:
+    require_rank("an image", images, 3, 4)
+    if min(counted("sizes", size, 2)) < 1:
+        raise misfit(f"it cannot resize to {size}")
     if images.rank == 3:
         options = interpolation, antialias, crop_to_aspect_ratio, pad_to_aspect_ratio, fill_value
         return b.squeeze(resize_image(b, images[None], size, *options, data_format), 0)

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD
+from tucano.frontends.keras.arguments import Steps
+from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.layers import merging
 from tucano.frontends.keras.layers.activations import activate
 from tucano.frontends.keras.registry import in_ranks, layer, with_bias
@@ -48,7 +50,7 @@ def locally_connected(
     ignores=["mode_type", "output_shape", "output_shape_type", "output_mask_type", "arguments"],
 )
 def merge(
-    c: Call, inputs: list[Value], mask: Any = None, *, mode: Any, concat_axis: int, dot_axes: Any
+    c: Call, inputs: list[Value], mask: Any = None, *, mode: Any, concat_axis: int, dot_axes: Steps
 ) -> Masked | Value:
     if mode == "concat":
         return merging.concatenate(c, inputs, axis=concat_axis)

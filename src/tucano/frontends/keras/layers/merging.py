@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+from tucano.frontends.keras.annotations import misfit
+from tucano.frontends.keras.arguments import counted
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.lattice import operand_dtype, quotient_dtype
 from tucano.frontends.keras.registry import layer
@@ -20,6 +22,8 @@ _UNITES_MASKS = (3, 4)
 
 
 def _promoted(c: Call, inputs: Sequence[Value]) -> list[Value]:
+    if not inputs:
+        raise misfit("it has no inputs")
     dtype = operand_dtype("Concatenate", [list(map(Masked, inputs))], c.version)
     return [c.b.cast(x, dtype) for x in inputs]
 
@@ -72,7 +76,7 @@ def add(c: Call, inputs: list[Value]) -> Masked:
 
 @layer("Subtract")
 def subtract(c: Call, inputs: list[Value]) -> Masked:
-    first, second = _aligned(c, inputs)
+    first, second = _aligned(c, counted("inputs", inputs, 2))
     return _merged(c, first - second)
 
 
@@ -115,11 +119,11 @@ def _all_steps(b: Builder, x: Value) -> Value:
 @layer("Dot")
 def dot(c: Call, inputs: list[Value], *, axes: int | Sequence[int], normalize: bool) -> Value:
     b = c.b
-    x, y = _promoted(c, inputs)
-    first, second = [axes, axes] if isinstance(axes, int) else axes
+    x, y = _promoted(c, counted("inputs", inputs, 2))
+    first, second = [axes, axes] if isinstance(axes, int) else counted("axes", axes, 2)
     first, second = normalize_axis(first, x.rank), normalize_axis(second, y.rank)
     if 0 in (first, second):
-        raise ValueError("the batch axis is summed over")
+        raise misfit("the batch axis is summed over")
     if normalize:
         least = 1e-14 if c.keras_3 else 1e-12
         x, y = l2_normalize(b, x, [first], least), l2_normalize(b, y, [second], least)

@@ -6,11 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import (
-    Axes,
-    axes_of,
-)
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, misfit
+from tucano.frontends.keras.arguments import Axes, axes_of
+from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.registry import layer
 from tucano.ir import Value
 from tucano.ir.dims import normalize_axis
@@ -109,6 +107,8 @@ def group_normalization(
 ) -> Value:
     if not c.keras_3 and c.mask("inputs", mask):
         raise UnsupportedError("its statistics are weighted by a mask", EXPORT_INSTEAD)
+    if groups < 1 and groups != -1:
+        raise misfit(f"it cannot have {groups} groups")
     b, x, axis = c.b, c.real(inputs), normalize_axis(axis, inputs.rank)
     y = standardize_groups(b, x, axis, None if groups == -1 else groups, epsilon)
     return _whole_like(c, _scaled(c, y, [axis]), inputs, since=(3, 6))

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tucano.errors import TucanoError, UnsupportedError
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD
 from tucano.frontends.keras.architecture import Layer, Shape, sources
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked, agree
+from tucano.frontends.keras.calls import Call, Masked, agree
 from tucano.ir import TensorType, Value, scratch_graph
 from tucano.ir.dims import open_dims
 from tucano.ops import Builder
@@ -51,7 +52,7 @@ def recovered_padding(
             try:
                 y = Masked(apply(Call(tracer, c.layer, {}), given, padding))
                 y, *_ = tracer.run_chain(record.between, [y])
-            except (TucanoError, ValueError):
+            except TucanoError:
                 return None
         return record.shape is None or agree(y.value, (None, *record.shape[1:]))
 

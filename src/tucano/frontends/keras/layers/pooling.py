@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import (
-    Steps,
-    per_axis,
-)
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD
+from tucano.frontends.keras.arguments import Steps, per_axis
+from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.lattice import as_float, quotient_dtype
 from tucano.frontends.keras.layers.windows import sliding_of, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from typing import Any, Literal, TypeAlias
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import (
-    Axes,
-    axes_of,
-)
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked, compute_dtype, policy_of
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD
+from tucano.frontends.keras.arguments import Axes, axes_of, numbers
+from tucano.frontends.keras.calls import Call, Masked, compute_dtype, policy_of
 from tucano.frontends.keras.lattice import as_converted
 from tucano.frontends.keras.layers.images import resize_image, rounded_to
 from tucano.frontends.keras.layers.windows import with_channels_last
@@ -23,6 +19,7 @@ from tucano.ir import DType, Value
 from tucano.lib.normalization import along
 from tucano.lib.sizes import static_size
 
+Encoding: TypeAlias = Literal["one_hot", "multi_hot", "count"]
 _EPSILON = 1e-7
 _FOR_BOXES = ["bounding_box_format"]
 
@@ -31,7 +28,8 @@ _FOR_BOXES = ["bounding_box_format"]
 def rescaling(c: Call, inputs: Value, *, scale: Any, offset: Any) -> Any:
     x = c.in_own_dtype(inputs)
     scale, offset = (
-        np.asarray(as_converted(k), float).astype(x.dtype.numpy) for k in (scale, offset)
+        numbers(name, as_converted(given)).astype(float).astype(x.dtype.numpy)
+        for name, given in (("scale", scale), ("offset", offset))
     )
     if scale.ndim == 1 and x.rank == 4 and x.shape[1] == scale.size != x.shape[3]:
         scale = scale.reshape(-1, 1, 1)  # Keras was set to channels_first, which it does not save
@@ -57,7 +55,7 @@ def normalization(
     def statistic(name: str, given: Any) -> Value:
         if mean is None:
             return along(b, c.weight(name), x, axes)
-        value = b.constant(np.asarray(given), c.dtype)
+        value = b.constant(numbers(name, given), c.dtype)
         if value.rank > len(axes):  # as a row, which Keras 2 takes
             return along(b, b.reshape(value, [b.dim(x, a) for a in axes]), x, axes)
         return along(b, value, x, axes[len(axes) - value.rank :])
@@ -150,7 +148,7 @@ def encoded(c: Call, ids: Value, count: int, output_mode: str, dtype: DType | No
 
 
 @layer("CategoryEncoding", autocasts=False)
-def category_encoding(c: Call, inputs: Value, *, num_tokens: int, output_mode: str) -> Value:
+def category_encoding(c: Call, inputs: Value, *, num_tokens: int, output_mode: Encoding) -> Value:
     if c.keras_3 and policy_of(c.layer).startswith("mixed_"):
         c.gives = DType.FLOAT32
     return encoded(c, c.b.cast(inputs, DType.INT32), num_tokens, output_mode)
@@ -160,7 +158,11 @@ def category_encoding(c: Call, inputs: Value, *, num_tokens: int, output_mode: s
     "Discretization", slots=None, ignores=["num_bins", "epsilon", "output_dtype"], autocasts=False
 )
 def discretization(
-    c: Call, inputs: Value, *, bin_boundaries: Sequence[float] | None, output_mode: str = "int"
+    c: Call,
+    inputs: Value,
+    *,
+    bin_boundaries: Sequence[float] | None,
+    output_mode: Literal["int"] | Encoding = "int",
 ) -> Value:
     if not bin_boundaries:
         raise UnsupportedError("the file does not state the bins' boundaries", EXPORT_INSTEAD)

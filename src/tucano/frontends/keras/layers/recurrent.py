@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from tucano.errors import UnsupportedError
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, conformed, misfit
 from tucano.frontends.keras.architecture import Layer, leaves, mapped
-from tucano.frontends.keras.calls import EXPORT_INSTEAD, Call, Masked, compute_dtype
+from tucano.frontends.keras.arguments import Steps, require_rank
+from tucano.frontends.keras.calls import Call, Masked, compute_dtype
 from tucano.frontends.keras.layers.cells import (
     CELL_OPTIONS,
     CELL_SLOTS,
@@ -48,8 +50,17 @@ _MERGES: dict[str, Callable[[Builder, Value, Value], Value]] = {
 
 def _separated(sequences: Any, initial_state: Any) -> tuple[Value, list[Value]]:
     """Keras 2 lists the states after the sequence."""
-    x, *states = leaves(sequences)
-    return x, states or [state for state in leaves(initial_state) if state is not None]
+    x, *states = _tensors("sequences", sequences)
+    initial = [state for state in leaves(initial_state) if state is not None]
+    return x, states or conformed("initial_state", initial, list[Value])
+
+
+def _tensors(name: str, structure: Any) -> list[Value]:
+    """Those of an argument, which must have one at least."""
+    tensors: list[Value] = conformed(name, list(leaves(structure)), list[Value])
+    if not tensors:
+        raise misfit(f"its {name!r} has no tensor")
+    return tensors
 
 
 def _applied(c: Call, passed: Any, initial_state: Any) -> Value | None:
@@ -93,9 +104,9 @@ def _run(
 
 def _convolutional(c: Call, x: Value) -> tuple[Value, Cell]:
     """The input's share of the gates at all steps, and the cell that takes that."""
-    b, config, recurrent = c.b, c.layer.config, c.weight("cell/recurrent_kernel")
+    b, recurrent = c.b, c.weight("cell/recurrent_kernel")
     steps = b.dims(x)[:2]
-    window = config["strides"], config["padding"], config["dilation_rate"]
+    window = c.option("strides", Steps), c.option("padding", str), c.option("dilation_rate", Steps)
     shares = c.biased(convolve(c, _merged(b, x), c.weight("cell/kernel"), *window), "cell/bias")
 
     def step(share: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
@@ -106,6 +117,7 @@ def _convolutional(c: Call, x: Value) -> tuple[Value, Cell]:
 
 
 def _merged(b: Builder, x: Value) -> Value:
+    require_rank("a sequence", x, 2)
     batch, length, *rest = b.dims(x)
     return b.reshape(x, [batch * length, *rest])
 
@@ -134,7 +146,7 @@ def bidirectional(
     mask: Any = None,
     constants: None = None,
     *,
-    merge_mode: str | None,
+    merge_mode: Literal["concat", "sum", "mul", "ave"] | None,
 ) -> list[Any]:
     x, states = _separated(sequences, initial_state)
     applied, half, runs = _applied(c, mask, initial_state), len(states) // 2, []
@@ -170,18 +182,18 @@ def _replaced_direction(c: Call, inner: Layer, inputs: list[Masked]) -> list[Val
 
 @layer("TimeDistributed")
 def time_distributed(c: Call, inputs: Any, mask: Any = None) -> list[Masked]:
-    b, inner = c.b, c.part("layer")
+    b, inner, tensors = c.b, c.part("layer"), _tensors("inputs", inputs)
     onward, mask = c.onward_mask("inputs", mask), c.mask("inputs", mask)
     if any(x.config.get("stateful") for x in inner.walk()):
         raise UnsupportedError("it wraps a stateful layer", EXPORT_INSTEAD)
     if inner.kind == "Dense" and not inner.composite:  # which takes any rank
-        results = [Masked(c.run(inner, Masked(inputs))[0].value)]
+        results = [Masked(c.run(inner, Masked(conformed("inputs", inputs, Value)))[0].value)]
     else:
-        steps = b.dims(next(leaves(inputs)))[:2]
+        steps = b.dims(tensors[0])[:2]
         # A mask of whole steps means nothing within one, except to a softmax.
         within = _merged(b, mask) if mask and mask.rank > 2 else None
         if mask and not within and c.keras_3 and inner.kind == "Softmax":
-            within = b.reshape(mask, [-1, *[1] * (inputs.rank - 2)])
+            within = b.reshape(mask, [-1, *[1] * (tensors[0].rank - 2)])
         made = c.run(inner, mapped(lambda x: Masked(_merged(b, x), within), inputs))
         results = [
             Masked(_unmerged(b, y.value, steps), y.mask and _unmerged(b, y.mask, steps))

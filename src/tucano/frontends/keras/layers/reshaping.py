@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tucano.frontends.keras.arguments import (
-    per_axis,
-)
+from tucano.frontends.keras.annotations import misfit
+from tucano.frontends.keras.arguments import numbers, per_axis, require_rank
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.layers.images import resize, rounded_to
 from tucano.frontends.keras.layers.windows import with_channels_last
@@ -24,13 +23,12 @@ from tucano.lib.sizes import product
 def flatten(c: Call, inputs: Value, *, data_format: str | None = None) -> Value:
     b, is_first = c.b, data_format == "channels_first" and inputs.rank > 1
     x = b.move_axis(inputs, 1, -1) if is_first else inputs
-    batch, *rest = b.dims(x)
-    return b.reshape(x, [batch, product(rest)])
+    return b.reshape(x, [b.dim(x, 0), product(b.dims(x)[1:])])
 
 
 @layer("Reshape")
 def reshape(c: Call, inputs: Value, *, target_shape: Sequence[int]) -> Value:
-    return c.b.reshape(inputs, [c.b.dim(inputs, 0), *map(int, target_shape)])
+    return c.b.reshape(inputs, [c.b.dim(inputs, 0), *target_shape])
 
 
 @layer("Permute")
@@ -45,9 +43,12 @@ def repeat_vector(c: Call, inputs: Value, *, n: int) -> Value:
 
 def _margins(x: Value, given: Any, data_format: str | None) -> list[list[int]]:
     """A pair for each axis."""
-    pairs = np.array(given, int)
+    require_rank("its input", x, 3)
+    pairs = numbers("margins", given).astype(int)
     if pairs.ndim == 1 and x.rank > 3:
         pairs = pairs[:, None]
+    if pairs.shape not in ((), (1,), (2,), (1, 1), (1, 2), (x.rank - 2, 1), (x.rank - 2, 2)):
+        raise misfit(f"the margins {given!r:.60} do not fit {x.type}")
     spatial: list[list[int]] = np.broadcast_to(pairs, (x.rank - 2, 2)).tolist()
     none = [0, 0]
     return [none, none, *spatial] if data_format == "channels_first" else [none, *spatial, none]

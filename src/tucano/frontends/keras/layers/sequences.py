@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tucano import ops
 from tucano.errors import UsageError
+from tucano.frontends.keras.arguments import counted
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.layers.cells import Cell
 from tucano.ir import TensorType, Value
@@ -41,8 +42,7 @@ def scan(
         repeats_output = False  # it gives the state, wherever that began
     blanks = [b.fill([batch, *shape], 0, c.dtype) for shape in cell.shapes]
     states = [c.real(state) for state in states] or blanks
-    if len(states) != len(blanks):
-        raise ValueError(f"{len(blanks)} states are needed, not {len(states)}")
+    counted("states", states, len(blanks))
     carried = [*states, blanks[cell.output]] if repeats_output else states
 
     def counts(time: Value | int, y: Value) -> Value:

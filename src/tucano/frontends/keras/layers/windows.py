@@ -6,10 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import (
-    Steps,
-    per_axis,
-)
+from tucano.frontends.keras.arguments import Steps, per_axis
 from tucano.frontends.keras.calls import Call
 from tucano.ir import Value
 from tucano.lib.windows import Sliding

@@ -143,7 +143,10 @@ def all_lowerings() -> Mapping[str, Lowering]:
 
 
 def tf_ops(b: Builder, op: str, /, *inputs: Any, **attributes: Any) -> list[Value]:
-    """Run an op's lowering. Attributes that its inputs imply, such as `T`, may be left out."""
+    """Run the lowering of an op that a file names.
+
+    Attributes that its inputs imply, such as `T`, may be left out.
+    """
     lowering, op_def = find_lowering(op), find_op_def(op)
     if lowering is None or op_def is None:
         raise UnsupportedError(f"TensorFlow's {op} has no lowering")
@@ -151,7 +154,7 @@ def tf_ops(b: Builder, op: str, /, *inputs: Any, **attributes: Any) -> list[Valu
         raise TypeError(f"{op} has no attribute {min(unknown)!r}")
     given = {"op": op, **implied_attributes(op_def, inputs), **attributes}
     keywords = {
-        name: given[name] if name in given else op_def.attribute(name, given)
+        name: op_def.attribute(name, given) if name in op_def.attributes else given[name]
         for name in lowering.keywords
         if name in given or name in op_def.attributes
     }
