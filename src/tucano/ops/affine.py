@@ -85,6 +85,8 @@ class FullyConnected(
         shape = self.x.type.shape or fresh_dims(2)
         if len(shape) == 2 and (shape[1] == depth or not isinstance(depth, int) or not depth):
             return self.x.type.with_shape((shape[0], units))
+        if depth == 0:
+            raise InvalidModelError(f"{self.x.type} and weights of {self.weights.type} do not fit")
         same_dim(product(shape) % depth, 0, f"{self.x.type} and weights of {self.weights.type}")
         return self.x.type.with_shape((product(shape) // depth, units))
 

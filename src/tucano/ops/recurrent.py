@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tucano.errors import InvalidModelError
 from tucano.ir import Array, Dim, Effect, Op, TensorType, Value
 from tucano.ir.traits import Recurrent
 from tucano.ops.enums import Activation, LstmKernel
@@ -85,6 +86,18 @@ def _sequence_type(x: Value, units: Dim) -> TensorType:
     return x.type.with_shape((*x.shape[:-1], units))
 
 
+def _size(what: str, x: Value | None, axis: int = -1) -> Dim:
+    """Of an operand that must be there, with that axis."""
+    if x is None or not -x.rank <= axis < x.rank:
+        raise InvalidModelError(f"a recurrent layer's {what} cannot be {x.type if x else 'absent'}")
+    return x.shape[axis]
+
+
+def _units(cell: LstmCell[Any]) -> Dim:
+    _size("weights", cell.weights[1])
+    return _size("state", cell.h)
+
+
 class LstmBase(Cell):
     """What the LSTM ops share. `cell` gives the parameters by name."""
 
@@ -103,7 +116,7 @@ class LstmBase(Cell):
         return LstmCell.of(self.parameters)
 
     def infer(self) -> TensorType | list[TensorType]:
-        return _sequence_type(self.x, self.cell.h.shape[-1])
+        return _sequence_type(self.x, _units(self.cell))
 
     def _step(self, cell: LstmCell[Any], x: Array) -> Array:
         def gate(i: int, peephole: Array | None, c: Array) -> Any:
@@ -152,8 +165,11 @@ class Lstm(LstmBase, builtin="LSTM", options="LSTMOptions"):
     def infer(self) -> TensorType | list[TensorType]:
         if self.kernel_type is LstmKernel.FULL:
             return super().infer()
+        if len(self.operands) != 5:
+            raise InvalidModelError(f"a basic LSTM takes 5 operands, not {len(self.operands)}")
         x, h, weights, _, c = self.operands
-        joined, gates = _sequence_type(x, weights.shape[1]), _sequence_type(c, weights.shape[0])
+        rows, columns = weights.dims(2)
+        joined, gates = _sequence_type(x, columns), _sequence_type(c, rows)
         return [h.type, c.type, joined, gates]
 
     def evaluate(self, x: Array, *parameters: Any) -> Any:
@@ -217,7 +233,7 @@ class BidirectionalSequenceLstm(
         return [LstmCell.of([*p[0:17], *p[34:36]]), LstmCell.of([*p[17:34], *p[36:38]])]
 
     def infer(self) -> list[TensorType]:
-        units = [cell.h.shape[-1] for cell in self.cells(self.parameters)]
+        units = [_units(cell) for cell in self.cells(self.parameters)]
         return _both_types(self.x, units, self.merge_outputs)
 
     def evaluate(self, x: Array, *parameters: Any) -> Any:
@@ -245,7 +261,7 @@ class RnnBase(Cell):
     asymmetric_quantize_inputs: bool = False
 
     def infer(self) -> TensorType | list[TensorType]:
-        return _sequence_type(self.x, self.h.shape[-1])
+        return _sequence_type(self.x, _size("state", self.h))
 
     def _stepper(
         self, weights: Array, recurrent: Array, bias: Array, h: Array
@@ -286,7 +302,8 @@ class BidirectionalSequenceRnn(
     merge_outputs: bool = False
 
     def infer(self) -> list[TensorType]:
-        return _both_types(self.x, [h.shape[-1] for h in self.operands[4:9:4]], self.merge_outputs)
+        units = [_size("state", h) for h in (self.h, self.backward_h)]
+        return _both_types(self.x, units, self.merge_outputs)
 
     def evaluate(self, x: Array, *p: Any) -> Any:
         results = []
@@ -312,7 +329,7 @@ class Svdf(Cell, builtin="SVDF", options="SVDFOptions"):
     asymmetric_quantize_inputs: bool = False
 
     def infer(self) -> TensorType:
-        return _sequence_type(self.x, self.weights.shape[0] // max(self.rank, 1))
+        return _sequence_type(self.x, _size("weights", self.weights, 0) // max(self.rank, 1))
 
     def evaluate(
         self, x: Array, weights: Array, time: Array, bias: Array | None, memory: Array

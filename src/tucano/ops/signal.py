@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tucano.errors import InvalidModelError
 from tucano.ir import Array, Dim, DType, Index, Op, Symbol, TensorType, Value
 from tucano.ir.dims import fresh_dims
 from tucano.ops.binary import Binary
@@ -61,7 +62,10 @@ class Rfft2D(Op, builtin="RFFT2D", options="Rfft2dOptions"):
     undefined_on = "Sc"
 
     def infer(self) -> TensorType:
-        rows, columns = shape_from(self.lengths) or fresh_dims(2)
+        lengths = shape_from(self.lengths) or fresh_dims(2)
+        if len(lengths) != 2:
+            raise InvalidModelError(f"{self.name} takes 2 lengths, not {len(lengths)}")
+        rows, columns = lengths
         shape = self.x.type.shape and (*self.x.shape[:-2], rows, columns // 2 + 1)
         return TensorType(complex_dtype(self.x.dtype), shape)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import Array, Dim, DType, Graph, Index, Op, Shape, Symbol, TensorType, Value
-from tucano.ir.dims import fresh_dims, same_shape
+from tucano.ir.dims import fresh_dims, normalize_axis, same_shape
 from tucano.ops.binary import require_one_dtype
 
 
@@ -270,6 +270,8 @@ class StableHloGather(Op, builtin="STABLEHLO_GATHER", options="StablehloGatherOp
 
     def infer(self) -> TensorType:
         _check_rank(self.x, self.slice_sizes)
+        if len(self.offset_dims) != len(self.kept_sizes):
+            raise InvalidModelError("the axes that a gather keeps and collapses do not add up")
         shape = [n for i, n in enumerate(self.indices.shape) if i != self.index_vector_dim]
         for axis, size in zip(self.offset_dims, self.kept_sizes, strict=True):
             shape.insert(axis, size)
@@ -312,6 +314,8 @@ class StableHloScatter(Op, builtin="STABLEHLO_SCATTER", options="StablehloScatte
         return sizes
 
     def infer(self) -> TensorType:
+        for axis in self.update_window_dims:
+            normalize_axis(axis, self.updates.rank)
         _check_rank(self.x, self.window_sizes(self.updates.shape))
         return self.x.type
 

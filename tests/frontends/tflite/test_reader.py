@@ -249,3 +249,18 @@ def test_mutated_files_give_a_model_or_a_short_error(tmp_path):
             required_runtime(model)
             to_tflite(model)
     assert 0 < refused < rounds
+
+
+def test_an_index_must_be_an_integer(tmp_path):
+    stored, graph = editable(lambda b, x: b.transpose(x, [1, 0]), X)
+    graph.tensors[graph.operators[0].inputs[1]].type = schema.TensorType.FLOAT32
+    with pytest.raises(InvalidModelError, match="'permutation' of TRANSPOSE must be integers"):
+        read_bytes(packed(stored), tmp_path)
+
+
+def test_a_bug_in_an_op_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    stored, _ = editable(lambda b, x: b.transpose(x, [1, 0]), X)
+    monkeypatch.setattr(ops.Transpose, "infer", lambda op: op.misspelt)
+    with pytest.raises(AttributeError, match="misspelt") as raised:
+        read_bytes(packed(stored), tmp_path)
+    assert "TRANSPOSE" in raised.value.__notes__[0]

@@ -134,6 +134,9 @@ class _GraphBuilder:
                 self._add(operator, results)
             except TucanoError as error:
                 raise error.at(node=label) from None
+            except Exception as error:
+                error.add_note(f"while reading operator {label!r} ({operator.name})")
+                raise
         for tensor, value in zip(tensors, graph.inputs, strict=True):
             # The mark means nothing unless a kernel keeps its state there.
             if tensor.is_variable and any(isinstance(op, _STATEFUL) for op in value.users):
@@ -229,19 +232,17 @@ class _GraphBuilder:
             self._values[index] = value
 
     def _insert(self, op: Op, claims: list[TensorType], results: list[StoredTensor]) -> list[Value]:
-        try:
-            inferred = op.result_types()
-            if type(op) in SETS_RESULT_TYPE:
-                claims[0] = retyped(claims[0], inferred[0].dtype, results[0])
-            types = [
-                claim.with_shape(found.refined(claim).shape)
-                for found, claim in zip(inferred, claims, strict=True)
-            ]
-            values = self._builder.add_all(op, types, folding=False)
-            op.version()
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            # Op classes assume operands of the right number, kind and rank.
-            raise damaged(f"the operands and results of {op.name} do not fit it") from error
+        inferred = op.result_types()
+        if len(inferred) != len(claims):
+            raise damaged(f"{op.name} has {len(inferred)} results, not {len(claims)}")
+        if type(op) in SETS_RESULT_TYPE:
+            claims[0] = retyped(claims[0], inferred[0].dtype, results[0])
+        types = [
+            claim.with_shape(found.refined(claim).shape)
+            for found, claim in zip(inferred, claims, strict=True)
+        ]
+        values = self._builder.add_all(op, types, folding=False)
+        op.version()
         return values
 
     def _unfused(self, operator: StoredOperator, values: list[Value]) -> list[Value]:
@@ -262,12 +263,7 @@ class _GraphBuilder:
         attributes = attributes_of(cls, operator)
         if cls is ops.Reshape:
             inputs = [*inputs[:1], _new_shape(operator, inputs)]
-        for name, value in zip(cls.operand_names, chain(inputs, repeat(None)), strict=False):
-            kind = cls.fields[name][0]
-            if (kind in ("Value", "Index") and value is None) or (
-                kind == "list[Value]" and None in inputs
-            ):
-                raise damaged(f"{operator.name} lacks its operand {name!r}")
+        _check_operands(cls, operator, inputs)
         for name in cls.attribute_names:
             # The CAST kernel too goes by its result, and not by its options.
             if cls.fields[name][0] == "DType" and (name not in attributes or cls is ops.Cast):
@@ -302,6 +298,20 @@ class _GraphBuilder:
         attributes["intermediates"] = self._intermediates(operator)
         cls = opaque_class(len(graphs))
         return cls.create(inputs, attributes | dict(zip(cls.graph_names, graphs, strict=True)))
+
+
+def _check_operands(cls: type[Op], operator: StoredOperator, inputs: list[Value | None]) -> None:
+    """Hold them to the kinds that the class declares, which its methods take for granted."""
+    for name, value in zip(cls.operand_names, chain(inputs, repeat(None)), strict=False):
+        kind = cls.fields[name][0]
+        if kind == "list[Value]":
+            is_missing = None in inputs or not (inputs or cls.graph_names)
+        else:
+            is_missing = value is None and kind in ("Value", "Index")
+        if is_missing:
+            raise damaged(f"{operator.name} lacks its operand {name!r}")
+        if kind == "Index" and value is not None and not value.dtype.is_integer:
+            raise damaged(f"the {name!r} of {operator.name} must be integers, not {value.dtype}")
 
 
 def _applies_tanh(op: Op) -> TypeGuard[ops.FullyConnected]:
