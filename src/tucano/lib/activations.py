@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from tucano import ops
 from tucano.ir import Value
 from tucano.ir.dims import normalize_axis
-from tucano.lib.sizes import (
-    product,
-)
+from tucano.lib.sizes import product
 from tucano.ops import Builder
 
 SELU_ALPHA = 1.6732632423543772

@@ -9,11 +9,7 @@ from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.ir import Value
 from tucano.lib.axes import dilate, ranked, spread
-from tucano.lib.sizes import (
-    as_sizes,
-    larger,
-    static_size,
-)
+from tucano.lib.sizes import as_sizes, larger, static_size
 from tucano.lib.windows import Sliding, as_one_row
 from tucano.ops import Builder, Padding, Size, layout
 from tucano.ops.builder import Sizes

@@ -6,12 +6,7 @@ from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import Value
 from tucano.lib.arithmetic import zero_of
-from tucano.lib.sizes import (
-    as_size,
-    larger,
-    product,
-    smaller,
-)
+from tucano.lib.sizes import as_size, larger, product, smaller
 from tucano.ops import Builder, Size
 
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import Value
 from tucano.lib.arithmetic import zero_of
-from tucano.lib.sizes import (
-    static_size,
-)
+from tucano.lib.sizes import static_size
 from tucano.ops import Builder
 
 

@@ -14,12 +14,7 @@ from tucano.ir import DType, Value
 from tucano.lib.axes import pad_axis, ranked
 from tucano.lib.floats import lowest
 from tucano.lib.loops import repeat
-from tucano.lib.sizes import (
-    dims_of,
-    larger,
-    product,
-    static_size,
-)
+from tucano.lib.sizes import dims_of, larger, product, static_size
 from tucano.lib.windows import Sliding, as_one_row
 from tucano.ops import Builder, Padding, Size
 

@@ -9,9 +9,7 @@ from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import Value
 from tucano.lib.axes import ranked
-from tucano.lib.sizes import (
-    product,
-)
+from tucano.lib.sizes import product
 from tucano.lib.windows import Sliding
 from tucano.ops import Builder
 

@@ -15,15 +15,7 @@ from functools import partial
 from tucano import ops
 from tucano.ir import DType, Value
 from tucano.lib.floats import divide_or_zero, power_series
-from tucano.lib.sizes import (
-    as_float,
-    as_size,
-    dims_of,
-    height_and_width,
-    product,
-    ramp,
-    smaller,
-)
+from tucano.lib.sizes import as_float, as_size, dims_of, height_and_width, product, ramp, smaller
 from tucano.ops import Builder, Size
 
 # Bicubic weights are those of the nearest of this many steps, as if looked up in a table.

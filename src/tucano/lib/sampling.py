@@ -11,12 +11,7 @@ from enum import Enum, auto
 from tucano.ir import DType, Value
 from tucano.lib.axes import flatten
 from tucano.lib.floats import round_half_away, truncate
-from tucano.lib.sizes import (
-    as_float,
-    dims_of,
-    height_and_width,
-    ramp,
-)
+from tucano.lib.sizes import as_float, dims_of, height_and_width, ramp
 from tucano.ops import Builder, Size
 
 

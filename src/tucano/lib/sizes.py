@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable
 from functools import reduce
 
-from tucano.errors import UnsupportedError
+from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder, Size
@@ -17,6 +17,13 @@ def constant_ints(value: Value, what: str) -> list[int]:
     if (ints := value.ints) is None:
         raise UnsupportedError(f"only the run knows {what}", "Bind it with --const.")
     return ints
+
+
+def constant_int(value: Value, what: str) -> int:
+    """The same, of an operand that has one element."""
+    if len(ints := constant_ints(value, what)) != 1:
+        raise InvalidModelError(f"{what} must be one number, not {len(ints)}")
+    return ints[0]
 
 
 def static_size(x: Value, axis: int, what: str) -> int:

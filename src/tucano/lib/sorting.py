@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.ir import DType, Value
-from tucano.lib.sizes import (
-    product,
-)
+from tucano.lib.sizes import product
 from tucano.ops import Builder, Size
 
 

@@ -10,9 +10,7 @@ from typing import Any
 
 from tucano.errors import InvalidModelError
 from tucano.ir import Value
-from tucano.lib.sizes import (
-    product,
-)
+from tucano.lib.sizes import product
 from tucano.ops import Builder, Padding
 
 

@@ -30,6 +30,11 @@ NODES = {
     "MatrixSolve": ([MATRIX, MATRIX], {}),
     "MirrorPadGrad": ([MATRIX, np.int32([[1, 0], [0, 1]])], {"mode": "REFLECT"}),
     "Qr": ([MATRIX], {}),
+    "RaggedTensorToTensor": (
+        [np.int64(-1), (3,), (), np.int64([0, 1, 3])],
+        {"row_partition_types": ["ROW_SPLITS"]},
+    ),
+    "SparseSplit": ([np.int64(0), np.int64([[0], [2]]), (2,), np.int64([4])], {"num_split": 2}),
     "Transpose": ([MATRIX, np.int32([1, 0])], {}),
 }
 
@@ -81,6 +86,11 @@ def test_each_misfit_is_converted_or_reported(op):
             lower(op, *node)
             converted += 1
     assert converted < len(damaged)
+
+
+def test_a_ragged_tensor_beyond_32_bits_is_reported():
+    with pytest.raises(TucanoError, match="too many elements"):
+        lower("RaggedTensorToSparse", [np.int64([0, 4]), (4, 2**31 - 1)], {})
 
 
 def test_a_size_beyond_32_bits_is_reported():

@@ -12,9 +12,7 @@ from tucano.frontends.tensorflow.lower.windows import sliding_of
 from tucano.ir import Value
 from tucano.lib import convolution
 from tucano.lib.axes import ranked
-from tucano.lib.sizes import (
-    as_sizes,
-)
+from tucano.lib.sizes import as_sizes
 from tucano.lib.windows import with_one_batch_axis
 from tucano.ops import Builder
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import Value
 from tucano.ops import Builder
 
-F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 
-def channels_last(function: F) -> F:
+def channels_last(function: Callable[..., R]) -> Callable[..., R]:
     """Let a lowering that knows only NHWC, or its like of another rank, take any `data_format`.
 
     The input named `x` (else the first) and the first result are transposed. An input named
@@ -51,7 +51,7 @@ def channels_last(function: F) -> F:
                 if len(old) != rank * width:
                     raise InvalidModelError(f"{name} has {len(old)} entries, not {rank * width}")
                 attributes[name] = [old[axis * width + i] for axis in order for i in range(width)]
-        results = function(b, *operands, **attributes)
+        results: Any = function(b, *operands, **attributes)
         first, *others = [results] if isinstance(results, Value) else results
         first = b.transpose(first, [0, rank - 1, *range(1, rank - 1)])
         return first if isinstance(results, Value) else [first, *others]
@@ -59,7 +59,7 @@ def channels_last(function: F) -> F:
     keyword = inspect.Parameter("data_format", inspect.Parameter.KEYWORD_ONLY, default="NHWC")
     parameters = [*signature.parameters.values(), keyword]
     lowering.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    return cast("F", lowering)
+    return lowering
 
 
 def per_channel(b: Builder, vector: Value, x: Value, data_format: str) -> Value:

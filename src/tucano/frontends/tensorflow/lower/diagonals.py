@@ -8,10 +8,7 @@ from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import Value
 from tucano.lib.axes import flatten
 from tucano.lib.diagonals import Band, from_diagonals, keep_band, set_diagonals, take_diagonals
-from tucano.lib.sizes import (
-    as_sizes,
-    product,
-)
+from tucano.lib.sizes import as_sizes, product
 from tucano.ops import Builder
 
 

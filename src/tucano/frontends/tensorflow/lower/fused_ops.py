@@ -1,14 +1,17 @@
 """The fused ops that TensorFlow's graph optimizers leave in a graph, taken apart again.
 
-A node names the ops that it stands for, so those are lowered by name.
+A node names the ops that it stands for, so those after the first are lowered by name.
 """
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.frontends.tensorflow.lower.convolution import conv, depthwise_conv_2d
+from tucano.frontends.tensorflow.lower.matmul import mat_mul
 from tucano.frontends.tensorflow.lower.registry import lowers, tf_op
 from tucano.frontends.tensorflow.lower.windows import sliding_of
 from tucano.ir import Value
@@ -100,9 +103,9 @@ def fused_conv_2d(
 ) -> Value:
     if filter_format != "HWIO" or not x.dtype.is_float:
         raise UnsupportedError(f"{x.dtype} filters in {filter_format} exist only on GPUs")
-    y = tf_op(
+    build = partial(conv, op="Conv2D") if op == "_FusedConv2D" else depthwise_conv_2d
+    y = build(
         b,
-        op.removeprefix("_Fused"),
         x,
         weights,
         strides=strides,
@@ -127,5 +130,5 @@ def fused_mat_mul(
     epsilon: float,
     leakyrelu_alpha: float,
 ) -> Value:
-    y = tf_op(b, "MatMul", x, weights, transpose_a=transpose_a, transpose_b=transpose_b)
+    y = mat_mul(b, x, weights, op="MatMul", transpose_a=transpose_a, transpose_b=transpose_b)
     return _apply_steps(b, y, fused_ops, operands, epsilon, leakyrelu_alpha)

@@ -9,11 +9,9 @@ from collections.abc import Sequence
 
 from tucano import ops
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.tensorflow.lower.data_format import (
-    all_but_channels,
-    channels_last,
-)
-from tucano.frontends.tensorflow.lower.registry import decomposes, lowers, tf_op
+from tucano.frontends.tensorflow.lower.data_format import all_but_channels, channels_last
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
+from tucano.frontends.tensorflow.lower.scatter import update_slice
 from tucano.frontends.tensorflow.lower.windows import sliding_of, window_of
 from tucano.ir import DType, Value
 from tucano.lib.activations import SELU_ALPHA, SELU_SCALE
@@ -118,9 +116,8 @@ def strided_slice(
     new_axis_mask: int,
     shrink_axis_mask: int,
 ) -> Value:
-    return tf_op(
+    return update_slice(
         b,
-        "TensorStridedSliceUpdate",
         *(b.fill(shape, 0, dy.dtype), begin, end, strides, dy),
         begin_mask=begin_mask,
         end_mask=end_mask,

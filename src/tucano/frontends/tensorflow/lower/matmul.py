@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from tucano.frontends.tensorflow.lower.data_format import (
-    per_channel,
-)
+from tucano.frontends.tensorflow.lower.data_format import per_channel
 from tucano.frontends.tensorflow.lower.registry import lowers
 from tucano.ir import DType, Value
 from tucano.lib.axes import ranked

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.data_format import (
-    all_but_channels,
-    per_channel,
-)
+from tucano.frontends.tensorflow.lower.data_format import all_but_channels, per_channel
 from tucano.frontends.tensorflow.lower.registry import lowers
 from tucano.ir import Value
 from tucano.lib.axes import ranked
 from tucano.lib.normalization import batch_normalize
-from tucano.lib.sizes import (
-    larger,
-    product,
-)
+from tucano.lib.sizes import larger, product
 from tucano.ops import Builder
 
 

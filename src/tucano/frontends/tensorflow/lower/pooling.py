@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tucano.frontends.tensorflow.lower.data_format import channels_last
-from tucano.frontends.tensorflow.lower.registry import decomposes, lowers, tf_op
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.frontends.tensorflow.lower.windows import sliding_of, window_of
 from tucano.ir import Value
 from tucano.lib.axes import ranked
 from tucano.lib.pooling import average_pool, max_pool
-from tucano.lib.sizes import (
-    constant_ints,
-)
+from tucano.lib.sizes import constant_ints
 from tucano.ops import Builder
 
 
@@ -41,14 +39,9 @@ def pool_2d(
 def max_pool_v2(
     b: Builder, x: Value, ksize: Value, strides: Value, *, padding: str, data_format: str
 ) -> Value:
-    return tf_op(
-        b,
-        "MaxPool",
-        x,
-        ksize=constant_ints(ksize, "the window"),
-        strides=constant_ints(strides, "the strides"),
-        padding=padding,
-        data_format=data_format,
+    window, steps = constant_ints(ksize, "the window"), constant_ints(strides, "the strides")
+    return pool_2d(
+        b, x, op="MaxPool", ksize=window, strides=steps, padding=padding, data_format=data_format
     )
 
 

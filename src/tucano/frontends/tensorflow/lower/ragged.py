@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from tucano.errors import UnsupportedError
+import math
+
+from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.formats.tensorflow.tensors import LARGEST_DIMENSION
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.lib.axes import flatten, pad_axis
@@ -59,6 +62,10 @@ def ragged_gather(b: Builder, nested: list[Value], values: Value, indices: Value
 
 @decomposes("RaggedTensorToSparse")
 def ragged_to_sparse(b: Builder, nested: list[Value], values: Value) -> list[Value]:
+    if math.prod(values.type.static_shape or ()) > LARGEST_DIMENSION:
+        raise InvalidModelError(
+            f"{values.type} has too many elements to list", "Check the input shapes."
+        )
     shape = [b.dim(nested[0], 0) - 1]
     coordinates = b.range(shape[0])[:, None]
     uniform = [
@@ -77,6 +84,8 @@ def ragged_to_sparse(b: Builder, nested: list[Value], values: Value) -> list[Val
 
 
 def _nested_splits(b: Builder, partitions: list[Value], kinds: list[str]) -> list[Value]:
+    if len(partitions) != len(kinds):
+        raise InvalidModelError(f"{len(partitions)} row partitions have {len(kinds)} types")
     nested = []
     count: Size = 0
     for partition, kind in zip(partitions, kinds, strict=True):

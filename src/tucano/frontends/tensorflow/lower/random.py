@@ -8,18 +8,11 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.tensorflow.lower.registry import (
-    ValueOrHandle,
-    as_value,
-    decomposes,
-    lowers,
-    tf_op,
-    tf_ops,
-)
+from tucano.frontends.tensorflow.lower.registry import ValueOrHandle, as_value, decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.lib import philox, random
 from tucano.lib.bitwise import bitcast, halves
-from tucano.lib.sizes import as_sizes, constant_ints
+from tucano.lib.sizes import as_sizes, constant_int
 from tucano.ops import Builder
 
 _PHILOX, _AUTOMATIC = 1, 3
@@ -66,16 +59,19 @@ def key_counter_and_algorithm(b: Builder, seed: Value) -> list[Value]:
 def advance_generator(
     b: Builder, state: ValueOrHandle, kind: ValueOrHandle, count: ValueOrHandle
 ) -> Value:
+    from tucano.frontends.tensorflow.lower import variables
+
     _require_philox(as_value(b, kind))
-    old = tf_op(b, "ReadVariableOp", state)
+    old = variables.read(b, state)
     # A Generator sets as much aside for each number as the hungriest distribution may take.
     step = b.reshape(b.cast(as_value(b, count), DType.INT64), [1]) * random.RESERVED_BLOCKS
-    tf_ops(b, "AssignVariableOp", state, old + b.pad(step, [(0, b.dim(old, 0) - 1)]))
+    advanced = old + b.pad(step, [(0, b.dim(old, 0) - 1)])
+    variables.assign(b, state, advanced, op="AssignVariableOp", validate_shape=False)
     return old[:3]
 
 
 def _require_philox(kind: Value) -> None:
-    if constant_ints(kind, "the random algorithm")[0] not in (_PHILOX, _AUTOMATIC):
+    if constant_int(kind, "the random algorithm") not in (_PHILOX, _AUTOMATIC):
         raise UnsupportedError("of the random algorithms, only Philox can be converted")
 
 

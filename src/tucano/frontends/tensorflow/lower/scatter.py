@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.frontends.tensorflow.lower.registry import decomposes, lowers, tf_op
+from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
+from tucano.frontends.tensorflow.lower.slicing import strided_slice
 from tucano.ir import Value
 from tucano.lib import scatter
 from tucano.lib.axes import flatten
@@ -55,9 +56,8 @@ def update_slice(
     shrink_axis_mask: int,
 ) -> Value:
     def cut(tensor: Value) -> Value:
-        return tf_op(
+        return strided_slice(
             b,
-            "StridedSlice",
             *(tensor, begin, end, strides),
             begin_mask=begin_mask,
             end_mask=end_mask,

@@ -8,10 +8,7 @@ from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.ir import DType, Value
 from tucano.lib import sorting
 from tucano.lib.segments import occurrences
-from tucano.lib.sizes import (
-    as_size,
-    constant_ints,
-)
+from tucano.lib.sizes import as_size, constant_ints
 from tucano.ops import Builder
 
 

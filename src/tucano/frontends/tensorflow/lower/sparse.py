@@ -7,6 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from tucano import ops
+from tucano.errors import InvalidModelError
+from tucano.formats.tensorflow.tensors import LARGEST_RANK
 from tucano.frontends.tensorflow.lower.registry import decomposes
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
@@ -21,7 +23,7 @@ from tucano.lib.segments import (
     segment_sum,
     splits_of,
 )
-from tucano.lib.sizes import as_size, as_sizes, constant_ints, product, static_size
+from tucano.lib.sizes import as_size, as_sizes, constant_int, constant_ints, product, static_size
 from tucano.ops import Builder
 
 _WITH_DENSE = {
@@ -32,7 +34,12 @@ _WITH_DENSE = {
 
 
 def _rank(shape: Value) -> int:
-    return static_size(shape, 0, "the rank of a sparse tensor")
+    rank = static_size(shape, 0, "the rank of a sparse tensor")
+    if rank > LARGEST_RANK:
+        raise InvalidModelError(
+            f"a sparse tensor cannot have {rank:,} axes", "Check the input shapes."
+        )
+    return rank
 
 
 @decomposes("SparseReshape")
@@ -172,7 +179,7 @@ def split(
 ) -> list[Value]:
     """Where the parts cannot be equal, the first ones are longer."""
     rank = _rank(shape)
-    along = np.arange(rank) == normalize_axis(constant_ints(axis, "the axis")[0], rank)
+    along = np.arange(rank) == normalize_axis(constant_int(axis, "the axis"), rank)
     least, spare = shape // num_split, shape % num_split
     starts = [least * part + b.minimum(spare, part) for part in range(num_split + 1)]
     parts = []

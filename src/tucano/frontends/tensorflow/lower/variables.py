@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.tensorflow.lower.registry import (
-    Handle,
-    ValueOrHandle,
-    as_value,
-    lowers,
-    tf_op,
-)
+from tucano.frontends.tensorflow.lower.registry import Handle, ValueOrHandle, as_value, lowers
 from tucano.frontends.tensorflow.lower.resources import Resource, Resources
 from tucano.ir import DType, Symbol, TensorType, Value
 from tucano.ir.dims import open_dims
@@ -225,14 +220,18 @@ def disable_copy_on_read(b: Builder, variable: ValueOrHandle) -> None:
 def gather(
     b: Builder, variable: ValueOrHandle, indices: ValueOrHandle, *, batch_dims: int
 ) -> Value:
+    from tucano.frontends.tensorflow.lower import indexing
+
     positions = as_value(b, indices)
     axis = batch_dims + positions.rank if batch_dims < 0 else batch_dims
-    return tf_op(b, "GatherV2", read(b, variable), positions, b.constant(axis), batch_dims=axis)
+    return indexing.gather(b, read(b, variable), positions, b.constant(axis), batch_dims=axis)
 
 
 @lowers("ResourceGatherNd", handles=True)
 def gather_nd(b: Builder, variable: ValueOrHandle, indices: ValueOrHandle) -> Value:
-    return tf_op(b, "GatherNd", read(b, variable), as_value(b, indices))
+    from tucano.lib import indexing
+
+    return indexing.gather_nd(b, read(b, variable), as_value(b, indices))
 
 
 @lowers("Assign", "AssignVariableOp", handles=True)
@@ -268,12 +267,9 @@ def _rows(b: Builder, old: Value, indices: Value, updates: Value) -> tuple[Value
 
 
 def _scatter_update(b: Builder, old: Value, indices: Value, updates: Value) -> Value:
-    flat, rows = _rows(b, old, indices, updates)
-    # Of several updates to a row, the last one stays.
-    count = b.dim(old, 0)
-    numbers = b.range(b.dim(flat, 0) + count, count)
-    last = b.add(UnsortedSegmentMax(numbers, flat, b.scalar(count)))
-    return b.gather(b.concat([old, rows]), b.maximum(last, b.range(count)))
+    from tucano.lib.scatter import overwrite_rows
+
+    return overwrite_rows(b, old, *_rows(b, old, indices, updates))
 
 
 def _scatter(segments: Any, combine: Callable[[Builder, Value, Value], Value]) -> Any:
@@ -290,6 +286,18 @@ def _scatter(segments: Any, combine: Callable[[Builder, Value, Value], Value]) -
         return b.select(touched, combine(b, old, gathered), old)
 
     return scatter
+
+
+def _scatter_nd(kind: str, b: Builder, old: Value, indices: Value, updates: Value) -> Value:
+    from tucano.lib import scatter
+
+    if kind == "Update":
+        return scatter.scatter_update(b, old, indices, updates)
+    if kind == "Add":
+        return scatter.scatter_add(b, old, indices, updates)
+    if kind == "Sub":
+        return old - scatter.scattered_sums(b, old, indices, updates)
+    return scatter.scatter_extreme(b, old, indices, updates, greatest=kind == "Max")
 
 
 def _add(b: Builder, x: Value, y: Value) -> Value:
@@ -318,7 +326,7 @@ for _name, _change in {
     _updates(_change, f"Scatter{_name}", f"ResourceScatter{_name}")
 for _name in ("Update", "Add", "Sub", "Min", "Max"):
     _updates(
-        lambda b, *operands, name=_name: tf_op(b, f"TensorScatter{name}", *operands),
+        partial(_scatter_nd, _name),
         f"ScatterNd{_name}",
         f"ResourceScatterNd{_name}",
     )
@@ -336,10 +344,11 @@ def assign_slice(
     new_axis_mask: int,
     shrink_axis_mask: int,
 ) -> list[ValueOrHandle]:
+    from tucano.frontends.tensorflow.lower.scatter import update_slice
+
     variable = _variable(handle)
-    new = tf_op(
+    new = update_slice(
         b,
-        "TensorStridedSliceUpdate",
         variable.load(b),
         *(as_value(b, operand) for operand in operands),
         begin_mask=begin_mask,
