@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from tucano import ops
 from tucano.errors import InvalidModelError
 from tucano.ir import DType, Value
+from tucano.ir.dims import same_dim
 from tucano.lib.axes import first_along, flatten
 from tucano.lib.floats import divide_or_zero, real_valued
 from tucano.lib.loops import repeat
@@ -29,6 +30,13 @@ def _batched(b: Builder, x: Value, adjoint: bool = False) -> Value:
         raise InvalidModelError(f"a matrix is needed, not {x.type}")
     x = flatten(b, x, x.rank - 2)
     return b.transpose(x, [0, 2, 1]) if adjoint else x
+
+
+def _squares(b: Builder, x: Value, adjoint: bool = False) -> Value:
+    """`_batched`, of matrices that must be square."""
+    matrices = _batched(b, x, adjoint)
+    same_dim(x.shape[-2], x.shape[-1], "the sides of a square matrix")
+    return matrices
 
 
 def _unbatched(b: Builder, result: Value, like: Value) -> Value:
@@ -109,13 +117,13 @@ def _solve(b: Builder, x: Value, rhs: Value) -> Value:
 @real_valued
 def solve(b: Builder, x: Value, rhs: Value, *, adjoint: bool = False) -> Value:
     """The `y` for which x @ y = rhs."""
-    return _unbatched(b, _solve(b, _batched(b, x, adjoint), _batched(b, rhs)), rhs)
+    return _unbatched(b, _solve(b, _squares(b, x, adjoint), _batched(b, rhs)), rhs)
 
 
 @real_valued
 def inverse(b: Builder, x: Value, *, adjoint: bool = False) -> Value:
     """The inverse of a square matrix."""
-    matrices = _batched(b, x, adjoint)
+    matrices = _squares(b, x, adjoint)
     identity = b.broadcast_to(_identity(b, b.dim(x, -1), x.dtype), b.dims(matrices))
     return _unbatched(b, _solve(b, matrices, identity), x)
 
@@ -128,7 +136,7 @@ def triangular_solve(
     if x.shape[:-2] != rhs.shape[:-2]:
         batch = b.add(ops.BroadcastArgs(*(b.vector(b.dims(m)[:-2]) for m in (x, rhs))))
         x, rhs = (b.broadcast_to(m, b.concat([batch, b.vector(b.dims(m)[-2:])])) for m in (x, rhs))
-    solution = _substitute(b, _batched(b, x, adjoint), _batched(b, rhs), lower=lower != adjoint)
+    solution = _substitute(b, _squares(b, x, adjoint), _batched(b, rhs), lower=lower != adjoint)
     return _unbatched(b, solution, rhs)
 
 
@@ -152,7 +160,7 @@ def least_squares(b: Builder, x: Value, rhs: Value, regularizer: Value) -> Value
 @real_valued
 def lu(b: Builder, x: Value, *, index_type: DType = DType.INT32) -> list[Value]:
     """Both triangles in one matrix, less the lower's unit diagonal, and the order of the rows."""
-    factors, order, _ = _factor(b, _batched(b, x))
+    factors, order, _ = _factor(b, _squares(b, x))
     return [_unbatched(b, factors, x), _unbatched(b, b.cast(order, index_type), x)]
 
 
@@ -168,7 +176,7 @@ def determinant(b: Builder, x: Value) -> Value:
 @real_valued
 def log_determinant(b: Builder, x: Value) -> list[Value]:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    factors, _, sign = _factor(b, _batched(b, x))
+    factors, _, sign = _factor(b, _squares(b, x))
     pivots = _diagonal(b, factors)
     sign *= b.prod(b.sign(pivots), 1)
     logarithm = b.select(b.equal(sign, 0), -math.inf, b.sum(b.log(b.abs(pivots)), 1))
@@ -178,7 +186,7 @@ def log_determinant(b: Builder, x: Value) -> list[Value]:
 @real_valued
 def cholesky(b: Builder, x: Value) -> Value:
     """The lower factor, which is NaN unless the matrix is positive definite."""
-    matrices = _batched(b, x)
+    matrices = _squares(b, x)
     rows, columns = _positions(b, matrices)
 
     def eliminate(k: Value, m: Value) -> list[Value]:
@@ -250,7 +258,7 @@ def singular_values(b: Builder, x: Value) -> Value:
 @real_valued
 def eigenvalues(b: Builder, x: Value) -> Value:
     """In rising order, of the symmetric matrix whose lower triangle is given."""
-    matrices = _batched(b, x)
+    matrices = _squares(b, x)
     rows, columns = _positions(b, matrices)
     matrices = b.select(rows >= columns, matrices, b.transpose(matrices, [0, 2, 1]))
     # No eigenvalue exceeds this bound, so those of the difference are its singular values.

@@ -93,6 +93,12 @@ def test_a_ragged_tensor_beyond_32_bits_is_reported():
         lower("RaggedTensorToSparse", [np.int64([0, 4]), (4, 2**31 - 1)], {})
 
 
+@pytest.mark.parametrize("op", ["Cholesky", "Lu", "MatrixDeterminant", "MatrixInverse"])
+def test_a_matrix_that_is_not_square_is_reported(op):
+    with pytest.raises(TucanoError, match="the sides of a square matrix do not fit: 1 and 4"):
+        lower(op, [(1, 4)], {})
+
+
 def test_a_size_beyond_32_bits_is_reported():
     with pytest.raises(TucanoError, match="SpaceToBatch needs a size or a number that is too"):
         lower("SpaceToBatch", [IMAGE, np.zeros((2, 2), np.int32)], {"block_size": 2**40})

@@ -9,7 +9,7 @@ import numpy as np
 from tucano.errors import UnsupportedError
 from tucano.formats.tensorflow.op_defs import find_op_def
 from tucano.frontends.keras.annotations import EXPORT_INSTEAD, conformed, misfit
-from tucano.frontends.keras.arguments import numbers
+from tucano.frontends.keras.arguments import counted, numbers
 from tucano.frontends.keras.calls import Call, dtype_named
 from tucano.frontends.keras.functions.tensorflow import call_function
 from tucano.frontends.keras.registry import layer
@@ -56,6 +56,7 @@ def node(
     for index, dtype in enumerate(dtypes):
         if constants and str(index) in constants:
             operands.insert(index, _constant(c, constants[str(index)], dtype))
+    counted("operands", operands, len(dtypes))
     return tf_ops(c.b, proto.op, *op_def.group(operands, attributes), **attributes)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from tucano.frontends.keras.annotations import conformed
+from tucano.frontends.keras.architecture import leaves
 from tucano.frontends.keras.arguments import numbers
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.layers.activations import activate
@@ -48,6 +50,7 @@ def masking(c: Call, inputs: Value, *, mask_value: Any) -> Masked:
 
 @layer("Identity")
 def identity(c: Call, inputs: Any) -> Any:
+    conformed("inputs", list(leaves(inputs)), list[Value])
     return c.given["inputs"] if c.keras_3 else inputs
 
 
