@@ -35,7 +35,7 @@ def softsign(b: Builder, x: Value) -> Value:
     return x / (b.abs(x) + 1)
 
 
-def silu(b: Builder, x: Value, beta: float = 1.0) -> Value:
+def silu(b: Builder, x: Value, beta: float | Value = 1.0) -> Value:
     """`x * sigmoid(beta * x)`, also called swish."""
     return x * b.sigmoid(x if beta == 1 else x * beta)
 

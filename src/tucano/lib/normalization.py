@@ -71,7 +71,7 @@ def standardize_groups(
     return b.reshape(y, sizes)
 
 
-def l2_normalize(b: Builder, x: Value, axes: Sequence[int], least_square: float) -> Value:
+def l2_normalize(b: Builder, x: Value, axes: Sequence[int], least_square: float | Value) -> Value:
     """Divided by its length over these axes, whose square counts as at least `least_square`."""
     with b.one_formula():
         squares = b.sum(b.square(x), axes, keep_dims=True)

@@ -87,7 +87,7 @@ def extract_patches(b: Builder, x: Value, sliding: Sliding, *, window: Sequence[
 
 
 def frames(
-    b: Builder, x: Value, axis: int, length: int, step: int, end_filler: float | None = None
+    b: Builder, x: Value, axis: int, length: int, step: int, end_filler: float | Value | None = None
 ) -> Value:
     """An axis cut into [frames, length]. With an `end_filler`, frames may reach past its end."""
     needed = length if end_filler is None else 1

@@ -22,6 +22,7 @@ from tucano.frontends.keras.functions import keras_ops, tensorflow
 from tucano.frontends.keras.layers import core
 from tucano.frontends.keras.model import read_keras
 from tucano.frontends.options import ImportOptions
+from tucano.ir import constant
 
 L, ops = keras.layers, keras.ops
 JSON_VALUES = [None, -9, 0, 0.5, "x", [], [[1], [1, 2]], ["x"], {"a": 1}]
@@ -39,6 +40,8 @@ FUNCTIONS = {
         (2.0, int, 2),
         (np.array([1, 2]), int | Sequence[int], [1, 2]),
         (np.array(0.5), float | None, 0.5),
+        (np.array([0.5]), float, 0.5),
+        (constant(np.int32(3)), int, 3),
         (None, bool, None),
         ("sum", Literal["sum", "mul"] | None, "sum"),
     ],
@@ -93,6 +96,25 @@ def test_a_bug_in_a_layer_is_not_blamed_on_the_model(kind, tmp_path, monkeypatch
     with pytest.raises(kind, match="ours") as raised:
         tucano.convert(saved(build(keras, L.Dense(2, name="head"), (1, 3)), tmp_path))
     assert raised.value.__notes__[0] == "while building layer 'head' (Dense)"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.where([True, False, True], x, -x),
+        lambda x: tf.norm([x, x], axis=0),
+        lambda x: tf.cast([x, x], "float32"),
+        lambda x: tf.nn.silu(x, x[0, 0]),
+    ],
+)
+def test_a_function_takes_literals_lists_and_tensors_alike(function):
+    check(tf_keras, function, (2, 3))
+
+
+def test_an_adapted_vocabulary_of_integers_is_read_from_its_text():
+    layer, tokens = L.IntegerLookup(), np.int64([[5, 7, 7]])
+    layer.adapt(tokens)
+    check(keras, layer, (1, 3), dtype="int64", arrays=[np.int64([[5, 7, 8]])], suffixes=[".keras"])
 
 
 @pytest.mark.parametrize("data_format", ["N...C", "NC..."])

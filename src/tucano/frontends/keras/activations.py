@@ -42,6 +42,22 @@ def _hard_silu(b: Builder, x: Value) -> Value:
     return b.add(ops.HardSwish(x))
 
 
+def _hard_shrink(b: Builder, x: Value, threshold: float = 0.5) -> Value:
+    return b.select(b.abs(x) > threshold, x, 0)
+
+
+def _soft_shrink(b: Builder, x: Value, threshold: float = 0.5) -> Value:
+    return x - b.clip(x, -threshold, threshold)
+
+
+def _squareplus(builder: Builder, x: Value, b: float = 4) -> Value:
+    return (x + builder.sqrt(builder.square(x) + b)) * 0.5
+
+
+def _threshold(b: Builder, x: Value, threshold: float, default_value: float) -> Value:
+    return b.select(x > threshold, x, default_value)
+
+
 def softmax(b: Builder, x: Value, axis: Axes = -1, *, log: bool = False) -> Value:
     return activations.softmax(b, x, axes_of(x, axis), log=log)
 
@@ -73,11 +89,11 @@ ACTIVATIONS: dict[str, Callable[..., Value]] = {
     "hard_silu": _hard_silu,
     "hard_swish": _hard_silu,
     "hard_tanh": lambda b, x: b.clip(x, -1, 1),
-    "hard_shrink": lambda b, x, threshold=0.5: b.select(b.abs(x) > threshold, x, 0),
-    "soft_shrink": lambda b, x, threshold=0.5: x - b.clip(x, -threshold, threshold),
+    "hard_shrink": _hard_shrink,
+    "soft_shrink": _soft_shrink,
     "tanh_shrink": lambda b, x: x - b.tanh(x),
     "sparse_sigmoid": lambda b, x: (b.clip(x, -1, 1) + 1) * 0.5,
     "sparse_plus": lambda b, x: b.select(x < 1, b.square(b.relu(x + 1)) * 0.25, x),
-    "squareplus": lambda builder, x, b=4: (x + builder.sqrt(builder.square(x) + b)) * 0.5,
-    "threshold": lambda b, x, threshold, default_value: b.select(x > threshold, x, default_value),
+    "squareplus": _squareplus,
+    "threshold": _threshold,
 }

@@ -27,7 +27,7 @@ def misfit(cause: str) -> InvalidModelError:
 
 
 def conformed(name: str, given: Any, annotation: Any) -> Any:
-    """`given`, which must be of this type. An array may stand for a list, and 2.0 for 2."""
+    """`given`, which must be of this type. A constant stands for its values, and 2.0 for 2."""
     if (value := _fitted(given, annotation)) is _NO_FIT:
         shown = f"a tensor of {given.type}" if isinstance(given, Value) else f"{given!r:.60}"
         raise misfit(f"its {name!r} cannot be {shown}")
@@ -75,8 +75,10 @@ def _fitted(given: Any, kind: Any) -> Any:
             return given
         fits = (_fitted(given, choice) for choice in arguments)
         return next((value for value in fits if value is not _NO_FIT), _NO_FIT)
+    if isinstance(given, Value) and given.array is not None:
+        given = given.array
     if isinstance(given, np.ndarray):
-        given = given.tolist()
+        given = given.item() if kind is float and given.size == 1 else given.tolist()
     if origin in (list, Sequence):
         if not isinstance(given, list):
             return _NO_FIT

@@ -406,9 +406,9 @@ _OPS: dict[str, Callable[..., Any]] = {
     "Exp2": lambda b, x: b.pow(2, real(b, x)),
     "Round": _round,
     "Clip": _clip,
-    "Cast": lambda b, x, dtype: tensor(b, x, dtype),
-    "ConvertToTensor": lambda b, x, dtype=None, sparse=None, ragged=None: tensor(b, x, dtype),
-    "Array": lambda b, x, dtype=None: tensor(b, x, dtype),
+    "Cast": lambda b, data, dtype: tensor(b, data, dtype),
+    "ConvertToTensor": lambda b, data, dtype=None, sparse=None, ragged=None: tensor(b, data, dtype),
+    "Array": lambda b, data, dtype=None: tensor(b, data, dtype),
     "Where": lambda b, condition, x1, x2: arrays.where(b, condition, x1, x2),
     "Sum": partial(_reduce, Builder.sum, _summable),
     "Prod": lambda b, x, axis=None, keepdims=False, dtype=None: maths.reduce(
@@ -492,15 +492,13 @@ def _call_op(c: Call, *positional: Any, **named: Any) -> Any:
         raise UnsupportedError("an argument is an object of the user's", EXPORT_INSTEAD)
     dtype = dtype_named(saved) if saved else None
     if places := promoted_operands(kind, len(operands)):
+        if kind in OF_A_LIST:
+            conformed("inputs", operands[0], list)
         dtype = operand_dtype(kind, [c.given["positional"][i] for i in places], c.version)
         cast = partial(tensor, c.b, dtype=c.tracer.computed_as(dtype.name))
         for i in places:
             x = operands[i]
-            operands[i] = (
-                list(map(cast, conformed("inputs", x, list)))
-                if kind in OF_A_LIST
-                else cast(as_operand(kind, x))
-            )
+            operands[i] = list(map(cast, x)) if kind in OF_A_LIST else cast(as_operand(kind, x))
     if kind in KERAS_OPS:
         results = call_checked(KERAS_OPS[kind], c, *operands, **options)
     elif kind == "FloorDivide" and c.version >= _DIVIDES_LIKE_NUMPY:

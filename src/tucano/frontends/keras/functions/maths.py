@@ -31,11 +31,11 @@ def reduce(
     return reduction(b, x, _axes(x, axis), bool(keepdims))
 
 
-def variance(b: Builder, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+def variance(b: Builder, x: Any, axis: Any = None, keepdims: bool = False) -> Value:
     return reduce(b, statistics.variance, real(b, x), axis, keepdims)
 
 
-def deviation(b: Builder, x: Value, axis: Any = None, keepdims: bool = False) -> Value:
+def deviation(b: Builder, x: Any, axis: Any = None, keepdims: bool = False) -> Value:
     return b.sqrt(variance(b, x, axis, keepdims))
 
 

@@ -168,8 +168,10 @@ def _one_hot(
     return arrays.one_hot(b, indices, depth, -1 if axis is None else axis, on, off)
 
 
-def _where(b: Builder, condition: Value, x: Any = None, y: Any = None) -> Value:
-    return tf_op(b, "Where", condition) if x is None else arrays.where(b, condition, x, y)
+def _where(b: Builder, condition: Any, x: Any = None, y: Any = None) -> Value:
+    if x is None:
+        return tf_op(b, "Where", tensor(b, condition))
+    return arrays.where(b, condition, x, y)
 
 
 def _resize(
@@ -203,15 +205,15 @@ def _sort(which: int, b: Builder, x: Value, axis: int = -1, direction: str = "",
 
 
 def _norm(
-    b: Builder, x: Value, ord: maths.Order = None, axis: Any = None, keepdims: Any = None
+    b: Builder, x: Any, ord: maths.Order = None, axis: Any = None, keepdims: Any = None
 ) -> Value:
     if axis is None and not keepdims:
-        x = b.reshape(x, [-1])
+        x = b.reshape(tensor(b, x), [-1])
     return maths.norm(b, x, ord, axis, keepdims)
 
 
 def _l2_normalize(
-    b: Builder, x: Value, axis: Any = None, epsilon: float = 1e-12, dim: Any = None
+    b: Builder, x: Value, axis: Any = None, epsilon: float | Value = 1e-12, dim: Any = None
 ) -> Value:
     return l2_normalize(b, x, axes_of(x, dim if axis is None else axis), epsilon)
 
@@ -220,7 +222,7 @@ def _softmax(log: bool, b: Builder, x: Value, axis: int | None = None) -> Value:
     return activations.softmax(b, x, -1 if axis is None else axis, log=log)
 
 
-def _sequence_mask(b: Builder, lengths: Value, maxlen: Any = None, dtype: Any = None) -> Value:
+def _sequence_mask(b: Builder, lengths: Any, maxlen: Any = None, dtype: Any = None) -> Value:
     lengths = integers(b, lengths)
     longest = b.maximum(b.max(lengths), 0) if maxlen is None else integers(b, maxlen)
     return b.cast(b.range(as_size(b, longest)) < lengths[..., None], dtype or DType.BOOL)
@@ -295,8 +297,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "gelu": activations.gelu,
     "silu": silu,
     "swish": silu,
-    "cast": lambda b, x, dtype: tensor(b, x, dtype),
-    "convert_to_tensor": lambda b, x, dtype=None, dtype_hint=None: tensor(b, x, dtype),
+    "cast": lambda b, data, dtype: tensor(b, data, dtype),
+    "convert_to_tensor": lambda b, data, dtype=None, dtype_hint=None: tensor(b, data, dtype),
     "ensure_shape": lambda b, x, shape: x,
     "shape": lambda b, x, out_type=None: b.cast(b.shape_of(x), out_type or DType.INT32),
     "size": lambda b, x, out_type=None: tf_op(b, "Size", x, out_type=out_type or DType.INT32),

@@ -82,7 +82,7 @@ def _frames(
     frame_length: int,
     frame_step: int,
     pad_end: bool = False,
-    pad_value: float = 0,
+    pad_value: float | Value = 0,
     axis: int = -1,
 ) -> Value:
     filler = pad_value if pad_end else None

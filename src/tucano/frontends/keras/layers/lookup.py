@@ -8,7 +8,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.annotations import EXPORT_INSTEAD, conformed
+from tucano.frontends.keras.annotations import EXPORT_INSTEAD, misfit
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.layers.preprocessing import encoded
 from tucano.frontends.keras.registry import layer
@@ -54,7 +54,10 @@ def lookup(
     def key(token: Any) -> Any:
         if is_text and not isinstance(token, str):
             raise UnsupportedError("its vocabulary is not saved as text", EXPORT_INSTEAD)
-        return token.encode(encoding or "utf-8") if is_text else conformed("vocabulary", token, int)
+        try:
+            return token.encode(encoding or "utf-8") if is_text else int(token)
+        except (LookupError, TypeError, ValueError) as error:  # an unknown encoding, or no number
+            raise misfit(f"it cannot look up the token {token!r:.40} ({error})") from None
 
     masks = [] if mask_token is None else [key(mask_token)]
     first_unknown = len(masks) if output_mode == "int" else 0
