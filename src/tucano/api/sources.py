@@ -120,6 +120,6 @@ def _keep_stored_composites(model: Model, options: ImportOptions) -> None:
 def _expand_custom_ops(model: Model, options: ImportOptions) -> None:
     """A Composite may define a custom or Flex op that the model holds."""
     if options.composites and any(isinstance(op, CustomOp) for op in model.ops()):
-        from tucano.frontends.tensorflow.importer import lower_tf_ops
+        from tucano.frontends.tensorflow.importer.flex import lower_tf_ops
 
         lower_tf_ops(model, options)

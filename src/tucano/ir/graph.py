@@ -26,6 +26,8 @@ class Graph:
         self.output_names: list[str] = []
         # How many ops in graphs have this one as a subgraph.
         self.callers = 0
+        # False only if no op has a subgraph, which saves `walk` a look at each.
+        self._may_nest = False
         self.end = Return([])
         self.end.graph = self
         self.end.previous = self.end.next = self.end
@@ -72,6 +74,7 @@ class Graph:
             if value is not None:
                 value.uses[op, position] = None
         if op.graph_names:
+            self._may_nest = True
             for inner in op.subgraphs:
                 inner.callers += 1
         op.next = before or self.end
@@ -127,7 +130,7 @@ class Graph:
         seen, pending = {self}, [self]
         for graph in pending:
             yield graph
-            for op in graph:
+            for op in graph if graph._may_nest else ():
                 if op.graph_names:
                     pending += [inner for inner in op.subgraphs if inner not in seen]
                     seen.update(op.subgraphs)

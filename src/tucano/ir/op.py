@@ -105,11 +105,14 @@ class Op(_Linked):
             BUILTIN_OPS[builtin] = cls
         if custom:
             CUSTOM_OPS[custom] = cls
-        cls.fields = cls.fields | {
+        own_fields = {
             name: (annotation, vars(cls).get(name, _REQUIRED))
             for name, annotation in vars(cls).get("__annotations__", {}).items()
             if not annotation.startswith("ClassVar")
         }
+        if not own_fields and len(cls.__bases__) == 1:
+            return  # it inherits all that follows
+        cls.fields = cls.fields | own_fields
         kinds = {name: annotation for name, (annotation, _) in cls.fields.items()}
         cls.operand_names = tuple(name for name, kind in kinds.items() if kind in _OPERAND_KINDS)
         operand_kinds = [kinds[name] for name in cls.operand_names]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tucano.ir.dims import Dim, Shape, Symbol
 from tucano.ir.dtypes import Array, DType
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 class Quantization:

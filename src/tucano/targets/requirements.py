@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -229,13 +229,9 @@ def requirements(op: Op) -> Iterator[Requirement]:
     for feature in _features_of(cls):
         if feature.in_use(op):
             yield Requirement(feature.release, f"{name} {feature.name}")
-    yield from _type_requirements(f"{name} on", (*op.operands, *op.outputs))
-
-
-def _type_requirements(holder: str, values: Iterable[Value]) -> Iterator[Requirement]:
-    for value in values:
-        if value.dtype in _LATER_TYPES:
-            yield Requirement(_LATER_TYPES[value.dtype], f"{holder} {value.dtype}")
+    for value in (*op.inputs, *op.outputs):
+        if value is not None and (dtype := value.type.dtype) in _LATER_TYPES:
+            yield Requirement(_LATER_TYPES[dtype], f"{name} on {dtype}")
 
 
 def edge_requirements(model: Model) -> Iterator[tuple[Requirement, Value]]:
@@ -244,8 +240,8 @@ def edge_requirements(model: Model) -> Iterator[tuple[Requirement, Value]]:
         unread = [x for x in graph.inputs if set(x.users) <= {graph.end}]
         constants = [y for y in graph.outputs if y.constant is not None]
         for value in (*unread, *constants):
-            for need in _type_requirements("a tensor of", [value]):
-                yield need, value
+            if value.dtype in _LATER_TYPES:
+                yield Requirement(_LATER_TYPES[value.dtype], f"a tensor of {value.dtype}"), value
 
 
 def required_runtime(model: Model) -> tuple[str, str]:

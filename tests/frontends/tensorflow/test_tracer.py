@@ -8,7 +8,7 @@ from tests.support import assert_close, build_model, evaluate, op_counts, random
 from tests.support.sources import FLOAT, X, break_lowering, imported, node, session, v1
 from tests.support.tensorflow import check_lowering
 from tucano.errors import TucanoError, UnsupportedError
-from tucano.frontends.tensorflow.importer import lower_tf_ops
+from tucano.frontends.tensorflow.importer.flex import lower_tf_ops
 from tucano.ir import DType, TensorType
 from tucano.ops import TfOp
 from tucano.targets.tensorflow import TensorFlow

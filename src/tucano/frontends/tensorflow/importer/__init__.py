@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tucano.frontends.tensorflow.importer.cuts import Cut, Input, resolve_cuts
-from tucano.frontends.tensorflow.importer.flex import lower_tf_ops
 from tucano.frontends.tensorflow.importer.model import import_program
 
-__all__ = ["Cut", "Input", "import_program", "lower_tf_ops", "resolve_cuts"]
+__all__ = ["Cut", "Input", "import_program", "resolve_cuts"]
