@@ -13,6 +13,8 @@ from tucano.errors import suggestion
 
 
 class Optimize(enum.Enum):
+    """The values of a converter's `optimizations`."""
+
     DEFAULT = "DEFAULT"
     OPTIMIZE_FOR_SIZE = "OPTIMIZE_FOR_SIZE"
     OPTIMIZE_FOR_LATENCY = "OPTIMIZE_FOR_LATENCY"
@@ -20,6 +22,8 @@ class Optimize(enum.Enum):
 
 
 class OpsSet(enum.Enum):
+    """The values of `target_spec.supported_ops`."""
+
     TFLITE_BUILTINS = "TFLITE_BUILTINS"
     SELECT_TF_OPS = "SELECT_TF_OPS"
     TFLITE_BUILTINS_INT8 = "TFLITE_BUILTINS_INT8"
@@ -30,6 +34,8 @@ class OpsSet(enum.Enum):
 
 
 class RepresentativeDataset:
+    """Wraps a function that yields calibration samples."""
+
     def __init__(self, input_gen: Callable[[], Iterable[Any]]) -> None:
         self.input_gen = input_gen
 
@@ -55,6 +61,8 @@ class KnownAttributes:
 
 
 class TargetSpec(KnownAttributes):
+    """The ops and types that the result may use."""
+
     _DEFAULTS: ClassVar[dict[str, Any]] = {
         "supported_ops": {OpsSet.TFLITE_BUILTINS},
         "supported_types": set(),
