@@ -231,6 +231,8 @@ class Conv2D(Convolution, BiasTyped, builtin="CONV_2D", options="Conv2DOptions")
 
 
 class DepthwiseConv2D(Convolution, builtin="DEPTHWISE_CONV_2D", options="DepthwiseConv2DOptions"):
+    """Filters each channel by itself, with weights of [1, height, width, channels * multiplier]."""
+
     x: Value
     weights: Value
     bias: Value | None = None
@@ -271,6 +273,8 @@ class DepthwiseConv2D(Convolution, builtin="DEPTHWISE_CONV_2D", options="Depthwi
 
 
 class Conv3D(Convolution, builtin="CONV_3D", options="Conv3DOptions"):
+    """Over NDHWC, with weights of [depth, height, width, inputs, outputs]."""
+
     x: Value
     weights: Value
     bias: Value | None = None
@@ -330,6 +334,8 @@ class TransposedConvolution(Convolution):
 class TransposeConv(
     TransposedConvolution, BiasTyped, builtin="TRANSPOSE_CONV", options="TransposeConvOptions"
 ):
+    """Over NHWC, with weights of [outputs, height, width, inputs]."""
+
     quantized_bias_type: DType = DType.FLOAT32
 
     layout = layout.TRANSPOSED_CONV
@@ -345,6 +351,8 @@ class TransposeConv(
 
 
 class Conv3DTranspose(TransposedConvolution, builtin="CONV_3D_TRANSPOSE", options="Conv3DOptions"):
+    """Over NDHWC, with weights of [depth, height, width, outputs, inputs]."""
+
     stride_d: int = 1
     dilation_d_factor: int = 1
     dilation_h_factor: int = 1

@@ -77,6 +77,8 @@ class Arithmetic(Binary, Activated):
 
 
 class Add(Arithmetic, builtin="ADD", options="AddOptions"):
+    """x + y. Strings are joined."""
+
     pot_scale_int16: bool = True
 
     function = np.add
@@ -91,6 +93,8 @@ class Add(Arithmetic, builtin="ADD", options="AddOptions"):
 
 
 class Sub(Arithmetic, builtin="SUB", options="SubOptions"):
+    """x - y."""
+
     pot_scale_int16: bool = True
 
     function = np.subtract
@@ -102,6 +106,8 @@ class Sub(Arithmetic, builtin="SUB", options="SubOptions"):
 
 
 class Mul(Arithmetic, builtin="MUL", options="MulOptions"):
+    """x * y."""
+
     function = np.multiply
     commutative = True
 
@@ -136,6 +142,8 @@ class Div(Arithmetic, _Partial, builtin="DIV", options="DivOptions"):
 
 
 class FloorDiv(_Partial, Rounding, builtin="FLOOR_DIV", options="FloorDivOptions"):
+    """x / y, rounded down."""
+
     symbolic_operands = slice(None)
     version = by_dtype(float32=2, int8=3, int16=3)
     undefined_on = "Sc"
@@ -145,6 +153,8 @@ class FloorDiv(_Partial, Rounding, builtin="FLOOR_DIV", options="FloorDivOptions
 
 
 class FloorMod(_Partial, builtin="FLOOR_MOD", options="FloorModOptions"):
+    """The remainder of `FloorDiv`, which has the sign of `y`."""
+
     symbolic_operands = slice(None)
     version = by_dtype(int8=2, int16=2)
     undefined_on = "Sc"
@@ -154,10 +164,14 @@ class FloorMod(_Partial, builtin="FLOOR_MOD", options="FloorModOptions"):
 
 
 class Pow(_Partial, builtin="POW", options="PowOptions"):
+    """x ** y."""
+
     function = np.power
 
 
 class SquaredDifference(Binary, builtin="SQUARED_DIFFERENCE", options="SquaredDifferenceOptions"):
+    """|x - y| ** 2."""
+
     commutative = True
     quantization = FreeOutput()
     version = by_dtype(int8=2)
@@ -179,10 +193,14 @@ class Extremum(Binary):
 
 
 class Maximum(Extremum, builtin="MAXIMUM", options="MaximumMinimumOptions"):
+    """The greater of two, or NaN if either is."""
+
     function = np.maximum
 
 
 class Minimum(Extremum, builtin="MINIMUM", options="MaximumMinimumOptions"):
+    """The lesser of two, or NaN if either is."""
+
     function = np.minimum
 
 
@@ -206,6 +224,8 @@ class Prelu(Binary, builtin="PRELU"):
 
 
 class BitwiseXor(Binary, builtin="BITWISE_XOR", options="BitwiseXorOptions"):
+    """x ^ y, of integers."""
+
     function = np.bitwise_xor
     commutative = True
     undefined_on = "Sfc"
@@ -221,11 +241,15 @@ class RightShift(Binary, builtin="RIGHT_SHIFT", options="RightShiftOptions"):
 
 
 class LogicalAnd(Binary, builtin="LOGICAL_AND", options="LogicalAndOptions"):
+    """x & y, of bools."""
+
     function = np.logical_and
     commutative = True
 
 
 class LogicalOr(Binary, builtin="LOGICAL_OR", options="LogicalOrOptions"):
+    """x | y, of bools."""
+
     function = np.logical_or
     commutative = True
 
@@ -242,12 +266,16 @@ class Comparison(Binary):
 
 
 class Equal(Comparison, builtin="EQUAL", options="EqualOptions"):
+    """x == y."""
+
     function = np.equal
     commutative = True
     version = by_dtype(int8=2, string=3, int16=5)
 
 
 class NotEqual(Comparison, builtin="NOT_EQUAL", options="NotEqualOptions"):
+    """x != y."""
+
     function = np.not_equal
     commutative = True
     # It accepts int16 too, and answers wrongly.
@@ -255,19 +283,27 @@ class NotEqual(Comparison, builtin="NOT_EQUAL", options="NotEqualOptions"):
 
 
 class Less(Comparison, builtin="LESS", options="LessOptions"):
+    """x < y."""
+
     function = np.less
     version = by_dtype(int8=2, int16=3)
 
 
 class LessEqual(Comparison, builtin="LESS_EQUAL", options="LessEqualOptions"):
+    """x <= y."""
+
     function = np.less_equal
 
 
 class Greater(Comparison, builtin="GREATER", options="GreaterOptions"):
+    """x > y."""
+
     function = np.greater
 
 
 class GreaterEqual(Comparison, builtin="GREATER_EQUAL", options="GreaterEqualOptions"):
+    """x >= y."""
+
     function = np.greater_equal
     version = by_dtype(int8=2, int16=3)
 
@@ -289,6 +325,8 @@ class AddN(Op, builtin="ADD_N", options="AddNOptions"):
 
 
 class SelectV2(Mover, builtin="SELECT_V2", options="SelectV2Options"):
+    """`x` where the condition holds, else `y`. All three broadcast."""
+
     condition: Value
     x: Value
     y: Value

@@ -59,6 +59,8 @@ class Suppression(Op):
 class NonMaxSuppressionV4(
     Suppression, builtin="NON_MAX_SUPPRESSION_V4", options="NonMaxSuppressionV4Options"
 ):
+    """Gives the indices of the boxes that it keeps, and their count."""
+
     def infer(self) -> list[TensorType]:
         return [TensorType(DType.INT32, self._length), TensorType(DType.INT32, ())]
 
@@ -69,6 +71,8 @@ class NonMaxSuppressionV4(
 class NonMaxSuppressionV5(
     Suppression, builtin="NON_MAX_SUPPRESSION_V5", options="NonMaxSuppressionV5Options"
 ):
+    """Also gives their scores, which overlaps lower if `sigma` is above zero."""
+
     sigma: Value
 
     def infer(self) -> list[TensorType]:

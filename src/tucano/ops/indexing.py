@@ -26,6 +26,8 @@ def _coordinates(indices: Array) -> tuple[Array, ...]:
 
 
 class Gather(Mover, builtin="GATHER", options="GatherOptions"):
+    """Slices along `axis`. The first `batch_dims` axes of `x` and `indices` go together."""
+
     x: Value
     indices: Index
     axis: int = 0
@@ -62,6 +64,8 @@ class Gather(Mover, builtin="GATHER", options="GatherOptions"):
 
 
 class GatherNd(Mover, builtin="GATHER_ND", options="GatherNdOptions"):
+    """The last axis of `indices` holds coordinates in the first axes of `x`."""
+
     x: Value
     indices: Index
 
@@ -128,6 +132,8 @@ class ScatterNd(Op, builtin="SCATTER_ND", options="ScatterNdOptions"):
 
 
 class SparseToDense(Mover, builtin="SPARSE_TO_DENSE", options="SparseToDenseOptions"):
+    """A tensor of `shape` that holds `x` at `indices`, and `default` elsewhere."""
+
     indices: Index
     shape: Index
     x: Value
@@ -199,6 +205,8 @@ class Unique(Op, builtin="UNIQUE", options="UniqueOptions"):
 
 
 class Bucketize(Op, builtin="BUCKETIZE", options="BucketizeOptions"):
+    """For each element, how many of the sorted `boundaries` it reaches."""
+
     x: Value
     boundaries: tuple[float, ...]
 
@@ -256,28 +264,38 @@ class UnsortedSegment(Op):
 class UnsortedSegmentSum(
     UnsortedSegment, builtin="UNSORTED_SEGMENT_SUM", options="UnsortedSegmentSumOptions"
 ):
+    """The sum of the rows that have each id."""
+
     function = np.add
 
 
 class UnsortedSegmentProd(
     UnsortedSegment, builtin="UNSORTED_SEGMENT_PROD", options="UnsortedSegmentProdOptions"
 ):
+    """The product of the rows that have each id."""
+
     function = np.multiply
 
 
 class UnsortedSegmentMax(
     UnsortedSegment, builtin="UNSORTED_SEGMENT_MAX", options="UnsortedSegmentMaxOptions"
 ):
+    """The greatest of the rows that have each id."""
+
     function = np.maximum
 
 
 class UnsortedSegmentMin(
     UnsortedSegment, builtin="UNSORTED_SEGMENT_MIN", options="UnsortedSegmentMinOptions"
 ):
+    """The least of the rows that have each id."""
+
     function = np.minimum
 
 
 class MatrixSetDiag(Mover, builtin="MATRIX_SET_DIAG", options="MatrixSetDiagOptions"):
+    """Replaces the main diagonal of each matrix in the last two axes."""
+
     x: Value
     diagonal: Value
 
@@ -291,6 +309,8 @@ class MatrixSetDiag(Mover, builtin="MATRIX_SET_DIAG", options="MatrixSetDiagOpti
 
 
 class MatrixDiag(Mover, builtin="MATRIX_DIAG", options="MatrixDiagOptions"):
+    """Square matrices that have the last axis of `x` as their diagonal."""
+
     x: Value
 
     def infer(self) -> TensorType:

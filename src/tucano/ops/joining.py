@@ -27,6 +27,8 @@ def _common_rank(xs: list[Value]) -> int:
 
 
 class Concatenation(Mover, builtin="CONCATENATION", options="ConcatenationOptions"):
+    """Joins along an axis that the operands have."""
+
     xs: list[Value]
     axis: int = 0
 
@@ -47,6 +49,8 @@ class Concatenation(Mover, builtin="CONCATENATION", options="ConcatenationOption
 
 
 class Pack(Mover, builtin="PACK", options="PackOptions"):
+    """Stacks operands of one shape along a new axis."""
+
     xs: list[Value]
     axis: int = 0
 
@@ -69,6 +73,8 @@ class Pack(Mover, builtin="PACK", options="PackOptions"):
 
 
 class Unpack(Mover, builtin="UNPACK", options="UnpackOptions"):
+    """The `num` slices along `axis`, each without that axis."""
+
     x: Value
     num: int
     axis: int = 0
@@ -104,6 +110,8 @@ def _pieces(x: Value, axis: Value, count: int, sizes: list[Dim] | None) -> list[
 
 
 class Split(Mover, builtin="SPLIT", options="SplitOptions"):
+    """Equal pieces. The axis is the first operand."""
+
     axis: Index
     x: Value
     num_splits: int
@@ -119,6 +127,8 @@ class Split(Mover, builtin="SPLIT", options="SplitOptions"):
 
 
 class SplitV(Mover, builtin="SPLIT_V", options="SplitVOptions"):
+    """Pieces of these `sizes`, of which one may be -1 for the rest."""
+
     x: Value
     sizes: Index
     axis: Index
@@ -137,6 +147,8 @@ class SplitV(Mover, builtin="SPLIT_V", options="SplitVOptions"):
 
 
 class Tile(Mover, builtin="TILE", options="TileOptions"):
+    """Repeats the whole of `x`, as often along each axis as `multiples` says."""
+
     x: Value
     multiples: Index
 
@@ -173,6 +185,8 @@ class Reverse(Mover, builtin="REVERSE_V2", options="ReverseV2Options"):
 
 
 class ReverseSequence(Mover, builtin="REVERSE_SEQUENCE", options="ReverseSequenceOptions"):
+    """Reverses the first `lengths[i]` steps of each sequence, and keeps the rest."""
+
     x: Value
     lengths: Index
     seq_dim: int
@@ -213,12 +227,16 @@ class Padder(Mover):
 
 
 class Pad(Padder, builtin="PAD", options="PadOptions"):
+    """Pads with zeros."""
+
     def evaluate(self, x: Array, paddings: Array) -> Any:
         filler = b"" if x.dtype == object else 0
         return np.pad(x, paddings, constant_values=filler) if x.ndim else x
 
 
 class PadV2(Padder, builtin="PADV2", options="PadV2Options"):
+    """Pads with `filler`, which has one element."""
+
     filler: Value
 
     def evaluate(self, x: Array, paddings: Array, filler: Array) -> Any:
@@ -226,6 +244,8 @@ class PadV2(Padder, builtin="PADV2", options="PadV2Options"):
 
 
 class MirrorPad(Padder, builtin="MIRROR_PAD", options="MirrorPadOptions"):
+    """Pads with a mirror image. SYMMETRIC repeats the edge, and REFLECT does not."""
+
     mode: MirrorMode = MirrorMode.REFLECT
 
     version = by_dtype(int8=2, int16=3)

@@ -23,6 +23,8 @@ class Normalization(Op):
 
 
 class Softmax(Normalization, builtin="SOFTMAX", options="SoftmaxOptions"):
+    """exp(beta * x), divided by its sum over the row."""
+
     beta: float = 1.0
 
     quantization = FixedOutput(scale=1 / 256, zero_point=-128)
@@ -34,6 +36,8 @@ class Softmax(Normalization, builtin="SOFTMAX", options="SoftmaxOptions"):
 
 
 class LogSoftmax(Normalization, builtin="LOG_SOFTMAX", options="LogSoftmaxOptions"):
+    """log(softmax(x)), without the underflow."""
+
     quantization = FixedOutput(scale=16 / 256, zero_point=127)
     version = by_dtype(int8=2)
 
@@ -43,6 +47,8 @@ class LogSoftmax(Normalization, builtin="LOG_SOFTMAX", options="LogSoftmaxOption
 
 
 class L2Normalization(Normalization, builtin="L2_NORMALIZATION", options="L2NormOptions"):
+    """Divides each row by its length, or by 1e-6 if that is more."""
+
     quantization = FixedOutput(scale=1 / 128, zero_point=0)
     version = by_dtype(int8=2)
 
@@ -55,6 +61,8 @@ class LocalResponseNormalization(
     builtin="LOCAL_RESPONSE_NORMALIZATION",
     options="LocalResponseNormalizationOptions",
 ):
+    """x / (bias + alpha * s) ** beta, where s sums the squares within `radius` channels."""
+
     radius: int
     bias: float
     alpha: float

@@ -189,6 +189,8 @@ class Lstm(LstmBase, builtin="LSTM", options="LSTMOptions"):
 class SequenceLstm(
     LstmBase, builtin="UNIDIRECTIONAL_SEQUENCE_LSTM", options="UnidirectionalSequenceLSTMOptions"
 ):
+    """Runs over [batch, time, depth], or time first if `time_major`. Gives every step's output."""
+
     time_major: bool = False
     diagonal_recurrent_tensors: bool = False
 
@@ -277,11 +279,15 @@ class RnnBase(Cell):
 
 
 class Rnn(RnnBase, builtin="RNN", options="RNNOptions"):
+    """One step."""
+
     def evaluate(self, x: Array, *cell: Array) -> Any:
         return self._stepper(*cell)(x).copy()
 
 
 class SequenceRnn(RnnBase, builtin="UNIDIRECTIONAL_SEQUENCE_RNN", options="SequenceRNNOptions"):
+    """Runs over [batch, time, depth], or time first if `time_major`. Gives every step's output."""
+
     time_major: bool = False
 
     def evaluate(self, x: Array, *cell: Array) -> Any:
@@ -291,6 +297,8 @@ class SequenceRnn(RnnBase, builtin="UNIDIRECTIONAL_SEQUENCE_RNN", options="Seque
 class BidirectionalSequenceRnn(
     RnnBase, builtin="BIDIRECTIONAL_SEQUENCE_RNN", options="BidirectionalSequenceRNNOptions"
 ):
+    """Two cells, one of which runs backward. `merge_outputs` joins their results into one."""
+
     backward_weights: Value | None = None
     backward_recurrent_weights: Value | None = None
     backward_bias: Value | None = None

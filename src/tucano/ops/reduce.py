@@ -50,6 +50,8 @@ class Reduction(Op):
 
 
 class Sum(Reduction, builtin="SUM", options="ReducerOptions"):
+    """The sum, which is 0 for no elements."""
+
     function = np.sum
     symbolic_operands = slice(1)
     quantization = FreeOutput()
@@ -57,6 +59,8 @@ class Sum(Reduction, builtin="SUM", options="ReducerOptions"):
 
 
 class ReduceProd(Reduction, builtin="REDUCE_PROD", options="ReducerOptions"):
+    """The product, which is 1 for no elements."""
+
     function = np.prod
     symbolic_operands = slice(1)
     # It accepts quantized operands too, and may overflow or ignore the result's scale.
@@ -79,6 +83,8 @@ class Mean(Reduction, builtin="MEAN", options="ReducerOptions"):
 
 
 class ReduceMax(Reduction, builtin="REDUCE_MAX", options="ReducerOptions"):
+    """Of no elements, it is -inf or the lowest integer."""
+
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3)
 
@@ -89,6 +95,8 @@ class ReduceMax(Reduction, builtin="REDUCE_MAX", options="ReducerOptions"):
 
 
 class ReduceMin(Reduction, builtin="REDUCE_MIN", options="ReducerOptions"):
+    """Of no elements, it is inf or the greatest integer."""
+
     quantization = SameScale()
     version = by_dtype(int8=2, int16=3)
 
@@ -98,10 +106,14 @@ class ReduceMin(Reduction, builtin="REDUCE_MIN", options="ReducerOptions"):
 
 
 class ReduceAny(Reduction, builtin="REDUCE_ANY", options="ReducerOptions"):
+    """Whether any is true."""
+
     function = np.any
 
 
 class ReduceAll(Reduction, builtin="REDUCE_ALL", options="ReducerOptions"):
+    """Whether all are true, as they are if there are none."""
+
     function = np.all
 
 
@@ -131,14 +143,20 @@ class ArgReduction(Op):
 
 
 class ArgMax(ArgReduction, builtin="ARG_MAX", options="ArgMaxOptions"):
+    """The index of the greatest along `axis`."""
+
     function = np.argmax
 
 
 class ArgMin(ArgReduction, builtin="ARG_MIN", options="ArgMinOptions"):
+    """The index of the least along `axis`."""
+
     function = np.argmin
 
 
 class Cumsum(Op, builtin="CUMSUM", options="CumsumOptions"):
+    """Running sums. With `exclusive`, each leaves out its own element."""
+
     x: Value
     axis: Index
     exclusive: bool = False

@@ -34,6 +34,8 @@ def known_axis(axis: Value, rank: int) -> int | None:
 
 
 class ShapeOf(Op, builtin="SHAPE", options="ShapeOptions"):
+    """The sizes of `x`, as a vector."""
+
     x: Value
     out_type: DType = DType.INT32
 
@@ -50,6 +52,8 @@ class ShapeOf(Op, builtin="SHAPE", options="ShapeOptions"):
 
 
 class Rank(Op, builtin="RANK", options="RankOptions"):
+    """The number of axes, as a scalar."""
+
     x: Value
 
     undefined_on = ""
@@ -62,6 +66,8 @@ class Rank(Op, builtin="RANK", options="RankOptions"):
 
 
 class Reshape(View, builtin="RESHAPE"):
+    """One size in `shape` may be -1, for what the others leave."""
+
     shape: Index
 
     symbolic_operands = slice(1)
@@ -117,6 +123,8 @@ class Squeeze(View, builtin="SQUEEZE", options="SqueezeOptions"):
 
 
 class ExpandDims(View, builtin="EXPAND_DIMS", options="ExpandDimsOptions"):
+    """Inserts an axis of size one."""
+
     axis: Index
 
     symbolic_operands = slice(1)
@@ -134,6 +142,8 @@ class ExpandDims(View, builtin="EXPAND_DIMS", options="ExpandDimsOptions"):
 
 
 class Transpose(Mover, builtin="TRANSPOSE", options="TransposeOptions"):
+    """Axis i of the result is axis `permutation[i]` of `x`."""
+
     x: Value
     permutation: Index
 
@@ -189,6 +199,8 @@ class Bitcast(Op, builtin="BITCAST", options="BitcastOptions"):
 
 
 class BroadcastTo(Mover, builtin="BROADCAST_TO", options="BroadcastToOptions"):
+    """Repeats `x` to fill `shape`, as NumPy does."""
+
     x: Value
     shape: Index
 
@@ -226,6 +238,8 @@ class BroadcastArgs(Op, builtin="BROADCAST_ARGS"):
 
 
 class Fill(Mover, builtin="FILL", options="FillOptions"):
+    """A tensor of `shape`, all of whose elements are the scalar `x`."""
+
     shape: Index
     x: Value
 
@@ -242,6 +256,8 @@ class Fill(Mover, builtin="FILL", options="FillOptions"):
 
 
 class Range(Op, builtin="RANGE", options="RangeOptions"):
+    """From `start` in steps of `delta`, stopping short of `limit`."""
+
     start: Value
     limit: Value
     delta: Value

@@ -42,14 +42,20 @@ class FromComplex(Unary):
 
 
 class Real(FromComplex, builtin="REAL"):
+    """The real part."""
+
     function = np.real
 
 
 class Imag(FromComplex, builtin="IMAG"):
+    """The imaginary part."""
+
     function = np.imag
 
 
 class ComplexAbs(FromComplex, builtin="COMPLEX_ABS"):
+    """The magnitude."""
+
     function = np.abs
 
 

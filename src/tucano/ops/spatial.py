@@ -50,17 +50,23 @@ class Pool(Op, Activated):
 
 
 class MaxPool2D(Pool, builtin="MAX_POOL_2D", options="Pool2DOptions"):
+    """The greatest of each window. Padding does not count."""
+
     def evaluate(self, x: Array) -> Any:
         lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
         return self.activation.clamp(self._combine(np.maximum, x, lowest))
 
 
 class AveragePool2D(Pool, builtin="AVERAGE_POOL_2D", options="Pool2DOptions"):
+    """The mean of each window. Padding does not count."""
+
     def evaluate(self, x: Array) -> Any:
         return self.activation.clamp(self._mean(x))
 
 
 class L2Pool2D(Pool, builtin="L2_POOL_2D", options="Pool2DOptions"):
+    """The root of the mean square of each window."""
+
     quantization = None  # type: ignore[assignment]
 
     def evaluate(self, x: Array) -> Any:
@@ -94,6 +100,8 @@ class Resize(Op):
 
 
 class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearOptions"):
+    """Interpolates between the four nearest pixels, with no antialiasing."""
+
     undefined_on = "Sb"
 
     def evaluate(self, x: Array, size: Array) -> Any:
@@ -114,6 +122,8 @@ class ResizeBilinear(Resize, builtin="RESIZE_BILINEAR", options="ResizeBilinearO
 class ResizeNearestNeighbor(
     Resize, Mover, builtin="RESIZE_NEAREST_NEIGHBOR", options="ResizeNearestNeighborOptions"
 ):
+    """Rounds a position down, or to the nearest with `align_corners`."""
+
     def evaluate(self, x: Array, size: Array) -> Any:
         for axis in (1, 2):
             at = self._positions(x.shape[axis], int(size[axis - 1])).astype(np.float64)
@@ -143,6 +153,8 @@ class BlockShuffle(Mover):
 
 
 class DepthToSpace(BlockShuffle, builtin="DEPTH_TO_SPACE", options="DepthToSpaceOptions"):
+    """Spreads a pixel's channels over a block, row by row."""
+
     def infer(self) -> TensorType:
         (n, h, w, c), k = self.x.dims(4), self._block
         same_dim(c % (k * k), 0, "the channels and the block size")
@@ -154,6 +166,8 @@ class DepthToSpace(BlockShuffle, builtin="DEPTH_TO_SPACE", options="DepthToSpace
 
 
 class SpaceToDepth(BlockShuffle, builtin="SPACE_TO_DEPTH", options="SpaceToDepthOptions"):
+    """Gathers a block's pixels into channels, row by row."""
+
     def infer(self) -> TensorType:
         (n, h, w, c), k = self.x.dims(4), self._block
         same_dim(h % k + w % k, 0, "the image size and the block size")
@@ -192,6 +206,8 @@ class BatchShuffle(Mover):
 
 
 class SpaceToBatch(BatchShuffle, builtin="SPACE_TO_BATCH_ND", options="SpaceToBatchNDOptions"):
+    """Pads, and then makes a batch of each position within a block."""
+
     def evaluate(self, x: Array, block: Array, paddings: Array) -> Any:
         amounts = [(0, 0), *paddings, *[(0, 0)] * (x.ndim - 1 - len(block))]
         padded = np.pad(x, amounts, constant_values=b"" if x.dtype == object else 0)
@@ -200,6 +216,8 @@ class SpaceToBatch(BatchShuffle, builtin="SPACE_TO_BATCH_ND", options="SpaceToBa
 
 
 class BatchToSpace(BatchShuffle, builtin="BATCH_TO_SPACE_ND", options="BatchToSpaceNDOptions"):
+    """Undoes `SpaceToBatch`, and then crops."""
+
     def evaluate(self, x: Array, block: Array, crops: Array) -> Any:
         sizes, parts = x.shape[1 : len(block) + 1] * block, np.split(x, block.prod())
         result = np.empty((len(parts[0]), *sizes, *x.shape[len(block) + 1 :]), x.dtype)

@@ -32,22 +32,32 @@ class StableHloElementwise(Op):
 
 
 class StableHloAdd(StableHloElementwise, builtin="STABLEHLO_ADD"):
+    """x + y."""
+
     function = np.add
 
 
 class StableHloMultiply(StableHloElementwise, builtin="STABLEHLO_MULTIPLY"):
+    """x * y."""
+
     function = np.multiply
 
 
 class StableHloMaximum(StableHloElementwise, builtin="STABLEHLO_MAXIMUM"):
+    """The greater of two."""
+
     function = np.maximum
 
 
 class StableHloMinimum(StableHloElementwise, builtin="STABLEHLO_MINIMUM"):
+    """The lesser of two."""
+
     function = np.minimum
 
 
 class StableHloAnd(StableHloElementwise, builtin="STABLEHLO_AND"):
+    """x & y, of bools or integers."""
+
     function = np.bitwise_and
 
 
@@ -107,6 +117,8 @@ class Dilate(Op, builtin="DILATE", options="DilateOptions"):
 
 
 class StableHloPad(Op, builtin="STABLEHLO_PAD", options="StablehloPadOptions"):
+    """Pads the edges, and between the elements. A negative amount crops an edge."""
+
     x: Value
     filler: Value
     edge_padding_low: tuple[int, ...]
@@ -160,6 +172,8 @@ def _reduce_windows(function: Any, x: Array, initial: Array, *window: Sequence[i
 
 
 class ReduceWindow(Op, builtin="REDUCE_WINDOW", options="ReduceWindowOptions"):
+    """Reduces each window that fits, from `initial`. `combiner` tells how."""
+
     x: Value
     initial: Value
     sizes: Index

@@ -32,6 +32,8 @@ class VarHandle(Op, builtin="VAR_HANDLE", options="VarHandleOptions"):
 
 
 class ReadVariable(Op, builtin="READ_VARIABLE", options="ReadVariableOptions"):
+    """The present value of the variable of a `VarHandle`, which is of `type`."""
+
     handle: Value
     type: TensorType
 
@@ -42,6 +44,8 @@ class ReadVariable(Op, builtin="READ_VARIABLE", options="ReadVariableOptions"):
 
 
 class AssignVariable(Op, builtin="ASSIGN_VARIABLE", options="AssignVariableOptions"):
+    """Stores `x` in the variable of a `VarHandle`. It has no result."""
+
     handle: Value
     x: Value
 
@@ -76,6 +80,8 @@ class HashtableImport(Op, builtin="HASHTABLE_IMPORT", options="HashtableImportOp
 
 
 class HashtableFind(Op, builtin="HASHTABLE_FIND", options="HashtableFindOptions"):
+    """The value of each key, or `default` for one that the table lacks."""
+
     table: Value
     keys: Value
     default: Value
@@ -87,6 +93,8 @@ class HashtableFind(Op, builtin="HASHTABLE_FIND", options="HashtableFindOptions"
 
 
 class HashtableSize(Op, builtin="HASHTABLE_SIZE", options="HashtableSizeOptions"):
+    """The number of keys in the table."""
+
     table: Value
 
     effect = Effect.READS
@@ -113,7 +121,7 @@ class RandomUniform(Random, builtin="RANDOM_UNIFORM", options="RandomOptions"):
 
 
 class RandomStandardNormal(Random, builtin="RANDOM_STANDARD_NORMAL", options="RandomOptions"):
-    pass
+    """With a mean of 0 and a variance of 1."""
 
 
 class Multinomial(Op, builtin="MULTINOMIAL", options="RandomOptions"):

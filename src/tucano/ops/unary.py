@@ -37,6 +37,8 @@ _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
 class Abs(Unary, builtin="ABS", options="AbsOptions"):
+    """|x|. `ComplexAbs` is for complex numbers."""
+
     function = np.abs
     quantization = FreeOutput()
 
@@ -46,28 +48,38 @@ class Abs(Unary, builtin="ABS", options="AbsOptions"):
 
 
 class Neg(Unary, builtin="NEG", options="NegOptions"):
+    """-x."""
+
     function = np.negative
     symbolic_operands = slice(None)
     undefined_on = "Sb"
 
 
 class Sign(Unary, Rounding, builtin="SIGN", options="SignOptions"):
+    """-1, 0 or 1."""
+
     function = np.sign
     version = by_dtype(int32=2)
     undefined_on = "Sb"
 
 
 class Square(Unary, builtin="SQUARE", options="SquareOptions"):
+    """x * x."""
+
     function = np.square
 
 
 class Sqrt(Unary, builtin="SQRT"):
+    """The square root."""
+
     function = np.sqrt
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=2)
 
 
 class Rsqrt(Unary, builtin="RSQRT"):
+    """1 / sqrt(x)."""
+
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=3)
 
@@ -76,33 +88,45 @@ class Rsqrt(Unary, builtin="RSQRT"):
 
 
 class Exp(Unary, builtin="EXP", options="ExpOptions"):
+    """e ** x."""
+
     function = np.exp
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=2)
 
 
 class Log(Unary, builtin="LOG"):
+    """The natural logarithm."""
+
     function = np.log
     quantization = FreeOutput()
     version = by_dtype(int8=2, int16=2)
 
 
 class Sin(Unary, builtin="SIN"):
+    """The sine, of radians."""
+
     function = np.sin
     version = by_dtype(float16=2)
 
 
 class Cos(Unary, builtin="COS", options="CosOptions"):
+    """The cosine, of radians."""
+
     function = np.cos
     version = by_dtype(float16=2)
 
 
 class Floor(Unary, Rounding, builtin="FLOOR"):
+    """Rounds down."""
+
     function = np.floor
     undefined_on = "Sc"
 
 
 class Ceil(Unary, Rounding, builtin="CEIL"):
+    """Rounds up."""
+
     function = np.ceil
     undefined_on = "Sc"
 
@@ -115,10 +139,14 @@ class Round(Unary, Rounding, builtin="ROUND"):
 
 
 class LogicalNot(Unary, builtin="LOGICAL_NOT", options="LogicalNotOptions"):
+    """~x, of bools."""
+
     function = np.logical_not
 
 
 class ZerosLike(Unary, builtin="ZEROS_LIKE", options="ZerosLikeOptions"):
+    """Zeros, or empty strings, of the type and shape of `x`."""
+
     undefined_on = ""
 
     def evaluate(self, x: Array) -> Any:
@@ -137,23 +165,33 @@ class Clamp(Unary):
 
 
 class Relu(Clamp, builtin="RELU"):
+    """max(x, 0)."""
+
     version = by_dtype(int8=2, uint8=2, int16=3)
 
 
 class Relu6(Clamp, builtin="RELU6"):
+    """Limits to [0, 6]."""
+
     high = 6
     version = by_dtype(int8=2, int16=3)
 
 
 class ReluN1To1(Clamp, builtin="RELU_N1_TO_1"):
+    """Limits to [-1, 1]."""
+
     low, high = -1, 1
 
 
 class Relu0To1(Clamp, builtin="RELU_0_TO_1"):
+    """Limits to [0, 1]."""
+
     high = 1
 
 
 class LeakyRelu(Unary, builtin="LEAKY_RELU", options="LeakyReluOptions"):
+    """x above zero, else alpha * x."""
+
     alpha: float
 
     quantization = FreeOutput()
@@ -164,6 +202,8 @@ class LeakyRelu(Unary, builtin="LEAKY_RELU", options="LeakyReluOptions"):
 
 
 class Elu(Unary, builtin="ELU"):
+    """x above zero, else exp(x) - 1."""
+
     quantization = FreeOutput()
 
     def evaluate(self, x: Array) -> Any:
@@ -171,6 +211,8 @@ class Elu(Unary, builtin="ELU"):
 
 
 class Logistic(Unary, builtin="LOGISTIC"):
+    """The sigmoid, 1 / (1 + exp(-x))."""
+
     function = sigmoid
     quantization = FixedOutput(scale=1 / 256, zero_point=-128)
     version = by_dtype(int8=2, int16=3)
@@ -178,12 +220,16 @@ class Logistic(Unary, builtin="LOGISTIC"):
 
 
 class Tanh(Unary, builtin="TANH"):
+    """The hyperbolic tangent."""
+
     function = np.tanh
     quantization = FixedOutput(scale=1 / 128, zero_point=0)
     version = by_dtype(int8=2, int16=3)
 
 
 class HardSwish(Unary, builtin="HARD_SWISH", options="HardSwishOptions"):
+    """x * relu6(x + 3) / 6."""
+
     quantization = FreeOutput()
 
     def evaluate(self, x: Array) -> Any:
@@ -191,6 +237,8 @@ class HardSwish(Unary, builtin="HARD_SWISH", options="HardSwishOptions"):
 
 
 class Gelu(Unary, builtin="GELU", options="GeluOptions"):
+    """x times the normal distribution function of x, or with `approximate` its form with tanh."""
+
     approximate: bool = False
 
     quantization = FreeOutput()
