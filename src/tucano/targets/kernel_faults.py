@@ -166,6 +166,10 @@ class Kernels(ControlFlowFaults):
         return "it clamps an infinity to the largest finite number"
 
     @deviates
+    def subnormal_operand(self, op: ops.Log) -> str:
+        return "it gives a finite number for a subnormal one, which TensorFlow flushes to zero"
+
+    @deviates
     def nan_in_extremum(self, op: ops.Extremum) -> str | None:
         return "it gives its second operand when one is NaN" if op.x.dtype.is_float else None
 

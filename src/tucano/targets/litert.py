@@ -12,7 +12,7 @@ from tucano.targets.gpu import GPU
 from tucano.targets.kernel_faults import KERNELS
 from tucano.targets.kernels import broadcast_rank, kernel_of, runs
 from tucano.targets.releases import builtin_name
-from tucano.targets.target import Target, objects_to
+from tucano.targets.target import Check, Target, objects_to
 from tucano.targets.xnnpack import XNNPACK
 
 _WITHOUT_BUILTIN = ops.Erf, ops.Erfc, ops.Softplus
@@ -84,6 +84,14 @@ class LiteRT(Target):
     def fake_quant_ranges(self, op: ops.FakeQuant) -> str | None:
         is_plain = op.axis is None and not op.narrow_range and op.parameters().scale.item() > 0
         return None if is_plain else "has one range, which is neither narrow nor empty"
+
+    def any_engine_finds(self, check: Check, op: Op) -> bool:
+        """Whether the check belongs to one of its `engines`, and fires on the op there."""
+        return any(engine.finds(check, op) for engine in self.engines if check in engine.checks)
+
+    def is_delegated(self, kind: type[Op]) -> bool:
+        """Whether the delegate that it applies by default takes ops of this class."""
+        return XNNPACK in self.delegates and XNNPACK.has(kind)
 
     def has_hybrid(self, kind: type[Op]) -> bool:
         """Whether the op takes int8 weights with float activations."""

@@ -9,24 +9,26 @@ from tucano.ir import Graph, Model, Op, Symbol, Value
 from tucano.ops import Builder
 from tucano.passes.legalize.open_sizes import OpenSizes
 from tucano.rewrite.operands import with_operands
-from tucano.targets.kernel_faults import KERNELS, Kernels
-from tucano.targets.xnnpack import XNNPACK, Xnnpack
+from tucano.targets.kernel_faults import Kernels
+from tucano.targets.litert import LiteRT
+from tucano.targets.xnnpack import Xnnpack
 
 
-def pad_empty_tensors(model: Model) -> bool:
+def pad_empty_tensors(model: Model, target: LiteRT) -> bool:
     """Returns whether any tensor needed it."""
     sizes = OpenSizes(model)
     if not sizes.found and not sizes.fed:
         return False
     changed = False
     for graph in model.graphs():
-        changed |= _RowPadder(graph, sizes).add()
+        changed |= _RowPadder(graph, sizes, target).add()
     return changed
 
 
 class _RowPadder:
-    def __init__(self, graph: Graph, sizes: OpenSizes) -> None:
+    def __init__(self, graph: Graph, sizes: OpenSizes, target: LiteRT) -> None:
         self._graph, self._sizes, self._b = graph, sizes, Builder(graph)
+        self._target = target
         # For a batch, its twin that is never empty, and a tensor whose first size is the true one.
         # A run of layers thus takes one PAD and one SLICE.
         self._twins: dict[Value, tuple[Value, Value]] = {}
@@ -47,11 +49,12 @@ class _RowPadder:
     def _replacement(self, op: Op) -> Value | None:
         if any(x.type.shape is None for x in (*op.operands, *op.outputs)):
             return None
-        if isinstance(op, ops.BatchMatMul) and XNNPACK.finds(Xnnpack.empty_matrices, op):
+        finds = self._target.any_engine_finds
+        if isinstance(op, ops.BatchMatMul) and finds(Xnnpack.empty_matrices, op):
             return self._product(op)
-        if isinstance(op, ops.ReverseSequence) and KERNELS.finds(Kernels.no_sequences, op):
+        if isinstance(op, ops.ReverseSequence) and finds(Kernels.no_sequences, op):
             return self._reversal(op)
-        if XNNPACK.finds(Xnnpack.empty_batch, op) and op.data.shape[0] in self._sizes.found:
+        if finds(Xnnpack.empty_batch, op) and op.data.shape[0] in self._sizes.found:
             return self._layer(op)
         if self._twins and (op.elementwise or isinstance(op, ops.Concatenation)):
             return self._between_layers(op)

@@ -16,8 +16,9 @@ from tucano.rewrite.bounds import has_epsilon
 from tucano.rewrite.exactness import is_learned_layer, tests_finiteness
 from tucano.rewrite.flow import Flow
 from tucano.rewrite.operands import broadcast_all
-from tucano.targets.kernel_faults import KERNELS, Kernels
-from tucano.targets.xnnpack import XNNPACK, Xnnpack
+from tucano.targets.kernel_faults import Kernels
+from tucano.targets.litert import LiteRT
+from tucano.targets.xnnpack import Xnnpack
 
 _SMALLEST = 2.0**-126
 # A constant of this size is a mask or an infinity.
@@ -27,13 +28,13 @@ _FEW_LAYERS = 4
 _BOUNDED = ops.Logistic, ops.Tanh, ops.Softmax
 
 
-def keep_infinities(model: Model) -> bool:
+def keep_infinities(model: Model, target: LiteRT) -> bool:
     """Returns whether anything changed."""
     tested = [x for op in model.ops() if tests_finiteness(op) for x in op.operands]
     if not tested:
         return False
     values = _carriers(Flow(model), tested)
-    rules = bind_cures(CURES, [KERNELS, XNNPACK], model.semantics)
+    rules = bind_cures(CURES, target.engines, model.semantics)
     return apply_rules(model, confined(rules, values))
 
 
@@ -119,16 +120,25 @@ def find_nan(b: Builder, op: ops.ReduceMax | ops.ReduceMin) -> Value:
     return b.select(has_nan, math.nan, b.add(op.replaced()))
 
 
+def _flushed(b: Builder, x: Value) -> Value:
+    """TensorFlow's results underflow sooner. An input is taken as it comes."""
+    return x if x.producer is None else b.select(b.abs(x) < _SMALLEST, 0, x)
+
+
 @cures(Xnnpack.lost_nan)
 def bypass_function(b: Builder, op: ops.Log | ops.Exp) -> Value:
     """Both functions leave infinity and NaN as they are."""
-    x = op.x
-    if isinstance(op, ops.Log) and x.producer is not None:
-        x = b.select(b.abs(x) < _SMALLEST, 0, x)  # TensorFlow's results underflow sooner
+    x = _flushed(b, op.x) if isinstance(op, ops.Log) else op.x
     return b.select(x < math.inf, b.add(op.replaced(x=x)), x)
+
+
+@cures(Kernels.subnormal_operand)
+def flush_before_logarithm(b: Builder, op: ops.Log) -> Value | None:
+    x = _flushed(b, op.x)
+    return None if x is op.x else b.log(x)
 
 
 CURES = [
     add_by_reduction, restore_clamped_product, restore_clamped_layer, pass_nan_on, find_nan,
-    bypass_function,
+    bypass_function, flush_before_logarithm,
 ]  # fmt: skip

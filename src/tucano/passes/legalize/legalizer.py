@@ -107,9 +107,9 @@ class _Legalizer:
     def keep_results(self) -> bool:
         changed = False
         if self._framework_results:
-            changed |= pad_empty_tensors(self._model)
+            changed |= pad_empty_tensors(self._model, self._target)
             changed |= use_exact_kernels(self._model, self._target)
-            changed |= keep_infinities(self._model)
+            changed |= keep_infinities(self._model, self._target)
         return self._apply(self.last_rules()) or changed
 
     def refuse_the_rest(self) -> None:

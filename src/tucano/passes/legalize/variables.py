@@ -6,17 +6,15 @@ from tucano import ops
 from tucano.ir import DType, Model
 from tucano.ops import Builder
 from tucano.targets.litert import LiteRT
-from tucano.targets.xnnpack import XNNPACK, Xnnpack
+from tucano.targets.xnnpack import Xnnpack
 
 
 def store_growing_variables_as_bits(model: Model, target: LiteRT) -> bool:
     """XNNPACK leaves a variable of int32 to the kernels."""
-    if XNNPACK not in target.delegates:
-        return False
     if not (model.semantics.framework_results and target.has(ops.Bitcast)):
         return False
     accesses = [op for op in model.ops() if isinstance(op, ops.ReadVariable | ops.AssignVariable)]
-    growing = {_name(op) for op in accesses if XNNPACK.finds(Xnnpack.growing_variable, op)}
+    growing = {_name(op) for op in accesses if target.any_engine_finds(Xnnpack.growing_variable, op)}
     if None in growing or not growing:
         return False
     for op in (op for op in accesses if _name(op) in growing):

@@ -31,6 +31,6 @@ def rank_rule(target: LiteRT, semantics: Semantics) -> Rule:
             return None
         from tucano.passes.legalize.ranks.lowering import Limits, lower_rank
 
-        return lower_rank(b, op, Limits(wanted, most))
+        return lower_rank(b, op, Limits(wanted, most, target.is_delegated(type(op))))
 
     return Rule(keep_to_the_kernels_rank, (Op,), quantized=not target.is_current)

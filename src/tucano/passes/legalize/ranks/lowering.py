@@ -12,7 +12,6 @@ from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder, Size
 from tucano.rewrite.axes import Groups, add_like, elements, product, runs, view
 from tucano.rewrite.operands import broadcast_all, broadcast_shape, with_operands
-from tucano.targets.xnnpack import XNNPACK
 
 
 class Limits(NamedTuple):
@@ -20,6 +19,8 @@ class Limits(NamedTuple):
 
     wanted: int
     most: int
+    # Whether a delegate takes the op, so that a BROADCAST_TO before it would split its region.
+    is_delegated: bool = False
 
 
 def lower_rank(b: Builder, op: Op, limits: Limits) -> Value | list[Value] | None:
@@ -97,8 +98,7 @@ def _broadcasting(b: Builder, op: Op, limits: Limits, kept: int = 0) -> Value | 
         return None  # kernels treat these as vectors
     repeated = [x for x in operands if x.shape != op.output.shape]
     takes_one_op = len(repeated) == 1 and repeated[0].constant is None
-    # Before an op that XNNPACK leaves anyway, a BROADCAST_TO splits no delegated region.
-    if rank <= limits.most and takes_one_op and not XNNPACK.has(type(op)):
+    if rank <= limits.most and takes_one_op and not limits.is_delegated:
         alike = broadcast_all(b, operands, op.output)
         return add_like(b, with_operands(op, dict(enumerate(alike))), op)[0]
     groups = _broadcast_groups(op, kept)
