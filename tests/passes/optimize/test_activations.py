@@ -35,6 +35,8 @@ CASES = [
     case(GATED, lambda b, x: tanh_gelu(b, x, b.pow(x, 3)), X, gives="GELU"),
     case(GATED, lambda b, x: tanh_gelu(b, x, b.square(x) * x), X, gives="GELU"),
     case(GATED, lambda b, x: tanh_gelu(b, x, b.pow(x, 3), 0.045), X),
+    case(GATED, lambda b, x: x * b.sigmoid(1.59577 * (x + 0.044715 * x * x * x)), X, gives="GELU"),
+    case(GATED, lambda b, x: x * b.sigmoid(1.702 * x), X),
     case(GATED, lambda b, x: x * (1 + erf(b, x / 1.41)), X),
     case(GATED, lambda b, x: x * (2 + erf(b, x / ROOT)), X),
     case(GATED, lambda b, x, y: y * (1 + erf(b, x / ROOT)), X, X),

@@ -25,9 +25,10 @@ from tucano.rewrite import rule
 # Models round constants such as the root of two. This much moves a result by under 1e-5.
 _TOLERANCE = 2e-5
 _DEEPEST = 6
-_GATES = ops.Erf, ops.Erfc, ops.Tanh, ops.Clamp, ops.Extremum, ops.Add
+_GATES = ops.Erf, ops.Erfc, ops.Tanh, ops.Logistic, ops.Clamp, ops.Extremum, ops.Add
 _ROOT_HALF = math.sqrt(0.5)
 _TANH_ARGUMENT = [0, math.sqrt(2 / math.pi), 0, 0.044715 * math.sqrt(2 / math.pi)]
+_SIGMOID_ARGUMENT = [2 * coefficient for coefficient in _TANH_ARGUMENT]
 
 
 def _close(found: Sequence[float] | Array | None, wanted: Sequence[float]) -> bool:
@@ -93,6 +94,9 @@ def _gated(gate: Value, scale: float, shift: float, x: Value) -> tuple[Op, float
         return None
     if isinstance(op, ops.Erfc):
         return (ops.Gelu(x), 2 * scale) if _close(_polynomial(op.x, x), [0, -_ROOT_HALF]) else None
+    if isinstance(op, ops.Logistic):
+        matches = _close(_polynomial(op.x, x), _SIGMOID_ARGUMENT)
+        return (ops.Gelu(x, approximate=True), scale) if matches else None
     bounds = OPEN
     for _ in range(2):
         if clamp := as_clamp(gate.producer):
