@@ -2,11 +2,12 @@
 
 import pytest
 
-from tests.support import assert_close, build_model, to_tflite
-from tests.support.decomposed_samples import FOREIGN_OPS
+from tests.support import assert_close, build_model, lite_ops, to_tflite
+from tests.support.decomposed_samples import FOREIGN_OPS, SEQUENCE, lstm_cell
 from tests.support.lite import interpreter, invoke
 from tests.support.runtimes import for_target, run_in_micro, run_in_tensorflow_2_3
 from tests.support.stages import as_stored
+from tucano import ops
 from tucano.errors import UnsupportedError
 
 # With the op that the refusal names. 2.3 has no variables to keep a layer's state in.
@@ -47,3 +48,16 @@ def test_tensorflow_2_3():
 def test_what_no_decomposition_reaches_is_refused(runtime, name):
     with pytest.raises(UnsupportedError, match=REFUSED[runtime][name]):
         _converted(name, runtime)
+
+
+def test_an_lstm_whose_kernel_misplaces_its_results_is_not_given_other_results():
+    def function(b, x):
+        first, second = lstm_cell(b), lstm_cell(b, seed=20)
+        cells = [*first.flat()[:17], *second.flat()[:17], first.h, first.c, second.h, second.c]
+        options = {"time_major": False, "merge_outputs": True}
+        return b.add(ops.BidirectionalSequenceLstm(x, cells + [None] * 9, **options))
+
+    with pytest.raises(UnsupportedError, match="BIDIRECTIONAL_SEQUENCE_LSTM"):
+        for_target(as_stored(build_model(function, SEQUENCE)), "micro")
+    data = for_target(build_model(function, SEQUENCE), "micro")
+    assert "WHILE" in lite_ops(data)

@@ -7,7 +7,7 @@ from functools import wraps
 from tucano.decompose.table import CLASSES
 from tucano.errors import UnsupportedError
 from tucano.ir import DType, Model, Op, Value
-from tucano.ops import Bitcast, Builder, FakeQuant
+from tucano.ops import BidirectionalSequenceLstm, Bitcast, Builder, FakeQuant
 from tucano.passes.decomposer import Decomposer
 from tucano.passes.legalize import kernel_faults
 from tucano.passes.legalize.cures import Cure, bind_cures
@@ -21,6 +21,7 @@ from tucano.passes.legalize.ranks.limits import rank_rule
 from tucano.passes.legalize.refusal import Unsupported, find_unsupported, refusal
 from tucano.rewrite import Rule, Skip, apply_rules, rule
 from tucano.rewrite.rule import Outcome, RuleFunction
+from tucano.targets.kernel_faults import KERNELS, Kernels
 from tucano.targets.kernels import lacking_dtype
 from tucano.targets.litert import LiteRT
 
@@ -59,14 +60,18 @@ def unsupported(model: Model, target: LiteRT) -> list[Unsupported]:
     return find_unsupported(copy, target, legalizer.refused)
 
 
-def _when_ready(decompose: RuleFunction) -> Rule:
+def _is_ready(op: Op) -> bool:
     """A FakeQuant waits for the quantizer, and an op of a type without kernels for another type."""
+    if isinstance(op, BidirectionalSequenceLstm) and KERNELS.finds(Kernels.merged_directions, op):
+        # A loop would not give what a .tflite gave. In any other model, a cure splits the op first.
+        return op.x.dims(3)[0] == 1
+    return not isinstance(op, FakeQuant) and lacking_dtype(op) is None
 
+
+def _when_ready(decompose: RuleFunction) -> Rule:
     @wraps(decompose)
     def function(b: Builder, op: Op) -> Outcome:
-        return (
-            None if isinstance(op, FakeQuant) or lacking_dtype(op) is not None else decompose(b, op)
-        )
+        return decompose(b, op) if _is_ready(op) else None
 
     return Rule(function, CLASSES, quantized=True)
 
