@@ -63,3 +63,8 @@ def test_the_op_of_a_region_is_not_decomposed_under_its_owner():
     source = to_tflite(build_model(function, X))
     with pytest.raises(UnsupportedError, match="STABLEHLO_ADD has no kernel"):
         tucano.convert(source, target_runtime=Toy.option)
+
+
+def test_an_activation_that_the_optimizer_fuses_is_taken_out_again():
+    left = converted(lambda b, x: b.relu(b.matmul(x, weights(b, 3, 4))), X[0])
+    assert left == {"FULLY_CONNECTED": 1, "RELU": 1}

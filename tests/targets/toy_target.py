@@ -28,6 +28,10 @@ class Toy(LiteRT):
     def selection(self, op: ops.Select | ops.SelectV2) -> str | None:
         return "takes no integers" if op.x.dtype.is_integer else None
 
+    @objects_to
+    def fused_activation(self, op: ops.Affine) -> str | None:
+        return None if op.activation is ops.Activation.NONE else "has no fused activation"
+
     @miscomputes
     def softmax(self, op: ops.Softmax) -> str | None:
         return "ignores its beta" if op.beta != 1 else None

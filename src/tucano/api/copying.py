@@ -54,7 +54,8 @@ def _wants_copy(model: Model, backend: TFLiteBackend, target: LiteRT) -> bool:
 def _first_objection(stored: Model, target: LiteRT) -> str | None:
     if target.is_current:  # the user has named no target that the file could be held to
         return None
-    return next((f"on Micro, {why}" for op in stored.ops() if (why := target.objection(op))), None)
+    objections = filter(None, map(target.objection, stored.ops()))
+    return next((f"on {target.name}, {why}" for why in objections), None)
 
 
 def _require_unbound(model: Model, objection: str | None = None) -> None:

@@ -38,7 +38,7 @@ def widen_bias(b: Builder, op: ops.DepthwiseConv2D | ops.TransposeConv) -> Value
 
 
 @decomposition(quantized=True)
-def activate_afterwards(b: Builder, op: ops.TransposeConv) -> Value | None:
+def activate_afterwards(b: Builder, op: ops.Affine) -> Value | None:
     if op.activation is Activation.NONE:
         return None
     y = b.add(op.replaced(activation=Activation.NONE), op.output.type)

@@ -121,7 +121,7 @@ class Micro(LiteRT):
 
     def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
         mixes = activations.is_float and weights.is_integer
-        return "Micro has no hybrid kernels" if mixes else None
+        return f"{self.name} has no hybrid kernels" if mixes else None
 
     def wants_int8_for_uint8(self, kind: type[Op]) -> bool:
         return kind in _KERNELS and DType.INT8 in _KERNELS[kind].quantized
@@ -277,11 +277,8 @@ class Micro(LiteRT):
 
     @objects_to
     def cast(self, op: ops.Cast) -> str | None:
-        return (
-            None
-            if op.out_data_type in _KERNELS[ops.Cast].plain
-            else f"cannot give {op.out_data_type}"
-        )
+        is_given = op.out_data_type in _KERNELS[ops.Cast].plain
+        return None if is_given else f"cannot give {op.out_data_type}"
 
     @miscomputes
     def padded_batches(self, op: ops.SpaceToBatch) -> str | None:
