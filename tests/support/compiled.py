@@ -16,12 +16,18 @@ import pytest
 from tests.support.arrays import assert_close
 from tests.support.lite import interpreter
 from tucano.runtime.compiled import BUFFER_TYPES
+from tucano.targets.gpu import GPU
 
 BUFFER_DTYPES = {str(dtype) for dtype in BUFFER_TYPES}
 _TIME_LIMIT_S = 30
 
 HAS_GPU = "VK_ICD_FILENAMES" in os.environ
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="VK_ICD_FILENAMES names no Vulkan driver")
+
+
+def gpu_fault(op):
+    """Why the accelerator would take the op, and then get it wrong."""
+    return None if GPU.refusal(op) else GPU.objection(op)
 
 
 class Run(NamedTuple):

@@ -19,12 +19,16 @@ def _angle(*shape):
     return op
 
 
+def _faults(op):
+    return [check for check in GPU.checks if check.kind == "fault" and GPU.finds(check, op)]
+
+
 def test_it_does_not_miscompute_what_it_leaves():
     taken, left = _angle(2, 3), _angle(1, 1, 1, 2, 3)
     assert GPU.refusal(taken) is None
-    assert GPU.objection(taken) == GPU.miscomputation(taken) is not None
+    assert GPU.objection(taken) is not None
     assert GPU.objection(left) == GPU.refusal(left) == "a rank is above 4"
-    assert GPU.miscomputation(left) is None
+    assert GPU.objections(left) == {"a rank is above 4"}
 
 
 @pytest.mark.parametrize("kind", SAMPLES, ids=lambda kind: kind.__name__)
@@ -34,7 +38,7 @@ def test_an_op_of_unknown_rank_is_refused(kind):
         for x in (*d.model.main.inputs, *d.op.outputs):
             x.type = x.type.with_shape(None)
         assert GPU.refusal(d.op)
-        assert GPU.miscomputation(d.op) is None
+        assert not _faults(d.op)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +50,7 @@ def test_an_op_of_high_rank_is_not_miscomputed(kind):
     for seed in range(4):
         op = draw(kind, usual_dtype(kind), seed, rank=6).op
         if max(x.rank for x in (*op.operands, *op.outputs)) > 4:
-            assert GPU.miscomputation(op) is None
+            assert not _faults(op)
 
 
 def _loads(d):

@@ -111,10 +111,6 @@ class Target:
         """Why it would not take the op. A delegate leaves such an op to the builtin kernels."""
         return next(self._reasons(op, "refusal"), None)
 
-    def miscomputation(self, op: Op) -> str | None:
-        """Why it would take the op, and then get it wrong or crash."""
-        return next(self._reasons(op, "fault"), None)
-
     def required_runtime(self, model: Model) -> tuple[str, str] | None:
         """The oldest release that runs the model, and the op that rules out older ones."""
         return None

@@ -219,3 +219,10 @@ def test_a_range_of_fractions_does_not_drift(bounds):
         return [times, tf.cast(times * 10, tf.int32)]
 
     check_against_tensorflow(function, np.float32(bounds), tolerance=0)
+
+
+@pytest.mark.parametrize("name", ["underflow", "reduced", "softplus", "log1p"])
+def test_infinities_reach_their_tests_in_micro(name):
+    graph_def, options, expected = trace(lambda x: classified(TRAVELS[name](x)), EDGES)
+    data = for_target(import_graph_def(graph_def, options), "micro")
+    assert_close(run_in_micro(data, [EDGES], len(expected)), expected, 0)

@@ -14,7 +14,9 @@ def store_growing_variables_as_bits(model: Model, target: LiteRT) -> bool:
     if not (model.semantics.framework_results and target.has(ops.Bitcast)):
         return False
     accesses = [op for op in model.ops() if isinstance(op, ops.ReadVariable | ops.AssignVariable)]
-    growing = {_name(op) for op in accesses if target.any_engine_finds(Xnnpack.growing_variable, op)}
+    growing = {
+        _name(op) for op in accesses if target.any_engine_finds(Xnnpack.growing_variable, op)
+    }
     if None in growing or not growing:
         return False
     for op in (op for op in accesses if _name(op) in growing):

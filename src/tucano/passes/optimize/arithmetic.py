@@ -202,7 +202,7 @@ def negate_difference(b: Builder, op: ops.Neg) -> Value | None:
 
 @rule
 def simplify_power(b: Builder, op: ops.Pow) -> Value | None:
-    """XNNPACK takes SQUARE and SQRT, but no POW."""
+    """More targets have SQUARE and SQRT than POW."""
     if op.y.constant is None or (pair := with_number(op)) is None or not op.x.dtype.is_float:
         return None
     return b.square(op.x) if pair[1] == 2 else b.sqrt(op.x) if pair[1] == 0.5 else None
@@ -220,7 +220,7 @@ def recognize_squared_difference(b: Builder, op: ops.Square | ops.Mul) -> Value 
 
 @rule
 def add_two_operands(b: Builder, op: ops.AddN) -> Value | None:
-    """XNNPACK takes ADD, which can fuse an activation too."""
+    """More targets have ADD, which can fuse an activation too."""
     return b.add(ops.Add(op.xs[0], op.xs[1]), op.output.type) if len(op.inputs) == 2 else None
 
 

@@ -62,7 +62,7 @@ def drop_shape_computation(b: Builder, op: ops.Reshape) -> Value | None:
 
 @rule(quantized=True)
 def prefer_reshape(b: Builder, op: ops.Squeeze | ops.Pack | ops.Unpack) -> Value | None:
-    """XNNPACK takes a RESHAPE, and is interrupted by each of these."""
+    """Every target has RESHAPE, whereas each of these may interrupt a delegate."""
     if len(op.inputs) != 1 or len(op.outputs) != 1 or not only_moves(op):
         return None
     return reshaped(b, op.data, op.output.type.shape)

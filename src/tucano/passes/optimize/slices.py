@@ -209,7 +209,7 @@ def concatenate_instead_of_packing(b: Builder, op: ops.View) -> Value | None:
 
 @rule(quantized=True)
 def split_evenly(b: Builder, op: ops.SplitV) -> list[Value] | None:
-    """XNNPACK takes SPLIT, but no SPLIT_V."""
+    """More targets have SPLIT than SPLIT_V."""
     types = [value.type for value in op.outputs]
     if _cut_axis(op) is None or types[0].shape is None or len(set(types)) != 1:
         return None
@@ -218,7 +218,7 @@ def split_evenly(b: Builder, op: ops.SplitV) -> list[Value] | None:
 
 @rule
 def pad_with_zeros(b: Builder, op: ops.PadV2) -> Value | None:
-    """XNNPACK takes PAD, but no PADV2."""
+    """More targets have PAD than PADV2."""
     is_zero = op.filler.uniform == 0
     return b.add(ops.Pad(op.x, op.paddings), op.output.type) if is_zero else None
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.arrays import assert_close, random_array
-from tests.support.compiled import check_compiled, needs_gpu
+from tests.support.compiled import check_compiled, gpu_fault, needs_gpu
 from tests.support.lite import run_tflite, to_tflite
 from tests.support.models import build_model, evaluate
 from tests.support.rules import also_used, conv, dense, depthwise, integers, weights
@@ -453,9 +453,9 @@ def test_a_check_fires_before_and_no_fault_is_left_after(case):
     found = [GPU.finds(check, op) for op in model.ops() for check in CHECKS[title]]
     assert any(found) == fires
     if fires and all(check.kind == "fault" for check in CHECKS[title]):
-        assert any(map(GPU.miscomputation, model.ops()))
+        assert any(map(gpu_fault, model.ops()))
     legalize_fully(model)
-    assert not list(filter(None, map(GPU.miscomputation, model.ops())))
+    assert not list(filter(None, map(gpu_fault, model.ops())))
 
 
 def test_each_fault_has_a_cure():

@@ -5,14 +5,13 @@ import os
 import numpy as np
 import pytest
 
-from tests.support.compiled import check_compiled, needs_gpu
+from tests.support.compiled import check_compiled, gpu_fault, needs_gpu
 from tests.support.lite import to_tflite
 from tests.support.models import build_model, evaluate
 from tests.support.random_graphs import Backend, RandomGraph, random_inputs
 from tests.support.stages import prepare_tflite
 from tucano import ops
 from tucano.ops import Padding
-from tucano.targets.gpu import GPU
 
 GRAPHS = 40 * int(os.environ.get("TUCANO_EXAMPLES", "6"))
 
@@ -69,7 +68,7 @@ def _random_model(seed):
 
 
 def _faults(model):
-    return [reason for op in model.ops() if (reason := GPU.miscomputation(op))]
+    return [reason for op in model.ops() if (reason := gpu_fault(op))]
 
 
 def test_the_checks_fire_before_and_none_after():
