@@ -14,7 +14,7 @@ def with_hidden_shape(b: Builder, x: Value) -> Value:
 
 
 def hides_shape(op: Op | None) -> bool:
-    """Whether it is the RESHAPE that keeps a shape from being known before the run."""
+    """Whether it is a RESHAPE of the kind that `with_hidden_shape` builds."""
     return isinstance(op, ops.Reshape) and isinstance(op.shape.producer, ops.Maximum)
 
 
