@@ -432,3 +432,12 @@ def test_right_conversions_pass_and_corrupted_ones_fail(number):
                 for a, b in zip(wanted, found, strict=True)
             )
             assert not (harms and tucano.verify(source, bad).passed), corruption.__name__
+
+
+def test_a_result_for_micro_is_not_held_to_what_xnnpack_makes_of_it():
+    source = graph_def_of(lambda b, x: b.cast(b.equal(b.sqrt(x), 7), DType.FLOAT32) + x, ROW)
+    squares = np.square(np.arange(16, dtype=np.float32))[None]
+    done = tucano.convert(source, target_runtime="micro", verify=True, data=[squares])
+    assert done.verification.passed
+    assert done.verification.candidate.endswith(" without XNNPACK")
+    assert "with and without" not in done.verification.candidate

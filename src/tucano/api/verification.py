@@ -28,6 +28,7 @@ from tucano.runtime import compiled
 from tucano.runtime.arrays import as_mapping, by_input, fit, real_values
 from tucano.runtime.runners import LiteRunner
 from tucano.targets.litert import LiteRT
+from tucano.targets.xnnpack import XNNPACK
 
 if TYPE_CHECKING:
     from tucano.passes.quantize.samples import Sample
@@ -98,11 +99,13 @@ def verify_conversion(
     options = source.options._replace(keep={}, scheme=None)
     if options.target.has_tensorflow_ops:  # the evaluator needs every node lowered
         options = options._replace(target=LiteRT())
+    # The faults of XNNPACK are not worked round for a target that never uses it.
+    xnnpack = not isinstance(options.target, LiteRT) or XNNPACK in options.target.delegates
     with TemporaryDirectory() as scratch:
         result = backend.readable_form(source.model, written, Path(scratch))
         try:
             sources = read_source(source.path, options), read_source(result, ImportOptions())
-            verification = _compare(*sources, data, tolerance, samples)
+            verification = _compare(*sources, data, tolerance, samples, xnnpack=xnnpack)
         except TucanoError as error:
             if error.file == result:  # a temporary path
                 error.file = None
@@ -131,12 +134,14 @@ def _compare(
     data: Any,
     tolerance: float | None,
     samples: Sequence[Sample] = (),
+    *,
+    xnnpack: bool = True,
 ) -> Verification:
     if tolerance is not None and not tolerance >= 0:
         raise UsageError(f"the tolerance cannot be {tolerance}", "Give a share such as 0.001.")
     signatures = first.model.signatures
     partners = _partners(signatures, second.model.signatures)
-    with open_runtimes(first, second) as runtimes:
+    with open_runtimes(first, second, xnnpack=xnnpack) as runtimes:
         same_kernels = all(isinstance(runner, LiteRunner) for runner in runtimes.matches[0].runners)
         precision = precision_of(first, second, same_kernels=same_kernels)
         precision = precision._replace(tolerance=tolerance)

@@ -177,7 +177,8 @@ class LiteRT(Target):
         if (kernel := kernel_of(op)) is None:
             return None
         own = kernel.max_rank if self.is_current else kernel.portable_rank
-        return min(filter(None, [own, XNNPACK.greatest_rank(op)]), default=None)
+        delegated = XNNPACK.greatest_rank(op) if XNNPACK in self.delegates else None
+        return min(filter(None, [own, delegated]), default=None)
 
     def objection_to_quantizing(self, op: Op) -> str | None:
         """Why an op that the quantizer has put on integers has to stay in float after all."""

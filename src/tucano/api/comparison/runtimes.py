@@ -84,6 +84,8 @@ class Runtimes:
         ours = litert.NAME if isinstance(reference, LiteRunner) else reference.engine
         if not isinstance(candidate, LiteRunner):
             return ours, candidate.engine
+        if len(self.matches) == 1:
+            return ours, f"{litert.NAME} without XNNPACK"
         more = f", and {compiled.NAME}" if self._compiled else ""
         return ours, f"{litert.NAME} with and without XNNPACK{more}"
 
@@ -94,8 +96,11 @@ def has_state(model: Model) -> bool:
 
 
 @contextmanager
-def open_runtimes(first: Source, second: Source) -> Iterator[Runtimes]:
-    """Start all that runs the reference `first` and the candidate `second`."""
+def open_runtimes(first: Source, second: Source, *, xnnpack: bool) -> Iterator[Runtimes]:
+    """Start all that runs the reference `first` and the candidate `second`.
+
+    Without `xnnpack`, a .tflite runs on the builtin kernels alone, and not in CompiledModel.
+    """
     with ExitStack() as stack:
 
         def start(path: Path, open_runner: Callable[[], Runner]) -> Runner:
@@ -112,6 +117,9 @@ def open_runtimes(first: Source, second: Source) -> Iterator[Runtimes]:
         plain = without_xnnpack(reference)
         if not isinstance(candidate, LiteRunner):
             yield Runtimes([Match(plain, candidate)])
+            return
+        if not xnnpack:
+            yield Runtimes([Match(plain, without_xnnpack(candidate))])
             return
         # Integer kernels round in their own ways, so each is compared with its like.
         fast = reference if is_quantized(first.model) else plain
