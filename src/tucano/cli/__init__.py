@@ -28,11 +28,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, print any error, and return the exit code."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
-        if arguments and arguments[0] in _UPSTREAM_COMMANDS:
+        command = arguments[0] if arguments else None
+        if command in _UPSTREAM_COMMANDS:
             from tucano.cli.upstream import run_upstream_command
 
-            return run_upstream_command(arguments[0], [a for a in arguments[1:] if a != "--debug"])
-        flags = vars(make_parser().parse_args(arguments))
+            return run_upstream_command(command, [a for a in arguments[1:] if a != "--debug"])
+        flags = vars(make_parser(command).parse_args(arguments))
         del flags["debug"]
         from tucano.cli import commands
 

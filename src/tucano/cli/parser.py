@@ -30,26 +30,18 @@ class _Collect(Action):
         setattr(flags, self.dest, (getattr(flags, self.dest) or {}) | dict([pair]))
 
 
-def make_parser() -> ArgumentParser:
-    """The parser of all commands. Those of TensorFlow are only listed in it."""
+def make_parser(chosen: str | None = None) -> ArgumentParser:
+    """The parser of all commands, or, which is quicker to make, of the `chosen` one alone."""
     parser = _Parser(prog="tucano", description="Convert between TensorFlow and TensorFlow Lite.")
     parser.add_argument("--version", action="version", version=f"tucano {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> ArgumentParser:
+    for name in [chosen] if chosen in _COMMANDS else _COMMANDS:
+        summary, add_flags = _COMMANDS[name]
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.add_argument("--debug", action="store_true", help="show an internal error's traceback")
-        return sub
-
-    _add_convert(command("convert", "convert, optimize and quantize a model"))
-    _add_inspect(command("inspect", "show a model's inputs, outputs and operators"))
-    _add_run(command("run", "run a model on the arrays of an .npz file"))
-    _add_verify(command("verify", "run two models on the same inputs and compare them"))
-    composites = command("composites", "print the op definitions in a file of Composites")
-    composites.add_argument("file", metavar="FILE.py")
-    composites.add_argument("--mlir", action="store_true", help="print the TFR module instead")
-    command("tflite_convert", "convert with the flags of TensorFlow's tflite_convert")
-    command("toco", "convert with the flags of TensorFlow's toco")
+        if add_flags is not None:
+            add_flags(sub)
     return parser
 
 
@@ -123,7 +115,6 @@ def _add_convert(parser: ArgumentParser) -> None:
     add("--labels", metavar="FILE", help="one label on each line")
     add("--input-mean", type=values.numbers, metavar="MEAN[,...]")
     add("--input-std", type=values.numbers, metavar="STD[,...]")
-# fmt: on
 
 
 def _add_inspect(parser: ArgumentParser) -> None:
@@ -145,3 +136,21 @@ def _add_verify(parser: ArgumentParser) -> None:
     parser.add_argument("candidate", metavar="B")
     _add_comparing(parser)
     _add_reading(parser)
+
+
+def _add_composites(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE.py")
+    parser.add_argument("--mlir", action="store_true", help="print the TFR module instead")
+# fmt: on
+
+
+# Those of TensorFlow are only listed here, and have a parser of their own.
+_COMMANDS = {
+    "convert": ("convert, optimize and quantize a model", _add_convert),
+    "inspect": ("show a model's inputs, outputs and operators", _add_inspect),
+    "run": ("run a model on the arrays of an .npz file", _add_run),
+    "verify": ("run two models on the same inputs and compare them", _add_verify),
+    "composites": ("print the op definitions in a file of Composites", _add_composites),
+    "tflite_convert": ("convert with the flags of TensorFlow's tflite_convert", None),
+    "toco": ("convert with the flags of TensorFlow's toco", None),
+}

@@ -66,7 +66,8 @@ class Target:
     _checks_by_class: ClassVar[dict[type[Op], list[Check]]]
 
     def __init_subclass__(cls) -> None:
-        members = (member for base in reversed(cls.__mro__) for member in vars(base).values())
+        bases = [base for base in reversed(cls.__mro__) if base not in Target.__mro__]
+        members = (member for base in bases for member in vars(base).values())
         cls.checks = [member for member in members if isinstance(member, Check)]
         cls._checks_by_class = {}
 

@@ -14,12 +14,11 @@ from tucano.passes.legalize.cures import Cure, bind_cures
 from tucano.passes.legalize.dtypes import lacking
 from tucano.passes.legalize.dtypes.indices import index_rule
 from tucano.passes.legalize.empty_tensors import pad_empty_tensors
-from tucano.passes.legalize.exact_results import use_exact_kernels
-from tucano.passes.legalize.infinities import keep_infinities
 from tucano.passes.legalize.ranks.inputs import settle_input_ranks
 from tucano.passes.legalize.ranks.limits import rank_rule
 from tucano.passes.legalize.refusal import Unsupported, find_unsupported, refusal
 from tucano.rewrite import Rule, Skip, apply_rules, rule
+from tucano.rewrite.exactness import is_step
 from tucano.rewrite.rule import Outcome, RuleFunction
 from tucano.targets.kernel_faults import KERNELS, Kernels
 from tucano.targets.kernels import lacking_dtype
@@ -113,9 +112,17 @@ class _Legalizer:
         changed = False
         if self._framework_results:
             changed |= pad_empty_tensors(self._model, self._target)
-            changed |= use_exact_kernels(self._model, self._target)
-            changed |= keep_infinities(self._model, self._target)
+            changed |= self._keep_what_steps_see()
         return self._apply(self.last_rules()) or changed
+
+    def _keep_what_steps_see(self) -> bool:
+        if not any(map(is_step, self._model.ops())):
+            return False
+        from tucano.passes.legalize.exact_results import use_exact_kernels
+        from tucano.passes.legalize.infinities import keep_infinities
+
+        changed = use_exact_kernels(self._model, self._target)
+        return keep_infinities(self._model, self._target) or changed
 
     def refuse_the_rest(self) -> None:
         if found := find_unsupported(self._model, self._target, self.refused):
