@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import build_model
 from tucano import ops
-from tucano.ir import DType, Graph, constant
+from tucano.ir import DType, Graph, Quantization, constant
 from tucano.ir.verify import InvalidIRError, verify
 from tucano.rewrite import apply_rules, rule
 
@@ -62,6 +62,11 @@ FAULTS = {
     "IF.* shares": lambda p: setattr(p.branch, "else_subgraph", p.branch.then_subgraph),
     "IF.* calls the entry": lambda p: setattr(p.branch, "else_subgraph", p.graph),
     "IF.* not among the callers": lambda p: setattr(p.branch, "else_subgraph", Graph()),
+    "IF.* lacks a subgraph": lambda p: setattr(p.branch, "else_subgraph", None),
+    "IF.* must be one bool": lambda p: p.branch.set_input(0, p.exp.x),
+    "no tuple": lambda p: _retype(p.exp.output, shape=[2]),
+    "partial values of another shape": lambda p: setattr(p.exp.x, "partial", np.zeros(3, object)),
+    "one scale for each": lambda p: _retype(p.exp.x, quantization=Quantization([1, 2, 3])),
     "signature.* has the keys": lambda p: p.model.signatures[0].input_keys.clear(),
     "main.* lacks a name": lambda p: p.graph.output_names.clear(),
 }
@@ -74,6 +79,17 @@ def test_each_fault_is_caught(message):
     FAULTS[message](parts)
     with pytest.raises(InvalidIRError, match=message):
         verify(parts.model)
+
+
+@pytest.mark.parametrize("condition", [[], [1.0], [True, True]])
+def test_a_loop_has_one_bool_for_a_condition(condition):
+    model = build_model(
+        lambda b, x: b.while_loop(lambda y: y < 3, lambda y: [y + 1], [x]), np.float32(0)
+    )
+    (loop,) = model.main
+    loop.cond_subgraph.set_outputs(list(map(constant, condition)))
+    with pytest.raises(InvalidIRError, match=r"WHILE.* must be one bool"):
+        verify(model)
 
 
 def test_it_leaves_no_symbols_behind():

@@ -31,6 +31,7 @@ def verify(model: Model) -> None:
     live = set(graphs)
     for value in values:
         _check_uses(value, live)
+        _check_type(value)
         if value.constant is not None:
             _check_constant(value)
     for graph in graphs:
@@ -79,6 +80,7 @@ def _check_fields(op: Op) -> None:
         op.attributes  # noqa: B018
     except (TypeError, AttributeError) as error:
         raise InvalidIRError(f"{op!r} is incomplete: {error}") from None
+    _require(all(isinstance(inner, Graph) for inner in op.subgraphs), op, "lacks a subgraph")
 
 
 def _check_calls(graphs: Sequence[Graph], entries: Sequence[Graph]) -> None:
@@ -137,6 +139,20 @@ def _check_uses(value: Value, live: set[Graph]) -> None:
 
 
 # The types.
+
+
+def _check_type(value: Value) -> None:
+    shape, quantization = value.type.shape, value.type.quantization
+    if shape is None:
+        return
+    _require(isinstance(shape, tuple), value, "has a shape that is no tuple")
+    if value.partial is not None:
+        _require(value.partial.shape == shape, value, "has partial values of another shape")
+    if quantization and not (quantization.per_tensor or quantization.block_size):
+        # Old files give a bias the axis of its weights.
+        axis = 0 if len(shape) == 1 else quantization.axis
+        fits = shape[axis : axis + 1] == (quantization.scale.size,)
+        _require(fits, value, "does not have one scale for each index of its axis")
 
 
 def _check_constant(value: Value) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
-from tucano.errors import InvalidModelError
-from tucano.ir import Effect, Graph, Op, Symbol, TensorType, Value
+from tucano.errors import InvalidModelError, listing
+from tucano.ir import DType, Effect, Graph, Op, Symbol, TensorType, Value
 from tucano.ir.op import Crossing
 
 
@@ -34,6 +35,12 @@ def call_crossings(op: Op, graph: Graph) -> list[Crossing]:
     return [(op.arguments, graph.inputs), (graph.outputs, op.outputs)]
 
 
+def _require_one_bool(condition: Sequence[Value]) -> None:
+    if len(condition) != 1 or condition[0].dtype not in (DType.BOOL, DType.UNKNOWN):
+        types = listing(str(value.type) for value in condition)
+        raise InvalidModelError(f"a condition must be one bool, not {types}")
+
+
 class If(Op, builtin="IF", options="IfOptions"):
     """The condition is one bool. Both branches receive all of `xs`."""
 
@@ -55,6 +62,7 @@ class If(Op, builtin="IF", options="IfOptions"):
         ]
 
     def infer(self) -> list[TensorType]:
+        _require_one_bool([self.condition])
         first, second = (outer_types(graph, self.xs) for graph in self.subgraphs)
         if [type.dtype for type in first] != [type.dtype for type in second]:
             raise InvalidModelError(f"the branches give different results: {first} and {second}")
@@ -76,6 +84,7 @@ class While(Op, builtin="WHILE", options="WhileOptions"):
         return [(self.xs, self.cond_subgraph.inputs), *call_crossings(self, body), again]
 
     def infer(self) -> list[TensorType]:
+        _require_one_bool(self.cond_subgraph.outputs)
         body = self.body_subgraph
         if not len(self.inputs) == len(body.inputs) == len(body.outputs):
             raise InvalidModelError("a loop and its body differ in their number of values")
