@@ -18,12 +18,6 @@ def format_model(model: Model) -> str:
     return "\n\n".join(_format(graph, numbers) for graph in numbers) + "\n"
 
 
-def format_graph(graph: Graph) -> str:
-    """The graph and those nested in it, one op to a line."""
-    numbers = {inner: number for number, inner in enumerate(graph.walk())}
-    return "\n\n".join(_format(inner, numbers) for inner in numbers) + "\n"
-
-
 def _format(graph: Graph, graph_numbers: dict[Graph, int]) -> str:
     numbers: dict[Value, int] = {}
 

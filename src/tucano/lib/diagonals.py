@@ -54,8 +54,8 @@ class Band:
         """How much padding comes before each diagonal in its packed row."""
         if self.count == 1 or not any(self._at_right):
             return 0
-        spare = self.longest(rows, columns) - self.length(rows, columns, diagonal, diagonal)
-        above, below = (spare if at_right else 0 for at_right in self._at_right)
+        padding = self.longest(rows, columns) - self.length(rows, columns, diagonal, diagonal)
+        above, below = (padding if at_right else 0 for at_right in self._at_right)
         return self.b.select(diagonal > 0, above, below)
 
     def unpack(

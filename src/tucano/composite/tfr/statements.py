@@ -121,7 +121,8 @@ class Statements(Expressions):
         out, before = self.out, self.names
         condition = scalars.truth(out, self.evaluate(test))
         if not isinstance(condition, Ssa):
-            return sides[not condition]()
+            if_true, if_false = sides
+            return if_true() if condition else if_false()
         regions: tuple[list[str], list[str]] = [], []
         ends = []
         for side, region in zip(sides, regions, strict=True):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
 from tucano.errors import InvalidModelError
@@ -83,8 +84,6 @@ def _empty(kind: str) -> ModelMessage:
 
 
 def _parse_text(data: bytes, message: ModelMessage) -> ModelMessage:
-    from google.protobuf import text_format
-
     try:
         text = data.decode("utf-8-sig")
         text = text.replace("[type.googleapis.com/tensorflow.", "[type.googleapis.com/tucano.")

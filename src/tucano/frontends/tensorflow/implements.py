@@ -14,15 +14,14 @@ from tucano.frontends.keeping import keep_region, record_region
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.tensorflow.lower.registry import Function, ValueOrHandle, as_value
 from tucano.ir import Value
-from tucano.ir.op import BUILTIN_OPS
 from tucano.ops import Builder
 
 IMPLEMENTS = "_implements"
 DETECTION = "TFLite_Detection_PostProcess"
 # What the TensorFlow back end writes for an outlined op.
 _EXPORTED = {
-    f"tucano.{builtin}": builtin
-    for builtin in ("DYNAMIC_UPDATE_SLICE", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
+    f"tucano.{kind.builtin}": kind
+    for kind in (ops.DynamicUpdateSlice, ops.NonMaxSuppressionV4, ops.NonMaxSuppressionV5)
 }
 # It asks TensorFlow's converter for a custom op, and is no option of that op.
 _FUSABLE = "tfl_fusable_op"
@@ -54,7 +53,7 @@ def call_marked(
             raise InvalidModelError(f"{name} has 4 results, not {len(callee.body.outputs)}")
         return detection(b, meaning.attributes, operands, options)
     if name in _EXPORTED and name not in options.keep:
-        kind = BUILTIN_OPS[_EXPORTED[name]]
+        kind = _EXPORTED[name]
         return b.add_all(kind.create(_first(b, name, operands, len(kind.operand_names)), {}))
 
     def body(b: Builder, arguments: Sequence[Value]) -> list[Value]:

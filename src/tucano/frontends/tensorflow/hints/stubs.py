@@ -99,10 +99,10 @@ class _Stubber:
         whole = prune(Body("", self.nodes, [], [], list(self.nodes)))
         read = {name for node in self.nodes.values() for name in sources(node)}
         # A loop's builder leaves a node on each of its results, wanted or not.
-        self._spare = {
+        self._unread = {
             name for name in self.nodes.keys() - read if self._ends_loop(self.nodes[name])
         }
-        self._regions = Regions(without_back_edges(whole), self._spare)
+        self._regions = Regions(without_back_edges(whole), self._unread)
 
     def run(self, spared: Collection[str] = ()) -> set[str]:
         """Replace all hints but those of these uuids. Returns those that gave recurrent stubs."""
@@ -110,7 +110,7 @@ class _Stubber:
         for region in outermost(self._find_regions()):
             if region.hint.uuid not in spared and self._replace(region) & {LSTM, RNN}:
                 recurrent.add(region.hint.uuid)
-        for name in self._spare & self.nodes.keys():
+        for name in self._unread & self.nodes.keys():
             if not self._successors.keys().isdisjoint(s for s, _ in self.nodes[name].inputs):
                 del self.nodes[name]
         for name, node in self.nodes.items():

@@ -63,8 +63,8 @@ def likely_outputs(
             and node.name.rpartition("/")[0] == name.rpartition("/")[0] != ""
             for name, _ in node.inputs
         )  # fmt: skip
-        is_spare = node.name.endswith("/pred_id") or node.attributes.get("T") is DType.VARIANT
-        return not (pivot or is_spare or _NO_RESULT.match(node.op))
+        is_internal = node.name.endswith("/pred_id") or node.attributes.get("T") is DType.VARIANT
+        return not (pivot or is_internal or _NO_RESULT.match(node.op))
 
     def leaves_control_flow(node: Node) -> bool:
         producers = [nodes[name].op for name, _ in node.inputs if name in nodes]

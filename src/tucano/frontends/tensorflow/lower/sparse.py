@@ -180,8 +180,8 @@ def split(
     """Where the parts cannot be equal, the first ones are longer."""
     rank = _rank(shape)
     along = np.arange(rank) == normalize_axis(constant_int(axis, "the axis"), rank)
-    least, spare = shape // num_split, shape % num_split
-    starts = [least * part + b.minimum(spare, part) for part in range(num_split + 1)]
+    least, remainder = shape // num_split, shape % num_split
+    starts = [least * part + b.minimum(remainder, part) for part in range(num_split + 1)]
     parts = []
     for start, end in pairwise(starts):
         corner = start * along
