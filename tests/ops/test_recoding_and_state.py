@@ -13,7 +13,7 @@ from tucano.ir import DType, Quantization
 
 
 @pytest.mark.parametrize(
-    ("dtype", "grid"),
+    ("dtype", "quantization"),
     [
         (DType.INT8, Quantization(0.03, -7)),
         (DType.UINT8, Quantization(0.02, 100)),
@@ -21,9 +21,9 @@ from tucano.ir import DType, Quantization
         (DType.INT8, Quantization([0.01, 0.02, 0.05], axis=1)),
     ],
 )
-def test_quantize_and_dequantize(dtype, grid):
+def test_quantize_and_dequantize(dtype, quantization):
     def build(b, x):
-        quantized = b.add(ops.Quantize(x), x.type.with_dtype(dtype, grid))
+        quantized = b.add(ops.Quantize(x), x.type.with_dtype(dtype, quantization))
         return quantized, b.add(ops.Dequantize(quantized))
 
     x = random_array((5, 3))

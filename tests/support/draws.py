@@ -20,7 +20,7 @@ class Draw:
         self.rng = np.random.default_rng(seed)
         self.dtype, self.rank, self.indices, self.computed = dtype, rank, indices, computed
         self.open_sizes, self.extreme, self.empty = open_sizes, extreme, empty
-        self.grid = _grid(dtype, 4, -3) if quantized else None
+        self.quantization = _quantization(dtype, 4, -3) if quantized else None
         self.model, self.arrays = Model(), []
         self.b = Builder(Graph("main"), self.model.notes)
 
@@ -40,7 +40,7 @@ class Draw:
         if type.quantization is None or trait is None or isinstance(trait, SameScale):
             return type
         if not isinstance(trait, FixedOutput):
-            return type.with_dtype(self.dtype, _grid(self.dtype, 16, 5))
+            return type.with_dtype(self.dtype, _quantization(self.dtype, 16, 5))
         if self.dtype is DType.INT16:
             return type.with_dtype(self.dtype, Quantization(trait.int16_scale))
         zero_point = trait.zero_point + 128 * (self.dtype is DType.UINT8)
@@ -78,11 +78,11 @@ class Draw:
             return np.asarray(words[self.rng.integers(0 if shape else 1, 4, shape)], object)
         if dtype is DType.BOOL:
             return np.asarray(self.rng.random(shape) < 0.5)
-        if dtype.numpy.kind in "iu" and not self.grid:
+        if dtype.numpy.kind in "iu" and not self.quantization:
             return self._integers(shape, low, high)
         real, imaginary = self.rng.uniform(low, high, (2, *shape))
-        if self.grid:
-            return self.grid.quantize(np.asarray(real), dtype)
+        if self.quantization:
+            return self.quantization.quantize(np.asarray(real), dtype)
         return np.asarray(real + 1j * imaginary if dtype.is_complex else real).astype(dtype.numpy)
 
     def _integers(self, shape, low, high):
@@ -104,8 +104,12 @@ class Draw:
         # The interpreter misreads a scalar that is an object.
         is_word = array.dtype == object and not array.ndim
         self.arrays.append(array.astype(bytes) if is_word else array)
-        dtype, grid = (self.dtype, self.grid) if is_data else (DType.of(array.dtype), None)
-        return self.b.graph.add_input(TensorType(dtype, sizes, grid), f"in{len(self.arrays) - 1}")
+        dtype, quantization = (
+            (self.dtype, self.quantization) if is_data else (DType.of(array.dtype), None)
+        )
+        return self.b.graph.add_input(
+            TensorType(dtype, sizes, quantization), f"in{len(self.arrays) - 1}"
+        )
 
     def x(self, shape=None, low=-4, high=4, fixed=0):
         return self.feed(self.array(self.shape() if shape is None else shape, low, high), fixed)
@@ -114,28 +118,28 @@ class Draw:
         return self.feed(np.asarray(self.rng.random(shape) < 0.5), is_data=False)
 
     def constant(self, array):
-        return self.b.constant(array, self.dtype, quantization=self.grid)
+        return self.b.constant(array, self.dtype, quantization=self.quantization)
 
     def parameter(self, array):
         return self.feed(array, array.ndim) if self.computed else self.constant(array)
 
     def weights(self, *shape):
-        if not self.grid:
+        if not self.quantization:
             return self.parameter(self.array(shape, -1, 1))
         dtype = DType.INT8 if self.dtype is DType.INT16 else self.dtype
-        grid = _grid(dtype, 1, 0)
-        array = grid.quantize(self.rng.uniform(-0.99, 0.99, shape), dtype)
-        return self.b.constant(array, quantization=grid)
+        quantization = _quantization(dtype, 1, 0)
+        array = quantization.quantize(self.rng.uniform(-0.99, 0.99, shape), dtype)
+        return self.b.constant(array, quantization=quantization)
 
     def bias(self, count):
         if self.flag():
             return None
-        if not self.grid:
+        if not self.quantization:
             return self.weights(count)
-        grid = Quantization(self.grid.scale / 128)
+        quantization = Quantization(self.quantization.scale / 128)
         dtype = DType.INT64 if self.dtype is DType.INT16 else DType.INT32
-        array = grid.quantize(self.rng.uniform(-1, 1, count), dtype)
-        return self.b.constant(array, quantization=grid)
+        array = quantization.quantize(self.rng.uniform(-1, 1, count), dtype)
+        return self.b.constant(array, quantization=quantization)
 
     def index(self, values):
         array = np.array(values, self.indices.numpy)
@@ -144,6 +148,6 @@ class Draw:
         return self.b.constant(array)
 
 
-def _grid(dtype, extent, shift):
+def _quantization(dtype, extent, shift):
     zero_point = {DType.INT8: shift, DType.UINT8: shift + 128, DType.INT16: 0}[dtype]
     return Quantization(extent / 2 ** (dtype.bits - 1), zero_point)

@@ -82,7 +82,7 @@ def check_export(function, *inputs, open_axes=(), calls=1, steps=1, tolerance=1e
     return graph_def
 
 
-def grid(scale, zero_point=0, dtype=DType.INT8):
+def quantized_type(scale, zero_point=0, dtype=DType.INT8):
     """A type whose shape is yet to be filled in."""
     return TensorType(dtype, None, Quantization(scale, zero_point))
 

@@ -40,15 +40,15 @@ def weighted(b, cls, x, shape, per_channel=True, dtype=None, **fields):
     if x.type.quantization or dtype:
         dtype = dtype or (DType.UINT8 if x.dtype is DType.UINT8 else DType.INT8)
         if dtype is DType.UINT8:
-            grid = Quantization(0.3 / 100, 110)
+            quantization = Quantization(0.3 / 100, 110)
         else:
             spread = np.linspace(1, 2, shape[axis]) if per_channel else 1
-            grid = Quantization(0.3 / dtype.limits[1] * spread, 0, axis)
-        weights = b.constant(grid.quantize(real, dtype), dtype, quantization=grid)
+            quantization = Quantization(0.3 / dtype.limits[1] * spread, 0, axis)
+        weights = b.constant(quantization.quantize(real, dtype), dtype, quantization=quantization)
     if x.type.quantization:
         wide = DType.INT64 if x.dtype is DType.INT16 else DType.INT32
-        grid = Quantization(x.type.quantization.scale * grid.scale)
-        bias = b.constant(grid.quantize(offsets, wide), quantization=grid)
+        quantization = Quantization(x.type.quantization.scale * quantization.scale)
+        bias = b.constant(quantization.quantize(offsets, wide), quantization=quantization)
     return b.add(cls(x=x, weights=weights, bias=bias, **fields))
 
 
@@ -69,8 +69,10 @@ def _sample(cls, *shapes, constants=(), **fields):
         types = op.result_types()
         if xs[0].type.quantization and isinstance(fixed := cls.quantization, FixedOutput):
             zero = fixed.zero_point + 128 * (xs[0].dtype is DType.UINT8)
-            grid = (fixed.int16_scale, 0) if xs[0].dtype is DType.INT16 else (fixed.scale, zero)
-            types = [types[0].with_dtype(xs[0].dtype, Quantization(*grid))]
+            quantization = (
+                (fixed.int16_scale, 0) if xs[0].dtype is DType.INT16 else (fixed.scale, zero)
+            )
+            types = [types[0].with_dtype(xs[0].dtype, Quantization(*quantization))]
         return b.add_all(op, types)
 
     return build, shapes

@@ -52,8 +52,8 @@ def test_the_optimizer_leaves_no_activation_in_an_int32_sum():
 @pytest.mark.parametrize("kind", ["q8", "qu8"])
 def test_tanh_at_a_scale_of_its_own(kind):
     def function(b, x):
-        grid = Quantization(1 / 50, x.type.quantization.zero_point)
-        return b.add(ops.Tanh(x), x.type.with_dtype(x.dtype, grid))
+        quantization = Quantization(1 / 50, x.type.quantization.zero_point)
+        return b.add(ops.Tanh(x), x.type.with_dtype(x.dtype, quantization))
 
     check_quantized(function, kind, (40,))
 
@@ -131,11 +131,12 @@ def test_the_options_of_an_lstm(time_major):
     check(build_model(lambda b, x: lstm(b, x, cell_clip=0.2, time_major=time_major), x), [x])
 
 
-def detector(classes_per_detection=1, grid=None):
+def detector(classes_per_detection=1, quantization=None):
     def function(b, x, scores):
         anchors = random_array((12, 4), low=0.1, high=1)
         anchors = b.constant(
-            grid.quantize(anchors, DType.UINT8) if grid else anchors, quantization=grid
+            quantization.quantize(anchors, DType.UINT8) if quantization else anchors,
+            quantization=quantization,
         )
         options = 3, classes_per_detection, 2, -9.0, 0.5, 10.0, 10.0, 5.0, 5.0
         return b.add_all(ops.DetectionPostProcess(x, scores, anchors, *options))
@@ -145,7 +146,7 @@ def detector(classes_per_detection=1, grid=None):
 
 
 def test_detection_with_quantized_anchors():
-    source = to_tflite(detector(grid=Quantization(1 / 255))[0])
+    source = to_tflite(detector(quantization=Quantization(1 / 255))[0])
     model, inputs = detector()
     assert_close(
         run_in_micro(for_micro(source), inputs, 4), run_tflite(to_tflite(model), inputs), 0.01

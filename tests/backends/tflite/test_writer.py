@@ -144,8 +144,8 @@ def test_a_convolution_without_a_bias_gets_zeros(kind):
 
     def function(b, x, zeros):
         conv = weighted(b, ops.Conv2D, x, (3, 2, 2, 2)).producer
-        data, grid = np.zeros_like(conv.bias.array), conv.bias.type.quantization
-        conv.set_input(2, b.constant(data, quantization=grid) if zeros else None)
+        data, quantization = np.zeros_like(conv.bias.array), conv.bias.type.quantization
+        conv.set_input(2, b.constant(data, quantization=quantization) if zeros else None)
         return conv.output
 
     without, explicit = (build_model(lambda b, x, z=z: function(b, x, z), type) for z in (0, 1))
@@ -157,23 +157,28 @@ def test_a_convolution_without_a_bias_gets_zeros(kind):
 def test_narrow_integers_are_packed(dtype, count, tmp_path):
     low, high = dtype.limits
     q = random_array((count,), dtype.numpy, low=low, high=high + 1)
-    grid = Quantization(0.5)
-    model = build_model(lambda b: b.add(ops.Dequantize(b.constant(q, dtype, quantization=grid))))
+    quantization = Quantization(0.5)
+    model = build_model(
+        lambda b: b.add(ops.Dequantize(b.constant(q, dtype, quantization=quantization)))
+    )
     data = to_tflite(model)
     assert (count * dtype.bits + 7) // 8 in map(len, stored_data(data))
-    assert_close(run_tflite(data, []), [grid.dequantize(q)])
+    assert_close(run_tflite(data, []), [quantization.dequantize(q)])
     assert_close([next(iter(read_bytes(data, tmp_path).main)).x.array], [q])
 
 
 def test_blockwise_weights(tmp_path):
-    grid = Quantization(random_array((16, 2), low=1, high=2).astype("f2") / 16, 0, 1, 32)
+    quantization = Quantization(random_array((16, 2), low=1, high=2).astype("f2") / 16, 0, 1, 32)
     q, x = random_array((16, 64), "i1", low=-8, high=8), random_array((1, 64))
     model = build_model(
-        lambda b, x: b.add(ops.FullyConnected(x, b.constant(q, DType.INT4, quantization=grid))), x
+        lambda b, x: b.add(
+            ops.FullyConnected(x, b.constant(q, DType.INT4, quantization=quantization))
+        ),
+        x,
     )
     data = to_tflite(model)
-    assert next(iter(read_bytes(data, tmp_path).main)).weights.type.quantization == grid
-    assert_close(run_tflite(data, [x], xnnpack=True), [x @ grid.dequantize(q).T], 0.02)
+    assert next(iter(read_bytes(data, tmp_path).main)).weights.type.quantization == quantization
+    assert_close(run_tflite(data, [x], xnnpack=True), [x @ quantization.dequantize(q).T], 0.02)
 
 
 def test_tables_and_variables_do_not_share_an_id():

@@ -43,7 +43,7 @@ def test_random_numbers_and_reads_are_not_shared():
     ]
 
 
-def test_quantizers_to_different_grids_are_not_shared():
+def test_quantizers_to_different_scales_are_not_shared():
     def function(b, x):
         types = [TensorType(DType.INT8, X, Quantization(scale)) for scale in (0.1, 0.2, 0.1)]
         return [b.add(ops.Quantize(x), type) for type in types]

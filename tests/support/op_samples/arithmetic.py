@@ -26,13 +26,13 @@ def _(d, kind):
         x, y = d.array(shape), d.array(shape if kind is ops.Atan2 else d.partner(shape))
     if kind in (ops.Div, ops.FloorDiv, ops.FloorMod) and d.dtype.is_integer:
         # The least integer has no negative.
-        y = d.array(y.shape, 1) if d.grid else np.where((y == 0) | (y == -1), 3, y)
+        y = d.array(y.shape, 1) if d.quantization else np.where((y == 0) | (y == -1), 3, y)
     if kind is ops.Pow:
         x, y = d.array(x.shape, -4 if d.dtype.is_integer else 1), d.array(y.shape, 0)
     if kind is ops.RightShift and d.dtype.is_integer:
         y = np.asarray(d.rng.integers(0, d.dtype.bits, y.shape), y.dtype)
     fused = {"activation": fused_activation(d)} if issubclass(kind, ops.Arithmetic) else {}
-    if d.grid and kind in (ops.Add, ops.Sub):
+    if d.quantization and kind in (ops.Add, ops.Sub):
         fused["pot_scale_int16"] = False
     return kind(d.feed(x), d.feed(y) if d.flag() else d.constant(y), **fused)
 
@@ -65,8 +65,8 @@ def _(d, kind):
 
 @sample(ops.Reduction)
 def _(d, kind):
-    shape = d.shape(1 if d.grid else 0)
-    axes = [d.axis(len(shape)) for _ in range(d.int(1 if d.grid else 0, len(shape)))]
+    shape = d.shape(1 if d.quantization else 0)
+    axes = [d.axis(len(shape)) for _ in range(d.int(1 if d.quantization else 0, len(shape)))]
     extent = 1 if kind is ops.ReduceProd and not d.dtype.is_integer else 4
     return kind(d.x(shape, -extent, extent), d.index(axes), d.flag())
 

@@ -117,7 +117,9 @@ def _(d, kind):
     # Distinct scores, since the order of equal ones is not defined.
     scores = np.linspace(-3, 3, count * (classes + d.int(0, 1)))
     scores = d.rng.permutation(scores).reshape(1, count, -1)
-    scores = d.grid.quantize(scores, d.dtype) if d.grid else scores.astype(d.dtype.numpy)
+    scores = (
+        d.quantization.quantize(scores, d.dtype) if d.quantization else scores.astype(d.dtype.numpy)
+    )
     x, anchors = d.x([1, count, 4], fixed=3), d.constant(d.array([count, 4], 0.1, 1))
     options = 3, 1, classes, -2.9, 0.5, 10.0, 10.0, 5.0, 5.0, d.int(3, 5), d.flag()
     return kind(x, d.feed(scores, fixed=3), anchors, *options)

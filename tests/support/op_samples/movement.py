@@ -190,7 +190,7 @@ def _(d, kind):
 @sample(ops.EmbeddingLookup)
 def _(d, kind):
     ids, shape = d.rng.integers(0, 5, [d.size()]), [5, *d.shape(2)[1:]]
-    if d.grid:
+    if d.quantization:
         return kind(d.feed(ids.astype(np.int32), is_data=False), d.weights(*shape))
     return kind(d.index(ids), d.x(shape))
 

@@ -7,8 +7,8 @@ from tests.support.export import (
     add_quantized,
     check_export,
     export_graph_def,
-    grid,
     quantize,
+    quantized_type,
     quantized_weights,
     run_graph_def,
 )
@@ -23,17 +23,17 @@ X = random_array((1, 5, 6, 4), low=-3, high=3)
 DTYPES = [DType.INT8, DType.UINT8, DType.INT16]
 
 
-def grid_of(dtype, limit, offset=0):
+def type_spanning(dtype, limit, offset=0):
     """A type that covers about -limit to limit."""
     if dtype is DType.INT16:
-        return grid(limit / 32768, 0, dtype)
-    return grid(limit / 128, offset + 128 * (dtype is DType.UINT8), dtype)
+        return quantized_type(limit / 32768, 0, dtype)
+    return quantized_type(limit / 128, offset + 128 * (dtype is DType.UINT8), dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_ops_with_weights(dtype):
     def build(b, x):
-        x, unsigned = quantize(b, x, grid_of(dtype, 3, 7)), dtype is DType.UINT8
+        x, unsigned = quantize(b, x, type_spanning(dtype, 3, 7)), dtype is DType.UINT8
         scale = np.array([0.002] if unsigned else np.linspace(0.001, 0.003, 8), "float32")
         stored = {"dtype": DType.UINT8, "zero_point": 100} if unsigned else {}
         wide = DType.INT64 if dtype is DType.INT16 else DType.INT32
@@ -50,7 +50,7 @@ def test_ops_with_weights(dtype):
             ops.TransposeConv(b.vector([1, 10, 12, 8]), w(8, 3, 3, 4), x, bias, Padding.SAME, 2, 2),
             ops.FullyConnected(x, w(8, 4), bias, Activation.RELU6, keep_num_dims=True),
         ]
-        return [add_quantized(b, layer, grid_of(dtype, 2.5, -9)) for layer in layers]
+        return [add_quantized(b, layer, type_spanning(dtype, 2.5, -9)) for layer in layers]
 
     check_export(build, X)
 
@@ -58,7 +58,10 @@ def test_ops_with_weights(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_ops_with_their_own_scales(dtype):
     def build(b, x):
-        x, y = quantize(b, x, grid_of(dtype, 3, 7)), quantize(b, x[:, :1], grid_of(dtype, 2, -5))
+        x, y = (
+            quantize(b, x, type_spanning(dtype, 3, 7)),
+            quantize(b, x[:, :1], type_spanning(dtype, 2, -5)),
+        )
         unary = "RELU RELU6 RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH ABS ELU GELU EXP"
         layers = [
             *(BUILTIN_OPS[name](x) for name in unary.split()),
@@ -73,8 +76,8 @@ def test_ops_with_their_own_scales(dtype):
         # The int16 kernels of these two interpolate in a table.
         tabled = (ops.Gelu, ops.Exp) if dtype is DType.INT16 else ()
         layers = [op for op in layers if runs(type(op), x.type) and not isinstance(op, tabled)]
-        results = [add_quantized(b, layer, grid_of(dtype, 5, 11)) for layer in layers]
-        return [*results, quantize(b, x, grid_of(dtype, 1, 3)), b.add(ops.Dequantize(x))]
+        results = [add_quantized(b, layer, type_spanning(dtype, 5, 11)) for layer in layers]
+        return [*results, quantize(b, x, type_spanning(dtype, 1, 3)), b.add(ops.Dequantize(x))]
 
     check_export(build, X)
 
@@ -82,13 +85,17 @@ def test_ops_with_their_own_scales(dtype):
 @pytest.mark.parametrize("dtype", DTYPES[:2])
 def test_ops_with_fixed_scales_or_plain_results(dtype):
     def build(b, x):
-        x = quantize(b, x, grid_of(dtype, 3, 7))
+        x = quantize(b, x, type_spanning(dtype, 3, 7))
         fixed = [cls for cls in BUILTIN_OPS.values() if isinstance(cls.quantization, FixedOutput)]
         shift = 128 * (dtype is DType.UINT8)
         return [
             *(
                 add_quantized(
-                    b, op(x), grid(op.quantization.scale, op.quantization.zero_point + shift, dtype)
+                    b,
+                    op(x),
+                    quantized_type(
+                        op.quantization.scale, op.quantization.zero_point + shift, dtype
+                    ),
                 )
                 for op in fixed
             ),
@@ -103,7 +110,7 @@ def test_ops_with_fixed_scales_or_plain_results(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_ops_that_share_a_scale(dtype):
     def build(b, x):
-        x = quantize(b, x, grid_of(dtype, 3, 7))
+        x = quantize(b, x, type_spanning(dtype, 3, 7))
         filler = b.constant(9, dtype, quantization=x.type.quantization)
         return [
             b.add(ops.AveragePool2D(x, 2, 2, Padding.SAME)),
@@ -124,14 +131,14 @@ def test_ops_that_share_a_scale(dtype):
 
 def test_kernels_that_ignore_scales():
     def build(b, x):
-        q, other = quantize(b, x, grid(0.03, 7)), grid(0.1, -20)
-        u, v = (quantize(b, x, grid(scale, 120, DType.UINT8)) for scale in (0.03, 0.05))
+        q, other = quantize(b, x, quantized_type(0.03, 7)), quantized_type(0.1, -20)
+        u, v = (quantize(b, x, quantized_type(scale, 120, DType.UINT8)) for scale in (0.03, 0.05))
         return [
             add_quantized(b, ops.Reshape(q, b.vector([-1])), other),
             b.add(ops.Maximum(q, quantize(b, x, other))),
             b.add(ops.Cast(q, DType.FLOAT32)),
             b.add(ops.Reshape(q, b.vector([-1])), TensorType(DType.INT8, (120,))),
-            add_quantized(b, ops.Concatenation([u, v]), grid(0.04, 100, DType.UINT8)),
+            add_quantized(b, ops.Concatenation([u, v]), quantized_type(0.04, 100, DType.UINT8)),
         ]
 
     check_export(build, X)
@@ -180,11 +187,13 @@ def test_blocks_keep_their_ranges():
 def quantized_layer(b, x):
     w = quantized_weights(b, (3, 2, 2, 4), [0.001, 0.002, 0.003])
     bias = quantized_weights(b, (3,), [3e-5, 6e-5, 9e-5], dtype=DType.INT32)
-    return add_quantized(b, ops.Conv2D(x, w, bias), grid(1 / 255, -128))
+    return add_quantized(b, ops.Conv2D(x, w, bias), quantized_type(1 / 255, -128))
 
 
 def test_fake_quant_carries_every_range():
-    graph_def = export_graph_def(build_model(quantized_layer, grid(0.03, 7).with_shape(X.shape)))
+    graph_def = export_graph_def(
+        build_model(quantized_layer, quantized_type(0.03, 7).with_shape(X.shape))
+    )
     nodes = {node.name: node for node in graph_def.node}
     ranges = [(n.attr["min"].f, n.attr["max"].f) for n in graph_def.node if n.op.endswith("Args")]
     np.testing.assert_allclose(ranges, [(-135 * 0.03, 120 * 0.03), (0, 1)], rtol=1e-6)
@@ -195,7 +204,7 @@ def test_fake_quant_carries_every_range():
 
 
 def test_without_fake_quant_the_clamps_remain():
-    type = grid(0.03, 7).with_shape(X.shape)
+    type = quantized_type(0.03, 7).with_shape(X.shape)
     q = type.quantization.quantize(X, DType.INT8)
     data = to_tflite(build_model(quantized_layer, type))
     graph_def = export_graph_def(data, fake_quant=False)
@@ -218,8 +227,8 @@ def test_fake_quant_from_training_can_be_left_out_too():
 def test_a_variable_at_two_scales_is_refused():
     def build(b, x):
         handle = b.add(ops.VarHandle("v"))
-        b.add_all(ops.AssignVariable(handle, quantize(b, x, grid(0.1))))
-        return b.add(ops.ReadVariable(handle, grid(0.2).with_shape(x.shape)))
+        b.add_all(ops.AssignVariable(handle, quantize(b, x, quantized_type(0.1))))
+        return b.add(ops.ReadVariable(handle, quantized_type(0.2).with_shape(x.shape)))
 
     with pytest.raises(UnsupportedError, match="READ_VARIABLE hands"):
         export_graph_def(build_model(build, X))

@@ -10,8 +10,8 @@ from tests.support.export import (
     add_quantized,
     check_export,
     export_graph_def,
-    grid,
     quantize,
+    quantized_type,
     quantized_weights,
     run_graph_def,
 )
@@ -119,7 +119,7 @@ def test_state_inside_a_branch_is_refused():
 @pytest.mark.parametrize("weight_scale", [0.004, 0.05])
 def test_integer_lstm_saturates_as_its_kernel(weight_scale):
     def build(b, x):
-        hidden, seeds = grid(1 / 128, 3), count()
+        hidden, seeds = quantized_type(1 / 128, 3), count()
 
         def gates(shape, scale, dtype=DType.INT8):
             return [
@@ -129,10 +129,12 @@ def test_integer_lstm_saturates_as_its_kernel(weight_scale):
         cell = LstmCell(
             *(gates((UNITS, DEPTH), weight_scale), gates((UNITS, UNITS), weight_scale), [None] * 3),
             *(gates((UNITS,), weight_scale / 32, DType.INT32), None, None, state(b, UNITS, hidden)),
-            *(state(b, UNITS, grid(2**-11, 0, DType.INT16)), [None] * 4),
+            *(state(b, UNITS, quantized_type(2**-11, 0, DType.INT16)), [None] * 4),
         )
         inner = (*[TensorType(DType.FLOAT32, (0,))] * 4, hidden.with_shape([0]))
-        lstm = ops.SequenceLstm(quantize(b, x, grid(1 / 32)), cell.flat(), intermediates=inner)
+        lstm = ops.SequenceLstm(
+            quantize(b, x, quantized_type(1 / 32)), cell.flat(), intermediates=inner
+        )
         return add_quantized(b, lstm, hidden)
 
     check_export(build, sequence(2, False), calls=2)
@@ -140,14 +142,14 @@ def test_integer_lstm_saturates_as_its_kernel(weight_scale):
 
 def test_integer_svdf():
     def build(b, x):
-        memory = state(b, 3 * UNITS, grid(0.001, 0, DType.INT16))
+        memory = state(b, 3 * UNITS, quantized_type(0.001, 0, DType.INT16))
         svdf = ops.Svdf(
-            quantize(b, x, grid(1 / 32, 5)),
+            quantize(b, x, quantized_type(1 / 32, 5)),
             quantized_weights(b, (UNITS, DEPTH), 0.01),
             quantized_weights(b, (UNITS, 3), 0.0005, dtype=DType.INT16),
             quantized_weights(b, (UNITS,), 0.0005 * 0.001, dtype=DType.INT32),
             *(memory, 1, Activation.RELU),
         )
-        return add_quantized(b, svdf, grid(0.05, -10))
+        return add_quantized(b, svdf, quantized_type(0.05, -10))
 
     check_export(build, random_array((BATCH, DEPTH)), calls=4)

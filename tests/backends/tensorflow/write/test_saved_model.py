@@ -8,7 +8,12 @@ import tensorflow as tf
 import tucano
 from tests.support import assert_close, build_model, lite_ops, random_array, run_tflite, to_tflite
 from tests.support.decomposed_samples import weights
-from tests.support.export import add_quantized, export_saved_model, grid, quantized_weights
+from tests.support.export import (
+    add_quantized,
+    export_saved_model,
+    quantized_type,
+    quantized_weights,
+)
 from tucano import ops
 from tucano.ir import DType, Graph, TensorType
 from tucano.ops import Builder
@@ -43,10 +48,12 @@ def branching(b, x):
 
 
 def quantized(b, x):
-    x = add_quantized(b, ops.Quantize(x), grid(1 / 128))
+    x = add_quantized(b, ops.Quantize(x), quantized_type(1 / 128))
     w = quantized_weights(b, (3, 72), [0.001, 0.002, 0.003])
     bias = quantized_weights(b, (3,), np.array([0.001, 0.002, 0.003]) / 128, dtype=DType.INT32)
-    return b.add(ops.Dequantize(add_quantized(b, ops.FullyConnected(x, w, bias), grid(0.05))))
+    return b.add(
+        ops.Dequantize(add_quantized(b, ops.FullyConnected(x, w, bias), quantized_type(0.05)))
+    )
 
 
 @pytest.mark.parametrize("build", [convolutional, recurrent, branching, quantized])

@@ -65,7 +65,7 @@ def test_halves_round_as_the_mode_says():
     check(function, np.arange(-130, 130, dtype=np.float32) + 0.5, tolerance=0)
 
 
-def test_the_quantizer_takes_over_the_trained_grids():
+def test_the_quantizer_takes_over_the_trained_scales():
     weights, rounded = random_array([2, 2, 3, 4]) / 8, tf.quantization.quantize_and_dequantize_v2
 
     def function(x):
