@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -61,9 +63,6 @@ def convert(**flags: Any) -> int:
 
 
 def inspect(as_json: bool, **flags: Any) -> int:
-    import json
-    from dataclasses import asdict
-
     from tucano.api import inspection
 
     info = inspection.inspect(**flags)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import warnings
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -46,8 +47,6 @@ class KnownAttributes:
     _DEFAULTS: ClassVar[dict[str, Any]]
 
     def __init__(self) -> None:
-        from copy import deepcopy
-
         vars(self).update(deepcopy(self._DEFAULTS))
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -10,13 +10,13 @@ from tucano.targets.releases import builtin_name
 
 # Where the resolver's method is not the operator's name in camel case.
 _METHODS = {
-    "BATCH_MATMUL": "BatchMatMul",
-    "CUMSUM": "CumSum",
+    ops.BatchMatMul.builtin: "BatchMatMul",
+    ops.Cumsum.builtin: "CumSum",
     "ethos-u": "EthosU",
-    "PADV2": "PadV2",
+    ops.PadV2.builtin: "PadV2",
     "TFLM_DECODE": "Decode",
-    "TFLite_Detection_PostProcess": "DetectionPostprocess",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
+    ops.DetectionPostProcess.custom: "DetectionPostprocess",
+    ops.SequenceLstm.builtin: "UnidirectionalSequenceLSTM",
 }
 
 

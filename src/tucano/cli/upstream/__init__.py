@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tucano.api.outputs import summary_page
+from tucano.cli.commands import convert
 from tucano.cli.upstream.cut import read_cut
 from tucano.cli.upstream.flags import SOURCES, Flags, usage
 from tucano.cli.upstream.quantization import quantization_arguments
@@ -21,8 +22,6 @@ def run_upstream_command(command: str, words: Sequence[str]) -> int:
     if not words or {"-h", "--help"}.intersection(words):
         print(usage(command))
         return 0 if words else 1
-    from tucano.cli.commands import convert
-
     try:
         arguments = _arguments(Flags(words), toco=command == "toco")
     except (ValueError, ArgumentTypeError) as error:

@@ -19,7 +19,7 @@ from tucano.passes.quantize.statistics import Statistics
 # In the power of the noise: one bit.
 _MOST_NOISE_GAIN = 4.0
 # Of the 8 bits that int16 has over the weights, 6 can go unnoticed.
-_SPARE_IN_INT16 = 4.0**6
+_HEADROOM_IN_INT16 = 4.0**6
 _LONGEST_CHAIN = 12
 
 
@@ -32,8 +32,8 @@ def leave_normalization_in_float(
     for graph in model.graphs():
         raw = set(() if is_encoded and graph in entries else graph.inputs)
         for op in _ops_on_raw_values(graph, plan, raw):
-            spare = _SPARE_IN_INT16 if plan[op].activations is DType.INT16 else 1
-            if as_linear(op) and _noise_gain(op.output, statistics) > _MOST_NOISE_GAIN * spare:
+            headroom = _HEADROOM_IN_INT16 if plan[op].activations is DType.INT16 else 1
+            if as_linear(op) and _noise_gain(op.output, statistics) > _MOST_NOISE_GAIN * headroom:
                 _leave_with_sources(plan, op)
 
 

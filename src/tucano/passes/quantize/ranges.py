@@ -171,9 +171,9 @@ class Ranges:
         if isinstance(user, ops.Reshape):
             return self._useful_range(user.output)
         if isinstance(user, ops.ReduceMax | ops.ReduceMin) and (won := self.own_range(user.output)):
-            spare = _width(won)  # what loses by more is a mask
+            margin = _width(won)  # what loses by more is a mask
             is_max = isinstance(user, ops.ReduceMax)
-            return (won[0] - spare, np.inf) if is_max else (-np.inf, won[1] + spare)
+            return (won[0] - margin, np.inf) if is_max else (-np.inf, won[1] + margin)
         if isinstance(user, ops.Add) and all(type(x) in _TAKE_MASKS for x in user.output.users):
             other = self._seen_range(user.y if value is user.x else user.x)
             return self._useful_range(user.output)[0] - (other[1] if other else np.inf), np.inf

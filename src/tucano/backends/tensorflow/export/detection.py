@@ -92,8 +92,8 @@ def detection_post_process(b: Builder, op: ops.DetectionPostProcess) -> list[Val
         b.select(real, b.cast(classes, DType.FLOAT32), 0),
         b.select(real, best, 0),
     ]
-    spare = op.max_detections * op.max_classes_per_detection - rows
-    padded = [b.pad(x, [(0, spare), (0, 0)][: x.rank]) for x in columns]
+    missing = op.max_detections * op.max_classes_per_detection - rows
+    padded = [b.pad(x, [(0, missing), (0, 0)][: x.rank]) for x in columns]
     return [b.expand_dims(x, 0) for x in (*padded, b.cast(count, DType.FLOAT32))]
 
 

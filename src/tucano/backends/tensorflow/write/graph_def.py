@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from google.protobuf import text_format
+
 from tucano.backends.tensorflow.export import prepare
 from tucano.backends.tensorflow.export.emitter import (
     Edge,
@@ -69,8 +71,6 @@ def write_graph_def(
 def _serialized(message: GraphDef, text: bool) -> bytes:
     if not text:
         return message.SerializeToString(deterministic=True)
-    from google.protobuf import text_format
-
     return text_format.MessageToBytes(message)
 
 
