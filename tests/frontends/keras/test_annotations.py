@@ -1,5 +1,6 @@
 """A damaged configuration is the file's fault, and an error of Python's in a layer is ours."""
 
+import contextlib
 import copy
 import json
 import zipfile
@@ -43,6 +44,7 @@ FUNCTIONS = {
         (np.array([0.5]), float, 0.5),
         (constant(np.int32(3)), int, 3),
         (None, bool, None),
+        (None, None, None),
         ("sum", Literal["sum", "mul"] | None, "sum"),
     ],
 )
@@ -59,14 +61,17 @@ def test_a_value_of_another_type_is_named(given, annotation):
         conformed("option", given, annotation)
 
 
-def test_every_annotation_can_be_evaluated():
+def test_every_annotation_takes_or_refuses_any_value():
     assert registry.find_recipe(Layer("Unknown", "", "", {})) is None  # which imports them all
     functions = [recipe.build for recipe in registry._recipes.values()]
     functions += [*keras_ops._OPS.values(), *keras_ops.KERAS_OPS.values()]
     functions += [*tensorflow._FUNCTIONS.values(), *tensorflow.TF_FUNCTIONS.values()]
     for function in functions:
-        parameters = signature_of(function).parameters.values()
-        assert not any(isinstance(parameter.annotation, str) for parameter in parameters)
+        for name, parameter in signature_of(function).parameters.items():
+            assert not isinstance(parameter.annotation, str)
+            for value in JSON_VALUES:
+                with contextlib.suppress(InvalidModelError):
+                    conformed(name, value, parameter.annotation)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

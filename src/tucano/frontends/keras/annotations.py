@@ -86,6 +86,8 @@ def _fitted(given: Any, kind: Any) -> Any:
         return _NO_FIT if any(item is _NO_FIT for item in items) else items
     if origin is Literal:
         fits_as_is = isinstance(given, str) and given in arguments
+    elif kind is None:
+        fits_as_is = given is None
     elif kind is bool:
         fits_as_is = isinstance(given, int | None)
     elif kind is float:

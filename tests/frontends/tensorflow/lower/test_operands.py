@@ -51,7 +51,8 @@ def test_what_cannot_be_exact_is_refused(op, inputs, attributes, message):
     [
         ("MatrixDiagPart", [VECTOR], {}, "not a batch of matrices"),
         ("Conv2D", [IMAGE, IMAGE], {"strides": [1, 0, 1, 1], "padding": "SAME"}, "positive"),
-        ("AvgPool", [IMAGE], {"ksize": [2], "strides": [1] * 4, "padding": "SAME"}, "rank 4"),
+        ("AvgPool", [IMAGE], {"ksize": [2], "strides": [1] * 4, "padding": "SAME"}, "'ksize'"),
+        ("AvgPool", [IMAGE], {"ksize": [1] * 5, "strides": [1] * 4, "padding": "SAME"}, "rank 4"),
         ("FakeQuantWithMinMaxVars", [MATRIX, VECTOR, VECTOR], {}, "rank 0"),
         ("FakeQuantWithMinMaxArgs", [MATRIX], {"num_bits": 40}, "num_bits"),
         ("XlaEinsum", [MATRIX, VECTOR], {"equation": "ab,b->c"}, "no operand has"),
