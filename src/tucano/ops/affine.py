@@ -138,7 +138,8 @@ class BatchMatMul(Op, Hybridizable, builtin="BATCH_MATMUL", options="BatchMatMul
         return self.x.type.with_shape((*broadcast(x[:-2], y[:-2]), rows, columns))
 
     def evaluate(self, x: Array, y: Array) -> Any:
-        return (x.mT if self.adj_x else x) @ (y.mT if self.adj_y else y)
+        x, y = x.swapaxes(-1, -2) if self.adj_x else x, y.swapaxes(-1, -2) if self.adj_y else y
+        return x @ y
 
     def version(self) -> int:
         asymmetric = is_hybrid(self.x, self.y) and self.asymmetric_quantize_inputs

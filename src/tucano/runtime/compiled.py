@@ -13,6 +13,7 @@ import numpy as np
 
 from tucano.errors import TucanoError
 from tucano.ir import Array, DType
+from tucano.runtime import litert
 
 NAME = "CompiledModel"
 # What its Python buffers can be written and read as.
@@ -40,6 +41,7 @@ class CompiledSession:
     """One CompiledModel, whose inputs are resized to fit each call."""
 
     def __init__(self, path: str) -> None:
+        litert.require()
         from ai_edge_litert.compiled_model import CompiledModel
 
         self._model = CompiledModel.from_file(path)
@@ -90,6 +92,7 @@ class GpuSession(CompiledSession):
     """On the GPU accelerator, with the CPU for what that leaves."""
 
     def __init__(self, path: str, float32: bool) -> None:
+        litert.require()
         from ai_edge_litert.compiled_model import CompiledModel
         from ai_edge_litert.hardware_accelerator import HardwareAccelerator
         from ai_edge_litert.options import GpuOptions, Options

@@ -5,19 +5,30 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from tucano.errors import UsageError
 from tucano.ir import Array
 
 NAME = "the LiteRT interpreter"
+
+
+def require(needy: str = "running a .tflite") -> None:
+    """Raise UsageError where LiteRT is missing, as it is on platforms that have no wheel of it."""
+    if find_spec("ai_edge_litert") is None:
+        cause = f"{needy} needs {NAME}, and the package ai-edge-litert is not installed"
+        remedy = "Do without, or use a platform that has it: Linux, Windows on x64, Apple silicon."
+        raise UsageError(cause, remedy)
 
 
 class LiteSession:
     """One interpreter. With `keep_tensors`, inner tensors can be read after a call."""
 
     def __init__(self, path: str, xnnpack: bool = True, keep_tensors: bool = False) -> None:
+        require()
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
         plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-import google_crc32c
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tucano.errors import InvalidModelError, UnsupportedError, context
 from tucano.files import require_inside
+from tucano.formats.crc32c import crc32c
 from tucano.formats.tensorflow import tensors
 from tucano.formats.tensorflow.schema.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 from tucano.formats.tensorflow.sstable import masked_crc, read_table
@@ -39,14 +39,14 @@ class CheckedTensor(MappedTensor):
     def numpy(self) -> Array:
         array = super().numpy()
         if self._crc is not None:
-            self._verify(google_crc32c.value(array.reshape(-1).view(np.uint8)))
+            self._verify(crc32c(array.reshape(-1).view(np.uint8)))
         return array
 
     def chunks(self) -> Iterator[Array]:
         crc = 0
         for chunk in super().chunks():
             if self._crc is not None:
-                crc = google_crc32c.extend(crc, chunk.view(np.uint8))
+                crc = crc32c(chunk.view(np.uint8), crc)
             yield chunk
         self._verify(crc)
 
@@ -154,7 +154,7 @@ def _strings(entry: BundleEntryProto, path: Path, name: str) -> Tensor:
     # The checksum takes the lengths as 32-bit numbers, and then the rest as it is.
     lengths = np.array([len(string) for string in strings], "<u4")
     rest = data[len(data) - int(lengths.sum()) - 4 :]
-    _check_crc(google_crc32c.value(lengths.tobytes() + rest), entry.crc32c, name, path)
+    _check_crc(crc32c(lengths.tobytes() + rest), entry.crc32c, name, path)
     return ArrayTensor(strings.reshape(shape))
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-import google_crc32c
 import numpy as np
 
+from tucano.formats.crc32c import crc32c
 from tucano.formats.tensorflow.schema.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 from tucano.formats.tensorflow.schema.graph_pb2 import VersionDef
 from tucano.formats.tensorflow.sstable import FOOTER_BYTES, TABLE_MAGIC, masked_crc
@@ -53,17 +53,17 @@ def _write_numbers(file: BinaryIO, tensor: Tensor) -> int:
     crc = 0
     for piece in _pieces(tensor):
         file.write(piece)
-        crc = google_crc32c.extend(crc, piece)
+        crc = crc32c(piece, crc)
     return crc
 
 
 def _write_strings(file: BinaryIO, tensor: Tensor) -> int:
     """The lengths are stored as varints, but checksummed as uint32s."""
     strings: list[bytes] = tensor.numpy().ravel().tolist()
-    crc = google_crc32c.value(np.array([len(s) for s in strings], "<u4").tobytes())
+    crc = crc32c(np.array([len(s) for s in strings], "<u4").tobytes())
     rest = _UINT32.pack(masked_crc(crc)) + b"".join(strings)
     file.write(b"".join(varint(len(s)) for s in strings) + rest)
-    return int(google_crc32c.extend(crc, rest))
+    return crc32c(rest, crc)
 
 
 def _write_table(file: BinaryIO, entries: list[tuple[bytes, bytes]]) -> None:
@@ -82,5 +82,5 @@ def _write_block(file: BinaryIO, entries: Iterable[tuple[bytes, bytes]]) -> byte
     block += b"".join(map(_UINT32.pack, [*restarts, len(restarts)]))
     handle = varint(file.tell()) + varint(len(block))
     typed = bytes(block) + _UNCOMPRESSED
-    file.write(typed + _UINT32.pack(masked_crc(google_crc32c.value(typed))))
+    file.write(typed + _UINT32.pack(masked_crc(crc32c(typed))))
     return handle

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tucano.errors import InvalidModelError
+from tucano.formats.crc32c import crc32c
 from tucano.formats.wire import read_varint
 
 TABLE_MAGIC = bytes.fromhex("57fb808b247547db")
@@ -45,12 +46,10 @@ def _handle(data: bytes, position: int) -> tuple[int, int, int]:
 
 
 def _block(data: bytes, offset: int, size: int) -> bytes:
-    import google_crc32c
-
     end = offset + size
     compressed = data[end]
     stored = int.from_bytes(data[end + 1 : end + 5], "little")
-    if masked_crc(google_crc32c.value(data[offset : end + 1])) != stored:
+    if masked_crc(crc32c(data[offset : end + 1])) != stored:
         raise ValueError("a checksum fails")
     return _decompress(data[offset:end]) if compressed else data[offset:end]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from typing import BinaryIO
 
+from tucano.formats.crc32c import crc32c
 from tucano.formats.tflite.packer import ALIGNMENT, Packer, field_position
 from tucano.formats.tflite.schema import BUFFER, TENSOR
 from tucano.formats.tflite.storage import stored_bytes, stored_chunks
@@ -104,15 +105,13 @@ class _Stream:
 
     def add(self, tensor: Tensor) -> int:
         """Where the tensor's data starts."""
-        from google_crc32c import extend
-
         file, size = self._file, tensor.nbytes
         before = file.tell()
         file.write(bytes(-(before - self._origin + 4) % ALIGNMENT))
         file.write(struct.pack("<I", size & 0xFFFFFFFF))
         position, checksum = file.tell(), 0
         for chunk in stored_chunks(tensor):
-            checksum = extend(checksum, chunk)
+            checksum = crc32c(chunk, checksum)
             file.write(chunk.data)
         earlier = self._seen.setdefault((size, checksum), position)
         if earlier != position and self._equal(earlier, position, size):

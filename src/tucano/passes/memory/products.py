@@ -32,7 +32,9 @@ def transpose_ahead_of_product(b: Builder, op: ops.BatchMatMul) -> Value | None:
 
 def _transposed(b: Builder, matrices: Value) -> Value:
     if (array := matrices.array) is not None:  # quantized ones would not fold
-        return b.constant(array.mT, matrices.dtype, quantization=matrices.type.quantization)
+        return b.constant(
+            array.swapaxes(-1, -2), matrices.dtype, quantization=matrices.type.quantization
+        )
     order, earlier = list(range(matrices.rank)), matrices.producer
     if isinstance(earlier, ops.Transpose) and matrices.has_one_use and earlier.order:
         matrices, order = earlier.x, earlier.order
