@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,6 +70,10 @@ def convert(
     strip: bool = False,
     quantize: str | None = None,
     calibration: Any = None,
+    min_snr: float | str | None = "auto",
+    metric: Callable[..., float] | None = None,
+    min_metric: float | None = None,
+    widen: bool = True,
     io_type: str | tuple[str, str] | None = None,
     integer_only: bool = False,
     keep_float: Sequence[str] = (),
@@ -108,6 +112,10 @@ def convert(
         quantization=QuantizationSettings(
             quantize,
             calibration=calibration,
+            min_snr=min_snr,
+            metric=metric,
+            min_metric=min_metric,
+            widen=widen,
             io_type=io_type,
             integer_only=integer_only,
             keep_float=keep_float,

@@ -50,6 +50,10 @@ class QuantizationSettings:
         scheme: str | None,
         *,
         calibration: Any,
+        min_snr: float | str | None,
+        metric: Callable[..., float] | None,
+        min_metric: float | None,
+        widen: bool,
         io_type: str | tuple[str, str] | None,
         integer_only: bool,
         keep_float: Sequence[str],
@@ -80,8 +84,20 @@ class QuantizationSettings:
                 per_channel_dense=per_channel_dense,
                 input_stats=input_stats,
                 default_range=default_range,
+                min_snr=min_snr,
+                metric=metric,
+                min_metric=min_metric,
+                widen=widen,
             )
-        elif io_type or integer_only or keep_float or default_range:
+        elif (
+            io_type
+            or integer_only
+            or keep_float
+            or default_range
+            or min_snr not in ("auto", "none", None)
+            or metric
+            or min_metric is not None
+        ):
             raise UsageError(*_WITHOUT_SCHEME)
 
     @property
@@ -90,11 +106,10 @@ class QuantizationSettings:
 
     def check_scheme(self, target: LiteRT) -> None:
         """Refuse an unknown scheme, and the options that it does not take."""
-        # For the GPU, samples have a use in any scheme.
-        needs_ranges = self.calibration is not None and not target.prefers_gpu
+        has_samples = self.calibration is not None
         if self._for_quantizer is not None:
-            self._for_quantizer.check(calibrated=needs_ranges)
-        elif needs_ranges:
+            self._for_quantizer.check(calibrated=has_samples)
+        elif has_samples and not target.prefers_gpu:  # there they check float16's range
             raise UsageError(*_WITHOUT_SCHEME)
 
     def range_check(self, target: LiteRT) -> Callable[[Model], None] | None:
@@ -119,7 +134,7 @@ class QuantizationSettings:
         if pixels is not None:
             stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
             settings = settings._replace(input_stats=stats)
-        return Quantizer(settings.plan(), self.calibration, target, write_tflite)
+        return Quantizer(settings.plan(), self.calibration, target, write_tflite, settings.goal())
 
 
 def _encoded_dtype(io_type: str | tuple[str, str] | None) -> DType:

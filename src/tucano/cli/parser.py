@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from argparse import Action, ArgumentParser, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
 from typing import Any, NoReturn
 
 from tucano._version import VERSION
@@ -102,6 +102,8 @@ def _add_convert(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("quantization").add_argument
     add("--quantize", choices=["float16", "dynamic", "int8", "int16x8", "uint8"])
     add("--calibration", metavar="DATA", help="samples: an .npz, an .npy or a folder of them")
+    add("--min-snr", type=values.decibels, default=SUPPRESS, metavar="DB|none",
+        help="widen ops until each output is this far above its noise, or else refuse")
     add("--io-type", type=values.io_type, metavar="TYPE[,TYPE]",
         help="of the inputs and outputs: float32, int8, uint8 or int16")
     add("--integer-only", action="store_true", help="refuse ops that would stay in float")

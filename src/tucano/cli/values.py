@@ -46,6 +46,13 @@ def named_pair(text: str) -> tuple[str, tuple[float, float]]:
     return name, pair(value)
 
 
+def decibels(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is neither a number of decibels nor none") from None
+
+
 def io_type(text: str) -> str | tuple[str, str]:
     inputs, comma, outputs = text.partition(",")
     return (inputs, outputs) if comma else text

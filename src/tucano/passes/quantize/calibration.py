@@ -10,7 +10,7 @@ import numpy as np
 from tucano import ops
 from tucano.errors import VerificationError
 from tucano.files import progress
-from tucano.ir import Model, Op, Value
+from tucano.ir import Array, DType, Model, Op, Value
 from tucano.passes.quantize.candidates import Candidate
 from tucano.passes.quantize.instrumentation import Writer, write_instrumented
 from tucano.passes.quantize.observer import Observer, Reading, Watch
@@ -19,6 +19,7 @@ from tucano.passes.quantize.operands import (
     initializer_graphs,
     is_float32,
     stored,
+    weights_of,
 )
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.samples import SampleFile
@@ -34,6 +35,8 @@ def observed_values(model: Model, plan: Plan) -> list[Value]:
     for op in model.ops():
         if plan[op].is_integer:
             values += [*op.operands, *op.outputs]
+        elif plan[op].weights is not DType.FLOAT32 and weights_of(op):
+            values += [op.data, op.output]
     initializers = initializer_graphs(model)
     return [
         value
@@ -57,6 +60,7 @@ class Calibration:
         write: Writer,
     ) -> None:
         self.samples = samples
+        self.fitting, self.judging = samples.split(in_order=_has_state(model))
         self._values, self._folder, self._write = values, folder, write
         self._numbers = {value: number for number, value in enumerate(values)}
         instrumented = write_instrumented(model, values, folder / "float.tflite", write)
@@ -66,8 +70,9 @@ class Calibration:
         self.statistics: dict[Value, Statistics] = {}
         self.cell_peaks: dict[Op, float] = {}
 
-    def run(self) -> None:
-        for index in progress(range(len(self.samples)), "calibrating"):
+    def observe(self, indices: Sequence[int]) -> None:
+        """Add these samples to the `statistics`."""
+        for index in progress(indices, "calibrating"):
             try:
                 self._remote.call("observe", index)
             except VerificationError as error:
@@ -95,15 +100,28 @@ class Calibration:
             path = self._folder / f"{i}.tflite"
             requests.append((write_instrumented(model, list(shown), path, self._write), readings))
         try:
-            ratios = self._remote.call("signal_to_noise", requests, self.samples.spread(count))
+            ratios = self._remote.call("signal_to_noise", requests, self.judging[:count])
         except VerificationError as error:
             error.cause = f"once it is quantized, {error.cause}"
             error.remedy = "Use --keep-float for what computes sizes or indices, or another scheme."
             raise
         return [{self._values[n]: ratio for n, ratio in each.items()} for each in ratios]
 
+    def arrays(self, values: Sequence[Value], index: int) -> list[Array]:
+        """What these observed values hold for one sample."""
+        numbers = [self._numbers[value] for value in values]
+        found: list[Array] = self._remote.call("arrays", numbers, index)
+        return found
+
     def close(self) -> None:
         self._remote.close()
+
+
+def _has_state(model: Model) -> bool:
+    return any(
+        isinstance(op, ops.ReadVariable) or (isinstance(op, ops.Cell) and op.is_persistent)
+        for op in model.ops()
+    )
 
 
 def _cells_fed(value: Value) -> list[ops.SequenceLstm]:

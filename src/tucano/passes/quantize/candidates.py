@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tucano import ops
 from tucano.ir import Array, DType, Model, Op, Value
+from tucano.ir.clone import Cloner
 from tucano.passes.quantize.equalization import channel_gains
 from tucano.passes.quantize.float_ops import require_integers
 from tucano.passes.quantize.formulas import leave_whole_formulas
@@ -63,6 +64,8 @@ class Candidates:
 
     def plain(self) -> Candidate:
         """From minima and maxima. This settles the plan, so it comes before the others."""
+        if not self._plan.integer_types:
+            return self._with_stored_weights()
         while True:
             leave_whole_formulas(self._model, self._plan)
             ranges = self._ranges(Method())
@@ -80,11 +83,15 @@ class Candidates:
 
     def by_method(self, method: Method) -> Candidate | None:
         """For the plan as it is now. None if an op of it cannot have its precision."""
+        if not self._plan.integer_types:
+            return self._with_stored_weights()
         ranges = self._ranges(method)
         candidate, objections = self._build(method, ranges)
         return None if objections else candidate
 
     def _refinements(self) -> Iterator[Method]:
+        if not self._plan.integer_types:
+            return
         yield Method(corrects_biases=True)
         if self._plan.integer_types[0].bits > 8:
             return
@@ -120,15 +127,28 @@ class Candidates:
                 corrections |= dict.fromkeys(values, usual)
         builder = IntegerBuilder(self._model, plan, target, ranges, self._cell_peaks, corrections)
         model = builder.build()
-        precisions = {copy: plan[op] for copy, op in builder.sources.items()}
         objections = {
             op: reason
             for copy, op in builder.sources.items()
-            if precisions[copy].is_integer and (reason := _objection(copy, target))
+            if plan[op].is_integer and (reason := _objection(copy, target))
         }
-        replaced = store_weights(model, precisions, target)
-        copies = {value: replaced.get(copy, copy) for value, copy in builder.copies.items()}
+        copies = self._store_weights(model, builder.sources, builder.copies)
         return Candidate(model, copies, method, ranges), objections
+
+    def _with_stored_weights(self) -> Candidate:
+        cloner = Cloner()
+        model = cloner.clone_model(self._model)
+        model.notes = []
+        sources = dict(zip(model.ops(), self._model.ops(), strict=True))
+        return Candidate(model, self._store_weights(model, sources, cloner.copies), Method(), {})
+
+    def _store_weights(
+        self, model: Model, sources: Mapping[Op, Op], copies: Mapping[Value, Value]
+    ) -> dict[Value, Value]:
+        """Of the ops with float activations. Returns the `copies` as they are afterwards."""
+        precisions = {copy: self._plan[op] for copy, op in sources.items()}
+        replaced = store_weights(model, precisions, self._target)
+        return {value: replaced.get(copy, copy) for value, copy in copies.items()}
 
 
 def _objection(op: Op, target: LiteRT) -> str | None:

@@ -65,6 +65,7 @@ class DynamicRange:
     def _quantize_weights(self, op: Op, trait: Weighted, position: int) -> None:
         precision, target = self._precisions[op], self._target
         is_hybrid = target.runs_hybrid(op) and not target.is_slow_as_hybrid(type(op))
+        is_hybrid = is_hybrid and not precision.is_expanded
         # A release whose DEQUANTIZE has only one scale gets the others from a fallback.
         per_channel = precision.per_channel and trait.axis is not None
         if per_channel and is_hybrid and not precision.has_per_channel(op, target):

@@ -18,6 +18,8 @@ class Precision(NamedTuple):
     weights: DType
     # Whether int8 weights get a scale for each output channel, where the target takes that.
     per_channel: bool = True
+    # Whether integer weights are made floats on loading, so that no input is rounded as it runs.
+    is_expanded: bool = False
 
     @property
     def is_integer(self) -> bool:
@@ -33,6 +35,8 @@ class Precision(NamedTuple):
         return is_wanted and target.has_per_channel(type(op), hybrid=self.is_hybrid)
 
     def __str__(self) -> str:
+        if self.is_expanded:
+            return "weight-only"
         described = f"{self.weights} weights with {self.activations} activations"
         return _NAMES.get((self.activations, self.weights), described)
 
@@ -45,6 +49,7 @@ SCHEMES = {
     "int16x8": Precision(DType.INT16, DType.INT8),
     "uint8": Precision(DType.UINT8, DType.UINT8),
 }
+WEIGHT_ONLY = Precision(DType.FLOAT32, DType.INT8, is_expanded=True)
 # All that can be built.
 _NAMES = {(p.activations, p.weights): name for name, p in {"float": FLOAT, **SCHEMES}.items()}
 

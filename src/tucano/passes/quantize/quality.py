@@ -101,8 +101,6 @@ def warnings(
     report: QuantizationReport,
 ) -> Iterator[Note]:
     remedy = "--keep-float for the ops that lose most"
-    if plan.integer_types[0].bits == 8:
-        remedy = f"int16x8, or {remedy}"
     for name, ratio in report.signal_to_noise.items():
         if ratio < _POOR_DB:
             message = f"the output {name!r} is only {ratio:.1f} dB above its noise"

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from tucano import ops
 from tucano.errors import UsageError
-from tucano.ir import Array, Model, Note, Value
+from tucano.ir import Array, DType, Model, Note, Value
 from tucano.passes.quantize import quality, trials
 from tucano.passes.quantize.calibration import Calibration, observed_values
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
 from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
+from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.instrumentation import Writer
 from tucano.passes.quantize.operands import entry_graphs
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.prepare import prepare
 from tucano.passes.quantize.preprocessing import leave_normalization_in_float
+from tucano.passes.quantize.rewrites import CALIBRATED_REWRITES
 from tucano.passes.quantize.samples import Sample, SampleFile
 from tucano.passes.quantize.weights_only import store_weights
 from tucano.targets.litert import LiteRT
@@ -39,7 +42,10 @@ class Quantizer:
     stayed in float, and with samples there is a `report`.
     """
 
-    def __init__(self, plan: Plan, calibration: Any, target: LiteRT, write: Writer) -> None:
+    def __init__(
+        self, plan: Plan, calibration: Any, target: LiteRT, write: Writer, goal: Goal | None = None
+    ) -> None:
+        self._goal = goal or Goal()
         self.plan, self._data, self._target, self._write = plan, calibration, target, write
         self.report: quality.QuantizationReport | None = None
         self.first_sample: list[Array] | None = None
@@ -58,6 +64,11 @@ class Quantizer:
         if _is_on_integers(model):
             message = f"the layers are quantized already, so {self.plan.default} leaves them alone"
             model.notes.append(Note("warning", message))
+        elif self._data is not None:
+            best = self._calibrated(model)
+            model.notes += best.model.notes
+            model.signatures = best.model.signatures
+            return
         store_weights(model, {op: self.plan[op] for op in model.ops()}, self._target)
 
     def _quantize_activations(self, model: Model) -> None:
@@ -81,17 +92,28 @@ class Quantizer:
         return Candidates(model, plan, self._target, {}, {}).plain()
 
     def _calibrated(self, model: Model) -> Candidate:
-        if not (observed := observed_values(model, self.plan)):
+        if not observed_values(model, self.plan):
             cause = "the model has no float activations to quantize"
             raise UsageError(cause, "Leave --quantize out.")
         with TemporaryDirectory() as name:
             samples = SampleFile(Path(name, "samples"), self._data, model)
             self.first_sample = samples[0].inputs if samples[0].signature == 0 else None
             self.kept_samples = [samples[i] for i in samples.spread(_KEPT_SAMPLES)]
-            calibration = Calibration(model, observed, samples, Path(name), self._write)
-            with closing(calibration):
-                calibration.run()
+            with self._calibration(model, samples, Path(name)) as calibration:
+                facts = model, self.plan, self._target, calibration.statistics
+                if not [rewrite for rewrite in CALIBRATED_REWRITES if rewrite(*facts)]:
+                    return self._best_candidate(model, calibration)
+            with self._calibration(model, samples, Path(name)) as calibration:
                 return self._best_candidate(model, calibration)
+
+    @contextmanager
+    def _calibration(
+        self, model: Model, samples: SampleFile, folder: Path
+    ) -> Iterator[Calibration]:
+        observed = observed_values(model, self.plan)
+        with closing(Calibration(model, observed, samples, folder, self._write)) as calibration:
+            calibration.observe(calibration.fitting)
+            yield calibration
 
     def _best_candidate(self, model: Model, calibration: Calibration) -> Candidate:
         plan, statistics = self.plan, calibration.statistics
@@ -118,6 +140,10 @@ class Quantizer:
         for settle in trials.ALL:
             chosen = settle(model, plan, self._target, chosen, trial)
         best, ratios = chosen
+        unseen = sorted(set(calibration.judging) - set(calibration.fitting))
+        if unseen and plan.integer_types:
+            calibration.observe(unseen)
+            best = source.by_method(best.method) or best
 
         entries = entry_graphs(model)
         inner = [value for value in statistics if value.graph in entries and value.producer]
@@ -126,7 +152,11 @@ class Quantizer:
             samples=len(calibration.samples),
             method=str(best.method),
             signal_to_noise=quality.output_ratios(model, ratios),
-            layers=quality.layer_qualities(model, inner_ratios, plan.integer_types[0]),
+            layers=quality.layer_qualities(
+                model,
+                inner_ratios,
+                DType.INT16 if not plan.integer_types else plan.integer_types[0],
+            ),
         )
         model.notes += quality.warnings(
             model, plan, {**best.ranges, **plain.ranges}, statistics, self.report

@@ -17,6 +17,10 @@ from tucano.errors import UsageError, context, suggestion
 from tucano.ir import Array, Model, Signature
 from tucano.runtime.arrays import SAVE_ARRAYS, as_mapping, by_input, fit, load_arrays
 
+# One sample in so many is held out, up to a most. With fewer than that in all, none is.
+_HELD_OUT_ONE_IN = 4
+_MOST_HELD_OUT = 100
+
 
 class Sample(NamedTuple):
     """The inputs of one call, checked and in the model's order."""
@@ -33,13 +37,13 @@ class SampleFile:
     def __init__(self, path: Path, data: Any, model: Model) -> None:
         self.path = path
         self.offsets: list[int] = []
-        self.signatures: set[int] = set()
+        self._signatures: list[int] = []
         named = context(file=data if isinstance(data, str | os.PathLike) else None)
         with open(path, "wb") as file, named:
             for name, raw in _raw_samples(data):
                 for sample in _checked(model, name, raw):
                     self.offsets.append(file.tell())
-                    self.signatures.add(sample.signature)
+                    self._signatures.append(sample.signature)
                     pickle.dump(sample, file, pickle.HIGHEST_PROTOCOL)
             if not self.offsets:
                 raise UsageError("the calibration data has no samples", "Give about a hundred.")
@@ -56,6 +60,24 @@ class SampleFile:
     def spread(self, count: int) -> list[int]:
         """Up to `count` indices, from all over the data."""
         return sorted({i * len(self) // count for i in range(count)})
+
+    def split(self, *, in_order: bool) -> tuple[list[int], list[int]]:
+        """The indices of the samples to fit on, and of those to judge on.
+
+        Each signature's are split apart, and too few serve for both. For a model with state they
+        stay `in_order`, so the last ones are held out.
+        """
+        fitting: list[int] = []
+        judging: list[int] = []
+        for signature in set(self._signatures):
+            own = [i for i, other in enumerate(self._signatures) if other == signature]
+            count = min(len(own) // _HELD_OUT_ONE_IN, _MOST_HELD_OUT)
+            # Not at even steps, which may be in step with the classes of sorted data.
+            order = np.random.default_rng(0).permutation(own).tolist()
+            held_out = set((own[::-1] if in_order else order)[:count])
+            fitting += [i for i in own if i not in held_out]
+            judging += held_out or own
+        return sorted(fitting), sorted(judging)
 
 
 def _raw_samples(data: Any) -> Iterator[tuple[str, Any]]:

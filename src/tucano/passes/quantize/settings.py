@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tucano.errors import UsageError
 from tucano.ir import DType
+from tucano.passes.quantize.goal import AUTOMATIC, Goal, Metric, goal_for
 from tucano.passes.quantize.plan import FLOAT, SCHEMES, Plan
 from tucano.targets.litert import LiteRT
 
@@ -24,6 +25,10 @@ class Settings(NamedTuple):
     per_channel_dense: bool = True
     input_stats: Mapping[str, tuple[float, float]] = {}
     default_range: tuple[float, float] | None = None
+    min_snr: float | str | None = AUTOMATIC
+    metric: Metric | None = None
+    min_metric: float | None = None
+    widen: bool = True
 
     def for_target(self, target: LiteRT) -> Settings:
         """An NPU takes no floats, so its models get integer inputs and outputs by default."""
@@ -51,13 +56,20 @@ class Settings(NamedTuple):
         """Raise UsageError if the options do not fit each other, or the presence of samples."""
         if self.scheme not in SCHEMES:
             raise UsageError(f"there is no scheme {self.scheme!r}", f"Use {', '.join(SCHEMES)}.")
-        ranged = calibrated or self.integer_only or self.input_stats or self.default_range
+        ranged = self.integer_only or self.input_stats or self.default_range
         if ranged and not SCHEMES[self.scheme].is_integer:
             cause = f"the scheme {self.scheme} keeps activations in float, and needs no ranges"
             raise UsageError(cause, "Use --quantize int8, or leave the other options out.")
         if self.default_range and not self.default_range[0] < self.default_range[1]:
             raise UsageError("the default range must have its minimum first")
         _ = self.io_types
+        if self.goal().is_set and not calibrated and (self.metric or self.min_snr != AUTOMATIC):
+            raise UsageError("a goal can be checked only on samples", "Add --calibration.")
+
+    def goal(self) -> Goal:
+        """What the result is held to, if there are samples."""
+        goal = goal_for(SCHEMES[self.scheme].weights, self.min_snr, self.metric, self.min_metric)
+        return goal._replace(widens=self.widen)
 
     def plan(self) -> Plan:
         """The plan of settings that have passed `check`."""
