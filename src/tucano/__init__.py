@@ -61,6 +61,7 @@ _HOMES = {
     "run": "api.running",
     "verify": "api.verification",
 }
+_COMMANDS = "convert", "inspect", "run", "verify"
 
 if not TYPE_CHECKING:
 
@@ -69,4 +70,7 @@ if not TYPE_CHECKING:
             return import_module("tucano.raw_ops")
         if name not in _HOMES:
             raise AttributeError(f"module 'tucano' has no attribute {name!r}")
-        return getattr(import_module(f"tucano.{_HOMES[name]}"), name)
+        found = getattr(import_module(f"tucano.{_HOMES[name]}"), name)
+        if name in _COMMANDS:
+            found = import_module("tucano.callers").for_python(found)
+        return globals().setdefault(name, found)

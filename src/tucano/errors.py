@@ -11,7 +11,10 @@ _NAMES_LISTED = 8
 
 
 class TucanoError(Exception):
-    """A conversion that cannot be done: the cause, what to do about it, and where it arose."""
+    """A conversion that cannot be done: the cause, what to do about it, and where it arose.
+
+    Write both with the flags of `tucano convert`. `callers` rewords them for Python.
+    """
 
     def __init__(
         self, cause: str, remedy: str = "", *, file: object = None, node: str | None = None

@@ -78,7 +78,7 @@ def test_fed_back_state_keeps_its_layout():
     model = source(recurrent, random_array((1, 3, 5, 5)), random_array((1, 5, 5, 5)))
     conversion = tucano.convert(model, channels_last=True, feedback={"in1": "out1"})
     assert "the channels are now last in 'in0'" in conversion.notices
-    with pytest.raises(tucano.UsageError, match="--feedback keeps"):
+    with pytest.raises(tucano.UsageError, match="`feedback` keeps"):
         tucano.convert(model, channels_last="in1", feedback={"in1": "out1"})
 
 

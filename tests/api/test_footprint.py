@@ -112,13 +112,13 @@ def test_a_bound_is_a_number_of_bytes(bound):
 
 
 def test_options_that_do_not_apply():
-    with pytest.raises(tucano.UsageError, match="--target-runtime micro"):
+    with pytest.raises(tucano.UsageError, match="target_runtime='micro'"):
         tucano.convert(FLOATS, max_arena=1 << 20)
     with pytest.raises(tucano.UsageError, match="applies only to"):
         tucano.convert(FLOATS, to="graphdef", strip=True)
     model = clone(MODEL)
     model.signatures.append(Signature("other", clone(MODEL).main, ["in0"], ["out0"]))
-    with pytest.raises(tucano.UsageError, match="--signature"):
+    with pytest.raises(tucano.UsageError, match="`signatures`"):
         tucano.convert(to_tflite(model), strip=True)
 
 

@@ -62,7 +62,7 @@ def test_a_float_input_keeps_its_calibrated_range_and_may_have_a_mean_for_each_c
         ({"input_mean": [-1]}, "no uint8 encoding"),
         ({"input_mean": [0.5], "input_std": [0.5]}, "not pixels normalized"),
         ({"calibration": SAMPLES * 127.5 + 127.5}, "not pixels normalized"),
-        ({"input_stats": {KEY: (0, 255)}}, "--input-mean 0 --input-std 255"),
+        ({"input_stats": {KEY: (0, 255)}}, r"input_mean=\[0.0\]` `input_std=\[255.0\]"),
         ({"input_stats": {KEY: (0, 255)}, "quantize": None, "calibration": None}, "raw pixels"),
     ],
 )

@@ -129,7 +129,7 @@ def test_an_unproven_result_is_not_written(tmp_path):
     source = tflite_of(lambda b, x: [b.relu(-b.square(x)), b.tanh(x)], ROW)
     with pytest.raises(tucano.VerificationError, match="UNPROVEN   out0") as raised:
         tucano.convert(source, tmp_path / "out.tflite", verify=True)
-    assert "--data" in raised.value.remedy and not list(tmp_path.iterdir())
+    assert "`data`" in raised.value.remedy and not list(tmp_path.iterdir())
 
 
 def test_outputs_that_no_input_could_change_need_no_proof():

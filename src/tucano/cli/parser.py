@@ -45,6 +45,13 @@ def make_parser(chosen: str | None = None) -> ArgumentParser:
     return parser
 
 
+def make_convert_parser() -> ArgumentParser:
+    """The flags of `convert` alone."""
+    parser = _Parser(prog="tucano convert", add_help=False)
+    _add_convert(parser)
+    return parser
+
+
 # fmt: off
 def _add_reading(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the model").add_argument

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from tucano.api.conversion import convert
+from tucano.api.conversion import Conversion, convert
 from tucano.api.inspection import interface
 from tucano.api.sources import model_file
+from tucano.callers import reworded, rewording_errors
 from tucano.compat._options import KnownAttributes, TargetSpec, dtype_name, names
+from tucano.compat._wording import WORDS, as_attribute
 from tucano.errors import UnsupportedError, UsageError
 
 _SIXTEEN_BY_EIGHT = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8"
@@ -72,6 +75,7 @@ class Converter(KnownAttributes):
     """Holds a source and its reading options. Its attributes are those of `_DEFAULTS`."""
 
     _DEFAULTS: ClassVar[dict[str, Any]] = _WORKING | _WITHOUT_BEARING | dict.fromkeys(_REFUSED)
+    _WORDS: ClassVar[dict[str, str]] = WORDS
 
     def __init__(self, source: object, **reading: Any) -> None:
         super().__init__()
@@ -85,13 +89,19 @@ class Converter(KnownAttributes):
 
     def convert(self) -> bytes:
         """The .tflite file's bytes."""
-        self._refuse_what_has_no_counterpart()
-        with model_file(self._source) as path:
-            conversion = convert(path, **self._arguments(path))
-        for warning in conversion.warnings:
-            warnings.warn(warning, stacklevel=2)
+        conversion = self._convert()
         assert conversion.data is not None
         return conversion.data
+
+    def _convert(self, **changes: Any) -> Conversion:
+        """`changes` are arguments of `tucano.convert`, which replace what the attributes give."""
+        self._refuse_what_has_no_counterpart()
+        wording = partial(as_attribute, self._WORDS)
+        with rewording_errors(wording), model_file(self._source) as path:
+            conversion = convert(path, **self._arguments(path) | changes)
+        for warning in conversion.warnings:
+            warnings.warn(reworded(warning, wording), stacklevel=3)
+        return conversion
 
     def _refuse_what_has_no_counterpart(self) -> None:
         spec = self.target_spec
@@ -145,7 +155,7 @@ class Converter(KnownAttributes):
         calibrated = self.representative_dataset is not None
         if not self.optimizations:
             if required or calibrated or "float16" in types:
-                warnings.warn("nothing is quantized, since `optimizations` is empty", stacklevel=4)
+                warnings.warn("nothing is quantized, since `optimizations` is empty", stacklevel=5)
             return None
         if types and "int8" not in types and not required:  # the smallest type decides
             return "float16" if "float16" in types else None

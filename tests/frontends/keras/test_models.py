@@ -185,7 +185,7 @@ def test_what_cannot_be_exact_is_refused(K, tmp_path):
 def test_a_model_that_keras_has_quantized_is_refused(tmp_path):
     model = build(keras, keras.layers.Dense(3), (None, 4))
     model.quantize("int8")
-    with pytest.raises(tucano.UnsupportedError, match="--quantize"):
+    with pytest.raises(tucano.UnsupportedError, match="`quantize`"):
         tucano.convert(saved(model, tmp_path))
 
 

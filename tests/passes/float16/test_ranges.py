@@ -53,7 +53,7 @@ def test_a_mask_is_no_finding(scheme):
 @pytest.mark.thorough
 def test_integers_alone_say_what_they_forgo():
     warning, *_ = _warnings_of_attention(quantize="int8", integer_only=True)
-    assert "--integer-only leaves out" in warning and "mask" in warning
+    assert "`integer_only=True` leaves out" in warning and "mask" in warning
 
 
 def test_an_input_that_is_too_small():

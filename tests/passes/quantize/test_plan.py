@@ -146,7 +146,7 @@ def test_a_kind_that_would_be_rewritten_is_kept_in_float(kind, integer_only):
     _, kept = quantized(around(kind), keep_float=kind, **options)
     assert kind not in plain.result.operators
     assert kept.result.operators[kind] == 1
-    assert f"in float, 1 {kind}: --keep-float names it" in kept.notices[0]
+    assert f"in float, 1 {kind}: `keep_float` names it" in kept.notices[0]
     assert signal_to_noise(source, kept.data, ROW) > signal_to_noise(source, plain.data, ROW) - 1
 
 

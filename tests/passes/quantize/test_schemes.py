@@ -366,7 +366,7 @@ def test_a_detector_in_uint8_gives_floats_as_it_does_from_toco():
 
 
 def test_int8_without_any_ranges_is_refused():
-    with pytest.raises(tucano.UsageError, match="--calibration"):
+    with pytest.raises(tucano.UsageError, match="`calibration`"):
         quantized(classifier, calibration=None)
 
 

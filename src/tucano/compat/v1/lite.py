@@ -13,6 +13,7 @@ from tucano.api.sources import model_file
 from tucano.compat import lite
 from tucano.compat._converter import Converter
 from tucano.compat._options import OpsSet, Optimize, RepresentativeDataset, TargetSpec, dtype_name
+from tucano.compat._wording import V1_WORDS
 from tucano.errors import UnsupportedError, UsageError
 
 __all__ = [  # noqa: F822  (`__getattr__` has the rest)
@@ -63,6 +64,7 @@ class TFLiteConverter(Converter):
         "dump_graphviz_video": False,
         "conversion_summary_dir": None,
     }
+    _WORDS: ClassVar[dict[str, str]] = V1_WORDS
 
     def __init__(
         self,
@@ -174,10 +176,16 @@ class TFLiteConverter(Converter):
 
     def _arguments(self, path: Path) -> dict[str, Any]:
         arguments = super()._arguments(path)
-        if self._io_types()[0] != "float32":
-            if not self.quantized_input_stats and arguments.get("calibration") is None:
-                remedy = "Set quantized_input_stats, or optimizations and representative_dataset."
-                raise UsageError("integer inputs need a scale", remedy)
+        takes_integers = self._io_types()[0] != "float32"
+        if (
+            takes_integers
+            and not self.quantized_input_stats
+            and arguments.get("calibration") is None
+        ):
+            remedy = "Set quantized_input_stats, or optimizations and representative_dataset."
+            raise UsageError("integer inputs need a scale", remedy)
+        # A float input of an integer model is quantized with them.
+        if takes_integers or dtype_name(self.inference_type) != "float32":
             arguments["input_stats"] = self.quantized_input_stats
         if "integer_only" in arguments:
             arguments["default_range"] = self.default_ranges_stats

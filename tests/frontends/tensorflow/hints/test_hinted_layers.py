@@ -71,7 +71,7 @@ def test_a_region_that_is_not_the_builtin_stays_inline(function, reason):
 
 def test_open_sizes():
     _, (warning,) = check(build(lambda x: unrolled(x, Lstm()), declared=(None, 5, 4)))
-    assert "fix it with --input" in warning
+    assert "fix it with `inputs`" in warning
     operators, warnings = check(build(lambda x: dynamic_rnn(x, Lstm()), declared=(None, 5, 4)))
     assert (operators[LSTM], warnings) == (1, [])
 

@@ -118,7 +118,7 @@ def test_a_composite_in_a_tflite_can_be_kept_in_another_form():
 def test_a_name_that_matches_nothing():
     with pytest.raises(tucano.UsageError, match=r"'swash'\nThese can be kept: 'swish'"):
         convert(build(swish), keep=["swash"])
-    with pytest.raises(tucano.UsageError, match="Leave --keep out"):
+    with pytest.raises(tucano.UsageError, match="Leave `keep` out"):
         convert(build(tf.tanh), keep=["swish"])
 
 

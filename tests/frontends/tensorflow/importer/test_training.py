@@ -118,7 +118,7 @@ def test_without_labels_the_loss_is_not_taken_for_the_output(named, tmp_path):
     if named:
         assert [y.name for y in tucano.inspect(path).signatures[0].outputs] == ["decoded"]
     else:
-        with pytest.raises(UsageError, match="--output"):
+        with pytest.raises(UsageError, match="`outputs`"):
             tucano.convert(path)
 
 

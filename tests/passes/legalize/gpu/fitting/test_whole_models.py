@@ -42,7 +42,7 @@ def test_a_tflite_with_an_open_batch():
 
 def test_another_open_size_is_refused_with_the_flag_to_add():
     source = to_tflite(build_model(_encoder, IDS, open_axes=[0, 1]))
-    with pytest.raises(UnsupportedError, match="--input in0=1,SIZE"):
+    with pytest.raises(UnsupportedError, match=r"'in0': \(1,SIZE\)"):
         tucano.convert(source, target_runtime="gpu")
     assert tucano.convert(source, target_runtime="gpu", inputs={"in0": [1, 3]}).data
 
