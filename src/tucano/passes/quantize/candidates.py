@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tucano import ops
 from tucano.ir import Array, DType, Model, Op, Value
 from tucano.ir.clone import Cloner
-from tucano.passes.quantize.equalization import channel_gains
+from tucano.passes.quantize.equalization import Equalizer
 from tucano.passes.quantize.float_ops import require_integers
 from tucano.passes.quantize.formulas import leave_whole_formulas
 from tucano.passes.quantize.integer import IntegerBuilder
@@ -61,6 +61,7 @@ class Candidates:
         self._model, self._plan, self._target = model, plan, target
         self._statistics, self._cell_peaks = statistics, cell_peaks
         self._steps = counterparts(model) if target.npu else []
+        self._equalizer = Equalizer(model, statistics, target)
 
     def plain(self) -> Candidate:
         """From minima and maxima. This settles the plan, so it comes before the others."""
@@ -85,6 +86,8 @@ class Candidates:
         """For the plan as it is now. None if an op of it cannot have its precision."""
         if not self._plan.integer_types:
             return self._with_stored_weights()
+        if method.gains:
+            method = method._replace(gains=self._equalizer.gains(self._plan))
         ranges = self._ranges(method)
         candidate, objections = self._build(method, ranges)
         return None if objections else candidate
@@ -96,7 +99,7 @@ class Candidates:
         if self._plan.integer_types[0].bits > 8:
             return
         yield Method(clips=True, corrects_biases=True)
-        if gains := channel_gains(self._model, self._plan, self._statistics):
+        if gains := self._equalizer.gains(self._plan):
             yield Method(gains, corrects_biases=True)
             yield Method(gains, clips=True, corrects_biases=True)
 

@@ -1,88 +1,135 @@
-"""Evens out the channels of a tensor between two layers, so that all use its 8 bits."""
+"""Evens out the channels of the tensors between layers, so that all use their 8 bits."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 
 import numpy as np
 
 from tucano import ops
 from tucano.ir import Array, Model, Op, Value
+from tucano.passes.quantize import gates
+from tucano.passes.quantize.channel_regions import Region, regions
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.statistics import Statistics
+from tucano.targets.litert import LiteRT
 
-_MOST_GAIN = 16.0
+_MOST_GAIN = 64.0
 # A channel's few samples understate its peak, so gains leave it this much room.
 _HEADROOM = 0.8
-# A positive factor passes through these.
-_HOMOGENEOUS = ops.Activation.NONE, ops.Activation.RELU
+# How many times the range may reach further above zero than below.
+_SKEWS = 2.0 ** np.arange(-3, 6)
+_STRENGTHS = 1.0, 0.75, 0.5, 0.25, 0.0
+# By how much the noise of a region has to fall, to be worth an op more at each of its gates.
+_WORTH_AN_OP = 4.0
 
 
-def channel_gains(
-    model: Model, plan: Plan, statistics: Mapping[Value, Statistics]
-) -> dict[Value, Array]:
-    """For such tensors, what each channel is multiplied by. The next layers divide by it."""
-    gains: dict[Value, Array] = {}
-    for op in model.ops():
-        if not (_is_plain_layer(plan, op) and op.output in statistics):
-            continue
-        assert isinstance(op, ops.Affine)
-        if plan[op].activations.bits > 8 or op.activation not in _HOMOGENEOUS:
-            continue
-        if (region := _region(plan, op.output)) is None:
-            continue
-        values, layers = region
-        peaks = statistics[op.output].peaks
-        if not peaks.max() > 0 or any(v not in statistics for v in values):
-            continue
-        room = _HEADROOM * peaks.max() / np.maximum(peaks, peaks.max() / _MOST_GAIN)
-        # A depthwise layer has a scale for each channel and takes any gain for free. In the
-        # others, what the activations gain the weights lose, so they meet half way.
-        free = all(isinstance(x, ops.DepthwiseConv2D) and plan[x].per_channel for x in layers)
-        gain = (np.maximum(room, 1) ** (1 if free else 0.5)).astype(np.float32)
-        gains |= dict.fromkeys(values, gain)
-    return gains
+class Equalizer:
+    """Finds what each channel is multiplied by. The next layers divide by it."""
+
+    def __init__(
+        self, model: Model, statistics: Mapping[Value, Statistics], target: LiteRT
+    ) -> None:
+        self._model, self._statistics, self._target = model, statistics, target
+        self._regions = cache(self._find_regions)
+        self._fitted: dict[tuple[object, ...], dict[Value, Array]] = {}
+
+    def gains(self, plan: Plan) -> dict[Value, Array]:
+        """For the values that have any. Ops of every precision can carry them."""
+        gains: dict[Value, Array] = {}
+        for region in self._regions(plan.spells_out_gates):
+            if not _is_wanted(region, plan):
+                continue
+            target = self._target
+            is_fine = all(plan.asked(op).has_per_channel(op, target) for op in region.readers)
+            # More samples bring new statistics.
+            key = *map(self._statistics.get, region.channels), *region.channels, is_fine
+            if key not in self._fitted:
+                self._fitted[key] = self._fit(region, is_fine)
+            gains |= self._fitted[key]
+        return gains
+
+    def _is_free(self, gate: Op) -> bool:
+        return gates.splits_delegate(gate, self._target)
+
+    def _find_regions(self, adds_ops: bool) -> list[Region]:
+        passes: Callable[[Op], bool] = gates.is_gate if adds_ops else self._is_free
+        return [region for graph in self._model.graphs() for region in regions(graph, passes)]
+
+    def _fit(self, region: Region, has_scales_per_channel: bool) -> dict[Value, Array]:
+        seen = {
+            value: self._statistics[value].above(gates.closing_point(value, 8))
+            for value in region.channels
+            if value in self._statistics
+        }
+        if not seen or not all(np.isfinite(each.peaks).all() for each in seen.values()):
+            return {}
+        shares = np.zeros(region.size)
+        for value, statistics in seen.items():
+            np.maximum.at(shares, region.channels[value], _shares_of_range(statistics))
+        most = min(_MOST_GAIN, np.sqrt(max(each.count for each in seen.values())) / 2)
+        full = np.maximum(_HEADROOM / np.maximum(shares, 1 / max(most, 1)), 1)
+
+        dense = [op for op in region.readers if not isinstance(op, ops.DepthwiseConv2D)]
+        if not has_scales_per_channel:
+            gains = np.sqrt(full)
+        elif dense := [op for op in dense if op.x in seen]:
+            gains = _balanced(full, region, dense, seen)
+        else:
+            gains = full
+        if gated := list(filter(gates.is_gate, region.users)):
+            is_free = all(map(self._is_free, gated))
+            if not is_free and np.mean(np.square(gains)) < _WORTH_AN_OP:
+                return {}
+            gains = gates.reversible(gains)
+        if not gains.max() > 1:
+            return {}
+        return {value: gains[own].astype(np.float32) for value, own in region.channels.items()}
 
 
-def _is_plain_layer(plan: Plan, op: Op) -> bool:
-    return (
-        plan[op].is_integer
-        and isinstance(op, ops.Affine)
-        and op.weights.constant is not None
-        and (op.bias is None or op.bias.constant is not None)
-        and not op.is_grouped
-    )
+def _is_wanted(region: Region, plan: Plan) -> bool:
+    """Whether any of it is in 8 bits. Where RELU6 has more, it must clip at six and no sooner."""
+
+    def is_narrow(op: Op) -> bool:
+        return plan[op].activations.bits == 8
+
+    clamping = [op for op in region.writers if op.activation is ops.Activation.RELU6]
+    return any(map(is_narrow, [*region.writers, *region.users])) and all(map(is_narrow, clamping))
 
 
-def _region(plan: Plan, start: Value) -> tuple[list[Value], list[Op]] | None:
-    """The values that carry the same channels on, and the layers that they end in."""
-    values, layers = [start], []
-    for value in values:
-        for user in value.users:
-            if _is_plain_layer(plan, user) and input_channels(user) == start.shape[-1]:
-                layers.append(user)
-            elif plan[user].is_integer and _keeps_channels(user):
-                values.append(user.output)
-            else:
-                return None
-    return values, layers
+def _shares_of_range(statistics: Statistics) -> Array:
+    """How much of the tensor's range each channel needs, with zero placed where it suits most."""
+    below, above = np.maximum(-statistics.low, 0), np.maximum(statistics.high, 0)
+    widths = below + above
+    if not widths.max() > 0:
+        return np.zeros_like(widths)
+    widths = np.maximum(widths, widths.max() / _MOST_GAIN)
+    needs = np.maximum(above, below * _SKEWS[:, None])
+    needs = np.maximum(needs, needs.max(1, keepdims=True) / _MOST_GAIN)
+    whole = (below / needs).max(1) + (above / needs).max(1)
+    best = needs[np.argmin(whole**2 * np.square(needs / widths).mean(1))]
+    return np.asarray(best / best.max())
 
 
-def input_channels(layer: Op) -> int | None:
-    """The size of the operand's last axis, if that is the axis that the weights run along."""
-    assert isinstance(layer, ops.Affine)
-    last = (layer.x.type.shape or (None,))[-1]
-    flattens = isinstance(layer, ops.FullyConnected) and last != layer.weights.shape[1]
-    return last if isinstance(last, int) and not flattens else None
-
-
-def _keeps_channels(op: Op) -> bool:
-    """Whether scaling a channel by a positive number before the op is the same as after it."""
-    x, y = op.data.type.shape, op.outputs[0].type.shape if op.outputs else None
-    if not x or not y or x[-1] != y[-1]:
-        return False
-    if isinstance(op, ops.MaxPool2D | ops.AveragePool2D):
-        return op.activation in _HOMOGENEOUS
-    if isinstance(op, ops.Mean | ops.ReduceMax):
-        return op.reduced is not None and len(x) - 1 not in op.reduced
-    return isinstance(op, ops.Pad | ops.Reshape | ops.Relu | ops.LeakyRelu | ops.Resize)
+def _balanced(
+    full: Array, region: Region, layers: list[ops.Affine], seen: Mapping[Value, Statistics]
+) -> Array:
+    """What the activations gain, these layers' weights lose. This weighs one against the other."""
+    choices = [full**strength for strength in _STRENGTHS]
+    noise = np.zeros(len(choices))
+    for layer in layers:
+        assert layer.weights.array is not None
+        weights, statistics = layer.weights.array, seen[layer.x]
+        weights = weights.reshape(len(weights), -1, weights.shape[-1])
+        peaks, power = np.abs(weights).max(1), np.einsum("otc,otc->c", weights, weights)
+        # Each op on the way from the last layer has rounded once more.
+        roundings, variances = min(len(region.channels), 3), statistics.variances
+        for i, choice in enumerate(choices):
+            gains = choice[region.channels[layer.x]].astype(np.float32)
+            low, high = statistics.extremes(gains)
+            step = (max(high, 0) - min(low, 0)) / 255
+            steps = (peaks / gains).max(1) / 127
+            noise[i] += roundings * step**2 * (power / gains**2).sum()
+            noise[i] += np.square(steps).sum() * weights.shape[1] * (variances * gains**2).sum()
+    return choices[int(np.argmin(noise))]

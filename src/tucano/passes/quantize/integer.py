@@ -13,8 +13,8 @@ from tucano.ir import DType, Graph, Model, Op, Quantization, TensorType, Value
 from tucano.ir.clone import Cloner
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.ops import Builder
-from tucano.passes.quantize import comparisons, layers, parameters
-from tucano.passes.quantize.equalization import input_channels
+from tucano.passes.quantize import comparisons, gates, layers, parameters
+from tucano.passes.quantize.channel_regions import input_channels
 from tucano.passes.quantize.operands import (
     entry_graphs,
     float_results,
@@ -45,6 +45,7 @@ class IntegerBuilder(Cloner):
         super().__init__()
         self._model, self._plan, self._target, self._ranges = model, plan, target, ranges
         self._cell_peaks, self._corrections = cell_peaks, corrections
+        self._gains = next((each.gains for each in ranges.values()), {})
         self._entries, self._state_type = entry_graphs(model), state_type(plan)
         self._state = {v for values in integer_state(model, plan) for v in values if not stored(v)}
         self._reads = {
@@ -184,13 +185,41 @@ class IntegerBuilder(Cloner):
         else:
             if isinstance(op, ops.Comparison) and is_float32(op.x):
                 self._copy_comparison(b, op, precision.activations)
+            elif self._is_spelled_out(op):
+                self._copy_gate(b, op, precision.activations)
             elif not precision.is_integer:
-                self.clone_op(b.graph, op, [self._as_it_was(b, value) for value in op.inputs])
+                self._copy_float(b, op)
             elif isinstance(op, ops.SequenceLstm):
                 self._copy_lstm(b, op, precision.activations)
             else:
                 self._copy_integer(b, op, self._plan.kernel_type(op, self._target))
             self.sources[b.graph.end.previous] = op
+
+    def _copy_float(self, b: Builder, op: Op) -> None:
+        inputs = [self._as_it_was(b, value) for value in op.inputs]
+        if isinstance(op, ops.Affine) and (op.x in self._gains or op.output in self._gains):
+            scaled = layers.with_gains(op, self._gains.get(op.x), self._gains.get(op.output))
+            inputs = [scaled.get(n, x) for n, x in zip(op.operand_names, inputs, strict=False)]
+        self.clone_op(b.graph, op, inputs)
+
+    def _is_spelled_out(self, op: Op) -> bool:
+        if not gates.is_gate(op):
+            return False
+        dtype = self._plan[op].activations
+        if op.data in self._gains or dtype.is_float:
+            return op.data in self._gains
+        if dtype is DType.INT16:
+            return isinstance(op, ops.HardSwish)  # it has no such kernel
+        return gates.splits_delegate(op, self._target) and self._ranges[dtype].is_measured(op.data)
+
+    def _copy_gate(self, b: Builder, op: Op, dtype: DType) -> None:
+        x, gains = op.data, self._gains.get(op.data)
+        if dtype.is_integer:
+            copy = self._as(b, x, self._integer_type(x, dtype))
+            result = gates.on_integers(b, op, copy, gains, self._integer_type(op.output, dtype))
+        else:
+            result = gates.in_float(b, op, self._as(b, x, x.type), self._gains[x])
+        result.name, self.copies[op.output] = op.output.name, result
 
     def _copy_carrier(self, b: Builder, op: Op) -> None:
         """What crosses into a subgraph or a variable gets the type of its partner there."""
@@ -239,7 +268,7 @@ class IntegerBuilder(Cloner):
         self.clone_op(b.graph, op, inputs, types, **changes)
 
     def _layer_operands(self, op: Op, dtype: DType) -> dict[str, Value | None]:
-        x, gains, precision = op.data, self._ranges[dtype].gains, self._plan[op]
+        x, gains, precision = op.data, self._gains, self._plan[op]
         precision = precision._replace(per_channel=precision.has_per_channel(op, self._target))
         layer = layers.LayerSpec(precision, self._quantization(x, dtype).scale.item())
         if not isinstance(op, ops.Affine):

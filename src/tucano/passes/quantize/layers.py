@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, DType, Op, Quantization, TensorType, Value
+from tucano.ir import Array, DerivedTensor, DType, Op, Quantization, TensorType, Value, constant
 from tucano.passes.quantize import parameters
 from tucano.passes.quantize.operands import stored
 from tucano.passes.quantize.plan import Precision
@@ -42,6 +43,29 @@ def _per_input_channel(op: ops.Affine, factors: Array) -> Array:
     if isinstance(op, ops.DepthwiseConv2D):
         return factors.repeat(op.depth_multiplier)
     return factors
+
+
+def _gain_factors(op: ops.Affine, before: Array | None, after: Array | None) -> list[Array]:
+    """What the weights are multiplied by, for gains on the layer's input and on its output."""
+    factors = []
+    if before is not None:
+        factors.append(1 / _per_input_channel(op, before))
+    if after is not None:
+        factors.append(after.reshape([-1] + [1] * (op.weights.rank - 1 - op.layout.output_axis)))
+    return factors
+
+
+def with_gains(op: ops.Affine, before: Array | None, after: Array | None) -> dict[str, Value]:
+    """The operands that change, for a layer that stays in float."""
+    source, factors = op.weights.constant, _gain_factors(op, before, after)
+    assert source is not None
+    scaled = DerivedTensor(
+        source.dtype, source.shape, partial(reduce, np.multiply, factors), [source]
+    )
+    operands = {"weights": constant(scaled, name=op.weights.name)}
+    if op.bias and after is not None:
+        operands["bias"] = constant(float_array(op.bias) * after, name=op.bias.name)
+    return operands
 
 
 def _trained_quantization(weights: Value, dtype: DType, axis: int | None) -> Quantization | None:
@@ -130,12 +154,9 @@ def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None
     """The weights and the bias."""
     axis, rank = op.layout.output_axis, op.weights.rank
     bias = np.zeros(op.channels) if op.bias is None else float_array(op.bias).astype(np.float64)  # type: ignore[arg-type]
-    factors = []
-    if spec.input_gains is not None:
-        factors.append(1 / _per_input_channel(op, spec.input_gains))
     if spec.output_gains is not None:
-        factors.append(spec.output_gains.reshape([-1] + [1] * (rank - 1 - axis)))
         bias = bias * spec.output_gains
+    factors = _gain_factors(op, spec.input_gains, spec.output_gains)
     weights = _Weights(op.weights, axis, spec, factors)
 
     bias = _saturated(parameters.finite(bias, op.label), op, weights.quantization, spec)

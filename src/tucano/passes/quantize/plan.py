@@ -85,6 +85,8 @@ class Plan:
         self.integer_only = integer_only
         self.input_stats = input_stats or {}
         self.default_range = default_range
+        # Whether gains may pass a swish or a hard swish where that takes another op.
+        self.spells_out_gates = False
         # Why each op that computes on floats does so.
         self.reasons: dict[Op, str] = {}
         self._ops: dict[Op, Precision] = {}

@@ -10,7 +10,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DType, Model, Op, Quantization, Return, Value
 from tucano.ir.traits import FixedOutput, SameScale
-from tucano.passes.quantize import parameters
+from tucano.passes.quantize import gates, parameters
 from tucano.passes.quantize.operands import float_operands, float_results, stored
 from tucano.passes.quantize.parameters import Range
 from tucano.passes.quantize.plan import Plan
@@ -20,8 +20,8 @@ from tucano.rewrite.interface import input_encodings
 
 # Past these, a function's result no longer changes in 8 and in 16 bits.
 _SATURATION: dict[int, dict[type[Op], float]] = {
-    8: {ops.Logistic: 7.0, ops.Tanh: 3.5, ops.Softmax: 10.0},
-    16: {ops.Logistic: 12.0, ops.Tanh: 6.0, ops.Softmax: 16.0},
+    8: {ops.Logistic: gates.SIGMOID_REACH[8], ops.Tanh: 3.5, ops.Softmax: 10.0},
+    16: {ops.Logistic: gates.SIGMOID_REACH[16], ops.Tanh: 6.0, ops.Softmax: 16.0},
 }
 # A tensor with other users is converted for a concatenation, rather than lose more than this.
 _MOST_WIDENING = 2.0
@@ -128,6 +128,10 @@ class Ranges:
         operands = [value for value in float_operands(op) if not stored(value)]
         return [value for value in operands if self._is_crushed(value, op.output, factor)]
 
+    def is_measured(self, value: Value) -> bool:
+        """Whether its range comes from the samples, and not from training."""
+        return value in self._statistics and value not in self._pinned
+
     def overflows(self, value: Value, quantization: Quantization) -> bool:
         """Whether it was seen so far out, as a mask is, that QUANTIZE would wrap round in int32."""
         statistics = self._statistics.get(value)
@@ -155,7 +159,8 @@ class Ranges:
             return float(array.min(initial=0)), float(array.max(initial=0))
         if (statistics := self._statistics.get(value)) is None:
             return None
-        gains = self.gains.get(value, 1.0)
+        gains, whole = self.gains.get(value, 1.0), statistics
+        statistics = whole.above(gates.closing_point(value, self.dtype.bits))
         low, high = statistics.extremes(gains)
         below, above = statistics.headroom(1 << self.dtype.bits)
         span = low * below, high * above
@@ -163,6 +168,8 @@ class Ranges:
         if self._clips and not is_end and np.isfinite(span).all():
             best = statistics.best_range(gains)
             span = best[0] if below == 1 else span[0], best[1] if above == 1 else span[1]
+        if statistics is not whole:  # rounding the zero point must not open the gate again
+            span = span[0] - _width(span) / (2 << self.dtype.bits), span[1]
         bounds = _implied_range(value) or span
         return max(span[0], bounds[0]), min(span[1], bounds[1])
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 import numpy as np
 
 from tucano.ir import Array
@@ -57,6 +59,21 @@ class Statistics:
     @property
     def peaks(self) -> Array:
         return np.asarray(np.maximum(self.high, -self.low))
+
+    @property
+    def variances(self) -> Array:
+        """Of each channel, from the rows that were kept."""
+        return np.asarray(np.concatenate(self.rows).var(0))
+
+    def above(self, floor: float) -> Statistics:
+        """Those of the tensor with all that is below `floor` raised to it."""
+        if not self.low.min() < floor:
+            return self
+        raised = copy.copy(self)
+        raised.low, raised.high = np.maximum(self.low, floor), np.maximum(self.high, floor)
+        raised.rows = [np.maximum(np.concatenate(self.rows), floor)]
+        raised._sample_extremes = [(min(low, -floor), high) for low, high in self._sample_extremes]
+        return raised
 
     def extremes(self, gains: Array | float = 1.0) -> Range:
         """`gains` multiply the channels."""

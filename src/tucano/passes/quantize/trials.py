@@ -10,7 +10,7 @@ import numpy as np
 from tucano import ops
 from tucano.errors import listing
 from tucano.ir import DType, Model, Note, Op, Value
-from tucano.passes.quantize import parameters
+from tucano.passes.quantize import gates, parameters
 from tucano.passes.quantize.candidates import Candidate
 from tucano.passes.quantize.operands import holds_parameters, stored
 from tucano.passes.quantize.plan import Plan
@@ -146,6 +146,24 @@ def widen_normalizations(
     return best
 
 
+def spell_out_gates(
+    model: Model, plan: Plan, target: LiteRT, best: Measured, trial: Trial
+) -> Measured:
+    """Equalize channels across swishes and hard swishes, if that is worth another op at each."""
+    narrow = [op for op in model.ops() if gates.is_gate(op) and plan[op].activations.bits == 8]
+    is_ample = min(best.ratios.values(), default=0) > _AMPLE_DB[8] - _WORTH_WIDENING_DB
+    if is_ample or all(gates.splits_delegate(op, target) for op in narrow):
+        return best
+    plan.spells_out_gates = True
+    tried = trial(by_each_method=True)
+    if tried and (gain := best.loss_against(tried, _AMPLE_DB[8])) >= _WORTH_WIDENING_DB:
+        message = f"swishes take an op more, so that channels are equalized: {gain:.1f} dB gained"
+        model.notes.append(Note("notice", message, narrow[0].label))
+        return tried
+    plan.spells_out_gates = False
+    return best
+
+
 def spare_inverse_roots(
     model: Model, plan: Plan, target: LiteRT, best: Measured, trial: Trial
 ) -> Measured:
@@ -209,4 +227,4 @@ def _centring(op: Op | None) -> list[Op]:
 
 
 # In the order in which they are made.
-ALL = widen_normalizations, spare_inverse_roots, spare_tables, spare_dense_scales
+ALL = spell_out_gates, widen_normalizations, spare_inverse_roots, spare_tables, spare_dense_scales
