@@ -23,7 +23,7 @@ def uneven(b, x, activation=NONE, seed=1):
 
 def evened(b, x, sizes=SIZES):
     kernel = b.constant((1 / sizes).reshape(1, 1, 1, -1))
-    return named(b, "evened", ops.DepthwiseConv2D(x, kernel, b.constant(0 * sizes)))
+    return b.add(ops.DepthwiseConv2D(x, kernel, b.constant(0 * sizes)))
 
 
 def hard_swish(b, x):
@@ -89,7 +89,7 @@ def test_narrow_channels_keep_their_bits(function):
 
 @pytest.mark.parametrize(
     ("function", "name"),
-    [(hard_swish, "gate"), (hard_swish, "uneven1"), (hard_swish, "evened"), (swish, "gate")],
+    [(hard_swish, "gate"), (hard_swish, "uneven1"), (hard_swish, "out0"), (swish, "gate")],
 )
 def test_ops_in_float_carry_the_gains(function, name):
     assert worst_channel(*converted(function, keep_float=[name])) > 26

@@ -41,8 +41,8 @@ class Equalizer:
         for region in self._regions(plan.spells_out_gates):
             if not _is_wanted(region, plan):
                 continue
-            target = self._target
-            is_fine = all(plan.asked(op).has_per_channel(op, target) for op in region.readers)
+            rounding = [op for op in region.readers if plan[op].weights.is_integer]
+            is_fine = all(plan[op].has_per_channel(op, self._target) for op in rounding)
             # More samples bring new statistics.
             key = *map(self._statistics.get, region.channels), *region.channels, is_fine
             if key not in self._fitted:
@@ -65,9 +65,7 @@ class Equalizer:
         }
         if not seen or not all(np.isfinite(each.peaks).all() for each in seen.values()):
             return {}
-        shares = np.zeros(region.size)
-        for value, statistics in seen.items():
-            np.maximum.at(shares, region.channels[value], _shares_of_range(statistics))
+        shares = _shares_of_ranges(region, seen)
         most = min(_MOST_GAIN, np.sqrt(max(each.count for each in seen.values())) / 2)
         full = np.maximum(_HEADROOM / np.maximum(shares, 1 / max(most, 1)), 1)
 
@@ -98,8 +96,20 @@ def _is_wanted(region: Region, plan: Plan) -> bool:
     return any(map(is_narrow, [*region.writers, *region.users])) and all(map(is_narrow, clamping))
 
 
-def _shares_of_range(statistics: Statistics) -> Array:
-    """How much of the tensor's range each channel needs, with zero placed where it suits most."""
+def _shares_of_ranges(region: Region, seen: Mapping[Value, Statistics]) -> Array:
+    """How much each channel needs of the ranges, of which each value has its own."""
+    needs = [(region.channels[value], _needs(each)) for value, each in seen.items()]
+    needs = [(numbers, need) for numbers, need in needs if need.any()]
+    sizes, shares = np.zeros(region.size), np.zeros(region.size)
+    for numbers, need in needs:
+        np.maximum.at(sizes, numbers, need)
+    for numbers, need in needs:
+        np.maximum.at(shares, numbers, need / (need / sizes[numbers]).max())
+    return shares / (shares.max() or 1)
+
+
+def _needs(statistics: Statistics) -> Array:
+    """The range that each channel would need, with zero placed where it suits most of them."""
     below, above = np.maximum(-statistics.low, 0), np.maximum(statistics.high, 0)
     widths = below + above
     if not widths.max() > 0:
@@ -108,8 +118,8 @@ def _shares_of_range(statistics: Statistics) -> Array:
     needs = np.maximum(above, below * _SKEWS[:, None])
     needs = np.maximum(needs, needs.max(1, keepdims=True) / _MOST_GAIN)
     whole = (below / needs).max(1) + (above / needs).max(1)
-    best = needs[np.argmin(whole**2 * np.square(needs / widths).mean(1))]
-    return np.asarray(best / best.max())
+    best = np.argmin(whole**2 * np.square(needs / widths).mean(1))
+    return np.asarray(needs[best] * whole[best])
 
 
 def _balanced(

@@ -150,15 +150,15 @@ def spell_out_gates(
     model: Model, plan: Plan, target: LiteRT, best: Measured, trial: Trial
 ) -> Measured:
     """Equalize channels across swishes and hard swishes, if that is worth another op at each."""
-    narrow = [op for op in model.ops() if gates.is_gate(op) and plan[op].activations.bits == 8]
+    dear = [op for op in model.ops() if gates.is_gate(op) and not gates.splits_delegate(op, target)]
     is_ample = min(best.ratios.values(), default=0) > _AMPLE_DB[8] - _WORTH_WIDENING_DB
-    if is_ample or all(gates.splits_delegate(op, target) for op in narrow):
+    if is_ample or not dear or plan.default.activations.bits > 8:
         return best
     plan.spells_out_gates = True
     tried = trial(by_each_method=True)
     if tried and (gain := best.loss_against(tried, _AMPLE_DB[8])) >= _WORTH_WIDENING_DB:
         message = f"swishes take an op more, so that channels are equalized: {gain:.1f} dB gained"
-        model.notes.append(Note("notice", message, narrow[0].label))
+        model.notes.append(Note("notice", message, dear[0].label))
         return tried
     plan.spells_out_gates = False
     return best
