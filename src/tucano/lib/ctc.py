@@ -30,9 +30,15 @@ def best_path(
     running = b.range(steps) < lengths[:, None]
     emitted = running & b.not_equal(labels, blank + classes if blank < 0 else blank)
     if merge_repeated:
-        previous = first_along(b, pad_axis(b, labels, 1, 1, 0, -1), 1, steps)
-        emitted &= b.not_equal(labels, previous)
+        emitted &= differs_from_previous(b, labels)
     return Path(labels, running, emitted)
+
+
+def differs_from_previous(b: Builder, labels: Value) -> Value:
+    """Of labels [batch, time]. Before the first stands -1."""
+    return b.not_equal(
+        labels, first_along(b, pad_axis(b, labels, 1, 1, 0, -1), 1, b.dim(labels, 1))
+    )
 
 
 def path_scores(b: Builder, logits: Value, path: Path) -> Value:

@@ -65,11 +65,19 @@ def test_many_kinds_fit_in_fifteen_lines():
 
 
 def test_custom_and_flex_ops_need_their_own_permission():
-    assert "Mine" not in _refusal(_model("Mine", "Svd"), custom_ops=True)
     assert "Svd" not in _refusal(_model("Mine", "Svd"), flex_ops=True)
     model = _model("Mine", "Svd")
     legalize_fully(model, LiteRT(custom_ops=True, flex_ops=True))
     assert lite_ops(to_tflite(model)) == {"Mine": 1, "FlexSvd": 1}
+
+
+def test_tensorflows_own_op_can_be_custom_and_then_states_its_defaults():
+    model = _model("StringLower")
+    legalize_fully(model, LiteRT(custom_ops=True))
+    assert lite_ops(to_tflite(model)) == {"StringLower": 1}
+    assert next(model.ops()).attrs == {"encoding": ""}
+    assert "--allow-custom-ops" not in _refusal(_model("While"), custom_ops=True)
+    assert "Conv2D" in _refusal(_model("Conv2D", follows=True), custom_ops=True)
 
 
 def test_custom_result_without_a_type_takes_its_operands():

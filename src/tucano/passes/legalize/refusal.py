@@ -27,8 +27,8 @@ class Unsupported(NamedTuple):
     node: str
     reason: str
     follows: bool = False
-    # "flex" or "custom" if the op could be written in that form.
-    encoding: str = ""
+    # Of "flex" and "custom", the forms that the op could be written in.
+    encodings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.op} x{self.occurrences}, at {self.node!r}: {' '.join(self.reason.split())}"
@@ -61,7 +61,7 @@ def merged(entries: Iterable[Unsupported]) -> list[Unsupported]:
 
 
 def _encode(op: ops.TfOp, target: LiteRT, notes: list[Note]) -> Unsupported | None:
-    from tucano.formats.tensorflow.op_defs import find_op_def
+    from tucano.formats.tensorflow.op_defs import REQUIRED, find_op_def
 
     if op.encoding:
         return None
@@ -69,15 +69,22 @@ def _encode(op: ops.TfOp, target: LiteRT, notes: list[Note]) -> Unsupported | No
         return Unsupported(op.op, 1, op.label, op.reason, op.follows)
     if op.reason and "_tflite_input_indices" in op.attrs:
         return Unsupported(op.op, 1, op.label, op.reason)  # a recurrent stub is nobody's custom op
-    known = find_op_def(op.op) is not None
-    encoding = "flex" if known else "custom"
-    if target.flex_ops if known else target.custom_ops:
+    op_def = find_op_def(op.op)
+    encodings = ["flex"] if op_def else []
+    # A custom op cannot hold a function, and no one wants a kernel for an op that merely follows.
+    if op_def is None or not (op_def.function_attributes or op.follows):
+        encodings.append("custom")
+    allowed = {"flex": target.flex_ops, "custom": target.custom_ops}
+    if encoding := next(filter(allowed.get, encodings), ""):
         op.encoding = encoding
+        if op_def and encoding == "custom":  # whose kernel knows no defaults
+            defaults = {name: x.default for name, x in op_def.attributes.items()}
+            op.attrs = {name: x for name, x in defaults.items() if x is not REQUIRED} | op.attrs
         _assume_result_types(op, notes)
         return None
-    default = "it has no equivalent among the builtins" if known else "it is not a TensorFlow op"
+    default = "it has no equivalent among the builtins" if op_def else "it is not a TensorFlow op"
     reason = op.reason or (_FOLLOWS if op.follows else default)
-    return Unsupported(op.op, 1, op.label, reason, op.follows, encoding)
+    return Unsupported(op.op, 1, op.label, reason, op.follows, tuple(encodings))
 
 
 def _assume_result_types(op: ops.TfOp, notes: list[Note]) -> None:
@@ -106,10 +113,10 @@ def refusal(found: list[Unsupported], target: str = "TensorFlow Lite") -> Unsupp
         "Cut the graph short of them with --input and --output,",
         "or define them with --composites FILE.py.",
     ]
-    encodings = {entry.encoding for entry in listed}
+    encodings = {encoding for entry in listed for encoding in entry.encodings}
     others = []
     if "custom" in encodings:
-        others.append("--allow-custom-ops leaves unknown ops to kernels of your own.")
+        others.append("--allow-custom-ops leaves them to kernels of your own.")
     if "flex" in encodings:
         others.append(
             "--allow-flex-ops leaves TensorFlow's ops to a runtime with the Flex delegate."

@@ -2,6 +2,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.arrays import random_array
 from tests.support.decompositions import openness, seeds, with_ties
 from tests.support.tensorflow import check_against_tensorflow as check
 
@@ -20,3 +21,17 @@ def test_greedy_decoding(seed, steps, blank, open_axes):
 
     lengths = with_ties(3, "int32", seed, 0, steps + 1)
     check(decode, with_ties((steps, 3, 3), seed=seed), lengths, open_axes=open_axes)
+
+
+@given(seeds, st.sampled_from([(1, 3), (4, 3), (3, 9), (12, 5)]), st.booleans(), openness)
+def test_beam_search(seed, sizes, merge, open_axes):
+    """With so many sequences, some meet the prefixes that TensorFlow forgets to extend."""
+    width, classes = sizes
+
+    def decode(logits, lengths):
+        options = {"beam_width": width, "top_paths": min(width, 3), "merge_repeated": merge}
+        return raw.CTCBeamSearchDecoder(inputs=logits, sequence_length=lengths, **options)
+
+    logits = random_array((14, 24, classes), seed=seed, low=-3, high=3)
+    lengths = with_ties(24, "int32", seed, 2, 15)
+    check(decode, logits, lengths, open_axes={0: [a for a in open_axes if a < 2]})

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.ir import Value
+from tucano.lib.axes import ranked
 from tucano.ops import Builder
 
 R = TypeVar("R")
@@ -17,9 +18,9 @@ R = TypeVar("R")
 def channels_last(function: Callable[..., R]) -> Callable[..., R]:
     """Let a lowering that knows only NHWC, or its like of another rank, take any `data_format`.
 
-    The input named `x` (else the first) and the first result are transposed. An input named
-    `input_sizes` and the attributes `strides`, `ksize`, `dilations` and `explicit_paddings`
-    are reordered.
+    The input named `x` (else the first), one named `dy` and the first result are transposed. An
+    input named `input_sizes` and the attributes `strides`, `ksize`, `dilations` and
+    `explicit_paddings` are reordered.
     """
     signature = inspect.signature(function)
     names = list(signature.parameters)[1:]
@@ -36,7 +37,8 @@ def channels_last(function: Callable[..., R]) -> Callable[..., R]:
         if rank < 2:
             raise InvalidModelError(f"a tensor of rank {rank} cannot be {data_format}")
         order = [0, *range(2, rank), 1]
-        operands[data] = b.transpose(operands[data], order)
+        for at in {data, names.index("dy") if "dy" in names else data}:
+            operands[at] = b.transpose(operands[at], order)
         if "input_sizes" in names:
             sizes = operands[at := names.index("input_sizes")]
             if sizes.type.shape != (rank - 2,):  # which would be the spatial sizes alone
@@ -60,6 +62,11 @@ def channels_last(function: Callable[..., R]) -> Callable[..., R]:
     parameters = [*signature.parameters.values(), keyword]
     lowering.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return lowering
+
+
+def to_channels_last(b: Builder, x: Value, data_format: str) -> Value:
+    """For an op whose result is not laid out as its operands are."""
+    return b.move_axis(ranked(b, x, len(data_format)), data_format.index("C"), -1)
 
 
 def per_channel(b: Builder, vector: Value, x: Value, data_format: str) -> Value:

@@ -1,26 +1,21 @@
-"""Gradients with respect to a layer's input: saliency maps, forces from energies, unpooling.
+"""Gradients of activations, slices, resizes and batch norm. Those of windows have their own file.
 
 `dy` is the gradient that arrives, `x` the layer's input and `y` its result.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tucano import ops
-from tucano.errors import InvalidModelError, UnsupportedError
-from tucano.frontends.tensorflow.lower.data_format import all_but_channels, channels_last
+from tucano.errors import InvalidModelError
+from tucano.frontends.tensorflow.lower.data_format import all_but_channels, to_channels_last
 from tucano.frontends.tensorflow.lower.registry import decomposes, lowers
 from tucano.frontends.tensorflow.lower.scatter import update_slice
-from tucano.frontends.tensorflow.lower.windows import sliding_of, window_of
-from tucano.ir import DType, Value
+from tucano.ir import Value
 from tucano.lib.activations import SELU_ALPHA, SELU_SCALE
 from tucano.lib.arithmetic import conjugate
 from tucano.lib.axes import flatten, pad_axis, ranked
-from tucano.lib.convolution import convolve, convolve_transposed_depthwise
-from tucano.lib.patches import max_pool_with_indices
 from tucano.lib.segments import segment_sum
-from tucano.lib.sizes import as_sizes, constant_ints, dims_of, product, static_size
+from tucano.lib.sizes import as_sizes, constant_ints, product
 from tucano.ops import Builder
 
 
@@ -90,7 +85,7 @@ def reciprocal(b: Builder, y: Value, dy: Value) -> Value:
     return -dy * b.square(conjugate(b, y))
 
 
-def _returned(b: Builder, dy: Value, sources: Value, shape: Value) -> Value:
+def sent_back(b: Builder, dy: Value, sources: Value, shape: Value) -> Value:
     """Add each element to the place that it came from, in a flattened tensor of this shape."""
     sizes = as_sizes(b, shape)
     return b.reshape(segment_sum(b, flatten(b, dy), flatten(b, sources), product(sizes)), sizes)
@@ -158,67 +153,24 @@ def resize_nearest(
     resize = ops.ResizeNearestNeighbor(
         _places(b, shape), b.vector([height, width]), align_corners, half_pixel_centers
     )
-    return _returned(b, dy, b.add(resize), shape)
+    return sent_back(b, dy, b.add(resize), shape)
 
 
-def _to_channels_last(b: Builder, x: Value, data_format: str) -> Value:
-    return b.move_axis(ranked(b, x, len(data_format)), data_format.index("C"), -1)
-
-
-@decomposes("MaxPoolGrad")
-def max_pool(
-    b: Builder,
-    x: Value,
-    _y: Value,
-    dy: Value,
-    *,
-    ksize: list[int],
-    strides: list[int],
-    padding: str,
-    data_format: str,
+@decomposes("ResizeBilinearGrad")
+def resize_bilinear(
+    b: Builder, dy: Value, x: Value, *, align_corners: bool, half_pixel_centers: bool
 ) -> Value:
-    if padding == "EXPLICIT":
-        raise UnsupportedError("the gradient of a pool with explicit padding cannot be converted")
-    x, dy = (_to_channels_last(b, image, data_format) for image in (x, dy))
-    order = [data_format.index(axis) for axis in "NHWC"]
-    window = window_of(2, [ksize[axis] for axis in order])
-    sliding = sliding_of(2, [strides[axis] for axis in order], padding)
-    _, winners = max_pool_with_indices(b, x, sliding, window=window, across_batch=True)
-    return b.move_axis(_returned(b, dy, winners, b.shape_of(x)), -1, data_format.index("C"))
-
-
-@decomposes("MaxPoolGradWithArgmax")
-def unpool(
-    b: Builder, x: Value, pooled: Value, index: Value, *, include_batch_in_index: bool
-) -> Value:
-    dims = dims_of(b, x, 4)
-    index = b.cast(index, DType.INT32)
-    if not include_batch_in_index:
-        index += (b.range(dims[0]) * product(dims[1:]))[:, None, None, None]
-    return b.reshape(segment_sum(b, flatten(b, pooled), flatten(b, index), product(dims)), dims)
-
-
-@decomposes("AvgPoolGrad")
-@channels_last
-def average_pool(
-    b: Builder,
-    input_sizes: Value,
-    x: Value,
-    *,
-    ksize: Sequence[int],
-    strides: list[int],
-    padding: str,
-) -> Value:
-    """Here `x` is the gradient. Each window shares it among those of its pixels that exist."""
-    x, sizes = ranked(b, x, 4), as_sizes(b, input_sizes)
-    window = b.fill([*ksize[1:3], static_size(x, 3, "the number of channels"), 1], 1, x.dtype)
-    sliding = sliding_of(2, strides, padding)
-    if padding == "SAME":
-        ones = b.fill([1, *sizes[1:3], 1], 1, x.dtype)
-        x /= convolve(b, ones, window[:, :, :1], sliding)
-    else:
-        x /= ksize[1] * ksize[2]
-    return convolve_transposed_depthwise(b, x, window, sliding, shape=sizes)
+    """Resizing an identity matrix tells each pixel's share in each of the result's."""
+    dy, x = ranked(b, dy, 4), ranked(b, x, 4)
+    for axis in (1, 2):
+        places, size = b.range(b.dim(x, axis)), b.dim(dy, axis)
+        identity = b.cast(b.equal(places[:, None], places), dy.dtype)[None, :, None]
+        resize = ops.ResizeBilinear(
+            identity, b.vector([size, 1]), align_corners, half_pixel_centers
+        )
+        shares = b.squeeze(b.add(resize), 0, 2)
+        dy = b.move_axis(b.matmul(b.move_axis(dy, axis, -1), shares), -1, axis)
+    return b.cast(dy, x.dtype)
 
 
 @decomposes("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
@@ -234,10 +186,13 @@ def batch_norm(
     data_format: str,
     is_training: bool,
 ) -> list[Value]:
-    if is_training:
-        raise UnsupportedError("the gradient of a batch norm in training cannot be converted")
     dtype = dy.dtype
-    dy, x = (b.cast(_to_channels_last(b, v, data_format), scale.dtype) for v in (dy, x))
+    dy, x = (b.cast(to_channels_last(b, v, data_format), scale.dtype) for v in (dy, x))
     inverse, others = b.rsqrt(variance + epsilon), range(dy.rank - 1)
+    centred = x - mean
+    d_scale, d_offset = b.sum(dy * centred, others) * inverse, b.sum(dy, others)
+    if is_training:  # the statistics depend on `x` too
+        count = b.cast(b.scalar(product(b.dims(x)[:-1])), dy.dtype)
+        dy = dy - d_offset / count - centred * (d_scale * inverse / count)
     dx = b.cast(b.move_axis(dy * (scale * inverse), -1, data_format.index("C")), dtype)
-    return [dx, b.sum(dy * (x - mean), others) * inverse, b.sum(dy, others)]
+    return [dx, d_scale, d_offset]
