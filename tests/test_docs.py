@@ -14,7 +14,7 @@ from tucano.cli.parser import make_parser
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Their commands start TensorFlow several times.
-SLOW_PAGES = {"composite.md", "converting.md", "export.md", "ophint.md"}
+SLOW_PAGES = {"composite.md", "converting.md", "export.md", "ophint.md", "training.md"}
 
 
 def pages_with_examples():
