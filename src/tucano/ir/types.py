@@ -54,7 +54,7 @@ class Quantization:
 
     def _spread(self, parameter: Array, rank: int) -> Array:
         if self.per_tensor:
-            return parameter.reshape(())
+            return parameter.reshape([1] * rank)  # NumPy 1 would narrow a scalar to fit
         if self.block_size:
             return parameter.repeat(self.block_size, self.axis)
         # Old files give a bias the axis of its weights.

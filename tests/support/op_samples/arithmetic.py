@@ -26,7 +26,11 @@ def _(d, kind):
         x, y = d.array(shape), d.array(shape if kind is ops.Atan2 else d.partner(shape))
     if kind in (ops.Div, ops.FloorDiv, ops.FloorMod) and d.dtype.is_integer:
         # The least integer has no negative.
-        y = d.array(y.shape, 1) if d.quantization else np.where((y == 0) | (y == -1), 3, y)
+        y = (
+            d.array(y.shape, 1)
+            if d.quantization
+            else np.where((y == 0) | (y == -1), y.dtype.type(3), y)
+        )
     if kind is ops.Pow:
         x, y = d.array(x.shape, -4 if d.dtype.is_integer else 1), d.array(y.shape, 0)
     if kind is ops.RightShift and d.dtype.is_integer:
