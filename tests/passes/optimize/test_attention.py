@@ -23,6 +23,14 @@ def chosen(masked):
     return attention(lambda b, kept: b.select(kept, b.constant(0.0), masked))
 
 
+def filled(masked):
+    def build(b, x, kept):
+        shares = b.add(ops.Softmax(b.select(kept, b.matmul(x, x, adj_y=True) * 0.5, masked)))
+        return b.select(b.equal(shares, shares), shares, 0)
+
+    return build
+
+
 def cosines(b, x):
     """A row of zeros gives NaN, which the test is there to catch."""
     return b.matmul(x / b.sqrt(b.sum(x * x, -1, True)), x, adj_y=True)
@@ -43,6 +51,9 @@ CASES = [
         np.where(KEPT, 1, -np.inf).astype(np.float32),
         gives=f"{ZEROED} REDUCE_MAX GREATER",
     ),
+    case(RULE, filled(-np.inf), X, KEPT, gives=f"{PLAIN} SELECT_V2 CAST MUL REDUCE_ANY"),
+    case(RULE, filled(-1e9), X, KEPT, gives=f"{PLAIN} SELECT_V2"),
+    case(RULE, filled(np.inf), X, KEPT),
     case(RULE, attention(scores=cosines), X),
     case(RULE, attention(filler=1), X),
     case(RULE, attention(scores=lambda b, x: b.log(x)), X),

@@ -89,11 +89,22 @@ def test_an_embedding_has_8_bit_weights_beside_16_bit_activations():
     np.testing.assert_allclose(found / 32768, run_tflite(source, [ids])[0], atol=0.01)
 
 
-def test_a_cast_to_float_is_refused_and_can_be_allowed():
-    counts = np.int32([[3, 0, 7, 3]])
-    source = tflite_of(lambda b, x: b.tanh(b.cast(x, DType.FLOAT32) / 8), counts)
+@SCHEMES
+@pytest.mark.parametrize("size", [1, 30_000])
+@pytest.mark.parametrize("runtime", ["micro", None])
+def test_a_cast_to_float_is_looked_up_and_saturates(scheme, size, runtime):
+    counts = np.int32([[3, 0, 7, -2]]) * size
+    source = tflite_of(lambda b, x: b.tanh(b.cast(x, DType.FLOAT32) / (3 * size)), counts)
+    data = on_integers(source, scheme, [counts], target_runtime=runtime).data
+    assert not float_tensors(data)
+    counts[0, 2] = 2**31 - 1
+    (found,) = run_in_micro(data, [counts], 1) if runtime else run_tflite(data, [counts])
+    step = 2.0 ** (1 - 8 * found.itemsize)
+    np.testing.assert_allclose(found * step, run_tflite(source, [counts])[0], atol=0.03)
+
+
+def test_a_cast_from_float_is_refused_and_can_be_allowed():
+    source = tflite_of(lambda b, x: b.cast(b.tanh(x) * 8, DType.INT32), LEVELS)
     with pytest.raises(UnsupportedError, match="1 CAST: one side of it is float32"):
-        on_integers(source, "int8", [counts])
-    assert_like_the_source(
-        source, on_integers(source, "int8", [counts], keep_float=["CAST"]).data, counts, 0.02
-    )
+        on_integers(source, "int8", [LEVELS])
+    assert float_tensors(on_integers(source, "int8", [LEVELS], keep_float=["CAST"]).data)

@@ -105,6 +105,21 @@ def _without_empty_rows(b: Builder, mask: Value) -> tuple[Value, Value]:
     return b.select(is_seen, mask, 0), is_seen
 
 
+def _without_empty_selections(b: Builder, softmax: ops.Softmax, op: ops.SelectV2) -> Value | None:
+    """The same for scores that a selection replaces, as masked_fill does."""
+    keeps_first = op.x.constant is None
+    scores, filler = (op.x, op.y) if keeps_first else (op.y, op.x)
+    if not _is_score(scores) or not op.condition.type.shape or scores.dtype is not DType.FLOAT32:
+        return None
+    if _is_finite(filler):
+        return softmax.output
+    if filler.uniform != -math.inf or not fits_in(filler.type.shape, scores.type.shape):
+        return None
+    kept = op.condition if keeps_first else ~op.condition
+    shares = b.add(softmax.replaced(x=b.select(kept, scores, -scores.dtype.largest)))
+    return shares * b.cast(b.any(kept, -1, True), shares.dtype)
+
+
 @rule
 def drop_nan_test_of_softmax(b: Builder, op: ops.SelectV2) -> Value | None:
     """select(p != p, 0, p) for p = softmax(scores + mask)  ->  p, times 0 where all is masked
@@ -112,28 +127,31 @@ def drop_nan_test_of_softmax(b: Builder, op: ops.SelectV2) -> Value | None:
     What inputs and layers give is taken to be finite. The test would keep the attention out of
     every delegate.
     """
-    test, softmax = op.condition.producer, op.y.producer
-    if not (isinstance(test, ops.NotEqual) and isinstance(softmax, ops.Softmax)):
+    test = op.condition.producer
+    shares, filler = (op.x, op.y) if isinstance(test, ops.Equal) else (op.y, op.x)
+    softmax = shares.producer
+    if not (isinstance(test, ops.Equal | ops.NotEqual) and isinstance(softmax, ops.Softmax)):
         return None
-    if test.inputs != [op.y, op.y] or op.x.uniform != 0 or softmax.beta <= 0:
+    if test.inputs != [shares, shares] or filler.uniform != 0 or softmax.beta <= 0:
         return None
-    if not fits_in(op.x.type.shape, op.y.type.shape):
+    if not fits_in(filler.type.shape, shares.type.shape):
         return None
     if _is_score(softmax.x):
-        return op.y
+        return shares
     total = softmax.x.producer
+    if isinstance(total, ops.SelectV2):
+        return _without_empty_selections(b, softmax, total)
     if not isinstance(total, ops.Add) or not is_unclamped(total):
         return None
     scores, mask = (total.x, total.y) if _is_score(total.x) else (total.y, total.x)
     if not _is_score(scores) or not mask.type.shape:
         return None
     if _is_finite(mask):
-        return op.y
+        return shares
     mask, is_seen = _without_empty_rows(b, mask)
     if is_seen.uniform:
-        return op.y
-    shares = b.add(softmax.replaced(x=scores + mask))
-    return shares * b.cast(is_seen, shares.dtype)
+        return shares
+    return b.add(softmax.replaced(x=scores + mask)) * b.cast(is_seen, shares.dtype)
 
 
 RULES = [drop_nan_test_of_softmax]

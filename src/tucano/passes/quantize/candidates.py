@@ -9,7 +9,7 @@ from tucano import ops
 from tucano.ir import Array, DType, Model, Op, Value
 from tucano.ir.clone import Cloner
 from tucano.passes.quantize.equalization import Equalizer
-from tucano.passes.quantize.float_ops import require_integers
+from tucano.passes.quantize.float_ops import obstacle_in_samples, require_integers
 from tucano.passes.quantize.formulas import leave_whole_formulas
 from tucano.passes.quantize.integer import IntegerBuilder
 from tucano.passes.quantize.operands import float_operands, float_results
@@ -173,6 +173,8 @@ def _objection(op: Op, target: LiteRT) -> str | None:
 
 
 def _range_obstacle(op: Op, ranges: Ranges, target: LiteRT) -> str | None:
+    if reason := obstacle_in_samples(op, ranges.dtype, ranges.statistics, target):
+        return reason
     adds = isinstance(op, ops.Add | ops.Sub)
     values = float_results(op)
     if not isinstance(op, ops.FakeQuant):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from tucano import ops
 from tucano.errors import UnsupportedError
-from tucano.ir import Graph, Model, Note, Op, Value
+from tucano.ir import DType, Graph, Model, Note, Op, Value
 from tucano.ir.traits import Recurrent, SameScale
 from tucano.passes.quantize.formulas import is_horner_step, leave_whole_formulas
 from tucano.passes.quantize.operands import (
@@ -20,7 +20,10 @@ from tucano.passes.quantize.operands import (
     weights_of,
 )
 from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.saturation import is_test_for_infinity, is_test_for_nan
 from tucano.passes.quantize.state import CARRIERS
+from tucano.passes.quantize.statistics import Statistics
+from tucano.passes.quantize.substitutes import counts_of, least_divisor
 from tucano.rewrite.logits import is_cut
 from tucano.targets.litert import LiteRT
 
@@ -42,6 +45,7 @@ def leave_unfit_ops(model: Model, plan: Plan, target: LiteRT) -> None:
             plan.leave_in_float(op, None)
         elif not computes:
             is_unwanted = isinstance(op, ops.Cast) and plan.integer_only and target.has_static_arena
+            is_unwanted = is_unwanted and not counts_of(op.output)
             plan.leave_in_float(op, "one side of it is float32" if is_unwanted else None)
         elif not plan[op].is_integer:
             plan.leave_in_float(op, plan.float_reason)
@@ -64,7 +68,9 @@ def _obstacle(op: Op, plan: Plan, target: LiteRT, *, is_nested: bool) -> str | N
         return None if op.axis is None or op.x.constant else "its ranges are per channel"
     if isinstance(op, ops.DetectionPostProcess):
         return "its results are always floats, whatever --io-type says"
-    if op.quantization is None or not target.has_integer_kernel(op, dtype):
+    # It may be made of other ops, which `obstacle_in_samples` settles.
+    has_stand_in = isinstance(op, ops.Div) and plan.integer_only and dtype is not DType.UINT8
+    if op.quantization is None or not (has_stand_in or target.has_integer_kernel(op, dtype)):
         return f"it has no {dtype} kernel"
     if op.is_quantized or isinstance(op, ops.EmbeddingLookup):
         return "it gives floats"
@@ -80,6 +86,18 @@ def _obstacle(op: Op, plan: Plan, target: LiteRT, *, is_nested: bool) -> str | N
             return "its weights are computed at run time"
     if isinstance(op.quantization, Recurrent):
         return _cell_obstacle(op, target, is_nested=is_nested)
+    return None
+
+
+def obstacle_in_samples(
+    op: Op, dtype: DType, statistics: Mapping[Value, Statistics], target: LiteRT
+) -> str | None:
+    """Why an op cannot have these integers, for the values that it is given."""
+    if is_test_for_nan(op) and op.data in statistics and statistics[op.data].has_nan:
+        return "it tests for NaN, which no integer is"
+    if isinstance(op, ops.Div) and not target.has_integer_kernel(op, dtype):
+        is_positive = least_divisor(statistics.get(op.y))
+        return None if is_positive else f"it has no {dtype} kernel, and its divisor may be negative"
     return None
 
 
@@ -99,6 +117,7 @@ def _cell_obstacle(op: Op, target: LiteRT, *, is_nested: bool) -> str | None:
 def _leave_exact_arithmetic(graph: Graph, plan: Plan, *, with_scalars: bool) -> None:
     """Back to the nearest layer or trained range, and `with_scalars` all work on single numbers."""
     exact: set[Value] = set()
+    tested: set[Value] = set()
     for op in reversed(graph):
         if holds_parameters(op):
             continue
@@ -106,6 +125,9 @@ def _leave_exact_arithmetic(graph: Graph, plan: Plan, *, with_scalars: bool) -> 
         if truncates or isinstance(op, _STEPS) or exact.intersection(float_results(op)):
             exact.update(float_operands(op))
             reason = "its result is rounded to whole numbers later"
+        elif is_test_for_nan(op) or is_test_for_infinity(op) or tested.intersection(op.outputs):
+            tested.update(float_operands(op))
+            reason = "its result is tested for NaN or infinity later"
         elif with_scalars and all(x.type.shape == () for x in (*op.operands, *op.outputs)):
             reason = "it works on single numbers"
         else:

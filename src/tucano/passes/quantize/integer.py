@@ -13,8 +13,9 @@ from tucano.ir import DType, Graph, Model, Op, Quantization, TensorType, Value
 from tucano.ir.clone import Cloner
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.ops import Builder
-from tucano.passes.quantize import comparisons, gates, layers, parameters
+from tucano.passes.quantize import comparisons, gates, layers, parameters, substitutes
 from tucano.passes.quantize.channel_regions import input_channels
+from tucano.passes.quantize.fixed_point import beside, span_of
 from tucano.passes.quantize.operands import (
     entry_graphs,
     float_results,
@@ -24,9 +25,13 @@ from tucano.passes.quantize.operands import (
 )
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.ranges import Ranges
+from tucano.passes.quantize.saturation import is_test_for_infinity
 from tucano.passes.quantize.state import CARRIERS, integer_state, state_type, variable_of
 from tucano.passes.quantize.statistics import Statistics
 from tucano.targets.litert import LiteRT
+
+# Beyond this, QUANTIZE may wrap round in int32.
+_MOST_STEPS = 2.0**30
 
 
 class IntegerBuilder(Cloner):
@@ -45,7 +50,9 @@ class IntegerBuilder(Cloner):
         super().__init__()
         self._model, self._plan, self._target, self._ranges = model, plan, target, ranges
         self._cell_peaks, self._corrections = cell_peaks, corrections
-        self._gains = next((each.gains for each in ranges.values()), {})
+        first = next(iter(ranges.values()))
+        self._gains, self._saturation = first.gains, first.saturation
+        self._substitutes = substitutes.Substitutes(plan, first.statistics, first.saturation)
         self._entries, self._state_type = entry_graphs(model), state_type(plan)
         self._state = {v for values in integer_state(model, plan) for v in values if not stored(v)}
         self._reads = {
@@ -63,6 +70,10 @@ class IntegerBuilder(Cloner):
         model.notes = []
         for graph in model.graphs():
             graph.remove_dead_ops()
+        self.sources = {copy: op for copy, op in self.sources.items() if copy.graph}
+        for copy in self.copies.values():
+            if copy.producer and copy.producer.graph is None:
+                copy.graph = None
         return model
 
     def _quantization(self, value: Value, dtype: DType) -> Quantization:
@@ -116,6 +127,8 @@ class IntegerBuilder(Cloner):
 
     def _convert(self, b: Builder, value: Value, type: TensorType) -> Value:
         copy, quantization = self.copies[value], type.quantization
+        if quantization and self._looks_up(value):
+            return self._looked_up(b, value, type)
         source = copy.producer
         if quantization and isinstance(source, ops.Dequantize) and source.x.type.quantization:
             copy = source.x
@@ -128,14 +141,29 @@ class IntegerBuilder(Cloner):
         op.origins = (f"{value.label}/{type.dtype}",)
         return b.add(op, type)
 
+    def _looks_up(self, value: Value) -> bool:
+        cast = value.producer
+        if cast is None or not self._plan.integer_only or not substitutes.counts_of(value):
+            return False
+        return self._plan.asked(cast).is_integer
+
+    def _looked_up(self, b: Builder, value: Value, type: TensorType) -> Value:
+        assert value.producer is not None and type.quantization is not None
+        counts = self.copy_of(value.producer.data)
+        if self._target.has_integer_kernel(ops.Gather(counts, counts, 0, 0), type.dtype):
+            return substitutes.cast_by_looking_up(b, counts, type)
+        narrow = parameters.converted(type.quantization, type.dtype, DType.INT8)
+        found = self._as(b, value, type.with_dtype(DType.INT8, narrow))
+        return b.add(ops.Quantize(found), type)
+
     def _quantizable(
         self, b: Builder, value: Value, copy: Value, dtype: DType, quantization: Quantization
     ) -> Value:
         """The value's copy, or else a form of it that one QUANTIZE takes to these integers."""
-        overflows = next(iter(self._ranges.values())).overflows(value, quantization)
         if copy.dtype.is_integer:
             if copy.dtype.bits == dtype.bits:
                 return copy
+            overflows = max(map(abs, span_of(copy))) > _MOST_STEPS * quantization.scale.item(0)
             if self._target.requantizes(copy.dtype, dtype) and not overflows:
                 return copy
             if dtype is DType.UINT8:
@@ -145,7 +173,13 @@ class IntegerBuilder(Cloner):
                 cause = f"{self._target.name} needs floats to take it from {copy.dtype} to {dtype}"
                 raise UnsupportedError(cause, "Leave --integer-only out.", node=value.label)
             copy = self._as(b, value, value.type)
-        return b.clip(copy, *parameters.range_of(quantization, dtype)) if overflows else copy
+        limit = _MOST_STEPS * quantization.scale.item(0)
+        least, most = next(iter(self._ranges.values())).extremes(value)
+        low, high = parameters.range_of(quantization, dtype)
+        copy = b.minimum(copy, high) if most > limit else copy
+        # An overflow gives the least int32, which only a negative zero point wraps round.
+        is_safe = self._plan.integer_only and quantization.zero_point.item(0) >= 0
+        return b.maximum(copy, low) if least < -limit and not is_safe else copy
 
     def fill(self, twin: Graph, graph: Graph) -> None:
         with Builder(twin) as b:
@@ -183,6 +217,7 @@ class IntegerBuilder(Cloner):
             type = self._integer_type(op.output, precision.activations)
             self.copies[op.output] = self._as(b, op.x, type)
         else:
+            before = b.graph.end.previous
             if isinstance(op, ops.Comparison) and is_float32(op.x):
                 self._copy_comparison(b, op, precision.activations)
             elif self._is_spelled_out(op):
@@ -193,7 +228,10 @@ class IntegerBuilder(Cloner):
                 self._copy_lstm(b, op, precision.activations)
             else:
                 self._copy_integer(b, op, self._plan.kernel_type(op, self._target))
-            self.sources[b.graph.end.previous] = op
+            while (before := before.next) is not b.graph.end:
+                is_own = before.origins == op.origins and not isinstance(before, ops.Recoding)
+                if before.next is b.graph.end or (is_own and before.is_quantized):
+                    self.sources[before] = op
 
     def _copy_float(self, b: Builder, op: Op) -> None:
         inputs = [self._as_it_was(b, value) for value in op.inputs]
@@ -240,6 +278,14 @@ class IntegerBuilder(Cloner):
         def convert(x: Value) -> Value:
             return self._as(b, x, self._integer_type(x, dtype) if dtype.is_integer else x.type)
 
+        if dtype.is_integer and is_test_for_infinity(op) and op.y.constant is not None:
+            threshold = self._saturation.threshold_of_mask(op.x)
+            if threshold is not None:
+                x = convert(op.x)
+                kind = ops.Greater if op.evaluate(np.zeros(()), op.y.array).all() else ops.Less
+                twin = kind(*comparisons.comparable(b, x, beside(x, threshold)))
+                self.copies[op.output] = b.add(twin)
+                return
         inputs = [convert(op.x), convert(op.y)]
         for i, (own, other) in enumerate([(op.x, op.y), (op.y, op.x)]):
             if isinstance(op, ops.Equal | ops.NotEqual) and other.constant is None:
@@ -265,7 +311,10 @@ class IntegerBuilder(Cloner):
                 type = self._integer_type(sharing[0] if sharing else value, dtype)
                 inputs.append(self._as(b, value, type))
         changes = layers.int16_attributes(op, self._target) if dtype is DType.INT16 else {}
-        self.clone_op(b.graph, op, inputs, types, **changes)
+        if result := self._substitutes.result(b, op, op.copy(inputs), types[0]):
+            result.name, self.copies[op.output] = result.name or op.output.name, result
+        else:
+            self.clone_op(b.graph, op, self._substitutes.operands(b, op, inputs), types, **changes)
 
     def _layer_operands(self, op: Op, dtype: DType) -> dict[str, Value | None]:
         x, gains, precision = op.data, self._gains, self._plan[op]

@@ -12,6 +12,7 @@ from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.lib.axes import slice_along
 from tucano.ops import Builder
+from tucano.passes.optimize.matching import is_unclamped, with_number
 from tucano.rewrite import rule
 
 
@@ -35,6 +36,14 @@ def divide_by_multiplying(b: Builder, op: ops.Div) -> Value | None:
     if op.x.dtype is not DType.FLOAT32 or op.y.array is None or not op.y.array.all():
         return None
     return b.add(ops.Mul(op.x, 1 / op.y, op.activation))
+
+
+@rule
+def drop_shift_of_logits(b: Builder, op: ops.Softmax) -> Value | None:
+    """One number added to all, as transformers' stable softmax does, changes nothing."""
+    shift = op.x.producer
+    pair = with_number(shift) if isinstance(shift, ops.Add) and is_unclamped(shift) else None
+    return b.add(op.replaced(x=pair[0])) if pair and abs(pair[1]) < 1 else None
 
 
 @rule
@@ -131,8 +140,14 @@ def cast_by_comparing(b: Builder, op: ops.Cast) -> Value | None:
     return b.add(ops.NotEqual(op.x, b.constant(np.float32(0))))
 
 
-# No runtime has these ops for integers.
-EVERYWHERE = [square_by_multiplying, negate_by_multiplying, add_in_pairs, divide_by_multiplying]
+# No runtime has these ops for integers, but for the last, which would only add noise.
+EVERYWHERE = [
+    square_by_multiplying,
+    negate_by_multiplying,
+    add_in_pairs,
+    divide_by_multiplying,
+    drop_shift_of_logits,
+]
 # These gain nothing where floats are cheap.
 WITHOUT_FLOATS = [multiply_by_inverse_root, square_the_difference]
 # These gain only where no float may be left.

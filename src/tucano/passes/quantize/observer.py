@@ -27,6 +27,8 @@ class Watch(NamedTuple):
     feeds_softmax: bool = False
     # For each fused LSTM that it feeds: the attributes, the arrays, and whether the state persists.
     cells: Sequence[tuple[dict[str, Any], LstmCell[Any], bool]] = ()
+    # Elsewhere a NaN is no fault, since a selection may drop it.
+    is_output: bool = False
 
 
 class Reading(NamedTuple):
@@ -64,13 +66,17 @@ class Observer:
         self._rng = np.random.default_rng(0)
 
     def observe(self, index: int) -> None:
-        sample = self._samples[index]
+        sample, first_nan = self._samples[index], None
         for number, array in self._session.run(sample, borrow=True).items():
             watch, statistics = self._watches[number], self._statistics[number]
-            statistics.add(array.reshape(-1, watch.channels), self._rng, peaks=watch.feeds_softmax)
-            if np.isnan(statistics.high).any():
-                cause = f"calibration sample {sample.name} gives NaN"
-                raise UsageError(cause, "Leave the sample out.", node=watch.label)
+            statistics.add(array.reshape(-1, watch.channels), self._rng)
+            if watch.feeds_softmax:
+                statistics.add_peaks(array)
+            if statistics.has_nan and np.isnan(array).any():
+                first_nan = first_nan or watch.label
+                if watch.is_output:
+                    cause = f"calibration sample {sample.name} gives NaN"
+                    raise UsageError(cause, "Leave the sample out.", node=first_nan)
             for i, cell in enumerate(watch.cells):
                 self._cell_peaks[number][i] = max(
                     self._cell_peaks[number][i], _cell_peak(array, *cell)

@@ -89,7 +89,7 @@ def _forms_for(plan: Plan, target: LiteRT) -> list[Rule]:
 
     forms = [as_planned(form, plan) for form in integer_forms.WITHOUT_FLOATS]
     forms += [as_planned(form, plan, lacks_kernel) for form in integer_forms.WITHOUT_KERNEL]
-    if target.has_static_arena and plan.integer_only:
+    if plan.integer_only:
         forms += [as_planned(form, plan) for form in integer_forms.INTEGER_ONLY]
     if target.has_static_arena:
         dense_form = integer_forms.multiply_by_each_constant_matrix

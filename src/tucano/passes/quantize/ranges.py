@@ -10,24 +10,19 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DType, Model, Op, Quantization, Return, Value
 from tucano.ir.traits import FixedOutput, SameScale
+from tucano.passes.optimize.matching import is_unclamped, with_number
 from tucano.passes.quantize import gates, parameters
 from tucano.passes.quantize.operands import float_operands, float_results, stored
 from tucano.passes.quantize.parameters import Range
 from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.saturation import Saturation
 from tucano.passes.quantize.state import integer_state, state_type
 from tucano.passes.quantize.statistics import Statistics
 from tucano.rewrite.interface import input_encodings
 
-# Past these, a function's result no longer changes in 8 and in 16 bits.
-_SATURATION: dict[int, dict[type[Op], float]] = {
-    8: {ops.Logistic: gates.SIGMOID_REACH[8], ops.Tanh: 3.5, ops.Softmax: 10.0},
-    16: {ops.Logistic: gates.SIGMOID_REACH[16], ops.Tanh: 6.0, ops.Softmax: 16.0},
-}
 # A tensor with other users is converted for a concatenation, rather than lose more than this.
 _MOST_WIDENING = 2.0
 _MOST_WIDENING_OF_A_STEP = {8: 4.0, 16: 64.0}
-_MOST_STEPS = 2.0**30
-_TAKE_MASKS = ops.Softmax, ops.ReduceMax
 
 
 class Ranges:
@@ -50,11 +45,12 @@ class Ranges:
         counterparts: Sequence[Sequence[Value]] = (),
     ) -> None:
         self._plan, self._statistics = plan, statistics
-        self.dtype, self.gains = dtype, gains
+        self.dtype, self.gains, self.statistics = dtype, gains, statistics
         self._clips = clips and dtype.bits == 8
         self._pinned: dict[Value, Quantization] = {}
         self._groups: dict[Value, list[Value]] = {}
         self._chosen: dict[Value, Quantization] = {}
+        self.saturation = Saturation(model, statistics, gains, dtype.bits)
         self.own_range = cache(self._own_range)
         state = list(integer_state(model, plan)) if dtype is state_type(plan) else []
         self._state = {value for values in state for value in values}
@@ -103,6 +99,8 @@ class Ranges:
             return
         if isinstance(op.quantization, FixedOutput):
             self._pinned[op.output] = parameters.fixed(op.quantization, self.dtype)
+        if (x := self._barely_shifted(op)) and not {x, op.output} & self._pinned.keys():
+            self._join([x, op.output])
         if not _moves(op):
             return
         operands, results = float_operands(op), float_results(op)
@@ -119,6 +117,14 @@ class Ranges:
                 ]
             self._join([*results, *free])
 
+    def _barely_shifted(self, op: Op) -> Value | None:
+        """What it adds far less than a step to. With one range for both, the op can go."""
+        pair = with_number(op) if isinstance(op, ops.Add) and is_unclamped(op) else None
+        if pair is None or not pair[0].has_one_use or pair[0] not in self._statistics:
+            return None
+        span = self.own_range(pair[0])
+        return pair[0] if span and abs(pair[1]) * (4 << self.dtype.bits) < _width(span) else None
+
     def _is_crushed(self, value: Value, into: Value, factor: float) -> bool:
         own, whole = self.own_range(value), self.own_range(into)
         return bool(own and whole and 0 < _width(own) * factor < _width(whole))
@@ -132,11 +138,14 @@ class Ranges:
         """Whether its range comes from the samples, and not from training."""
         return value in self._statistics and value not in self._pinned
 
-    def overflows(self, value: Value, quantization: Quantization) -> bool:
-        """Whether it was seen so far out, as a mask is, that QUANTIZE would wrap round in int32."""
+    def extremes(self, value: Value) -> Range:
+        """How far it goes in float. A mask may go to any depth, whatever the samples had."""
         statistics = self._statistics.get(value)
-        extremes = statistics.extremes(self.gains.get(value, 1.0)) if statistics else (0, 0)
-        return bool(np.abs(extremes).max() > _MOST_STEPS * quantization.scale.item(0))
+        low, high = statistics.extremes(self.gains.get(value, 1.0)) if statistics else (0, 0)
+        if not self.saturation.is_mask(value):
+            return low, high
+        least, most = self.saturation.useful(value)
+        return -np.inf if most == np.inf else low, np.inf if least == -np.inf else high
 
     def _join(self, values: list[Value]) -> None:
         groups = [self._groups.setdefault(value, [value]) for value in values]
@@ -151,8 +160,7 @@ class Ranges:
             return parameters.range_of(self._pinned[value], self.dtype)
         if (seen := self._seen_range(value)) is None:
             return _implied_range(value)
-        low, high = self._useful_range(value)
-        return min(max(seen[0], low), 0), max(min(seen[1], high), 0)
+        return self.saturation.cut(value, seen)
 
     def _seen_range(self, value: Value) -> Range | None:
         if (source := stored(value)) and (array := source.array) is not None:
@@ -172,31 +180,6 @@ class Ranges:
             span = span[0] - _width(span) / (2 << self.dtype.bits), span[1]
         bounds = _implied_range(value) or span
         return max(span[0], bounds[0]), min(span[1], bounds[1])
-
-    def _useful_range(self, value: Value) -> Range:
-        """Beyond this, saturating changes nothing for any user. That tames additive masks."""
-        return _union([self._useful_to(user, value) for user in value.users]) or (-np.inf, np.inf)
-
-    def _useful_to(self, user: Op, value: Value) -> Range:
-        limit = _SATURATION[self.dtype.bits].get(type(user), np.inf)
-        if isinstance(user, ops.Softmax):
-            seen = self._statistics.get(value)
-            if seen is None or user.beta <= 0 or not np.isfinite(seen.lowest_peak):
-                return -np.inf, np.inf
-            # Unseen rows are less confident, so their peaks may be as much lower again.
-            return 2 * seen.lowest_peak - seen.extremes()[1] - limit / user.beta, np.inf
-        if isinstance(user, ops.Clamp):
-            return user.low, np.inf if user.high is None else user.high
-        if isinstance(user, ops.Reshape):
-            return self._useful_range(user.output)
-        if isinstance(user, ops.ReduceMax | ops.ReduceMin) and (won := self.own_range(user.output)):
-            margin = _width(won)  # what loses by more is a mask
-            is_max = isinstance(user, ops.ReduceMax)
-            return (won[0] - margin, np.inf) if is_max else (-np.inf, won[1] + margin)
-        if isinstance(user, ops.Add) and all(type(x) in _TAKE_MASKS for x in user.output.users):
-            other = self._seen_range(user.y if value is user.x else user.x)
-            return self._useful_range(user.output)[0] - (other[1] if other else np.inf), np.inf
-        return -limit, limit
 
     def of(self, value: Value) -> Quantization | None:
         """None if nothing tells its range."""

@@ -166,6 +166,6 @@ def _arrays(signature: Signature, given: Sequence[Array]) -> list[Array]:
     values, keys = signature.graph.inputs, signature.input_keys
     arrays = [fit(x, value.type, key) for x, value, key in zip(given, values, keys, strict=True)]
     for key, array in zip(keys, arrays, strict=True):
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
+        if array.dtype.kind == "f" and not (array < np.inf).all():  # a mask may have -inf
             raise UsageError(f"the input {key!r} has a NaN or an infinity", "Leave the sample out.")
     return arrays

@@ -16,6 +16,8 @@ _TAIL = 6
 _SHRINK = np.linspace(1, 0.3, 15)
 # Large values matter more than their squared error says, and unseen data has larger ones.
 _CLIPPING_WEIGHT = 2.0
+# No score is this far from zero, and nearly every mask is.
+MASK_DEPTH = 900.0
 
 
 class Statistics:
@@ -26,14 +28,17 @@ class Statistics:
         self.high = np.full(channels, -np.inf, np.float32)
         self.total = np.zeros(channels)
         self.count = 0
-        # The least of the rows' maxima, for the operand of a softmax.
-        self.lowest_peak = np.inf
+        # For the operand of a softmax: the least maximum of a row, of those not wholly masked,
+        # and the greatest of those that are.
+        self.lowest_peak, self.highest_masked_peak = np.inf, -np.inf
+        # A NaN counts as zero otherwise.
+        self.has_nan = False
         self.rows: list[Array] = []
         self._sample_extremes: list[tuple[float, float]] = []
         self._quota = max(_KEPT_ELEMENTS // channels, 8) / samples
         self._due = 1.0
 
-    def add(self, rows: Array, rng: np.random.Generator, *, peaks: bool = False) -> None:
+    def add(self, rows: Array, rng: np.random.Generator) -> None:
         if not rows.size:
             return
         # NumPy reduces a few long rows much faster than many short ones, while one fits the cache.
@@ -41,16 +46,24 @@ class Statistics:
         fold = max(k for k in _FOLDS if k <= most and len(rows) % k == 0)
         wide = rows.reshape(len(rows) // fold, -1)
         low, high = wide.min(0).reshape(fold, -1).min(0), wide.max(0).reshape(fold, -1).max(0)
+        if np.isnan(high).any():
+            self.has_nan = True
+            self.add(np.where(np.isnan(rows), np.float32(0), rows), rng)
+            return
         self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
         self._sample_extremes.append((-low.min(), high.max()))
         self.total += wide.sum(0).reshape(fold, -1).sum(0)
         self.count += len(rows)
-        if peaks:
-            self.lowest_peak = min(self.lowest_peak, float(rows.max(1).min()))
         self._due += self._quota
         if taken := min(int(self._due), len(rows)):
             self.rows.append(rows[rng.choice(len(rows), taken, replace=False)])
         self._due %= 1
+
+    def add_peaks(self, logits: Array) -> None:
+        peaks = logits.max(-1, initial=-np.inf)
+        live, masked = peaks[peaks > -MASK_DEPTH], peaks[peaks <= -MASK_DEPTH]
+        self.lowest_peak = float(live.min(initial=self.lowest_peak))
+        self.highest_masked_peak = float(masked.max(initial=self.highest_masked_peak))
 
     @property
     def mean(self) -> Array:
