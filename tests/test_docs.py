@@ -64,7 +64,7 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert heading in [title.lower().replace(" ", "-") for title in titles]
+            assert heading in [title.lower().replace(" ", "-").replace("'", "") for title in titles]
 
 
 def test_the_page_of_supported_ops_is_current():

@@ -1,5 +1,7 @@
 """An integer input reads raw pixels as the metadata beside it says."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -75,7 +77,7 @@ def test_a_quantized_model_takes_only_the_mean_and_std_that_it_has():
     data = quantized().data
     with pytest.raises(UsageError, match="raw pixels") as refused:
         tucano.convert(data, **STATED)
-    _, _, mean, _, std, *_ = refused.value.remedy.replace(",", "").split()
+    mean, std = re.findall(r"=\[(.*?)\]", refused.value.remedy)
     described = tucano.convert(data, input_mean=[float(mean)], input_std=[float(std)])
     assert not described.warnings
     assert_close(run_tflite(described.data, [PIXELS]), run_tflite(data, [PIXELS]), 0)

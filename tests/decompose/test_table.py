@@ -10,8 +10,9 @@ import pytest
 
 from tests.support import assert_close, build_model, evaluate, run_tflite, to_tflite
 from tests.support.decomposed_samples import FOREIGN_OPS, LOOSE_FORMS
+from tests.support.mediapipe_ops import IMAGE, STORED_FORMS, classified
 from tests.support.samples import runnable_samples, sample_model
-from tucano import decompose
+from tucano import decompose, ops
 from tucano.decompose.table import INDEX, decompositions_of, entries_in
 from tucano.rewrite import Rule, apply_rules
 
@@ -23,6 +24,8 @@ UNEVALUATED = "random bits", "case"
 def _model(sample):
     if isinstance(sample, tuple):
         return sample_model(*sample)
+    if sample in STORED_FORMS:
+        return classified(sample), [IMAGE]
     function, inputs = (FOREIGN_OPS | LOOSE_FORMS)[sample]
     return build_model(function, *inputs), inputs
 
@@ -30,7 +33,7 @@ def _model(sample):
 @cache
 def _samples_by_function():
     found = {}
-    for sample in [*runnable_samples(), *FOREIGN_OPS, *LOOSE_FORMS]:
+    for sample in [*runnable_samples(), *FOREIGN_OPS, *LOOSE_FORMS, *STORED_FORMS]:
         for function in {
             e.function for op in _model(sample)[0].main for e in decompositions_of(op)
         }:
@@ -71,7 +74,9 @@ def test_a_decomposition_has_a_case_and_keeps_the_values(entry):
 def test_the_index_names_each_module_and_just_its_classes():
     modules = {module.name for module in pkgutil.iter_modules(decompose.__path__)} - {"table"}
     found = {name: {kind for e in entries_in(name) for kind in e.classes} for name in modules}
-    assert found == {name: set(classes) for name, classes in INDEX.items()}
+    indexed = {name: set(classes) for name, classes in INDEX.items()}
+    # Its classes load only for a model that has them.
+    assert found == indexed | {"mediapipe": set(ops.MediaPipeOp.__subclasses__())}
 
 
 def test_the_legalizer_loads_no_decomposition_until_an_op_needs_it():

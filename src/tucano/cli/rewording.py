@@ -88,4 +88,5 @@ def _argument(action: Action, value: str | None) -> str:
         name, equals, rest = value.partition("=")
         spelt = f"({rest or name})" if "," in value else rest or name
         return f"{action.dest}={{{name!r}: {spelt}}}" if equals else f"{action.dest}={spelt}"
-    return f"{action.dest}={getattr(given, action.dest)!r}"
+    parsed = getattr(given, action.dest)
+    return f"{action.dest}={value if parsed == value and value.isdigit() else repr(parsed)}"

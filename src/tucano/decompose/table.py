@@ -46,6 +46,7 @@ INDEX: dict[str, tuple[type[Op], ...]] = {
         ops.Affine, ops.BatchMatMul, ops.Conv2D, ops.Conv3D, ops.Conv3DTranspose,
         ops.DepthwiseConv2D, ops.FullyConnected, ops.TransposeConv,
     ),
+    "mediapipe": (ops.MediaPipeOp,),
     "movement": (
         ops.BlockShuffle, ops.BroadcastArgs, ops.BroadcastTo, ops.Concatenation, ops.ExpandDims,
         ops.Fill, ops.Gather, ops.GatherNd, ops.MirrorPad, ops.Pad, ops.Padder, ops.Reverse,

@@ -121,7 +121,7 @@ def projective_transform(
 
     It takes a pixel (x, y, 1) of the result to where that is read. `fill` is a scalar.
     """
-    batch, height, width, _ = dims_of(b, images, 4)
+    _, height, width, _ = dims_of(b, images, 4)
     rows, columns = height_and_width(b, size)
     fill = b.cast(fill, images.dtype)
     v, u = ramp(b, rows)[:, None], ramp(b, columns)
@@ -130,17 +130,27 @@ def projective_transform(
     x = _fold_inside(b, (a0 * u + a1 * v + a2) / depth, as_float(b, width), fill_mode)
     y = _fold_inside(b, (b0 * u + b1 * v + b2) / depth, as_float(b, height), fill_mode)
 
-    # All that lies outside is clamped to a frame of the fill value.
-    framed = b.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)], fill)
-    read = _pixel_reader(b, framed, b.range(batch))
     if interpolation is Interpolation.NEAREST:
+        read = _framed_reader(b, images, fill)
         pixels = read(round_half_away(b, y) + 1, round_half_away(b, x) + 1)
     else:
-        y0, x0 = b.floor(y), b.floor(x)
-        y1, x1 = y0 + 1, x0 + 1
-        left, right = (x1 - x)[..., None], (x - x0)[..., None]
-        upper, lower = (left * read(row, x1) + right * read(row, x1 + 1) for row in (y1, y1 + 1))
-        pixels = (y1 - y)[..., None] * upper + (y - y0)[..., None] * lower
+        pixels = sample_bilinear(b, images, y, x, fill)
     if c0.uniform == 0 and c1.uniform == 0:
         return b.cast(pixels, images.dtype)
     return b.select(b.equal(depth, 0)[..., None], fill, b.cast(pixels, images.dtype))
+
+
+def _framed_reader(b: Builder, images: Value, fill: Value) -> Callable[[Value, Value], Value]:
+    """All that lies outside is clamped to a frame of the fill value, at which positions start."""
+    framed = b.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)], fill)
+    return _pixel_reader(b, framed, b.range(dims_of(b, images, 4)[0]))
+
+
+def sample_bilinear(b: Builder, images: Value, y: Value, x: Value, fill: Value) -> Value:
+    """The images, amid a scalar `fill`, as float32 at positions of [batch, rows, columns]."""
+    read = _framed_reader(b, images, fill)
+    y0, x0 = b.floor(y), b.floor(x)
+    y1, x1 = y0 + 1, x0 + 1
+    left, right = (x1 - x)[..., None], (x - x0)[..., None]
+    upper, lower = (left * read(row, x1) + right * read(row, x1 + 1) for row in (y1, y1 + 1))
+    return (y1 - y)[..., None] * upper + (y - y0)[..., None] * lower

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from tucano.ir import DType, Op, Value
 from tucano.ops.enums import Activation
 
@@ -22,6 +24,20 @@ class View(Mover):
 
 class Rounding(Op):
     """Its results are whole numbers, so an operand's last bit may change them by a whole step."""
+
+
+class MediaPipeOp(Op):
+    """A custom operator of MediaPipe's. No target has it, and its classes are in `mediapipe`."""
+
+    # Its custom code, and the version of that which the class stands for.
+    code: ClassVar[str]
+    code_version: ClassVar[int] = 1
+
+    folds = False
+
+    @property
+    def name(self) -> str:
+        return self.code
 
 
 # These name an attribute and are no ops, so that each op class lists its fields in its own order.

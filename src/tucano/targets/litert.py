@@ -16,7 +16,7 @@ from tucano.targets.releases import builtin_name
 from tucano.targets.target import Check, Target, objects_to
 from tucano.targets.xnnpack import XNNPACK
 
-_WITHOUT_BUILTIN = ops.Erf, ops.Erfc, ops.Softplus
+_WITHOUT_BUILTIN = ops.Erf, ops.Erfc, ops.MediaPipeOp, ops.Softplus
 # These kernels read int64 indices too, in every release that has them.
 _READ_INT64 = (
     ops.Gather, ops.GatherNd, ops.Tile, ops.Fill, ops.BroadcastTo, ops.ReverseSequence,
@@ -84,7 +84,7 @@ class LiteRT(Target):
         return type(self) is LiteRT
 
     def has(self, kind: type[Op]) -> bool:
-        return kind not in _WITHOUT_BUILTIN
+        return not issubclass(kind, _WITHOUT_BUILTIN)
 
     def _reasons(self, op: Op, *kinds: str) -> Iterator[str]:
         for reason in super()._reasons(op, *kinds):

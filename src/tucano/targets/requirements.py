@@ -266,8 +266,8 @@ def _app_need(op: Op) -> tuple[str, str] | None:
     """What the op needs, and its name."""
     if isinstance(op, ops.Cell) and op.states:
         return "the Interpreter API", op.name  # CompiledModel refuses variable tensors
-    if not isinstance(op, ops.TfOp | ops.CustomOp):
+    if not isinstance(op, ops.TfOp | ops.CustomOp | ops.MediaPipeOp):
         return None
-    if op.is_flex:
+    if not isinstance(op, ops.MediaPipeOp) and op.is_flex:
         return "the Flex delegate", op.name.removeprefix(FLEX_PREFIX)
     return "a custom kernel", op.name

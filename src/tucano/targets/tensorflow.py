@@ -18,7 +18,7 @@ _LACKING = (
     ops.L2Normalization, ops.L2Pool2D, ops.Prelu, ops.ReduceWindow, ops.Relu0To1, ops.ReluN1To1,
     ops.StableHloAdd, ops.StableHloComposite, ops.StableHloGather, ops.StableHloMaximum,
     ops.StableHloMinimum, ops.StableHloMultiply, ops.StableHloPad, ops.StableHloReduceWindow,
-    ops.StableHloRngBitGenerator, ops.StableHloScatter, OpaqueBuiltin,
+    ops.StableHloRngBitGenerator, ops.StableHloScatter, ops.MediaPipeOp, OpaqueBuiltin,
 )  # fmt: skip
 # It still defines these ops, and no longer runs them.
 _RETIRED = re.compile(r"AdjustContrast|QuantizeAndDequantize|Batch(Cholesky|I?FFT|Matrix|Svd)\w*")

@@ -65,7 +65,7 @@ def check_the_least_bound(seed):
     assert_arena_is_tight(whole, inputs)
     with pytest.raises(tucano.UnsupportedError) as refusal:
         tucano.convert(source, target_runtime="micro", max_arena=1)
-    least = int(re.search(r"--max-arena (\d+)", refusal.value.remedy)[1])
+    least = int(re.search(r"max_arena=(\d+)", refusal.value.remedy)[1])
     fitted = tucano.convert(source, target_runtime="micro", max_arena=least)
     assert fitted.arena <= least <= whole.arena
     assert_arena_is_tight(fitted, inputs)

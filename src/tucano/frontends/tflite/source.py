@@ -9,6 +9,7 @@ from tucano.frontends.options import ImportOptions
 from tucano.frontends.source import Source, operator_counts
 from tucano.frontends.tflite.reader import read_tflite
 from tucano.ir import Model
+from tucano.ops import CustomOp, MediaPipeOp
 from tucano.rewrite.cut import cut_model
 from tucano.targets.litert import LiteRT
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class TFLiteSource(Source):
-    """Its Flex ops, custom ops and composites are left as they are stored."""
+    """Its Flex ops, composites and custom ops are left as they are stored, but for MediaPipe's."""
 
     format = "tflite"
     written_for = LiteRT()
@@ -29,6 +30,11 @@ class TFLiteSource(Source):
             from tucano.frontends.tflite.decompression import decode_weights
 
             decode_weights(model)
+        keeps_custom_ops = isinstance(options.target, LiteRT) and options.target.custom_ops
+        if not keeps_custom_ops and any(type(op) is CustomOp for op in model.ops()):
+            from tucano.frontends.tflite.mediapipe import read_mediapipe_ops
+
+            read_mediapipe_ops(model, spared={c.op_name for c in options.composites})
         cut_model(model, options.signatures, options.inputs, options.outputs, options.constants)
 
     def metadata(self) -> dict[str, Any]:
@@ -45,6 +51,8 @@ class TFLiteSource(Source):
         path, model, options = self.path, self.model, self.options
         if model.is_compressed:
             return Runner(path, model, "LiteRT does not read weights that are compressed for Micro")
+        if any(isinstance(op, MediaPipeOp) for op in model.ops()):
+            return Runner(path, model, "LiteRT has no kernels for MediaPipe's operators")
         if options.outputs or options.constants or options.composites or options.inputs:
             return Runner(path, model, "the model is cut or expanded")
         return LiteRunner(path, model, by_key=len(model.signatures) > 1 or bool(options.signatures))
