@@ -19,7 +19,7 @@ _SIXTEEN_BY_EIGHT = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
 _INTEGER_OPS = {"TFLITE_BUILTINS_INT8", _SIXTEEN_BY_EIGHT}
 _FLOAT_OPS = {"TFLITE_BUILTINS", "SELECT_TF_OPS"}
 # Nodes of TensorFlow, and the op that Keras layers become.
-_TRAINED_RANGES = "FakeQuant", "QuantizeAndDequantize", "FAKE_QUANT"
+_TRAINED_RANGES = "FakeQuant", "QuantizeAndDequantize", "FAKE_QUANT", "QuantizeWrapper"
 
 _WORKING: dict[str, Any] = {
     "optimizations": set(),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from tucano.frontends.keras.names import keyed
 _KEY = "serving_default"
 _SOURCES = "Pass a path, a file's bytes, a Keras model, a tf.function, a tf.Module or an Exported."
 _TRACE = "Pass tf.function(model).get_concrete_function(tf.TensorSpec(...))."
+_UPDATES = "weight_mask_op", "update_clustered_weights_associations"
 
 
 class Owned(NamedTuple):
@@ -118,7 +120,21 @@ def _traced_model(tf: Any, model: Any) -> Any:
         given = tf.nest.pack_sequence_as(structure, list(tensors))
         return unconverted(model(given, training=False))
 
-    return tf.function(serve, input_signature=specs).get_concrete_function()
+    with _weights_settled(tf, model):
+        return tf.function(serve, input_signature=specs).get_concrete_function()
+
+
+@contextmanager
+def _weights_settled(tf: Any, model: Any) -> Iterator[None]:
+    """A pruned or clustered layer assigns its weights in each call. Here it does so once, ahead."""
+    owners = [getattr(layer, "pruning_obj", layer) for layer in model._flatten_layers()]
+    updates = [(owner, name) for owner in owners for name in _UPDATES if hasattr(owner, name)]
+    with ExitStack() as stack:
+        for owner, name in updates:
+            getattr(owner, name)()
+            vars(owner)[name] = tf.no_op
+            stack.callback(vars(owner).pop, name)
+        yield
 
 
 def _input_structure(tf: Any, model: Any) -> Any:

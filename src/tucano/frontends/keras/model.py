@@ -23,6 +23,7 @@ from tucano.frontends.keras.containers import Saved, open_saved
 from tucano.frontends.keras.custom import assign_composites, is_custom, refuse_custom_layers
 from tucano.frontends.keras.names import keyed
 from tucano.frontends.keras.network import NetworkTracer, declared_input, layers_in_use
+from tucano.frontends.keras.optimized.modes import mark_quantized_layers, refuse_unreadable
 from tucano.frontends.keras.origin import mark_users_layers
 from tucano.frontends.keras.parser import parse_model
 from tucano.frontends.keras.schedule import schedule
@@ -63,6 +64,7 @@ def read_layers(saved: Saved) -> Layer:
     """The outermost model, with the layers in it that are not Keras's own marked as such."""
     root = parse_model(saved.config, saved.version, saved.layer_names)
     mark_users_layers(root, saved.version)
+    mark_quantized_layers(root)
     return root
 
 
@@ -108,7 +110,7 @@ class _Reader:
             steps = schedule(root, wanted, list(self.inputs.values()))
             used = [x for name, _ in steps for x in layers_in_use(self.layers[name])]
             refuse_custom_layers(used)
-            _refuse_quantized_layers(used)
+            refuse_unreadable(used, self.saved)
             bind_weights(root, self.saved)
 
         graph = Graph(_KEY)
@@ -180,13 +182,6 @@ class _Reader:
             outputs = signature.output_keys if was_cut else ()
         if outputs or options.constants or options.signatures or not in_order:
             cut_model(self.model, options.signatures, inputs, outputs, options.constants)
-
-
-def _refuse_quantized_layers(layers: Sequence[Layer]) -> None:
-    for layer in layers:
-        if "_from_" in policy_of(layer):
-            remedy = "Save the model before quantizing it, and use --quantize."
-            raise UnsupportedError("Keras has quantized this layer", remedy, node=layer.name)
 
 
 def _is_shape(shape: Any) -> bool:

@@ -18,10 +18,11 @@ from tucano.frontends.keras.architecture import (
     sources,
     trusting_the_configuration,
 )
+from tucano.frontends.keras.optimized import WRAPPERS
 from tucano.frontends.keras.registry import is_known_op
 
 DEEPEST_NESTING = 32
-_OWN_PACKAGES = ("keras", "tf_keras", "keras_core", "tensorflow")
+_OWN_PACKAGES = ("keras", "tf_keras", "keras_core", "tensorflow", "tensorflow_model_optimization")
 # Keras 2 registers the first for `keras.applications`, and took the others over from the Addons.
 _OWN_REGISTERED = (
     "Custom>CustomScaleLayer",
@@ -35,6 +36,7 @@ _WRAPPED = {
     "SpectralNormalization": {"layer": "layer"},
     "RNN": {"cell": "cell"},
     "StackedRNNCells": {"cells": "cells"},
+    **{wrapper: {"layer": "layer"} for wrapper in WRAPPERS},
     **{model: {"layers": "layers"} for model in MODELS},
 }
 

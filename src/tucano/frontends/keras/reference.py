@@ -10,12 +10,13 @@ from tucano.frontends.keras.containers import open_saved
 from tucano.frontends.keras.custom import is_custom
 from tucano.frontends.keras.model import input_keys, read_layers
 from tucano.frontends.keras.registry import words
+from tucano.frontends.keras.slots import is_library_layer
 from tucano.frontends.keras.weight_lists import is_out_of_order
 from tucano.ir import Model
 
 _HARMLESS_MODULES = words(
     """layers ops models engine initializers regularizers constraints activations dtype_policies
-    mixed_precision applications"""
+    mixed_precision applications quantizers"""
 )
 
 
@@ -30,7 +31,9 @@ def as_reference(path: Path, model: Model, recovered_padding: bool) -> Reference
     with open_saved(path) as saved:
         root = read_layers(saved)
         obstacle = ""
-        if any(map(is_custom, root.walk())) or not all(
+        if any(map(is_library_layer, root.walk())):
+            obstacle = "Keras alone cannot load the layers of tensorflow-model-optimization"
+        elif any(map(is_custom, root.walk())) or not all(
             map(_is_harmless, _objects(saved.config["config"]))
         ):
             obstacle = "Keras would run code to load the file"

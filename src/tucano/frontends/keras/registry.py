@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from tucano.frontends.keras.annotations import signature_of
 from tucano.frontends.keras.architecture import Layer
+from tucano.frontends.keras.optimized import MODE
 
 F = TypeVar("F", bound=Callable[..., Any])
 # The names of a layer's weights in Keras's order, given its configuration. One that a layer inside
@@ -41,6 +42,8 @@ _FAMILIES = (
     "functions.op_layers",
     "layers.lookup",
     "layers.legacy",
+    "optimized.wrappers",
+    "optimized.quantized",
 )
 # Options that bear only on training, or on nothing that a layer computes.
 _WITHOUT_BEARING = words(
@@ -152,9 +155,10 @@ def find_recipe(wanted: Layer) -> Recipe | None:
         return None
     if wanted.is_op:
         return _find_op(wanted.kind)
+    kind = f"quantized {wanted.kind}" if MODE in wanted.config else wanted.kind
     for family in _FAMILIES:
-        if wanted.kind in _recipes:
+        if kind in _recipes:
             break
         import_module(f"{__package__}.{family}")
-    recipe = _recipes.get(wanted.kind)
+    recipe = _recipes.get(kind)
     return recipe if recipe and recipe.fits(wanted.config) else None

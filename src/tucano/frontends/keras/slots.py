@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tucano.frontends.keras.architecture import Layer
+from tucano.frontends.keras.optimized import LIBRARY_LAYERS
 from tucano.frontends.keras.registry import find_recipe
 
 
@@ -15,6 +16,11 @@ class Slot(NamedTuple):
     @property
     def role(self) -> str:
         return self.name.rpartition("/")[2]
+
+
+def is_library_layer(layer: Layer) -> bool:
+    """Whether it is one of tensorflow-model-optimization's, whose variables have no fixed slots."""
+    return layer.kind in LIBRARY_LAYERS and find_recipe(layer) is not None
 
 
 def slot_names(layer: Layer) -> list[str] | None:

@@ -13,7 +13,7 @@ from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN
-from tucano.frontends.keras.slots import Slot, slot_names
+from tucano.frontends.keras.slots import Slot, is_library_layer, slot_names
 
 Pairs: TypeAlias = list[tuple[Slot, str]]
 _NEVER_TRAINED = ("moving_", "renorm_", "mean", "variance", "count", "vector_u")
@@ -34,6 +34,11 @@ def listed(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
                 own = [n for n in names if _may_hold(layer, inner, n)]
                 names = [name for name in names if name not in own]
                 yield from ((Slot(inner, str(i)), f"{group}/{n}") for i, n in enumerate(own))
+            elif is_library_layer(inner):
+                from tucano.frontends.keras.optimized.variables import by_name
+
+                pairs, names = by_name(inner, names, is_outermost=inner is layer)
+                yield from ((slot, f"{group}/{name}") for slot, name in pairs)
         # The state of a random layer's generator.
         names = [name for name in names if _role(name) != "StateVar"]
         trainable, fixed = _split(layer, saved.version >= (3, 0))

@@ -11,7 +11,7 @@ from tucano.errors import InvalidModelError, context
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN, reading
-from tucano.frontends.keras.slots import Slot, slot_names
+from tucano.frontends.keras.slots import Slot, is_library_layer, slot_names
 from tucano.frontends.keras.weight_lists import listed
 from tucano.ir import DerivedTensor, Tensor, constant
 
@@ -32,6 +32,10 @@ def bind_weights(model: Layer, saved: Saved) -> None:
             # Freezing has changed their order in an `.h5`.
             if saved.legacy and (names := slot_names(layer)):
                 layer.weights = {name: layer.weights[name] for name in names}
+        for layer in filter(is_library_layer, tensors):
+            from tucano.frontends.keras.optimized.wrappers import apply_masks_and_clusters
+
+            apply_masks_and_clusters(layer)
 
 
 def _found(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
@@ -71,6 +75,9 @@ class _Tree:
         )
         self._counts_seen = not (2, 14) <= saved.version < (3, 0)
         self._seen: set[Layer] = set()
+        self._file = saved.weights
+        # The weights that are stored with a wrapper, and not with their own layer.
+        self._moved: set[Slot] = set()
         self._first: dict[tuple[str, str], str] = {}
         self._groups: dict[str, dict[int, str]] = {}
         for path in saved.weights.datasets:
@@ -110,13 +117,21 @@ class _Tree:
     def _own(self, layer: Layer, group: str) -> Iterator[tuple[Slot, str]]:
         if layer.kind == "SpectralNormalization" and layer.children:
             return  # a copy of the inner layer's kernel, and a vector for training
+        if is_library_layer(layer):
+            from tucano.frontends.keras.optimized.variables import by_order
+
+            paths = [path for _, path in sorted(self._groups.get(group, {}).items())]
+            pairs = by_order(layer, paths, self._file)
+            self._moved.update(slot for slot, _ in pairs)
+            yield from pairs
+            return
         if (names := slot_names(layer)) is None:
             inside = [g for g in sorted(self._groups) if f"{g}/".startswith(f"{group}/")]
             paths = [path for g in inside for _, path in sorted(self._groups[g].items())]
             yield from ((Slot(layer, str(i)), path) for i, path in enumerate(paths))
             return
         owners: dict[str, list[str]] = {}
-        for name in names:
+        for name in (name for name in names if Slot(layer, name) not in self._moved):
             owners.setdefault(str(PurePosixPath(group, name).parent), []).append(name)
         for owner, owned in owners.items():
             stored = self._groups.get(owner, {})

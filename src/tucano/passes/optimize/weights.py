@@ -13,7 +13,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, Op, Return, Value
 from tucano.ops import Activation, Builder, Padding
-from tucano.passes.optimize import noise
+from tucano.passes.optimize import noise, trained_weights
 from tucano.passes.optimize.matching import (
     along_rows,
     as_linear,
@@ -43,11 +43,14 @@ _REARRANGES = ops.View | _CUTS | ops.Transpose | ops.Concatenation
 _PASSES_FACTORS = ops.View | ops.Transpose | ops.BlockShuffle | ops.BatchMatMul
 
 
-def _obstacle_to_scaling(layer: ops.Affine, scale: Array, is_last: bool = False) -> Skip | None:
-    tensor = layer.weights.constant
-    if tensor is None or not is_plain_constant(layer.weights):
+def _obstacle_to_scaling(
+    weights: Value, stored: Value, scale: Array, is_last: bool = False
+) -> Skip | None:
+    """`stored` is the weights before any FakeQuant."""
+    tensor = stored.constant
+    if tensor is None or not is_plain_constant(stored):
         return Skip("the weights are computed, quantized or compressed")
-    if len(layer.weights.uses) > 1 and tensor.size > _FEW_WEIGHTS:
+    if len(weights.uses) > 1 and tensor.size > _FEW_WEIGHTS:
         return Skip("other layers share the weights")
     if not is_moderate(scale):
         return Skip("the scale is so extreme that weights would suffer")
@@ -82,6 +85,16 @@ def _times(b: Builder, weights: Value, scale: Array) -> Value:
     return b.add(ops.Mul(weights, b.constant(scale, weights.dtype)), weights.type)
 
 
+def _scaled_weights(b: Builder, layer: ops.Affine, factors: Array, is_last: bool) -> Value | Skip:
+    """With a factor for each output channel."""
+    fake, axis = layer.weights.producer, layer.layout.output_axis
+    if not (isinstance(fake, ops.FakeQuant) and trained_weights.takes_factors(fake, axis)):
+        obstacle = _obstacle_to_scaling(layer.weights, layer.weights, factors, is_last)
+        return obstacle or _times(b, layer.weights, factors)
+    obstacle = _obstacle_to_scaling(layer.weights, fake.x, factors, is_last)
+    return obstacle or trained_weights.scaled(b, fake, factors, axis)
+
+
 def _per_channel(array: Array, layer: ops.Affine) -> Array | None:
     channels = layer.channels
     if not isinstance(channels, int) or not channels:
@@ -99,9 +112,9 @@ def _output_changes(
     if scale is not None:
         trailing = len(layer.layout.tflite) - 1 - layer.layout.output_axis
         factors = scale.reshape(-1, *[1] * trailing)
-        if obstacle := _obstacle_to_scaling(layer, factors, is_last):
-            return obstacle
-        changes["weights"] = _times(b, layer.weights, factors)
+        if isinstance(weights := _scaled_weights(b, layer, factors, is_last), Skip):
+            return weights
+        changes["weights"] = weights
         bias = None if bias is None else bias * scale
     if shift is not None:
         total = shift if bias is None else bias + shift
@@ -336,7 +349,7 @@ def _input_changes(b: Builder, layer: ops.Affine, step: _Step) -> dict[str, Any]
             return bias
         changes["bias"] = b.constant(bias, step.x.dtype)
     if (step.scale != 1).any():
-        if obstacle := _obstacle_to_scaling(layer, step.scale):
+        if obstacle := _obstacle_to_scaling(layer.weights, layer.weights, step.scale):
             return obstacle
         changes["weights"] = _times(b, layer.weights, step.scale)
     return changes

@@ -74,8 +74,14 @@ def _trained_quantization(weights: Value, dtype: DType, axis: int | None) -> Qua
     if not isinstance(fake, ops.FakeQuant) or fake.num_bits > 8:
         return None
     quantization = fake.parameters()
-    if not (quantization.scale > 0).all() or not (quantization.per_tensor or fake.axis == axis):
+    if not quantization.scale.any() or not (quantization.per_tensor or fake.axis == axis):
         return None
+    # A channel that training has switched off is zeros at any scale.
+    scales = np.where(quantization.scale == 0, quantization.scale.max(), quantization.scale)
+    if not (scales > 0).all():
+        return None
+    zeros = np.where(quantization.scale == 0, 1 << fake.num_bits - 1, quantization.zero_point)
+    quantization = Quantization(scales, zeros, quantization.axis)
     if dtype is DType.UINT8:
         return quantization
     first, last = (step - quantization.zero_point for step in fake.steps)
