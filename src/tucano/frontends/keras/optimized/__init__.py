@@ -6,5 +6,5 @@ PRUNING = "PruneLowMagnitude"
 # The library's classes that hold a layer.
 WRAPPERS = *QUANTIZING, *CLUSTERING, PRUNING, "QuantizeAnnotate"
 LIBRARY_LAYERS = *WRAPPERS, "QuantizeLayer"
-# Stands in the configuration of a layer that Keras 3 has quantized, with a value such as "int4/128".
+# A key in the configuration of a layer that Keras 3 has quantized. A value is "int4/128".
 MODE = "quantization_mode"
