@@ -35,6 +35,8 @@ class Settings(NamedTuple, Generic[T]):
     range_check: Callable[[Model], None] | None = None
     # The most bytes that a static arena may have.
     max_arena: int | None = None
+    # Whether pruned weights are stored without their zeros.
+    sparse: bool = False
     # What the quantizer will follow, for the stages that have to know beforehand.
     quantization_plan: Plan | None = None
 
@@ -80,6 +82,10 @@ def _optimizes(model: Model, settings: Settings[Target]) -> bool:
 
 def _quantizes(model: Model, settings: Settings[Target]) -> bool:
     return settings.quantizer is not None
+
+
+def _sparsifies(model: Model, settings: Settings[Target]) -> bool:
+    return settings.sparse
 
 
 def _quantizes_again(model: Model, settings: Settings[Target]) -> bool:
@@ -209,15 +215,36 @@ def fit_float16(model: Model, settings: Settings[LiteRT]) -> bool:
 @_stage(when=_quantizes)
 def quantize(model: Model, settings: Settings[LiteRT]) -> bool:
     """Apply the user's scheme."""
+    from tucano.passes.quantize import trained
+
     assert settings.quantizer is not None
+    if settings.quantization_plan is not None:
+        model.notes += trained.lost_scales(model, settings.quantization_plan, settings.target)
+    has_four_bits = trained.has_four_bits(model)
     settings.quantizer(model)
+    if has_four_bits:
+        trained.pack_four_bits(model, settings.target)
+    return True
+
+
+@_stage(when=_sparsifies)
+def sparsify(model: Model, settings: Settings[LiteRT]) -> bool:
+    """Store pruned weights without their zeros."""
+    from tucano.passes.sparsify import store_sparsely
+
+    store_sparsely(model, settings.target)
     return True
 
 
 @_stage(when=_always)
 def finalize(model: Model, settings: Settings[LiteRT]) -> bool:
     """Take the last steps, which any other stage would undo."""
-    return legalizer.finalize(model, settings.target)
+    changed = legalizer.finalize(model, settings.target)
+    if settings.sparse:
+        from tucano.passes.sparsify import keep_densify_on_cpu
+
+        keep_densify_on_cpu(model)
+    return changed or settings.sparse
 
 
 @_stage(when=_plans_arena)
@@ -255,6 +282,7 @@ TO_TFLITE = [
     fit_float16,
     quantize,
     legalize,
+    sparsify,
     finalize,
     plan,
 ]

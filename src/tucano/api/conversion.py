@@ -68,6 +68,7 @@ def convert(
     allow_flex_ops: bool = False,
     max_arena: int | str | None = None,
     strip: bool = False,
+    sparse: bool = False,
     quantize: str | None = None,
     calibration: Any = None,
     min_snr: float | str | None = "auto",
@@ -125,7 +126,7 @@ def convert(
             default_range=default_range,
             fake_quant=fake_quant,
         ),
-        footprint=FootprintSettings(max_arena, strip),
+        footprint=FootprintSettings(max_arena, strip, sparse),
         metadata=MetadataSettings(description, labels, input_mean, input_std),
         verification=VerificationSettings(verify, data, tolerance),
     )

@@ -8,16 +8,17 @@ from tucano.api.outputs import Outputs
 from tucano.backends.tflite import TFLiteBackend
 from tucano.errors import UsageError
 from tucano.ir import Model
-from tucano.ops import CustomOp
+from tucano.ops import CustomOp, Densify
 from tucano.targets.litert import LiteRT
 
 
 class FootprintSettings:
-    """`--max-arena` and `--strip`."""
+    """`--max-arena`, `--strip` and `--sparse`."""
 
-    def __init__(self, max_arena: int | str | None, strip: bool) -> None:
+    def __init__(self, max_arena: int | str | None, strip: bool, sparse: bool) -> None:
         self.max_arena = None if max_arena is None else _byte_count(max_arena)
         self.strip = strip
+        self.sparse = sparse
 
     def check(self, outputs: Outputs, target: LiteRT) -> None:
         """Refuse a format or a target to which they do not apply."""
@@ -26,8 +27,11 @@ class FootprintSettings:
                 cause = "--max-arena does not apply to an NPU, whose compiler lays out the arena"
                 raise UsageError(cause, "Give the bound to Vela, as --arena-cache-size.")
             raise UsageError("--max-arena is for TFLite Micro", "Add --target-runtime micro.")
-        if self.strip and not isinstance(outputs.backend, TFLiteBackend):
-            raise UsageError("--strip applies only to a .tflite or a C array", "Leave it out.")
+        for flag, is_given in ("--strip", self.strip), ("--sparse", self.sparse):
+            if is_given and not isinstance(outputs.backend, TFLiteBackend):
+                raise UsageError(f"{flag} applies only to a .tflite or a C array", "Leave it out.")
+        if self.sparse and (target.prefers_gpu or not target.has(Densify)):
+            raise UsageError(f"{target.name} cannot expand sparse weights", "Leave --sparse out.")
 
 
 def _byte_count(size: int | str) -> int:

@@ -77,6 +77,7 @@ def _run_stages(
         quantizer=quantizer,
         range_check=range_check,
         max_arena=settings.footprint.max_arena,
+        sparse=settings.footprint.sparse,
         quantization_plan=quantizer.plan if quantizer else None,
     )
     pipeline.run_stages(stages, model, stage_settings, outputs.dump)

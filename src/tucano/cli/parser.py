@@ -105,6 +105,7 @@ def _add_convert(parser: ArgumentParser) -> None:
     add("--max-arena", metavar="BYTES",
         help="for Micro: fit this RAM, as in 256K, by computing large layers in patches")
     add("--strip", action="store_true", help="leave tensor names and signatures out")
+    add("--sparse", action="store_true", help="store pruned weights without their zeros")
 
     add = parser.add_argument_group("quantization").add_argument
     add("--quantize", choices=["float16", "dynamic", "int8", "int16x8", "uint8"])

@@ -19,6 +19,7 @@ _SIXTEEN_BY_EIGHT = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8
 _INTEGER_OPS = {"TFLITE_BUILTINS_INT8", _SIXTEEN_BY_EIGHT}
 _FLOAT_OPS = {"TFLITE_BUILTINS", "SELECT_TF_OPS"}
 # Nodes of TensorFlow, and the op that Keras layers become.
+_SPARSITY = "EXPERIMENTAL_SPARSITY"
 _TRAINED_RANGES = "FakeQuant", "QuantizeAndDequantize", "FAKE_QUANT", "QuantizeWrapper"
 
 _WORKING: dict[str, Any] = {
@@ -106,7 +107,6 @@ class Converter(KnownAttributes):
     def _refuse_what_has_no_counterpart(self) -> None:
         spec = self.target_spec
         asked = {name: remedy for name, remedy in _REFUSED.items() if getattr(self, name)}
-        asked |= dict.fromkeys(names(self.optimizations) & {"EXPERIMENTAL_SPARSITY"}, _UNSET)
         asked |= dict.fromkeys(names(spec.supported_ops) & {"EXPERIMENTAL_STABLEHLO_OPS"}, _UNSET)
         others = {dtype_name(t) for t in spec.supported_types} - {"float32", "float16", "int8"}
         asked |= {f"supported_types with {name}": _UNSET for name in others}
@@ -126,6 +126,7 @@ class Converter(KnownAttributes):
             arguments["inputs"] = {x.name: x.shape for x in inputs} | shapes
         arguments |= {"allow_custom_ops": bool(self.allow_custom_ops), "dump_ir": self.ir_dump_dir}
         arguments |= {"allow_flex_ops": "SELECT_TF_OPS" in ops, "quantize": self._scheme(path, ops)}
+        arguments["sparse"] = _SPARSITY in names(self.optimizations)
         sides = self._io_types()
         if arguments["quantize"] in ("int8", "int16x8", "uint8"):
             dataset = self.representative_dataset
@@ -153,9 +154,10 @@ class Converter(KnownAttributes):
         types = {dtype_name(dtype) for dtype in self.target_spec.supported_types}
         required = "int8" in types or bool(ops & _INTEGER_OPS)
         calibrated = self.representative_dataset is not None
-        if not self.optimizations:
+        if not names(self.optimizations) - {_SPARSITY}:
             if required or calibrated or "float16" in types:
-                warnings.warn("nothing is quantized, since `optimizations` is empty", stacklevel=5)
+                lack = "lacks DEFAULT" if self.optimizations else "is empty"
+                warnings.warn(f"nothing is quantized, since `optimizations` {lack}", stacklevel=5)
             return None
         if types and "int8" not in types and not required:  # the smallest type decides
             return "float16" if "float16" in types else None

@@ -24,6 +24,7 @@ WORDS = {
     "--quantize int16x8": "`optimizations` with the 16x8 `OpsSet`",
     "--quantize int8": "`optimizations` with a `representative_dataset`",
     "--signature": "`signature_keys`",
+    "--sparse": "`Optimize.EXPERIMENTAL_SPARSITY`",
     "--tag": "`tags`",
 }
 V1_WORDS = WORDS | {

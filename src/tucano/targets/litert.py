@@ -156,6 +156,13 @@ class LiteRT(Target):
         """Whether a quantized uint8 op that it objects to should be computed in int8."""
         return False
 
+    def has_int4_weights(self, op: ops.Affine) -> bool:
+        """Whether it runs this layer, which has int4 weights and integer activations."""
+        has_kernel = isinstance(op, ops.FullyConnected | ops.Conv2D)
+        # With int16, that kernel reads the packed bytes as int8.
+        has_kernel |= isinstance(op, ops.DepthwiseConv2D) and op.x.dtype is DType.INT8
+        return has_kernel and self.npu is None and not self.objection(op)
+
     def objection_to_integer_lstm(self, op: ops.SequenceLstm) -> str | None:
         """Why this float op has a form that the integer kernel lacks."""
         return None if op.activation is ops.Activation.TANH else "the integer kernel has only tanh"

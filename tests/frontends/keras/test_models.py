@@ -182,13 +182,6 @@ def test_what_cannot_be_exact_is_refused(K, tmp_path):
         tucano.convert(saved(sampling, tmp_path))
 
 
-def test_a_model_that_keras_has_quantized_is_refused(tmp_path):
-    model = build(keras, keras.layers.Dense(3), (None, 4))
-    model.quantize("int8")
-    with pytest.raises(tucano.UnsupportedError, match="`quantize`"):
-        tucano.convert(saved(model, tmp_path))
-
-
 def test_shapes_and_constants_can_be_given(tmp_path):
     x, y = keras.Input((None, 4), name="x"), keras.Input((4,), name="y")
     model = keras.Model([x, y], keras.layers.Add()([keras.layers.LSTM(4)(x), y]))

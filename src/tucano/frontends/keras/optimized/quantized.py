@@ -41,7 +41,7 @@ class _Product:
         _, given, trailing, self.kernel, self.result = parts.groups()
         if x.rank < len(given):
             raise misfit(f"its equation {equation!r:.60} does not fit {x.type}")
-        self._equation = equation
+        self._equation, self._given, self._is_right_aligned = equation, given, not trailing
         first = 0 if trailing else x.rank - len(given)
         self.summed_axes = [first + i for i, axis in enumerate(given) if axis not in self.result]
         self.summed = [axis for axis in self.kernel if axis not in self.result]
@@ -68,6 +68,13 @@ class _Product:
             axes
         ):
             raise misfit(f"its kernel is {matrix.type}, and not {self.sizes(axes)}")
+        summed, free = "".join(axes[: len(self.summed)]), "".join(axes[len(self.summed) :])
+        is_dense = self._given.endswith(summed) and self._is_right_aligned
+        if summed and is_dense and self.result == self._given.removesuffix(summed) + free:
+            # A layer takes its weights only from a FakeQuant itself, and not through a reshape.
+            b, outer = c.b, c.b.dims(x)[: -len(summed)]
+            y = b.matmul(b.reshape(x, [*outer, self.count(summed)]), c.real(matrix))
+            return b.reshape(y, [*outer, *self.sizes(free)])
         equation = self._equation.replace(f",{self.kernel}->", f",{''.join(axes)}->")
         return einsum(c.b, equation, [x, c.real(c.b.reshape(matrix, self.sizes(axes)))])
 

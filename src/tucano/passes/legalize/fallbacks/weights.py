@@ -150,14 +150,19 @@ def dense_layer_as_convolution(b: Builder, op: ops.FullyConnected, target: LiteR
         return None
     units, depth = weights.constant.shape
     filters = DerivedTensor(DType.INT8, (units, 1, 1, depth), np.asarray, [weights.constant])
+    conv, y = as_convolution(b, op, constant(filters, name=weights.name, quantization=parameters))
+    return None if conv.graph is not None and target.objection(conv) else y
+
+
+def as_convolution(b: Builder, op: ops.FullyConnected, filters: Value) -> tuple[Op, Value]:
+    """A CONV_2D with these filters of 1 x 1, and the result in the dense layer's shape."""
+    units, _, _, depth = b.dims(filters)
     conv = ops.Conv2D(
         b.reshape(op.x, [1, -1, 1, depth]),
-        constant(filters, name=weights.name, quantization=parameters),
+        filters,
         op.bias,
         activation=op.activation,
         quantized_bias_type=op.quantized_bias_type,
     )
     y = b.add(conv, op.output.type.with_shape(conv.infer().shape))
-    if conv.graph is not None and target.objection(conv):
-        return None
-    return b.reshape(y, [*b.dims(op.x)[:-1], units] if op.keep_num_dims else [-1, units])
+    return conv, b.reshape(y, [*b.dims(op.x)[:-1], units] if op.keep_num_dims else [-1, units])
