@@ -36,6 +36,13 @@ class Quantization:
         """Whether one scale and one zero point serve all elements."""
         return self.scale.size == 1
 
+    @property
+    def stored_scale(self) -> Array:
+        """The scales of blocks as a file has them: in float16, if that holds them."""
+        with np.errstate(over="ignore"):
+            half = self.scale.astype(np.float16)
+        return half if (half == self.scale).all() else self.scale
+
     def _key(self) -> tuple[bytes, bytes, int, int]:
         axis = 0 if self.per_tensor else self.axis
         return self.scale.tobytes(), self.zero_point.tobytes(), axis, self.block_size

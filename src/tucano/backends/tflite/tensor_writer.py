@@ -150,10 +150,7 @@ class TensorList:
         )
 
     def _blockwise(self, quantization: Quantization, rank: int) -> int:
-        scale, zero = quantization.scale, quantization.zero_point
-        with np.errstate(over="ignore"):
-            half = scale.astype(np.float16)
-        scales = constant(half if (half == scale).all() else scale, name="scales")
+        scales, zero = constant(quantization.stored_scale, name="scales"), quantization.zero_point
         zeros = constant(zero.astype(np.int32), name="zero_points") if zero.any() else None
         details = self._packer.table(
             schema.BLOCKWISE,

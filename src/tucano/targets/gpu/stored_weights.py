@@ -26,6 +26,13 @@ class StoredWeights(Target):
         return "its table is float16 and its result is not" if is_left else None
 
     @miscomputes
+    def table_blocks(self, op: ops.EmbeddingLookup) -> str | None:
+        quantization = op.x.type.quantization
+        return (
+            "it aborts on a table in blocks" if quantization and quantization.block_size else None
+        )
+
+    @miscomputes
     def table_scale(self, op: ops.EmbeddingLookup) -> str | None:
         quantization = op.x.type.quantization
         is_wrong = quantization and quantization.per_tensor and op.x.shape[0] != 1
