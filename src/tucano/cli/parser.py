@@ -108,7 +108,7 @@ def _add_convert(parser: ArgumentParser) -> None:
     add("--sparse", action="store_true", help="store pruned weights without their zeros")
 
     add = parser.add_argument_group("quantization").add_argument
-    add("--quantize", choices=["float16", "dynamic", "int8", "int16x8", "uint8"])
+    add("--quantize", choices=["float16", "dynamic", "int4", "int8", "int16x8", "uint8"])
     add("--calibration", metavar="DATA", help="samples: an .npz, an .npy or a folder of them")
     add("--min-snr", type=values.decibels, default=SUPPRESS, metavar="DB|none",
         help="widen ops until each output is this far above its noise, or else refuse")

@@ -17,6 +17,7 @@ from tucano.errors import UnsupportedError, UsageError
 
 _SIXTEEN_BY_EIGHT = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8"
 _INTEGER_OPS = {"TFLITE_BUILTINS_INT8", _SIXTEEN_BY_EIGHT}
+_TYPES = {"float32", "float16", "int8", "int4"}
 _FLOAT_OPS = {"TFLITE_BUILTINS", "SELECT_TF_OPS"}
 # Nodes of TensorFlow, and the op that Keras layers become.
 _SPARSITY = "EXPERIMENTAL_SPARSITY"
@@ -108,7 +109,7 @@ class Converter(KnownAttributes):
         spec = self.target_spec
         asked = {name: remedy for name, remedy in _REFUSED.items() if getattr(self, name)}
         asked |= dict.fromkeys(names(spec.supported_ops) & {"EXPERIMENTAL_STABLEHLO_OPS"}, _UNSET)
-        others = {dtype_name(t) for t in spec.supported_types} - {"float32", "float16", "int8"}
+        others = {dtype_name(t) for t in spec.supported_types} - _TYPES
         asked |= {f"supported_types with {name}": _UNSET for name in others}
         for name in TargetSpec._DEFAULTS.keys() - {"supported_ops", "supported_types"}:
             if getattr(spec, name, None):  # the spec may be TensorFlow's own
@@ -155,10 +156,15 @@ class Converter(KnownAttributes):
         required = "int8" in types or bool(ops & _INTEGER_OPS)
         calibrated = self.representative_dataset is not None
         if not names(self.optimizations) - {_SPARSITY}:
-            if required or calibrated or "float16" in types:
+            if required or calibrated or types & {"float16", "int4"}:
                 lack = "lacks DEFAULT" if self.optimizations else "is empty"
                 warnings.warn(f"nothing is quantized, since `optimizations` {lack}", stacklevel=5)
             return None
+        if "int4" in types:
+            if ops & _INTEGER_OPS:
+                cause = "int4 weights need float activations"
+                raise UsageError(cause, "Set supported_ops to TFLITE_BUILTINS.")
+            return "int4"
         if types and "int8" not in types and not required:  # the smallest type decides
             return "float16" if "float16" in types else None
         if calibrated or self._is_trained(path):

@@ -92,4 +92,6 @@ def names(members: Any) -> set[str]:
 
 def dtype_name(dtype: Any) -> str:
     """Of a TensorFlow or NumPy dtype, or a string."""
+    if isinstance(dtype, str) and dtype == "int4":  # NumPy has no such type
+        return dtype
     return str(getattr(dtype, "name", None) or np.dtype(dtype).name)

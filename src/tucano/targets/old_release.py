@@ -109,6 +109,11 @@ class OldRelease(LiteRT):
     def dequantizes_weights(self) -> bool:
         return self._has_version(ops.Dequantize, 2)
 
+    def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
+        lacks = activations.is_float and weights is DType.INT4 and self._release < RECENT
+        needed = format_release(RECENT).removesuffix(".0")
+        return f"{self.name} has no blockwise weights, which need {needed}" if lacks else None
+
     def has_hybrid(self, kind: type[Op]) -> bool:
         # With one scale, the only form before 2.4, it fails to run in late patch releases (2.3.4).
         is_broken = kind is ops.Conv2D and (2, 1, 0) <= self._release < (2, 4, 0)

@@ -60,7 +60,7 @@ class Calibration:
         write: Writer,
     ) -> None:
         self.samples = samples
-        self.fitting, self.judging = samples.split(in_order=_has_state(model))
+        self.fitting, self.judging = split_samples(model, samples)
         self._values, self._folder, self._write = values, folder, write
         self._numbers = {value: number for number, value in enumerate(values)}
         instrumented = write_instrumented(model, values, folder / "float.tflite", write)
@@ -115,6 +115,11 @@ class Calibration:
 
     def close(self) -> None:
         self._remote.close()
+
+
+def split_samples(model: Model, samples: SampleFile) -> tuple[list[int], list[int]]:
+    """The indices of those to fit on, and of those to judge on."""
+    return samples.split(in_order=_has_state(model))
 
 
 def _has_state(model: Model) -> bool:

@@ -9,6 +9,7 @@ from tucano import ops
 from tucano.ir import Array, DType, Model, Op, Value
 from tucano.ir.clone import Cloner
 from tucano.passes.quantize.equalization import Equalizer
+from tucano.passes.quantize.fitting import Fitting
 from tucano.passes.quantize.float_ops import obstacle_in_samples, require_integers
 from tucano.passes.quantize.formulas import leave_whole_formulas
 from tucano.passes.quantize.integer import IntegerBuilder
@@ -57,8 +58,9 @@ class Candidates:
         target: LiteRT,
         statistics: Mapping[Value, Statistics],
         cell_peaks: Mapping[Op, float],
+        fitting: Fitting | None = None,
     ) -> None:
-        self._model, self._plan, self._target = model, plan, target
+        self._model, self._plan, self._target, self._fitting = model, plan, target, fitting
         self._statistics, self._cell_peaks = statistics, cell_peaks
         self._steps = counterparts(model) if target.npu else []
         self._equalizer = Equalizer(model, statistics, target)
@@ -150,7 +152,7 @@ class Candidates:
     ) -> dict[Value, Value]:
         """Of the ops with float activations. Returns the `copies` as they are afterwards."""
         precisions = {copy: self._plan[op] for copy, op in sources.items()}
-        replaced = store_weights(model, precisions, self._target)
+        replaced = store_weights(model, precisions, self._target, sources, self._fitting)
         return {value: replaced.get(copy, copy) for value, copy in copies.items()}
 
 

@@ -10,6 +10,7 @@ from tucano import ops
 from tucano.ir import Array, DerivedTensor, DType, Formula, Model, Op, Value, constant
 from tucano.ops import Activation, Builder
 from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.tables import is_tied
 from tucano.targets.litert import LiteRT
 
 # How many times coarser than its own the shared step may be for the average channel. Weights
@@ -60,7 +61,7 @@ def separate_for_int16(model: Model, plan: Plan, target: LiteRT) -> None:
         if not isinstance(op, ops.Affine) or precision.activations is not DType.INT16:
             continue
         has_kernel = target.has_integer_kernel(op, DType.INT16) and not op.is_quantized
-        if has_kernel and not precision.has_per_channel(op, target):
+        if has_kernel and not precision.has_per_channel(op, target) and not is_tied(op):
             layer, *restoring = scales.separate(op)
             plan[layer] = precision
             for step in restoring:

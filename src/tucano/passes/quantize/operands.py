@@ -8,6 +8,9 @@ from tucano import ops
 from tucano.ir import DType, Graph, Model, Op, Value
 from tucano.ir.traits import Recurrent, Weighted
 
+# Fewer save less in integers than their scales, or the op that expands them, would cost.
+FEWEST_WEIGHTS = 1024
+
 
 def is_float32(value: Value | None) -> bool:
     return value is not None and value.dtype is DType.FLOAT32

@@ -31,7 +31,7 @@ class Precision(NamedTuple):
 
     def has_per_channel(self, op: Op, target: LiteRT) -> bool:
         """Whether the kernel gets this op's weights with a scale for each output channel."""
-        is_wanted = self.per_channel and self.weights is DType.INT8
+        is_wanted = self.per_channel and self.weights in (DType.INT4, DType.INT8)
         return is_wanted and target.has_per_channel(type(op), hybrid=self.is_hybrid)
 
     def __str__(self) -> str:
@@ -45,6 +45,7 @@ FLOAT = Precision(DType.FLOAT32, DType.FLOAT32)
 SCHEMES = {
     "float16": Precision(DType.FLOAT32, DType.FLOAT16),
     "dynamic": Precision(DType.FLOAT32, DType.INT8),
+    "int4": Precision(DType.FLOAT32, DType.INT4),
     "int8": Precision(DType.INT8, DType.INT8),
     "int16x8": Precision(DType.INT16, DType.INT8),
     "uint8": Precision(DType.UINT8, DType.UINT8),

@@ -13,6 +13,7 @@ from tucano.passes.quantize import integer_forms
 from tucano.passes.quantize.operands import float_operands, float_results
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.recurrent import unfuse_for_int16, unroll_for_npu
+from tucano.passes.quantize.tables import tie_equal_tables
 from tucano.rewrite import Rule, apply_rules, rule
 from tucano.rewrite.rule import Outcome
 from tucano.targets.litert import LiteRT
@@ -43,12 +44,19 @@ def expand_hybrid_weights(
     return b.add_all(op.create(inputs, op.attributes))
 
 
+@rule(quantized=True)
+def expand_stored_table(b: Builder, op: ops.EmbeddingLookup) -> Value | None:
+    if op.x.constant is None or op.output.dtype is not DType.FLOAT32:
+        return None
+    return b.add(ops.Gather(_as_float(op.x) if op.is_quantized else op.x, op.ids))
+
+
 @rule
 def expand_encoded_weights(b: Builder, op: ops.FakeQuant) -> Value | None:
     return op.x if op.is_encoding and op.x.constant is not None else None
 
 
-_FLOAT_WEIGHTS: list[Rule] = [expand_stored_weights, expand_hybrid_weights]
+_FLOAT_WEIGHTS: list[Rule] = [expand_stored_weights, expand_hybrid_weights, expand_stored_table]
 
 
 def expand_weights(model: Model) -> None:
@@ -62,6 +70,7 @@ def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> N
     # An integer scheme keeps the scales that they have.
     encoded = [] if plan.integer_types else [expand_encoded_weights]
     apply_rules(model, _FLOAT_WEIGHTS + encoded + forms)
+    tie_equal_tables(model)
     if plan.integer_types and not target.is_current:
         legalize(model, target)  # the optimizer may have fused what the target takes only apart
     # The other forms add tensors, for which training has left no ranges.

@@ -12,9 +12,10 @@ from tucano import ops
 from tucano.errors import UsageError
 from tucano.ir import Array, DType, Model, Note, Value
 from tucano.passes.quantize import quality, trials
-from tucano.passes.quantize.calibration import Calibration, observed_values
+from tucano.passes.quantize.calibration import Calibration, observed_values, split_samples
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
+from tucano.passes.quantize.fitting import Fitting
 from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
 from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.instrumentation import Writer
@@ -47,6 +48,7 @@ class Quantizer:
     ) -> None:
         self._goal = goal or Goal()
         self.plan, self._data, self._target, self._write = plan, calibration, target, write
+        self._fitting: Fitting | None = None
         self.report: quality.QuantizationReport | None = None
         self.first_sample: list[Array] | None = None
         # A few from all over the calibration data, for a verification.
@@ -99,6 +101,9 @@ class Quantizer:
             samples = SampleFile(Path(name, "samples"), self._data, model)
             self.first_sample = samples[0].inputs if samples[0].signature == 0 else None
             self.kept_samples = [samples[i] for i in samples.spread(_KEPT_SAMPLES)]
+            indices, _ = split_samples(model, samples)
+            self._fitting = Fitting(model, samples, indices, Path(name), self._write)
+            self._fitting.smooth(self.plan)
             with self._calibration(model, samples, Path(name)) as calibration:
                 facts = model, self.plan, self._target, calibration.statistics
                 if not [rewrite for rewrite in CALIBRATED_REWRITES if rewrite(*facts)]:
@@ -122,7 +127,9 @@ class Quantizer:
                 if peak > self._target.largest_cell_state:
                     plan.leave_in_float(op, "its cell state outgrows the integer kernel's")
             leave_normalization_in_float(model, plan, statistics)
-        source = Candidates(model, plan, self._target, statistics, calibration.cell_peaks)
+        source = Candidates(
+            model, plan, self._target, statistics, calibration.cell_peaks, self._fitting
+        )
         plain = source.plain()
 
         def measure(candidates: list[Candidate]) -> list[trials.Measured]:

@@ -1,0 +1,134 @@
+"""Without samples, tells from the weights alone which would lose too much in their type."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tucano import ops
+from tucano.errors import listing
+from tucano.ir import Array, DType, Model, Note, Op, Value
+from tucano.passes.optimize.matching import as_linear
+from tucano.passes.quantize.blockwise import takes_blocks
+from tucano.passes.quantize.layer_noise import DEAD, Rounding, evenly_weighted_db, some_rows
+from tucano.passes.quantize.operands import FEWEST_WEIGHTS, float_constants
+from tucano.passes.quantize.plan import Precision
+from tucano.passes.quantize.tables import table_of
+
+_FINER = {DType.INT4: DType.INT8, DType.INT8: DType.FLOAT16, DType.FLOAT16: DType.FLOAT32}
+# What a layer's result has to stay above its noise. Ordinary weights give 21 dB in 4 bits, and 38
+# in 8.
+_LEAST_DB = {DType.INT4: 15.0, DType.INT8: 24.0, DType.FLOAT16: 30.0}
+# Where nothing is known of the inputs, the estimate is the worst case.
+_LEAST_EVENLY_WEIGHTED_DB = {DType.INT4: 13.0, DType.INT8: 18.0, DType.FLOAT16: 24.0}
+_ROWS, _WEIGHT_ROWS = 8, 64
+_DEEPEST = 12
+_KEEP_CHANNELS = (
+    ops.Relu, ops.LeakyRelu, ops.HardSwish, ops.Gelu, ops.Elu, ops.Pool, ops.Mean, ops.View,
+    ops.Padder, ops.Resize,
+)  # fmt: skip
+
+
+def finer_precisions(model: Model, precisions: Mapping[Op, Precision]) -> dict[Op, Precision]:
+    """For the ops with float activations whose weights round badly. The model gets a notice."""
+    finer: dict[Op, Precision] = {}
+    for op, asked in precisions.items():
+        dtype = (
+            DType.INT8 if asked.weights is DType.INT4 and not takes_blocks(op) else asked.weights
+        )
+        while not asked.is_integer and dtype in _FINER and _rounds_badly(op, dtype, asked):
+            dtype = _FINER[dtype]
+            finer[op] = asked._replace(weights=dtype, is_expanded=False)
+    for dtype in _FINER.values():
+        if names := dict.fromkeys(op.label for op, p in finer.items() if p.weights is dtype):
+            message = f"the weights of {listing(names)} round badly, so they are stored as {dtype}"
+            model.notes.append(Note("notice", message))
+    return finer
+
+
+def _rounds_badly(op: Op, dtype: DType, precision: Precision) -> bool:
+    large = dict(float_constants(op, FEWEST_WEIGHTS))
+    if isinstance(op, ops.FullyConnected | ops.Conv2D | ops.TransposeConv):
+        inputs = DType.FLOAT32 if precision.is_expanded or dtype.is_float else DType.INT8
+        # Uneven channels are taken out of weights that get just one scale.
+        return 1 in large and _is_layer_noisy(op, Rounding(dtype, inputs))
+    if not isinstance(
+        op, ops.Gather | ops.GatherNd | ops.EmbeddingLookup | ops.BatchMatMul | ops.Cell
+    ):
+        return False
+    has_row_scales = table_of(op) is not None
+    rounding = Rounding(dtype, per_channel=has_row_scales)
+    arrays = (x.constant.numpy() for x in large.values() if x.constant and x.rank > 1)
+    return any(evenly_weighted_db(x, rounding) < _LEAST_EVENLY_WEIGHTED_DB[dtype] for x in arrays)
+
+
+def _is_layer_noisy(layer: ops.Affine, rounding: Rounding) -> bool:
+    """A column of small weights is either unimportant, or meant for a channel of large inputs.
+
+    The second is assumed, unless the ops ahead of the layer tell otherwise.
+    """
+    assert layer.weights.array is not None
+    weights = some_rows(layer.weights.array, _WEIGHT_ROWS)
+    if not np.isfinite(weights).all():
+        return False
+    power = np.square(weights).reshape(len(weights), -1, weights.shape[-1]).mean(1)
+    # One loud output channel must not pass its own pattern off as that of all.
+    columns = np.sqrt((power / np.maximum(power.sum(1, keepdims=True), 1e-300)).mean(0))
+    live = columns > columns.max() * DEAD
+    if not _is_noisy(weights, live / np.where(live, columns, 1), rounding):
+        return False
+    sizes = _channel_sizes(layer.x, _DEEPEST)
+    return sizes is None or len(columns) % len(sizes) != 0 or _is_noisy(weights, sizes, rounding)
+
+
+def _is_noisy(weights: Array, sizes: Array, rounding: Rounding) -> bool:
+    """For inputs whose channels have these sizes."""
+    matrix = weights.reshape(len(weights), -1)
+    sizes = np.tile(sizes, matrix.shape[1] // len(sizes))
+    rows = np.random.default_rng(0).normal(size=(_ROWS, len(sizes))) * sizes
+    signal = np.square(matrix).mean(0) @ np.square(rows).mean(0)
+    return bool(rounding.noise(rows, matrix) > signal * 10 ** (-_LEAST_DB[rounding.weights] / 10))
+
+
+def _channel_sizes(x: Value, depth: int) -> Array | None:
+    """About how large each channel is beside the others, by the weights that make it."""
+    if (op := x.producer) is None or not depth:
+        return None
+    if isinstance(op, ops.Affine):
+        return _result_sizes(op, depth)
+    if isinstance(op, ops.Logistic | ops.Tanh | ops.Relu6 | ops.Softmax):
+        return np.ones(1)
+    if isinstance(op, _KEEP_CHANNELS):
+        return _channel_sizes(op.data, depth - 1)
+    if (linear := as_linear(op)) is not None:
+        sizes = _channel_sizes(linear.x, depth - 1)
+        if linear.scale is None or sizes is None:
+            return sizes
+        return _combined(np.multiply, sizes, np.abs(np.atleast_2d(linear.scale)))
+    if isinstance(op, ops.Add | ops.Mul):  # a residual, or a gate
+        first, second = (_channel_sizes(operand, depth // 2) for operand in op.operands)
+        if first is None or second is None:
+            return None
+        return _combined(np.hypot if isinstance(op, ops.Add) else np.multiply, first, second[None])
+    return None
+
+
+def _combined(combine: np.ufunc, sizes: Array, others: Array) -> Array | None:
+    others = others.reshape(-1, others.shape[-1]).max(0)
+    return np.asarray(combine(sizes, others)) if len({len(sizes), len(others)} - {1}) < 2 else None
+
+
+def _result_sizes(op: ops.Affine, depth: int) -> Array | None:
+    if op.weights.dtype is not DType.FLOAT32 or (weights := op.weights.array) is None:
+        return None
+    by_output = np.moveaxis(weights, op.layout.output_axis, 0)
+    lines = by_output.reshape(len(by_output), -1)
+    sizes = np.sqrt(np.einsum("ij,ij->i", lines, lines, dtype=np.float64))
+    if isinstance(op, ops.DepthwiseConv2D):
+        # A batch norm makes the filter of a dead channel large.
+        ahead = _channel_sizes(op.x, depth - 1)
+        if ahead is not None and len(ahead) == len(sizes) and np.median(ahead) > 0:
+            sizes = sizes * ahead / np.median(ahead)
+    bound = op.activation.bounds[1]
+    return np.asarray(sizes if bound is None else np.minimum(sizes, bound))
