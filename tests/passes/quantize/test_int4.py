@@ -112,7 +112,7 @@ def test_the_command_writes_a_file_that_reads_back(tmp_path):
     again = tucano.convert(small).data
     assert len(again) <= len(data)
     assert_close(run_tflite(again, [IDS[0]]), run_tflite(data, [IDS[0]]), 0)
-    assert "needs 2.22" in refusal("convert", small, "-o", source, "--target-runtime", "2.13")
+    assert "cannot run" in refusal("convert", small, "-o", source, "--target-runtime", "2.13")
 
 
 @pytest.mark.thorough

@@ -26,7 +26,7 @@ from tucano.passes.quantize.plan import FLOAT, SCHEMES
 from tucano.targets.litert import LiteRT
 from tucano.targets.registry import find_target
 
-FLOAT16, HYBRID, INT8, INT16, UINT8 = SCHEMES.values()
+FLOAT16, HYBRID, INT4, INT8, INT16, UINT8 = SCHEMES.values()
 T = schema.TensorType
 ROW = 1, 32
 
