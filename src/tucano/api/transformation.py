@@ -30,7 +30,11 @@ def transform(model: Model, settings: Settings) -> Quantizer | None:
         from tucano.rewrite.fake_quant import drop_fake_quant
 
         drop_fake_quant(model)
+    if quantizer is not None:
+        quantizer.ranks = settings.outputs.report is not None
     _run_stages(model, settings, quantizer, range_check)
+    if quantizer is not None:
+        quantizer.locate_layers(model)
     if pixels is not None:
         pixels.check(quantizer.first_sample if quantizer else None)
     if settings.metadata.is_given:

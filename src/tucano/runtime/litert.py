@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
@@ -24,6 +24,12 @@ def require(needy: str = "running a .tflite") -> None:
         raise UsageError(cause, remedy)
 
 
+def _threads() -> int:
+    """Idle threads spin, so a shared machine's limit for numerical libraries holds here too."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(os.cpu_count() or 1, 4, int(limit) if limit.isdecimal() and int(limit) else 4)
+
+
 class LiteSession:
     """One interpreter. With `keep_tensors`, inner tensors can be read after a call."""
 
@@ -34,11 +40,12 @@ class LiteSession:
         plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
         self._interpreter = Interpreter(
             model_path=path,
-            num_threads=min(os.cpu_count() or 1, 4) if xnnpack else 1,
+            num_threads=_threads() if xnnpack else 1,
             experimental_op_resolver_type=OpResolverType.BUILTIN if xnnpack else plain,
             experimental_preserve_all_tensors=keep_tensors,
         )
         self._inputs = self._interpreter.get_input_details()
+        self._outputs: list[dict[str, Any]] = []
         self._allocated = False
 
     def run(
@@ -63,7 +70,20 @@ class LiteSession:
             if array.size:
                 lite.set_tensor(detail["index"], array)
         lite.invoke()
-        return [self._read(detail, borrow) for detail in lite.get_output_details()]
+        self._outputs = lite.get_output_details()
+        return [self._read(detail, borrow) for detail in self._outputs]
+
+    def rerun(self, changes: Mapping[int, Array], outputs: Sequence[int]) -> list[Array]:
+        """Call the main graph again with some inputs changed, but no shape. Both go by position."""
+        for position, array in changes.items():
+            if array.size:
+                self._interpreter.set_tensor(self._inputs[position]["index"], array)
+        self._interpreter.invoke()
+        return [self._read(self._outputs[position]) for position in outputs]
+
+    def clear_cells(self) -> None:
+        """Put the variable tensors of fused recurrent ops back to zero."""
+        self._interpreter.reset_all_variables()
 
     def _read(self, detail: dict[str, Any], borrow: bool = False) -> Array:
         if 0 in detail["shape"]:  # the interpreter refuses to hand these out

@@ -12,6 +12,7 @@ from tucano.targets.micro import Micro
 from tucano.targets.micro_resolver import resolver_lines
 from tucano.targets.partition import operators
 from tucano.targets.releases import builtin_name
+from tucano.targets.speeds import NPU
 from tucano.targets.vela import VELA
 
 # Vela makes a table of these, and Micro has no integer kernel for them.
@@ -27,6 +28,7 @@ class EthosU(Micro):
     accelerator = npu = VELA
     # The NPU has a scale for each channel in any case.
     dense_scales_are_dear = False
+    speeds = NPU
 
     def _reasons(self, op: Op, *kinds: str) -> Iterator[str]:
         return iter(()) if _is_table(op) else super()._reasons(op, *kinds)

@@ -6,6 +6,7 @@ from tucano import ops
 from tucano.ir import DType, Model, Op
 from tucano.targets.gpu import GPU
 from tucano.targets.litert import LiteRT
+from tucano.targets.speeds import GPU_SPEEDS
 from tucano.targets.target import objects_to
 
 
@@ -20,6 +21,7 @@ class GpuRuntime(LiteRT):
     accelerator = GPU
     static_shapes = True
     prefers_gpu = True
+    speeds = GPU_SPEEDS
     remedy = "Convert the float model that it was made from, or leave --target-runtime out."
 
     @property

@@ -13,6 +13,7 @@ from tucano.targets.kernel_faults import KERNELS
 from tucano.targets.kernels import broadcast_rank, kernel_of, runs
 from tucano.targets.partition import operators
 from tucano.targets.releases import builtin_name
+from tucano.targets.speeds import PHONE, Speeds
 from tucano.targets.target import Check, Target, objects_to
 from tucano.targets.xnnpack import XNNPACK
 
@@ -57,6 +58,8 @@ class LiteRT(Target):
     largest_cell_state: ClassVar[float] = 64.0
     # The scale at which its activations read the gates.
     lstm_gate_scale: ClassVar[float] = 2.0**-12
+    # For choosing which ops to widen.
+    speeds: ClassVar[Speeds] = PHONE
     # What to do about an op that it cannot run.
     remedy: ClassVar[str] = "Cut those nodes off with --input and --output."
 

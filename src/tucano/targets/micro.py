@@ -16,6 +16,7 @@ from tucano.targets.kernels import Kernel, kernel_of, type_name
 from tucano.targets.litert import LiteRT
 from tucano.targets.micro_resolver import resolver_lines
 from tucano.targets.requirements import has_short_bounds
+from tucano.targets.speeds import MICROCONTROLLER
 from tucano.targets.target import Target, miscomputes, objects_to
 
 _MOST_CONCATENATED = 10
@@ -113,6 +114,7 @@ class Micro(LiteRT):
     greatest_tensor_rank = _GREATEST_RANK
     has_lstm_variants = False
     dense_scales_are_dear = True
+    speeds = MICROCONTROLLER
     remedy = "Fix the shapes with --input, or cut those nodes off with --input and --output."
 
     def has(self, kind: type[Op]) -> bool:

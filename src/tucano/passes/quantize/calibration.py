@@ -1,9 +1,12 @@
-"""Runs the float model on the samples, and later the quantized candidates beside it."""
+"""Runs the float model on the samples, in a process that later runs the quantized ones too."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +14,8 @@ from tucano import ops
 from tucano.errors import VerificationError
 from tucano.files import progress
 from tucano.ir import Array, DType, Model, Op, Value
-from tucano.passes.quantize.candidates import Candidate
-from tucano.passes.quantize.instrumentation import Writer, write_instrumented
-from tucano.passes.quantize.observer import Observer, Reading, Watch
+from tucano.passes.quantize.instrumentation import Instrumented, Writer, write_instrumented
+from tucano.passes.quantize.observer import Observer, Watch
 from tucano.passes.quantize.operands import (
     has_constant_cell,
     initializer_graphs,
@@ -49,24 +51,28 @@ def observed_values(model: Model, plan: Plan) -> list[Value]:
 
 
 class Calibration:
-    """The interpreter runs in a process of its own, until `close`. Its files go into `folder`."""
+    """The interpreter runs in a process of its own, until `close`. Its files go into `folder`.
+
+    It keeps statistics of the `observed` values, and can show the `others` too.
+    """
 
     def __init__(
         self,
         model: Model,
-        values: Sequence[Value],
+        observed: Sequence[Value],
         samples: SampleFile,
         folder: Path,
         write: Writer,
+        others: Sequence[Value] = (),
     ) -> None:
-        self.samples = samples
+        self.samples, self.folder, self.has_state = samples, folder, _has_state(model)
         self.fitting, self.judging = split_samples(model, samples)
-        self._values, self._folder, self._write = values, folder, write
-        self._numbers = {value: number for number, value in enumerate(values)}
-        instrumented = write_instrumented(model, values, folder / "float.tflite", write)
-        self._remote = Remote(
-            litert.NAME, Observer, instrumented, list(map(_watch, values)), samples
-        )
+        self._observed, self._write, self._file_numbers = observed, write, count()
+        # The other process knows a value by its position here.
+        self.values = list(dict.fromkeys([*observed, *others]))
+        self.numbers = {value: number for number, value in enumerate(self.values)}
+        instrumented, watches = self.write(model, self.values, "float"), map(_watch, observed)
+        self._remote = Remote(litert.NAME, Observer, instrumented, list(watches), samples)
         self.statistics: dict[Value, Statistics] = {}
         self.cell_peaks: dict[Op, float] = {}
 
@@ -80,36 +86,27 @@ class Calibration:
                 error.remedy = "Check that the sample suits the model."
                 raise
         for value, statistics, peaks in zip(
-            self._values, *self._remote.call("results"), strict=True
+            self._observed, *self._remote.call("results"), strict=True
         ):
             if statistics.count:
                 self.statistics[value] = statistics
                 self.cell_peaks.update(zip(_cells_fed(value), peaks, strict=True))
 
-    def signal_to_noise(
-        self, candidates: Sequence[Candidate], values: Sequence[Value], count: int
-    ) -> list[dict[Value, float]]:
-        """In dB, at these values of the entry graphs, over `count` of the samples."""
-        requests = []
-        for i, (model, copies, method, _) in enumerate(candidates):
-            shown = {copies[v]: v for v in values if v in self._numbers and copies[v].graph}
-            readings = {
-                n: Reading(self._numbers[v], copy.type.quantization, method.gains.get(v, 1.0))
-                for n, (copy, v) in enumerate(shown.items())
-            }
-            path = self._folder / f"{i}.tflite"
-            requests.append((write_instrumented(model, list(shown), path, self._write), readings))
-        try:
-            ratios = self._remote.call("signal_to_noise", requests, self.judging[:count])
-        except VerificationError as error:
-            error.cause = f"once it is quantized, {error.cause}"
-            error.remedy = "Use --keep-float for what computes sizes or indices, or another scheme."
-            raise
-        return [{self._values[n]: ratio for n, ratio in each.items()} for each in ratios]
+    def write(self, model: Model, values: Sequence[Value], name: str) -> Instrumented:
+        """A file that gives these values. It takes the place of the last one of that name."""
+        for earlier in self.folder.glob(f"{name}-*.tflite"):
+            with suppress(OSError):  # Windows keeps a file that is still mapped
+                earlier.unlink()
+        path = self.folder / f"{name}-{next(self._file_numbers)}.tflite"
+        return write_instrumented(model, values, path, self._write)
+
+    def call(self, method: str, *arguments: object) -> Any:
+        """Call the `Observer`."""
+        return self._remote.call(method, *arguments)
 
     def arrays(self, values: Sequence[Value], index: int) -> list[Array]:
         """What these observed values hold for one sample."""
-        numbers = [self._numbers[value] for value in values]
+        numbers = [self.numbers[value] for value in values]
         found: list[Array] = self._remote.call("arrays", numbers, index)
         return found
 
@@ -124,7 +121,7 @@ def split_samples(model: Model, samples: SampleFile) -> tuple[list[int], list[in
 
 def _has_state(model: Model) -> bool:
     return any(
-        isinstance(op, ops.ReadVariable) or (isinstance(op, ops.Cell) and op.is_persistent)
+        isinstance(op, ops.ReadVariable) or (isinstance(op, ops.StateTensor) and op.persistent)
         for op in model.ops()
     )
 

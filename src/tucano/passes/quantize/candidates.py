@@ -81,18 +81,25 @@ class Candidates:
             for op, reason in obstacles.items():
                 self._plan.leave_in_float(op, reason)
 
-    def refined(self) -> Iterator[Candidate]:
-        return filter(None, map(self.by_method, self._refinements()))
+    def refined(self, but: Method | None = None) -> Iterator[Candidate]:
+        others = (method for method in self._refinements() if str(method) != str(but))
+        return filter(None, map(self.by_method, others))
 
     def by_method(self, method: Method) -> Candidate | None:
         """For the plan as it is now. None if an op of it cannot have its precision."""
+        return self.attempt(method)[0]
+
+    def attempt(self, method: Method) -> tuple[Candidate | None, dict[Op, str]]:
+        """The same, with the ops that cannot, and why."""
         if not self._plan.integer_types:
-            return self._with_stored_weights()
+            return self._with_stored_weights(), {}
         if method.gains:
             method = method._replace(gains=self._equalizer.gains(self._plan))
         ranges = self._ranges(method)
+        if obstacles := self._range_obstacles(ranges):
+            return None, obstacles
         candidate, objections = self._build(method, ranges)
-        return None if objections else candidate
+        return None if objections else candidate, objections
 
     def _refinements(self) -> Iterator[Method]:
         if not self._plan.integer_types:

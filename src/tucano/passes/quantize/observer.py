@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tucano.errors import UsageError
-from tucano.ir import Array, Quantization, constant
+from tucano.ir import Array, constant
 from tucano.ops import LstmCell, SequenceLstm
 from tucano.passes.quantize.instrumentation import Instrumented
 from tucano.passes.quantize.samples import Sample, SampleFile
 from tucano.passes.quantize.statistics import Statistics
 from tucano.runtime.arrays import fit
 from tucano.runtime.litert import LiteSession
-
-_MOST_DB = 140.0
 
 
 class Watch(NamedTuple):
@@ -29,14 +27,6 @@ class Watch(NamedTuple):
     cells: Sequence[tuple[dict[str, Any], LstmCell[Any], bool]] = ()
     # Elsewhere a NaN is no fault, since a selection may drop it.
     is_output: bool = False
-
-
-class Reading(NamedTuple):
-    """How a value of a quantized model gives the real values of the float model's."""
-
-    original: int
-    quantization: Quantization | None
-    gains: Array | float = 1.0
 
 
 class Session:
@@ -54,20 +44,39 @@ class Session:
         arrays = self._lite.run(key, feeds, list(map(str, numbers)), borrow)
         return {n: x[1:] if n in logged else x for n, x in zip(numbers, arrays, strict=True)}
 
+    def rerun(self, changes: Mapping[int, Array], numbers: Sequence[int]) -> list[Array]:
+        """Run the first signature again with some inputs changed, and give only these values."""
+        positions = list(map(self._instrumented.outputs[0].index, numbers))
+        found = zip(numbers, self._lite.rerun(changes, positions), strict=True)
+        return [x[1:] if n in self._instrumented.logged else x for n, x in found]
+
+    def clear_cells(self) -> None:
+        """Put the states of fused recurrent ops back to zero."""
+        self._lite.clear_cells()
+
+    def renewed(self) -> Session:
+        """Another of the same model, in its first state."""
+        return Session(self._instrumented)
+
 
 class Observer:
+    """Values with a higher number than any of the `watches` are only shown."""
+
     def __init__(
         self, instrumented: Instrumented, watches: Sequence[Watch], samples: SampleFile
     ) -> None:
-        self._instrumented, self._watches, self._samples = instrumented, watches, samples
+        self._watches, self._samples = watches, samples
         self._session = Session(instrumented)
         self._statistics = [Statistics(watch.channels, len(samples)) for watch in watches]
         self._cell_peaks = [[0.0] * len(watch.cells) for watch in watches]
         self._rng = np.random.default_rng(0)
+        self._guests: dict[type, Any] = {}
 
     def observe(self, index: int) -> None:
         sample, first_nan = self._samples[index], None
         for number, array in self._session.run(sample, borrow=True).items():
+            if number >= len(self._watches):
+                continue
             watch, statistics = self._watches[number], self._statistics[number]
             statistics.add(array.reshape(-1, watch.channels), self._rng)
             if watch.feeds_softmax:
@@ -90,39 +99,13 @@ class Observer:
     def results(self) -> tuple[list[Statistics], list[list[float]]]:
         return self._statistics, self._cell_peaks
 
-    def signal_to_noise(
-        self,
-        candidates: Sequence[tuple[Instrumented, Mapping[int, Reading]]],
-        indices: Sequence[int],
-    ) -> list[dict[int, float]]:
-        """For each quantized candidate, the ratio in dB at each original value that it has."""
-        reference = Session(self._instrumented)
-        sessions = [Session(instrumented) for instrumented, _ in candidates]
-        powers: list[dict[int, Array]] = [{} for _ in candidates]
-        for sample in map(self._samples.__getitem__, indices):
-            wanted = reference.run(sample)
-            for session, (_, readings), power in zip(sessions, candidates, powers, strict=True):
-                for number, array in session.run(sample).items():
-                    original, quantization, gains = readings[number]
-                    got = (quantization.dequantize(array) if quantization else array) / gains
-                    want = wanted[original]
-                    if want.shape != got.shape:
-                        got = np.zeros_like(want)
-                    if not (finite := np.isfinite(want)).all():  # a mask, or the log of zero
-                        want, got = want[finite], got[finite]
-                    noise = want - got
-                    both = np.array([np.vdot(want, want), np.vdot(noise, noise)], np.float64)
-                    power[original] = power.get(original, 0) + both
-        return [{n: _decibels(*both) for n, both in power.items()} for power in powers]
+    def attach(self, kind: type, *arguments: object) -> None:
+        """Make an object here, from the float model's session, the samples and these arguments."""
+        self._guests[kind] = kind(self._session, self._samples, *arguments)
 
-
-def _decibels(signal: float, noise: float) -> float:
-    """Bounded, so that an exact result and a ruined one can be compared and plotted."""
-    if noise == 0:
-        return _MOST_DB
-    with np.errstate(all="ignore"):
-        ratio = np.nan_to_num(10 * np.log10(signal / noise), nan=-_MOST_DB)
-    return float(np.clip(ratio, -_MOST_DB, _MOST_DB))
+    def ask(self, kind: type, method: str, *arguments: object) -> Any:
+        """Call an object that was attached."""
+        return getattr(self._guests[kind], method)(*arguments)
 
 
 def _cell_peak(x: Array, attributes: dict[str, Any], cell: LstmCell[Any], persists: bool) -> float:

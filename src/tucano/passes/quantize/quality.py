@@ -1,10 +1,9 @@
-"""How much a quantized model loses, where, and the signs that its samples were wrong."""
+"""The signs that a quantized model's samples were wrong, or that a range cannot suit a tensor."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.ranges import Ranges
 from tucano.passes.quantize.statistics import Statistics
 
-_WORST_OPS = 3
-_POOR_DB = 10.0
 _FEWEST_STEPS = 16
 # Folding leaves nothing of a batch norm but its nodes' names.
 _BATCH_NORM = re.compile(r"batch_?norm|(\b|_)bn(\b|_|\d)", re.IGNORECASE)
@@ -33,78 +30,13 @@ _ENOUGH_SAMPLES = 20
 _CHECK_SCALING = "check that the samples are scaled as the model's training data was"
 
 
-@dataclass(frozen=True, kw_only=True)
-class LayerQuality:
-    """The signal-to-noise ratio after an op, and how far below its operands' it is, in dB."""
-
-    node: str
-    op: str
-    signal_to_noise: float
-    loss: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class QuantizationReport:
-    """Measured against the float model, on some of the calibration samples."""
-
-    samples: int
-    method: str
-    # In dB, by output.
-    signal_to_noise: dict[str, float]
-    layers: list[LayerQuality]
-
-    def lines(self) -> list[str]:
-        """What the command prints of it."""
-        lines = [f"calibrated on {self.samples:,} samples: {self.method}"]
-        lines += [
-            f"signal     {name}: {db:.1f} dB above noise"
-            for name, db in self.signal_to_noise.items()
-        ]
-        worst = sorted(self.layers, key=lambda layer: -layer.loss)[:_WORST_OPS]
-        return lines + [
-            f"loses      {x.loss:.1f} dB in {x.op} {x.node}" for x in worst if x.loss >= 1
-        ]
-
-
-def output_ratios(model: Model, ratios: Mapping[Value, float]) -> dict[str, float]:
-    several = len(model.signatures) > 1
-    return {
-        f"{key}/{name}" if several else name: ratios[value]
-        for key, graph, _, names in model.signatures
-        for name, value in zip(names, graph.outputs, strict=True)
-        if value in ratios
-    }
-
-
-def layer_qualities(
-    model: Model, ratios: Mapping[Value, float], dtype: DType
-) -> list[LayerQuality]:
-    """The ratio of merely rounding to `dtype` stands in for that of operands which are exact."""
-    floor = 6.0 * dtype.bits - 6
-    layers = []
-    for op in model.ops():
-        if after := [ratios[value] for value in op.outputs if value in ratios]:
-            before = min([floor, *(ratios[v] for v in op.operands if v in ratios)])
-            layers.append(
-                LayerQuality(
-                    node=op.label, op=op.name, signal_to_noise=min(after), loss=before - min(after)
-                )
-            )
-    return layers
-
-
 def warnings(
     model: Model,
     plan: Plan,
     ranges: Mapping[DType, Ranges],
     statistics: Mapping[Value, Statistics],
-    report: QuantizationReport,
+    samples: int,
 ) -> Iterator[Note]:
-    remedy = "--keep-float for the ops that lose most"
-    for name, ratio in report.signal_to_noise.items():
-        if ratio < _POOR_DB:
-            message = f"the output {name!r} is only {ratio:.1f} dB above its noise"
-            yield Note("warning", f"{message}; try {remedy}")
     for op in model.ops():
         if not isinstance(op, ops.Concatenation | ops.Pack) or not plan[op].is_integer:
             continue
@@ -122,7 +54,7 @@ def warnings(
     ):
         yield Note("warning", f"{sign}; {_CHECK_SCALING}", layer.label)
     for name, value in zip(model.signatures[0].output_keys, main.outputs, strict=True):
-        if report.samples >= _ENOUGH_SAMPLES and (sign := _odd_scores(value, statistics)):
+        if samples >= _ENOUGH_SAMPLES and (sign := _odd_scores(value, statistics)):
             yield Note("warning", f"the output {name!r} {sign}; {_CHECK_SCALING}")
 
 

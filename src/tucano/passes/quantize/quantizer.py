@@ -1,4 +1,4 @@
-"""Follows a plan. With samples, it builds several integer models and keeps the best."""
+"""Follows a plan. With samples, it measures the result and holds that to a goal."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any
 
 from tucano import ops
 from tucano.errors import UsageError
-from tucano.ir import Array, DType, Model, Note, Value
-from tucano.passes.quantize import quality, trials
+from tucano.ir import Array, Model, Note, Op
+from tucano.passes.quantize import reporting, trials
 from tucano.passes.quantize.calibration import Calibration, observed_values, split_samples
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
@@ -19,19 +19,18 @@ from tucano.passes.quantize.fitting import Fitting
 from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
 from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.instrumentation import Writer
-from tucano.passes.quantize.operands import entry_graphs
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.prepare import prepare
 from tucano.passes.quantize.preprocessing import leave_normalization_in_float
+from tucano.passes.quantize.report import QuantizationReport
 from tucano.passes.quantize.rewrites import CALIBRATED_REWRITES
 from tucano.passes.quantize.samples import Sample, SampleFile
+from tucano.passes.quantize.search.effects import probed_values
+from tucano.passes.quantize.search.judge import compared_values
+from tucano.passes.quantize.selection import Selection
 from tucano.passes.quantize.weights_only import store_weights
 from tucano.targets.litert import LiteRT
 
-# Candidates are compared on as many samples as this many activations allow, within these bounds.
-_COMPARED_ACTIVATIONS = 100_000_000
-_FEWEST_COMPARED, _MOST_COMPARED = 12, 100
-_TRACED_SAMPLES = 4
 _KEPT_SAMPLES = 16
 
 
@@ -40,7 +39,8 @@ class Quantizer:
 
     `calibration` is the user's samples in any form that docs/quantization.md lists, or None.
     `write` writes the models that are run on them. Afterwards the plan has the reasons for what
-    stayed in float, and with samples there is a `report`.
+    stayed in float, and with samples there is a `report`. Its layers get their effects on the
+    outputs if `ranks` is set, or if the result is poor.
     """
 
     def __init__(
@@ -48,8 +48,10 @@ class Quantizer:
     ) -> None:
         self._goal = goal or Goal()
         self.plan, self._data, self._target, self._write = plan, calibration, target, write
+        self.ranks = False
         self._fitting: Fitting | None = None
-        self.report: quality.QuantizationReport | None = None
+        self.report: QuantizationReport | None = None
+        self._steps: list[list[Op]] = []
         self.first_sample: list[Array] | None = None
         # A few from all over the calibration data, for a verification.
         self.kept_samples: list[Sample] = []
@@ -61,6 +63,11 @@ class Quantizer:
             self._quantize_activations(model)
         else:
             self._quantize_weights(model)
+
+    def locate_layers(self, result: Model) -> None:
+        """Tie the report's layers to the operators of the model, once that is finished."""
+        if self.report is not None:
+            self.report = reporting.located(self.report, self._steps, result)
 
     def _quantize_weights(self, model: Model) -> None:
         if _is_on_integers(model):
@@ -100,7 +107,8 @@ class Quantizer:
         with TemporaryDirectory() as name:
             samples = SampleFile(Path(name, "samples"), self._data, model)
             self.first_sample = samples[0].inputs if samples[0].signature == 0 else None
-            self.kept_samples = [samples[i] for i in samples.spread(_KEPT_SAMPLES)]
+            kept = samples.some_of(range(len(samples)), _KEPT_SAMPLES)
+            self.kept_samples = [samples[i] for i in kept]
             indices, _ = split_samples(model, samples)
             self._fitting = Fitting(model, samples, indices, Path(name), self._write)
             self._fitting.smooth(self.plan)
@@ -116,7 +124,9 @@ class Quantizer:
         self, model: Model, samples: SampleFile, folder: Path
     ) -> Iterator[Calibration]:
         observed = observed_values(model, self.plan)
-        with closing(Calibration(model, observed, samples, folder, self._write)) as calibration:
+        others = [*compared_values(model, self._goal), *probed_values(model, self.plan)]
+        calibration = Calibration(model, observed, samples, folder, self._write, others)
+        with closing(calibration):
             calibration.observe(calibration.fitting)
             yield calibration
 
@@ -130,66 +140,11 @@ class Quantizer:
         source = Candidates(
             model, plan, self._target, statistics, calibration.cell_peaks, self._fitting
         )
-        plain = source.plain()
-
-        def measure(candidates: list[Candidate]) -> list[trials.Measured]:
-            judged, count = _judged_values(model), _compared_samples(calibration)
-            ratios = calibration.signal_to_noise(candidates, judged, count)
-            return list(map(trials.Measured, candidates, ratios))
-
-        def trial(*, by_each_method: bool = False) -> trials.Measured | None:
-            built = (
-                source.refined() if by_each_method else [source.by_method(chosen.candidate.method)]
-            )
-            return max(measure(list(filter(None, built))), key=_score, default=None)
-
-        chosen = max(measure([plain, *source.refined()]), key=_score)
-        for settle in trials.ALL:
-            chosen = settle(model, plan, self._target, chosen, trial)
-        best, ratios = chosen
-        unseen = sorted(set(calibration.judging) - set(calibration.fitting))
-        if unseen and plan.integer_types:
-            calibration.observe(unseen)
-            best = source.by_method(best.method) or best
-
-        entries = entry_graphs(model)
-        inner = [value for value in statistics if value.graph in entries and value.producer]
-        (inner_ratios,) = calibration.signal_to_noise([best], inner, _TRACED_SAMPLES)
-        self.report = quality.QuantizationReport(
-            samples=len(calibration.samples),
-            method=str(best.method),
-            signal_to_noise=quality.output_ratios(model, ratios),
-            layers=quality.layer_qualities(
-                model,
-                inner_ratios,
-                DType.INT16 if not plan.integer_types else plan.integer_types[0],
-            ),
-        )
-        model.notes += quality.warnings(
-            model, plan, {**best.ranges, **plain.ranges}, statistics, self.report
-        )
+        selection = Selection(model, plan, self._target, self._goal, calibration, source)
+        best, self.report, self._steps = selection.run(ranks=self.ranks)
         return best
 
 
 def _is_on_integers(model: Model) -> bool:
     layers = [op for op in model.ops() if isinstance(op, ops.Affine | ops.Cell)]
     return bool(layers) and all(op.data.type.quantization for op in layers)
-
-
-def _judged_values(model: Model) -> list[Value]:
-    """The outputs, and the logits under them: confident probabilities hide errors."""
-    outputs = [value for signature in model.signatures for value in signature.graph.outputs]
-    squashes = [y.producer for y in outputs if isinstance(y.producer, ops.Softmax | ops.Logistic)]
-    return outputs + [op.x for op in squashes if op.x.producer]
-
-
-def _compared_samples(calibration: Calibration) -> int:
-    seen = sum(each.count * len(each.low) for each in calibration.statistics.values())
-    affordable = int(_COMPARED_ACTIVATIONS / max(seen / len(calibration.samples), 1))
-    return min(max(affordable, _FEWEST_COMPARED), _MOST_COMPARED)
-
-
-def _score(measured: trials.Measured) -> float:
-    """The mean alone would let a good output hide a ruined one."""
-    ratios = measured.ratios
-    return min(ratios.values(), default=0) + sum(ratios.values()) / max(len(ratios), 1)

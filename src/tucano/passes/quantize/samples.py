@@ -57,9 +57,17 @@ class SampleFile:
             sample: Sample = pickle.load(file)
         return sample
 
-    def spread(self, count: int) -> list[int]:
-        """Up to `count` indices, from all over the data."""
-        return sorted({i * len(self) // count for i in range(count)})
+    def signature_of(self, index: int) -> int:
+        return self._signatures[index]
+
+    def some_of(self, indices: Sequence[int], count: int) -> list[int]:
+        """About `count` of these, from all over them, and of each signature that they have."""
+        chosen = set()
+        for signature in set(map(self.signature_of, indices)) if count else ():
+            own = [i for i in indices if self._signatures[i] == signature]
+            share = -(-count * len(own) // len(indices))
+            chosen |= {own[i * len(own) // share] for i in range(share)}
+        return sorted(chosen)
 
     def split(self, *, in_order: bool) -> tuple[list[int], list[int]]:
         """The indices of the samples to fit on, and of those to judge on.

@@ -1,0 +1,189 @@
+"""Makes the report of a measured model, and the refusal or warning for one that misses its goal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from tucano import ops
+from tucano.errors import UnsupportedError, listing
+from tucano.ir import Model, Note, Op, Value
+from tucano.passes.quantize.candidates import Candidate
+from tucano.passes.quantize.goal import USUAL_LIMIT_DB, Goal
+from tucano.passes.quantize.plan import Plan, Precision
+from tucano.passes.quantize.report import LayerQuality, QuantizationReport, WidenedOp, Widening
+from tucano.passes.quantize.search.judged import output_names
+from tucano.passes.quantize.search.verdict import Verdict
+from tucano.passes.quantize.search.widening import Search
+
+
+def layer_qualities(
+    model: Model,
+    plan: Plan,
+    candidate: Candidate,
+    ratios: Mapping[Value, float],
+    effects: Mapping[Op, float] | None,
+    widened: Mapping[Op, Precision],
+) -> dict[Op, LayerQuality]:
+    """The ratio of merely rounding stands in for that of operands which are exact."""
+    floor = 6.0 * min(plan.default.activations.bits, max(plan.default.weights.bits, 16)) - 6
+    if plan.default.is_hybrid:
+        floor = 6.0 * plan.default.weights.bits - 6
+    layers = {}
+    for op in model.ops():
+        if not (results := [value for value in op.outputs if value in ratios]):
+            continue
+        after = min(ratios[value] for value in results)
+        before = min([floor, *(ratios[value] for value in op.operands if value in ratios)])
+        copy = candidate.copies[results[0]]
+        layers[op] = LayerQuality(
+            node=op.label,
+            op=op.name,
+            signal_to_noise=after,
+            loss=before - after,
+            effect=None if effects is None else effects.get(op, 0.0),
+            precision=str(plan[op]),
+            widened_from=str(widened[op]) if op in widened else None,
+            scale=copy.type.quantization.scale.item(0) if copy.type.quantization else None,
+        )
+    return layers
+
+
+def counterparts(candidate: Candidate, among: Sequence[Op]) -> list[list[Op]]:
+    """For each op of the float model, the candidate's ops from its operands to its results."""
+    copies, found = set(candidate.copies.values()), []
+    for op in among:
+        ends = [candidate.copies[x].producer for x in op.outputs if x in candidate.copies]
+        steps = list(dict.fromkeys(filter(None, ends)))
+        for step in steps:
+            sources = [x.producer for x in step.operands if x not in copies and x.producer]
+            steps += [x for x in sources if x.origins == op.origins and x not in steps]
+        found.append(steps)
+    return found
+
+
+def located(
+    report: QuantizationReport, steps: Sequence[Sequence[Op]], result: Model
+) -> QuantizationReport:
+    """With each layer's operators in the finished model. `steps` are its `counterparts`.
+
+    One that a later stage has replaced is followed by its origins.
+    """
+    places = {op: (i, j) for i, graph in enumerate(result.graphs()) for j, op in enumerate(graph)}
+    claimed = {op for own in steps for op in own}
+    heirs: dict[tuple[str, ...], list[Op]] = {}
+    for op in places:
+        if op.origins and op not in claimed:
+            heirs.setdefault(op.origins, []).append(op)
+    layers = []
+    for layer, own in zip(report.layers, steps, strict=True):
+        found = [x for op in own for x in ([op] if op in places else heirs.get(op.origins, []))]
+        operators = sorted({places[op] for op in found})
+        layers.append(replace(layer, operators=operators, weight_scales=_weight_scales(found)))
+    return replace(report, layers=layers)
+
+
+def _weight_scales(steps: Sequence[Op]) -> tuple[float, float] | None:
+    operands = [x for op in steps for x in op.operands]
+    operands += [x.producer.x for x in operands if isinstance(x.producer, ops.Dequantize)]
+    stored = [x for x in operands if x.constant and x.type.quantization and x.dtype.bits <= 16]
+    weights = max(stored, key=lambda x: x.constant.size if x.constant else 0, default=None)
+    if weights is None or weights.type.quantization is None:
+        return None
+    scales = weights.type.quantization.scale
+    return float(scales.min()), float(scales.max())
+
+
+def widening(search: Search, plan: Plan, before: Verdict, after: Verdict) -> Widening | None:
+    """None if the search changed nothing."""
+    widened = [
+        WidenedOp(
+            node=op.label,
+            op=op.name,
+            before=str(narrow),
+            after=str(plan[op]),
+            effect=search.first_effects.get(op, 0.0),
+        )
+        for op, narrow in search.widened.items()
+    ]
+    if not widened:
+        return None
+    return Widening(
+        ops=widened,
+        extra_bytes=_constant_bytes(after.candidate.model)
+        - _constant_bytes(before.candidate.model),
+        time_factor=search.cost().nanoseconds / search.cost_before.nanoseconds,
+        signal_to_noise=before.by_output,
+        agreement=shares(before),
+        metric=before.metric,
+    )
+
+
+def _constant_bytes(model: Model) -> int:
+    return sum(x.nbytes for x in {v.constant for op in model.ops() for v in op.operands} if x)
+
+
+def shares(verdict: Verdict) -> dict[str, float]:
+    return {name: agreement.share for name, agreement in verdict.agreement_by_output.items()}
+
+
+def judged_by(verdict: Verdict) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for each in verdict.judged:
+        if not each.is_output:
+            found.setdefault(each.output, []).append(each.value.label)
+    return found
+
+
+def refusal(
+    report: QuantizationReport, goal: Goal, plan: Plan, signs: Sequence[str]
+) -> UnsupportedError:
+    """`signs` are what else was found that may be the cause."""
+    if report.metric is not None:
+        cause = f"`metric` gives only {report.metric:.4g}, where {goal.min_metric:g} is asked"
+        waiver = "Lower `min_metric` to accept this."
+    else:
+        name, ratio = min(report.signal_to_noise.items(), key=lambda pair: pair[1])
+        cause = f"the output {name!r} is only {ratio:.1f} dB above its noise"
+        cause += f", where {goal.limit:g} dB are needed"
+        waiver = "Pass --min-snr none to accept this."
+    cause = f"in {plan.default}, {cause}" + (", even with ops widened" if report.widening else "")
+    blamed = [f"{x.effect:.0%} of the noise is from {x.op} {x.node!r}" for x in report.noisiest()]
+    return UnsupportedError(
+        "\n  ".join([cause, *blamed, *signs]), f"{_remedy(goal, plan)} {waiver}"
+    )
+
+
+def _remedy(goal: Goal, plan: Plan) -> str:
+    if plan.integer_only:
+        return "Leave --integer-only out, so that the noisiest ops may run in float."
+    if not goal.widens:
+        return "Let ops be widened, or name the noisiest in --keep-float."
+    if plan.input_type.is_integer or plan.output_type.is_integer:
+        return "Integer inputs and outputs are never widened, so try --io-type float32."
+    return "Check that the samples are typical, or leave --quantize out."
+
+
+def shortfalls(model: Model, report: QuantizationReport, goal: Goal, plan: Plan) -> Iterator[Note]:
+    """Of a result that is accepted."""
+    remedy = _remedy(goal, plan)
+    if plan.integer_only and goal.widens and not report.widening and goal.aim != goal.limit:
+        remedy = f"With --min-snr {goal.aim:g}, ops are widened to 16 bits." if goal.aim else remedy
+    elif not goal.is_set:
+        remedy = "Without --min-snr none, ops are widened."
+    advice = remedy[0].lower() + remedy[1:-1]
+    for name, ratio in report.signal_to_noise.items():
+        share = report.agreement.get(name, 1.0)
+        if goal.metric is None and ratio < (USUAL_LIMIT_DB if goal.aim is None else goal.aim):
+            yield Note(
+                "warning", f"the output {name!r} is only {ratio:.1f} dB above its noise; {advice}"
+            )
+        elif share < (goal.agreement or 0):
+            message = f"the output {name!r} keeps only {share:.0%} of its clear winners"
+            yield Note("warning", f"{message}; {advice}")
+    unjudged = [name for name, _ in output_names(model) if name not in report.signal_to_noise]
+    if unjudged and goal.metric is None:
+        message = (
+            f"no float tensor that the samples reach stands for the outputs {listing(unjudged)}"
+        )
+        yield Note("notice", f"{message}, so they are not measured")

@@ -1,0 +1,1 @@
+"""Measures a quantized model against its goal, and widens the ops that keep it from that."""

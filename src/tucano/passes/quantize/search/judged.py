@@ -1,0 +1,152 @@
+"""Finds the tensors by which each output is judged, and tells class scores from other numbers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tucano import ops
+from tucano.ir import Model, Op, Value
+from tucano.ops.detection import Suppression
+from tucano.ops.state import Random
+from tucano.passes.quantize.operands import stored, weights_of
+
+# Which elements come out of these, and in what order, hangs on the last bit of their operands.
+_SORTS = ops.TopK, ops.ArgReduction, ops.Where, ops.Unique
+# What follows these stays incomparable even behind further layers.
+_DRAWS = Suppression, ops.DetectionPostProcess, Random, ops.Multinomial
+_NAME_OF_SCORES = re.compile("logit|score|prob|class", re.IGNORECASE)
+_NAME_OF_OTHERS = re.compile("embed|feature|hidden|state|cache|box|landmark", re.IGNORECASE)
+# A convolution with no more channels than this is taken to give an image.
+_MOST_COLOURS = 4
+
+
+class Judged(NamedTuple):
+    """A tensor that stands for an output, and mostly is that."""
+
+    output: str
+    value: Value
+    is_output: bool
+    # For class scores, the tensor before any softmax, and whether it is known to hold logits.
+    scores: Value | None = None
+    are_logits: bool = False
+
+
+def output_names(model: Model) -> Iterator[tuple[str, Value]]:
+    """With several signatures, each name has its signature's key in front."""
+    several = len(model.signatures) > 1
+    for key, graph, _, names in model.signatures:
+        for name, value in zip(names, graph.outputs, strict=True):
+            yield f"{key}/{name}" if several else name, value
+
+
+def judged_tensors(model: Model) -> list[Judged]:
+    """Ids, counts and what follows a suppression or a sort give way to the tensors before them."""
+    chosen = _chosen_values(model)
+    return [
+        Judged(name, value, value is output, *_class_scores(value, name if value is output else ""))
+        for name, output in output_names(model)
+        for value in _comparable_sources(output, chosen)
+    ]
+
+
+def _chosen_values(model: Model) -> set[Value]:
+    """Those that a suppression or a sort of computed floats has picked or ordered.
+
+    A layer ends a sort's reach: what a mixture of experts gives can be compared again.
+    """
+    inexact = {x for op in model.ops() for x in op.outputs if x.dtype.is_float}
+    inexact = _reached(model, inexact, through_layers=True)
+    sorts = [op for op in model.ops() if isinstance(op, _SORTS) and op.data in inexact]
+    draws = [op for op in model.ops() if isinstance(op, _DRAWS)]
+    picked = _reached(model, {x for op in sorts for x in op.outputs}, through_layers=False)
+    return picked | _reached(model, {x for op in draws for x in op.outputs}, through_layers=True)
+
+
+def _reached(model: Model, starts: set[Value], *, through_layers: bool) -> set[Value]:
+    crossing: dict[Value, list[Value]] = {}
+    for op in model.ops():
+        for sources, results in op.crossings() if op.graph_names else ():
+            for source, result in zip(sources, results, strict=False):
+                crossing.setdefault(source, []).append(result)
+    reached, pending = set(starts), list(starts)
+    while pending:
+        value = pending.pop()
+        users = [op for op in value.users if not (op.graph_names or op.gives_shape)]
+        following = [x for op in users if through_layers or not weights_of(op) for x in op.outputs]
+        fresh = {*following, *crossing.get(value, ())} - reached
+        reached |= fresh
+        pending += fresh
+    return reached
+
+
+def _comparable_sources(output: Value, chosen: set[Value]) -> list[Value]:
+    found, seen = [], [output]
+    for value in seen:
+        if (op := value.producer) is None or stored(value) or op.gives_shape:
+            continue
+        if value in chosen or _is_discrete(value):
+            seen += [x for x in dict.fromkeys(_sources(op, value)) if x not in seen]
+        elif not isinstance(op, ops.StateTensor):
+            found.append(value)
+    return found
+
+
+def _is_discrete(value: Value) -> bool:
+    while isinstance(value.producer, ops.View | ops.Transpose | ops.Cast):
+        if not value.dtype.is_float:
+            return True
+        value = value.producer.data
+    is_number = value.dtype.is_float or value.dtype.is_complex or value.type.quantization
+    return not is_number or isinstance(value.producer, ops.Rounding)
+
+
+def _sources(op: Op, result: Value) -> list[Value]:
+    """How often a loop runs may differ between two models, so its inside is not compared."""
+    if isinstance(op, ops.If | ops.StableHloComposite):
+        position = list(op.outputs).index(result)
+        return [*(graph.outputs[position] for graph in op.subgraphs), *op.operands]
+    return list(op.operands)
+
+
+def _class_scores(value: Value, name: str) -> tuple[Value | None, bool]:
+    classes = (value.type.shape or (1,))[-1]
+    if not isinstance(classes, int) or classes < 2 or not value.dtype.is_float:
+        return None, False
+    op = _behind_views(value).producer
+    if isinstance(op, ops.Softmax | ops.LogSoftmax):
+        is_plain = op.x.producer is not None and getattr(op, "beta", 1) == 1
+        return (op.x, True) if is_plain else (value, False)
+    if _NAME_OF_OTHERS.search(name):
+        return None, False
+    if any(_takes_winner(user) for user in value.users) or _NAME_OF_SCORES.search(name):
+        return value, _is_linear_head(value)
+    return (value if name and _is_linear_head(value) else None), False
+
+
+def _takes_winner(op: Op) -> bool:
+    return isinstance(op, ops.ArgMax) and op.axis.ints in ([-1], [op.x.rank - 1])
+
+
+def _behind_views(value: Value) -> Value:
+    """The same rows, before any reshape or pick among them."""
+    while isinstance(op := value.producer, ops.View | ops.Slice | ops.StridedSlice):
+        if (op.data.type.shape or ())[-1:] != (value.type.shape or ())[-1:]:
+            break
+        value = op.data
+    return value
+
+
+def _is_linear_head(value: Value) -> bool:
+    """Whether a layer with no activation gives it, as one gives logits."""
+    op, is_pooled = _behind_views(value).producer, value.rank <= 2
+    while op is not None and getattr(op, "activation", ops.Activation.NONE) is ops.Activation.NONE:
+        if weights_of(op):
+            channels = value.shape[-1]
+            has_many = isinstance(channels, int) and channels > _MOST_COLOURS
+            return not isinstance(op, ops.Convolution) or is_pooled or has_many
+        computed = [x for x in op.operands if x.constant is None]
+        passes_on = isinstance(op, ops.Add | ops.Mul | ops.Mean | ops.AveragePool2D | ops.Resize)
+        op = _behind_views(computed[0]).producer if passes_on and len(computed) == 1 else None
+    return False

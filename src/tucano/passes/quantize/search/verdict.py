@@ -1,0 +1,111 @@
+"""How a candidate stands against its goal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tucano.ir import Value
+from tucano.passes.quantize.candidates import Candidate
+from tucano.passes.quantize.goal import USUAL_AIM_DB, Goal
+from tucano.passes.quantize.search.judged import Judged
+from tucano.passes.quantize.search.noise import Agreement
+
+# How much less noise is asked for, where a count or a metric says only that there is too much.
+_BLIND_STEP = 2.0
+# The margin for unseen samples: standard errors of the noise's power, within these factors.
+_STANDARD_ERRORS = 2.0
+_LEAST_MARGIN, _MOST_MARGIN = 1.1, 1.6
+
+
+class Criterion(NamedTuple):
+    """A noise that has to be small: all of a tensor's, or that between its leading classes."""
+
+    value: Value
+    among_classes: bool = False
+
+
+class Verdict(NamedTuple):
+    """What a candidate gave on the samples that judge it."""
+
+    candidate: Candidate
+    judged: Sequence[Judged]
+    # In dB, at the judged tensors and at the logits under them.
+    ratios: Mapping[Value, float]
+    # For each sample, by its index, the power of the noise over the mean power of the signal.
+    noises: Mapping[Value, Mapping[int, float]]
+    agreements: Mapping[Value, Agreement]
+    metric: float | None = None
+
+    @property
+    def by_output(self) -> dict[str, float]:
+        """The ratio of each output: that of the worst tensor that stands for it."""
+        found: dict[str, float] = {}
+        for name, value, *_ in self.judged:
+            if value in self.ratios:
+                found[name] = min(self.ratios[value], found.get(name, math.inf))
+        return found
+
+    @property
+    def agreement_by_output(self) -> dict[str, Agreement]:
+        """Likewise the worst."""
+        pairs = [
+            (x.output, self.agreements[x.value]) for x in self.judged if x.value in self.agreements
+        ]
+        return dict(sorted(pairs, key=lambda pair: -pair[1].share))
+
+    @property
+    def worst(self) -> float:
+        return min(self.by_output.values(), default=math.inf)
+
+    def is_refused(self, goal: Goal) -> bool:
+        if self.metric is not None:
+            return not self.metric >= goal.min_metric
+        return goal.limit is not None and self.worst < goal.limit
+
+    def meets(self, goal: Goal) -> bool:
+        if goal.aim is None:
+            return not self.is_refused(goal)
+        shares = [agreement.share for agreement in self.agreements.values()]
+        return self.worst >= goal.aim and min(shares, default=1) >= (goal.agreement or 0)
+
+    def excesses(self, goal: Goal) -> dict[Criterion, float]:
+        """The factor by which each noise is too strong for the goal, with a margin."""
+        values = [x.value for x in self.judged if x.value in self.ratios]
+        if goal.metric is not None:
+            step = _BLIND_STEP if self.is_refused(goal) else 0.0
+            return {Criterion(value): step * 10 ** self._lead(value) for value in values}
+        found = {}
+        for value in values:
+            lacking = (USUAL_AIM_DB if goal.aim is None else goal.aim) - self.ratios[value]
+            found[Criterion(value)] = 10 ** min(lacking / 10, 30) * self._margin(value)
+            if goal.agreement and (agreement := self.agreements.get(value)):
+                found[Criterion(value, among_classes=True)] = agreement.excess
+                if agreement.share < goal.agreement and agreement.excess < _BLIND_STEP:
+                    # The winners may be lost to ties behind the softmax.
+                    blind = Criterion(value), Criterion(value, among_classes=True)
+                    found |= {key: max(found[key], _BLIND_STEP) for key in blind}
+        return found
+
+    def _lead(self, value: Value) -> float:
+        """A metric names no output, so the noisiest is asked most, and all are asked something."""
+        return min((self.ratios[value] - self.worst) / 10, 0.25) * -1
+
+    def _margin(self, value: Value) -> float:
+        noises = np.array(list(self.noises[value].values()))
+        if len(noises) < 2 or not 0 < noises.mean() < 1e30:
+            return _MOST_MARGIN
+        error = noises.std(ddof=1) / math.sqrt(len(noises)) / noises.mean()
+        return float(np.clip(1 + _STANDARD_ERRORS * error, _LEAST_MARGIN, _MOST_MARGIN))
+
+    def noisiest_samples(self, criteria: Mapping[Criterion, float]) -> list[int]:
+        """The indices, by each sample's part in the noise of the criteria that fail most."""
+        parts: dict[int, float] = {}
+        for (value, _), excess in criteria.items():
+            total = sum(self.noises[value].values()) or 1
+            for index, noise in self.noises[value].items():
+                parts[index] = parts.get(index, 0) + min(excess, 10) * noise / total
+        return sorted(parts, key=lambda index: -parts[index])

@@ -1,0 +1,232 @@
+"""The search: widens ops until a candidate meets its goal, and then takes back what it can."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from tucano.errors import UnsupportedError
+from tucano.files import progress
+from tucano.ir import Model, Op
+from tucano.passes.quantize.candidates import Candidate, Candidates
+from tucano.passes.quantize.goal import Goal
+from tucano.passes.quantize.plan import FLOAT, Plan, Precision
+from tucano.passes.quantize.search.costs import Cost, Costs, constant_elements
+from tucano.passes.quantize.search.effects import Effect, Ranking
+from tucano.passes.quantize.search.judge import Judge
+from tucano.passes.quantize.search.ladder import wider_precisions, width
+from tucano.passes.quantize.search.moves import Chooser, Lookup, Move, neighbours
+from tucano.passes.quantize.search.verdict import Criterion, Verdict
+from tucano.targets.litert import LiteRT
+
+_MOST_ROUNDS = 12
+# One ranking is trusted for this much less noise: what lies below its largest effects is coarse.
+_MOST_IN_A_ROUND = 30.0
+# A round aims this much lower than it has to, since its prediction is seldom quite reached.
+_OVERSHOOT = 1.15
+# In dB: less than this is no progress, and nothing to pay for.
+_PROGRESS = 0.3
+_MOST_IDLE_ROUNDS = 3
+# Taking moves back may take about so many seconds, within these counts of trials.
+_SECONDS, _FEWEST_TRIALS, _MOST_TRIALS = 12.0, 2, 24
+_SECONDS_TO_BUILD_AN_OP, _SECONDS_TO_BUILD_A_WEIGHT = 2e-3, 3e-8
+_MOST_OBJECTIONS = 8
+
+
+class Search:
+    """It leaves the plan as that of the verdict that it returns."""
+
+    def __init__(
+        self,
+        model: Model,
+        plan: Plan,
+        target: LiteRT,
+        goal: Goal,
+        candidates: Candidates,
+        judge: Judge,
+        ranking: Ranking,
+    ) -> None:
+        self._model, self._plan, self._target, self._goal = model, plan, target, goal
+        self._candidates, self._judge, self._ranking = candidates, judge, ranking
+        self._narrow = {op: plan[op] for op in model.ops()}
+        self._barred: set[tuple[Op, Precision]] = set()
+        self._leaves_npu = False
+        self._costs = Costs(model, target, (plan.input_type, plan.output_type))
+        self.cost_before = self.cost()
+        self._float_time = self._costs.of(None, lambda _: FLOAT).nanoseconds
+        # Of the first ranking: each op's share of the noise before anything was widened.
+        self.first_effects: dict[Op, float] = {}
+
+    def cost(self) -> Cost:
+        """Of the plan as it is."""
+        return self._costs.of(None, self._plan.__getitem__)
+
+    @property
+    def widened(self) -> dict[Op, Precision]:
+        """The ops that are wider now, with the precisions that they had."""
+        return {op: narrow for op, narrow in self._narrow.items() if self._plan[op] != narrow}
+
+    def run(self, start: Verdict) -> Verdict:
+        self._judge.learn_contests()
+        self._method = start.candidate.method
+        best, moves = self._climb(start, [])
+        if best.is_refused(self._goal) and self._target.npu and not self._plan.integer_only:
+            self._leaves_npu = True
+            best, moves = self._climb(best, moves)
+        if best.is_refused(self._goal):
+            # The ranking may be blind to the cause, so all that can be widened is.
+            rest = [
+                Move({op: rungs[-1]}, 0.0)
+                for op in self._model.ops()
+                if (rungs := self._rungs(op, self._plan[op]))
+            ]
+            verdict, everything = self._try([*moves, *rest]) if rest else (None, [])
+            if verdict and not verdict.is_refused(self._goal):
+                best, moves = verdict, everything
+        if moves and not best.is_refused(self._goal):
+            best, moves = self._prune(best, moves)
+        self._apply(moves)
+        return best
+
+    def _climb(self, best: Verdict, moves: list[Move]) -> tuple[Verdict, list[Move]]:
+        """The best that any round reached. A round that gains nothing may prepare the next."""
+        current, reached, idle = best, moves, 0
+        for number in progress(range(_MOST_ROUNDS), "widening"):
+            excesses = current.excesses(self._goal)
+            if self._suffices(current) or idle == _MOST_IDLE_ROUNDS:
+                break
+            more = self._next_moves(current, excesses)
+            verdict, reached = self._try([*reached, *more]) if more else (None, reached)
+            if verdict is None:
+                break
+            if number == 0 and not self._suffices(verdict) and self._affordable_trials() > 6:
+                verdict = self._by_best_method(verdict)
+            current = verdict
+            if self._suffices(current) or self._gain(best, current) >= _PROGRESS:
+                best, moves, idle = current, reached, 0
+            else:
+                idle += 1
+                self._ranking.forget_samples()
+        self._apply(moves)
+        self._method = best.candidate.method
+        return best, moves
+
+    def _next_moves(self, verdict: Verdict, excesses: Mapping[Criterion, float]) -> list[Move]:
+        effects = self._ranking.effects(verdict, excesses)
+        self.first_effects = self.first_effects or blame(effects, excesses)
+        wanted = np.array(list(excesses.values()))
+        wanted = np.where(wanted > 1, np.minimum(wanted * _OVERSHOOT, _MOST_IN_A_ROUND), wanted)
+        if not effects or wanted.max() <= 1:
+            return []
+        return Chooser(self._plan, effects, wanted, self._rungs, self._price).moves()
+
+    def _by_best_method(self, verdict: Verdict) -> Verdict:
+        """The method that won may have been best only for the ops that are wider now."""
+        others = [self._measure(candidate) for candidate in self._candidates.refined(self._method)]
+        verdict = max([verdict, *others], key=partial(self._gain, verdict))
+        self._method = verdict.candidate.method
+        return verdict
+
+    def _prune(self, best: Verdict, moves: list[Move]) -> tuple[Verdict, list[Move]]:
+        """Try to do without runs of moves: the least worthy first, in ever shorter runs."""
+        reached = best
+
+        def is_enough(verdict: Verdict) -> bool:
+            if self._suffices(reached):
+                return self._suffices(verdict)
+            is_as_good = verdict.meets(self._goal) or not reached.meets(self._goal)
+            is_allowed = is_as_good and not verdict.is_refused(self._goal)
+            return is_allowed and self._gain(verdict, reached) < _PROGRESS
+
+        pending = sorted(moves, key=lambda move: move.worth)
+        size = max(len(pending) // 4, 1)
+        for _ in progress(range(self._affordable_trials()), "narrowing"):
+            if not pending or len(moves) == 1:
+                break
+            rest = [move for move in moves if not any(move is x for x in pending[:size])]
+            verdict, rest = self._try(rest) if rest else (None, rest)
+            if verdict and is_enough(verdict):
+                best, moves, pending = verdict, rest, pending[size:]
+            elif size > 1:
+                size //= 2
+            else:
+                pending = pending[1:]
+        return best, moves
+
+    def _suffices(self, verdict: Verdict) -> bool:
+        excesses = verdict.excesses(self._goal).values()
+        return verdict.meets(self._goal) and max(excesses, default=0) <= 1
+
+    def _gain(self, before: Verdict, after: Verdict) -> float:
+        """In dB, summed over the criteria, of which each counts until it is met."""
+        if self._goal.metric is not None:
+            return sum(after.by_output.values()) - sum(before.by_output.values())
+        first, second = (
+            sum(10 * np.log10(max(excess, 1)) for excess in x.excesses(self._goal).values())
+            for x in (before, after)
+        )
+        return float(first - second)
+
+    def _affordable_trials(self) -> int:
+        every = list(self._model.ops())
+        seconds = self._judge.seconds * len(self._judge.indices)
+        seconds *= (
+            1 if self._plan.default.activations.bits != 16 and not self._plan.integer_only else 4
+        )
+        seconds += len(every) * _SECONDS_TO_BUILD_AN_OP
+        seconds += sum(map(constant_elements, every)) * _SECONDS_TO_BUILD_A_WEIGHT
+        return min(max(int(_SECONDS / seconds), _FEWEST_TRIALS), _MOST_TRIALS)
+
+    def _rungs(self, op: Op, precision: Precision) -> list[Precision]:
+        rungs = wider_precisions(
+            op, precision, self._plan, self._target, leaves_npu=self._leaves_npu
+        )
+        return [rung for rung in rungs if (op, rung) not in self._barred]
+
+    def _price(self, among: Iterable[Op], precision_of: Lookup) -> float:
+        """The share of the float model's time, plus that of the quantized model's bytes."""
+        time, size = self._costs.of(among, precision_of)
+        whole = self.cost_before.nanoseconds if self._target.npu else self._float_time
+        return time / max(whole, 1) + size / max(self.cost_before.bytes, 1)
+
+    def _apply(self, moves: Sequence[Move]) -> None:
+        wanted = dict(self._narrow)
+        for move in moves:
+            wanted |= {op: max(wanted[op], x, key=width) for op, x in move.changes.items()}
+        for op, precision in wanted.items():
+            if self._plan[op] != precision:
+                self._plan[op] = precision
+
+    def _try(self, moves: list[Move]) -> tuple[Verdict | None, list[Move]]:
+        """Build and measure. What the target objects to is barred, and left out of the moves."""
+        for _ in range(_MOST_OBJECTIONS):
+            self._apply(moves)
+            try:
+                candidate, objections = self._candidates.attempt(self._method)
+            except UnsupportedError:
+                break
+            if candidate is not None:
+                return self._measure(candidate), moves
+            widened = self.widened
+            near = [[op] if op in widened else neighbours(op) for op in objections]
+            culprits = {(op, self._plan[op]) for ops in near for op in ops if op in widened}
+            if not culprits:
+                break
+            self._barred |= culprits
+            moves = [self._without_barred(move) for move in moves]
+        return None, moves
+
+    def _without_barred(self, move: Move) -> Move:
+        allowed = {op: x for op, x in move.changes.items() if (op, x) not in self._barred}
+        return move if len(allowed) == len(move.changes) else move._replace(changes=allowed)
+
+    def _measure(self, candidate: Candidate) -> Verdict:
+        return self._judge.with_metric(self._judge.measure(candidate))
+
+
+def blame(effects: Mapping[Op, Effect], excesses: Mapping[Criterion, float]) -> dict[Op, float]:
+    """Each op's share in the noise of the criterion that fails most."""
+    worst = int(np.argmax(list(excesses.values()))) if excesses else 0
+    return {op: float(effect.shares[worst]) for op, effect in effects.items()}

@@ -1,0 +1,151 @@
+"""Chooses the model to write: the best of several on the samples, widened up to the goal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tucano.ir import Model, Op
+from tucano.passes.quantize import quality, reporting, trials
+from tucano.passes.quantize.calibration import Calibration
+from tucano.passes.quantize.candidates import Candidate, Candidates
+from tucano.passes.quantize.goal import USUAL_AGREEMENT, USUAL_AIM_DB, Goal
+from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.report import QuantizationReport
+from tucano.passes.quantize.search.effects import Ranking, probed_values
+from tucano.passes.quantize.search.judge import Judge
+from tucano.passes.quantize.search.verdict import Verdict
+from tucano.passes.quantize.search.widening import Search, blame
+from tucano.targets.litert import LiteRT
+
+# With so many samples fitted, those that were held out add nothing to the ranges.
+_PLENTY_OF_SAMPLES = 300
+# In dB: what chance may take from a model that is fitted again.
+_LOST_BY_CHANCE = 1.0
+_USUAL_GOAL = Goal(USUAL_AIM_DB, agreement=USUAL_AGREEMENT)
+_UNCOVERED = "the samples that were held out lie far beyond the others; give more samples"
+
+
+class Selected(NamedTuple):
+    """The `steps` are the candidate's ops for each layer of the report."""
+
+    candidate: Candidate
+    report: QuantizationReport
+    steps: list[list[Op]]
+
+
+class Selection:
+    """It changes the plan, and adds its warnings to the model's notes."""
+
+    def __init__(
+        self,
+        model: Model,
+        plan: Plan,
+        target: LiteRT,
+        goal: Goal,
+        calibration: Calibration,
+        candidates: Candidates,
+    ) -> None:
+        self._model, self._plan, self._target, self._goal = model, plan, target, goal
+        self._calibration, self._candidates = calibration, candidates
+        self._judge = Judge(model, goal, calibration)
+
+    def run(self, *, ranks: bool) -> Selected:
+        """Raises if the result is under the goal's limit. A poor one is ranked in any case."""
+        model, plan, goal, judge = self._model, self._plan, self._goal, self._judge
+        sites = probed_values(model, plan)
+        plain = self._candidates.plain()
+        best = first = judge.with_metric(self._best_method(plain))
+        ranking = Ranking(model, plan, judge, sites)
+        search = None
+        # Who asks for integers alone has hardware in mind, on which 16 bits may be slow or absent.
+        is_asked = goal.aim == goal.limit or not plan.integer_only or first.is_refused(goal)
+        if goal.widens and is_asked and not first.meets(goal):
+            search = Search(model, plan, self._target, goal, self._candidates, judge, ranking)
+            best = search.run(first)
+        effects = None
+        if ranks or best.is_refused(goal) or not best.meets(_USUAL_GOAL):
+            excesses = best.excesses(goal if goal.aim is not None else _USUAL_GOAL)
+            effects = blame(ranking.effects(best, excesses), excesses) if excesses else {}
+        refitted = self._refitted(best)
+        written = refitted if refitted and self._is_as_good(refitted, best) else best
+
+        ratios, widened = judge.trace(written.candidate), search.widened if search else {}
+        layers = reporting.layer_qualities(model, plan, written.candidate, ratios, effects, widened)
+        # A model that has seen the samples may not claim more than it gave before it had.
+        report = QuantizationReport(
+            samples=len(self._calibration.samples),
+            judged_samples=len(judge.indices),
+            held_out=not set(judge.indices) <= set(self._calibration.fitting),
+            method=str(written.candidate.method) if plan.integer_types else "",
+            signal_to_noise=_least(best.by_output, written.by_output),
+            agreement=_least(reporting.shares(best), reporting.shares(written)),
+            judged_by=reporting.judged_by(best),
+            metric=best.metric if best.metric is None else min(best.metric, written.metric or 0),
+            layers=list(layers.values()),
+            widening=search and reporting.widening(search, plan, first, written),
+        )
+        ranges, statistics = (
+            {**written.candidate.ranges, **plain.ranges},
+            self._calibration.statistics,
+        )
+        warnings = list(quality.warnings(model, plan, ranges, statistics, report.samples))
+        if best.is_refused(goal):
+            signs = [_UNCOVERED] if refitted and not refitted.is_refused(goal) else []
+            raise reporting.refusal(report, goal, plan, signs + [x.message for x in warnings])
+        model.notes += [*reporting.shortfalls(model, report, goal, plan), *warnings]
+        steps = reporting.counterparts(written.candidate, list(layers))
+        return Selected(written.candidate, report, steps)
+
+    def _best_method(self, plain: Candidate) -> Verdict:
+        """With the trials made."""
+        verdicts: dict[Model, Verdict] = {}
+
+        def best_of(built: Iterable[Candidate | None]) -> trials.Measured | None:
+            best = max(map(self._judge.measure, filter(None, built)), key=self._score, default=None)
+            if best is None:
+                return None
+            verdicts[best.candidate.model] = best
+            return trials.Measured(best.candidate, best.ratios)
+
+        def trial(*, by_each_method: bool = False) -> trials.Measured | None:
+            assert chosen is not None
+            if by_each_method:
+                return best_of(self._candidates.refined())
+            return best_of([self._candidates.by_method(chosen.candidate.method)])
+
+        chosen = best_of([plain, *self._candidates.refined()])
+        assert chosen is not None
+        for settle in trials.ALL:
+            chosen = settle(self._model, self._plan, self._target, chosen, trial)
+        return verdicts[chosen.candidate.model]
+
+    def _score(self, verdict: Verdict) -> float:
+        """The mean alone would let a good output hide a ruined one, and decibels lost winners."""
+        ratios = verdict.ratios.values()
+        excesses = [agreement.excess for agreement in verdict.agreements.values()]
+        lost = 10 * math.log10(max([1, *excesses])) if self._goal.agreement else 0
+        return min(ratios, default=0) + sum(ratios) / max(len(ratios), 1) - lost
+
+    def _refitted(self, verdict: Verdict) -> Verdict | None:
+        """The same model with ranges from all the samples, now that the choices are made."""
+        calibration = self._calibration
+        unseen = sorted(set(calibration.judging) - set(calibration.fitting))
+        if not (unseen and self._plan.integer_types):
+            return None
+        calibration.observe(unseen)
+        if len(calibration.fitting) >= _PLENTY_OF_SAMPLES:
+            return None
+        candidate = self._candidates.by_method(verdict.candidate.method)
+        return candidate and self._judge.with_metric(self._judge.measure(candidate))
+
+    def _is_as_good(self, refitted: Verdict, verdict: Verdict) -> bool:
+        goal = self._goal
+        if refitted.is_refused(goal) or (verdict.meets(goal) and not refitted.meets(goal)):
+            return False
+        return refitted.worst >= verdict.worst - _LOST_BY_CHANCE
+
+
+def _least(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
+    return {name: min(figure, second.get(name, figure)) for name, figure in first.items()}
