@@ -23,7 +23,10 @@ _FLOAT_OPS = {"TFLITE_BUILTINS", "SELECT_TF_OPS"}
 _SPARSITY = "EXPERIMENTAL_SPARSITY"
 _TRAINED_RANGES = "FakeQuant", "QuantizeAndDequantize", "FAKE_QUANT", "QuantizeWrapper"
 
+# tucano's own: the arguments of `convert` with these names.
+_GOAL = {"min_snr": "auto", "metric": None, "min_metric": None, "widen": True}
 _WORKING: dict[str, Any] = {
+    **_GOAL,
     "optimizations": set(),
     "representative_dataset": None,
     "inference_input_type": "float32",
@@ -128,12 +131,16 @@ class Converter(KnownAttributes):
         arguments |= {"allow_custom_ops": bool(self.allow_custom_ops), "dump_ir": self.ir_dump_dir}
         arguments |= {"allow_flex_ops": "SELECT_TF_OPS" in ops, "quantize": self._scheme(path, ops)}
         arguments["sparse"] = _SPARSITY in names(self.optimizations)
-        sides = self._io_types()
-        if arguments["quantize"] in ("int8", "int16x8", "uint8"):
+        if arguments["quantize"]:
             dataset = self.representative_dataset
             arguments["calibration"] = getattr(dataset, "input_gen", dataset)
+            arguments |= {name: getattr(self, name) for name in _GOAL}
+        sides = self._io_types()
+        if arguments["quantize"] in ("int8", "int16x8", "uint8"):
             arguments["io_type"] = sides
             arguments["integer_only"] = bool(ops & _INTEGER_OPS) and not ops & _FLOAT_OPS
+            if arguments["integer_only"]:  # the op set promises its types
+                arguments["widen"] = False
         elif sides != ("float32", "float32"):
             self._check_float_model_ends()
             arguments["io_type"] = sides

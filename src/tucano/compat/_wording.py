@@ -16,6 +16,8 @@ WORDS = {
     "--dump-ir": "`ir_dump_dir`",
     "--integer-only": "the integer `OpsSet`",
     "--io-type": "`inference_input_type` and `inference_output_type`",
+    "--min-snr": "`min_snr`",
+    "--min-snr none": "`min_snr = None`",
     "--per-tensor": "`_experimental_disable_per_channel`",
     "--per-tensor-dense": "`_experimental_disable_per_channel_quantization_for_dense_layers`",
     "--quantize": "`optimizations`",
