@@ -112,7 +112,7 @@ def _zip(name):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         (b"\x08\x07\x12\x07pytorch\x1a\x032.1", "ONNX"),
         (_zip("archive/data.pkl"), "PyTorch"),
-        (_zip("saved_model/saved_model.pb"), "Extract it"),
+        (_zip("notes.txt"), "Extract it"),
         (_zip("image.npy"), ".npz"),
         (tarfile.TarInfo("saved_model").tobuf(), "tar archive"),
         (b'{"format": "graph-model"}', "JSON"),

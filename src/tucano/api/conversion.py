@@ -60,6 +60,8 @@ def convert(
     feedback: Mapping[str, str] | None = None,
     composites: Sequence[Any] = (),
     channels_last: bool | Sequence[str] = False,
+    weights: PathLike | None = None,
+    lora_scale: float | None = None,
     keep: Mapping[str, str] | Sequence[str] | None = None,
     optimize: bool = True,
     target_runtime: str | None = None,
@@ -108,7 +110,16 @@ def convert(
             feedback=feedback or {},
         ),
         reading=import_options(
-            inputs, outputs, constants, signatures, tags, composites, keep, channels_last
+            inputs,
+            outputs,
+            constants,
+            signatures,
+            tags,
+            composites,
+            keep,
+            channels_last,
+            weights,
+            lora_scale,
         ),
         quantization=QuantizationSettings(
             quantize,
@@ -161,7 +172,7 @@ def _convert(source: Source, result: Path, settings: Settings) -> Conversion:
     if outputs.report is not None:
         write_page(model, runs_result, outputs.report, source.path.name, quantization)
     if settings.footprint.strip:
-        model.signatures = [signature._replace(key=None) for signature in model.signatures]
+        model.signatures = [model.signatures[0]._replace(key=None)]
     after = summarize(model, outputs.backend.format, result, operators, runs_result)
     return Conversion(
         source=before,
@@ -186,7 +197,7 @@ def _copy_if_finished(source: Source, result: Path, settings: Settings) -> Model
 
 
 def _write(model: Model, result: Path, settings: Settings, *, strip: bool) -> Mapping[str, int]:
-    if settings.footprint.strip and len(model.signatures) > 1:
+    if settings.footprint.strip and len(model.entries()) > 1:
         cause = f"the model has {len(model.signatures)} signatures, and --strip would leave one"
         raise UsageError(cause, "Choose it with --signature.")
     options = WriteOptions(

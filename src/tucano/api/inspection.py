@@ -31,10 +31,21 @@ def inspect(
     tags: Sequence[str] | None = None,
     composites: Sequence[Any] = (),
     channels_last: bool | Sequence[str] = False,
+    weights: str | os.PathLike[str] | None = None,
+    lora_scale: float | None = None,
 ) -> ModelInfo:
     """Describe a model, and write a page about it to `html` if that is given."""
     options = import_options(
-        inputs, outputs, constants, signatures, tags, composites, channels_last=channels_last
+        inputs,
+        outputs,
+        constants,
+        signatures,
+        tags,
+        composites,
+        None,
+        channels_last,
+        weights,
+        lora_scale,
     )
     with collector_paused(), model_file(source) as path, context(file=path):
         return _inspect(read_source(path, options), optional_path(html))
@@ -78,6 +89,8 @@ def _command(source: Source, info: ModelInfo) -> str:
         "--const": [f"{name}={value}" for name, value in options.constants.items()],
         "--signature": options.signatures,
         "--tag": options.tags or (),
+        "--weights": [str(options.weights)] if options.weights else (),
+        "--lora-scale": () if options.lora_scale is None else [str(options.lora_scale)],
     }
     for flag, values in repeated.items():
         for value in values:

@@ -32,13 +32,24 @@ def run(
     tags: Sequence[str] | None = None,
     composites: Sequence[Any] = (),
     channels_last: bool | Sequence[str] = False,
+    weights: str | os.PathLike[str] | None = None,
+    lora_scale: float | None = None,
 ) -> dict[str, Array]:
     """Run a model's first signature, or the one named, and return its outputs by name.
 
     `data` is an .npz file, a mapping by input name, or a list in the order of the inputs.
     """
     options = import_options(
-        inputs, outputs, constants, signatures, tags, composites, channels_last=channels_last
+        inputs,
+        outputs,
+        constants,
+        signatures,
+        tags,
+        composites,
+        None,
+        channels_last,
+        weights,
+        lora_scale,
     )
     return _run(source, data, options, None)
 

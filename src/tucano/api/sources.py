@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tucano.errors import TucanoError, UsageError, context
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.registry import find_front_end
+from tucano.frontends.registry import read_model
 from tucano.frontends.source import Source
 from tucano.ir import Model
 from tucano.ops import CustomOp, StableHloComposite
@@ -33,6 +33,8 @@ def import_options(
     composites: Sequence[Composite | str | os.PathLike[str]] = (),
     keep: Mapping[str, str] | Sequence[str] | None = None,
     channels_last: bool | Sequence[str] = False,
+    weights: str | os.PathLike[str] | None = None,
+    lora_scale: float | None = None,
 ) -> ImportOptions:
     """The public arguments in the form that readers take."""
     cuts = inputs if isinstance(inputs, Mapping) else dict.fromkeys(as_list(inputs or ()))
@@ -46,6 +48,8 @@ def import_options(
         constants=constants or {},
         signatures=as_list(signatures),
         tags=None if tags is None else as_list(tags),
+        weights=None if weights is None else Path(weights),
+        lora_scale=lora_scale,
         composites=_load_composites(definitions) if definitions else (),
         composite_files=[Path(item) for item in definitions if isinstance(item, str | os.PathLike)],
         keep=kept,
@@ -126,11 +130,10 @@ def open_runner(source: Source) -> Runner:
 
 
 def _read_as_stored(path: Path, options: ImportOptions) -> Source:
-    front_end = find_front_end(path)
     if options.keep:
         options = options._replace(found_regions=set())
     with context(file=path), in_stage("read"):
-        source = front_end.read(path, options)
+        source = read_model(path, options)
         _keep_stored_composites(source.model, options)
         _expand_custom_ops(source.model, options)
         if options.keep:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def transform(model: Model, settings: Settings) -> Quantizer | None:
     """Change the model in place. Returns the quantizer if one ran, which has a report."""
+    twins = model.drop_twins()
     _feed_back(model, settings)
     pixels = _pixels(model, settings)
     range_check = settings.quantization.range_check(settings.targeting.litert)
@@ -39,6 +40,8 @@ def transform(model: Model, settings: Settings) -> Quantizer | None:
         pixels.check(quantizer.first_sample if quantizer else None)
     if settings.metadata.is_given:
         _attach_metadata(model, settings.metadata)
+    if model.dropped_twins:
+        model.add_twins(twins)
     return quantizer
 
 

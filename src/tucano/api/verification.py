@@ -23,7 +23,7 @@ from tucano.backends.backend import Backend
 from tucano.errors import TucanoError, UsageError, VerificationError, context
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.source import Source
-from tucano.ir import Array, Signature
+from tucano.ir import Array, Model, Signature
 from tucano.runtime import compiled
 from tucano.runtime.arrays import as_mapping, by_input, fit, real_values
 from tucano.runtime.runners import LiteRunner
@@ -76,10 +76,21 @@ def verify(
     tags: Sequence[str] | None = None,
     composites: Sequence[Any] = (),
     channels_last: bool | Sequence[str] = False,
+    weights: str | os.PathLike[str] | None = None,
+    lora_scale: float | None = None,
 ) -> Verification:
     """Run two models on `data`, or on seeded inputs. The other arguments cut `reference`."""
     options = import_options(
-        inputs, outputs, constants, signatures, tags, composites, channels_last=channels_last
+        inputs,
+        outputs,
+        constants,
+        signatures,
+        tags,
+        composites,
+        None,
+        channels_last,
+        weights,
+        lora_scale,
     )
     with model_file(reference) as first, model_file(candidate) as second:
         sources = read_source(first, options), read_source(second, ImportOptions())
@@ -185,8 +196,12 @@ def _run_comparisons(
     """By the position of the reference's signature, as the callers are."""
     fitting = {} if data is None else _data_by_signature(data, callers)
     comparisons = {i: SignatureComparison(caller, precision) for i, caller in callers.items()}
+    # The quantizer numbers the signatures without their twins.
+    twins = Model(list(signatures)).twins()
+    counted = [s.graph for s in signatures if s.key is None or twins[s.key] == s.key]
     for i, comparison in comparisons.items():
-        given = [fitting[i]] if i in fitting else [s.inputs for s in samples if s.signature == i]
+        own = (s.inputs for s in samples if counted[s.signature] is signatures[i].graph)
+        given = [fitting[i]] if i in fitting else list(own)
         with _naming(signatures, i):
             comparison.run(given, only_given=i in fitting and precision.tolerance is not None)
     for i in _shared_state_order(comparisons):

@@ -65,6 +65,10 @@ def _add_reading(parser: ArgumentParser) -> None:
         help="default: every signature")
     add("--tag", dest="tags", action="append", metavar="TAG",
         help="a tag of the SavedModel's MetaGraph")
+    add("--weights", metavar="FILE",
+        help="the weights of a Keras model.json; default: the only such file beside it")
+    add("--lora-scale", type=float, metavar="SCALE",
+        help="LoRA's alpha over its rank, where an .h5 does not record it")
     add("--composites", action="append", default=[], metavar="FILE.py",
         help="run this Python file, and expand the ops that it defines")
     add("--channels-last", action="append", nargs="?", const="", default=[], metavar="NAME",
@@ -79,7 +83,7 @@ def _add_comparing(parser: ArgumentParser) -> None:
 
 def _add_convert(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", metavar="MODEL", help="a GraphDef, SavedModel, Keras, ONNX, JAX or .tflite model")
+    add("source", metavar="MODEL", help="a TensorFlow, Keras, TF.js, ONNX, JAX or .tflite model")
     add("-o", dest="target", required=True, metavar="OUT",
         help=".tflite, .cc, .pb, .pbtxt or .dot; without a suffix, a SavedModel")
     add("--to", choices=["tflite", "c_array", "graphdef", "saved_model", "dot"],

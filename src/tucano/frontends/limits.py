@@ -1,4 +1,4 @@
-"""The limits that a graph with functions, and a shape that a user gives, are held to."""
+"""The limits that a graph with functions, an archive, and a user's shape are held to."""
 
 from __future__ import annotations
 
@@ -9,6 +9,10 @@ from tucano.formats.wire import LARGEST_DIMENSION, LARGEST_RANK
 
 DEEPEST_CALLS = 64
 MOST_NODES = 5_000_000
+MOST_MEMBERS = 100_000
+# An archive may unpack to this many times its size, and a small one to this many bytes.
+MOST_UNPACKED_RATIO = 100
+ALWAYS_UNPACKED_BYTES = 256 << 20
 
 
 def check_limits(depth: int, size: int) -> None:

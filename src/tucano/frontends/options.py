@@ -32,6 +32,10 @@ class ImportOptions(NamedTuple):
     constants: Mapping[str, Any] = {}
     signatures: Sequence[str] = ()
     tags: Sequence[str] | None = None
+    # The file of a Keras or TensorFlow.js model's weights, if the user names one.
+    weights: Path | None = None
+    # LoRA's alpha over its rank, for the updates whose scale a Keras file does not record.
+    lora_scale: float | None = None
     composites: Sequence[Composite] = ()
     # The files that the user named for them.
     composite_files: Sequence[Path] = ()

@@ -2,32 +2,62 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import os
+from pathlib import Path, PureWindowsPath
 
-from tucano.errors import InvalidModelError
+from tucano.errors import InvalidModelError, UsageError
 
 ZIP_MARK = b"PK\x03\x04"
+# The names of the models in an archive. An earlier row wins, as an export does over a checkpoint.
+MODEL_FILES = (
+    ("saved_model.pb", "saved_model.pbtxt"),
+    ("model.json",),
+    ("*.keras", "*.h5", "*.hdf5"),
+    ("*.pb", "*.onnx"),
+    ("*.meta",),
+)
+_HEAD_BYTES = 512
+_TAR_MARKS = b"ustar\x0000", b"ustar  \0"
+_COMPRESSION_MARKS = b"\x1f\x8b", b"BZh", b"\xfd7zXZ"
 
-_SOURCES = "tucano reads GraphDef, SavedModel, Keras, ONNX, jax.export and .tflite models."
+SOURCES = "tucano reads GraphDef, SavedModel, Keras, TensorFlow.js, ONNX, jax.export and .tflite."
 _TO_ONNX = "Export it with torch.onnx.export, and convert the .onnx file."
 _EXTRACT = "Extract it, and name the model inside."
 _BY_MARK = {
     b"version https://git-lfs": ("a Git LFS pointer", "Fetch the real file with `git lfs pull`."),
     b"\x80\x02\x8a\x0a": ("a PyTorch model", _TO_ONNX),
-    b"\x80\x02": ("a Python pickle", _SOURCES),
-    b"\x80\x03": ("a Python pickle", _SOURCES),
-    b"\x80\x04": ("a Python pickle", _SOURCES),
-    b"\x80\x05": ("a Python pickle", _SOURCES),
+    b"\x80\x02": ("a Python pickle", SOURCES),
+    b"\x80\x03": ("a Python pickle", SOURCES),
+    b"\x80\x04": ("a Python pickle", SOURCES),
+    b"\x80\x05": ("a Python pickle", SOURCES),
     b"\x1f\x8b": ("a gzip archive", _EXTRACT),
     b"BZh": ("a bzip2 archive", _EXTRACT),
     b"\xfd7zXZ": ("an xz archive", _EXTRACT),
-    b"\x93NUMPY": ("a NumPy array", _SOURCES),
-    b"GGUF": ("a GGUF model", _SOURCES),
+    b"\x93NUMPY": ("a NumPy array", SOURCES),
+    b"GGUF": ("a GGUF model", SOURCES),
     b"<!DOCTYPE": ("a web page", "Download the raw file again."),
     b"<!doctype": ("a web page", "Download the raw file again."),
     b"<html": ("a web page", "Download the raw file again."),
-    b'{"': ("a JSON file", _SOURCES),
 }
+
+
+def head_of(path: Path) -> bytes:
+    """The start of a file, which must exist and hold something. Empty for a folder."""
+    try:
+        if path.is_dir():
+            return b""
+        if path.is_fifo():
+            raise UsageError("a model cannot be read from a pipe", "Save it first.", file=path)
+        with open(path, "rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError as error:
+        remedy = "Check the path."
+        if os.path.exists(f"{path}.index"):
+            remedy = "It is a checkpoint's prefix: name its .meta file, or a SavedModel."
+        raise UsageError(f"cannot be read: {error.strerror}", remedy, file=path) from error
+    if not head:
+        raise InvalidModelError("the file is empty", "Save or download it again.", file=path)
+    return head
 
 
 def other_kind(path: Path, head: bytes) -> tuple[str, str] | None:
@@ -37,22 +67,41 @@ def other_kind(path: Path, head: bytes) -> tuple[str, str] | None:
     for mark, kind in _BY_MARK.items():
         if head.startswith(mark):
             return kind
+    if head.startswith((b'{"', b"[{")):
+        return "a JSON file", SOURCES
     if head[4:8] == b"ORTM":
         return (
             "a model in ONNX Runtime's own format",
             "Convert the .onnx file instead.",
         )
-    if head[257:265] in (b"ustar\x0000", b"ustar  \0"):
+    if head[257:265] in _TAR_MARKS:
         return "a tar archive", _EXTRACT
     if head[8:10] == b'{"':
-        return "a safetensors file: weights alone", _SOURCES
+        return "a safetensors file: weights alone", SOURCES
     return None
 
 
 def refusal(path: Path, head: bytes) -> InvalidModelError:
     """The error for a file that no front end has claimed."""
-    kind, remedy = other_kind(path, head) or ("no model", _SOURCES)
+    kind, remedy = other_kind(path, head) or ("no model", SOURCES)
     return InvalidModelError(f"this is {kind}", remedy, file=path)
+
+
+def is_packed_model(path: Path, head: bytes) -> bool:
+    """Whether it is a tar archive, or a ZIP archive with a member that is named like a model."""
+    if head.startswith(ZIP_MARK):
+        names = archive_names(path)
+        patterns = [pattern for row in MODEL_FILES for pattern in row]
+        files = (PureWindowsPath(name) for name in names if name)
+        return any(any(map(x.match, patterns)) for x in files) and not is_pytorch_archive(names)
+    if head.startswith(_COMPRESSION_MARKS):
+        import tarfile
+
+        try:
+            return tarfile.is_tarfile(path)
+        except EOFError:  # cut short, which unpacking will tell
+            return True
+    return head[257:265] in _TAR_MARKS
 
 
 def archive_names(path: Path) -> list[str]:
@@ -76,5 +125,5 @@ def _archive_kind(names: list[str]) -> tuple[str, str]:
     if is_pytorch_archive(names):
         return "a PyTorch model", _TO_ONNX
     if names and all(name.endswith(".npy") for name in names):
-        return "an .npz file of arrays", _SOURCES
-    return "a ZIP archive, not a .keras file", _EXTRACT
+        return "an .npz file of arrays", SOURCES
+    return "a ZIP archive with no file that is named like a source model", _EXTRACT

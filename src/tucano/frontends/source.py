@@ -40,6 +40,8 @@ class Source:
     has_guessed_interface = False
     # Whether the file is all of the model, so that a result of its format may replace it.
     is_self_contained = True
+    # Whether it has a use for `ImportOptions.weights`.
+    takes_weights = False
 
     def __init__(
         self, path: Path, options: ImportOptions, model: Model, operators: Mapping[str, int]

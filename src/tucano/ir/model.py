@@ -50,6 +50,8 @@ class Model:
     def __init__(self, signatures: list[Signature] | None = None) -> None:
         # The first one is the main graph.
         self.signatures = signatures or []
+        # The keys that `drop_twins` has taken out, each with the key that now stands for it.
+        self.dropped_twins: dict[str, str] = {}
         self.semantics = FRAMEWORK_SEMANTICS
         self.description = ""
         # A .tflite's metadata entries, and the files in the archive appended to it.
@@ -76,6 +78,31 @@ class Model:
     def entries(self) -> list[Graph]:
         """The graphs of the signatures, each once."""
         return list(dict.fromkeys(signature.graph for signature in self.signatures))
+
+    def twins(self) -> dict[str, str]:
+        """For each key, the first one with the same graph, inputs and outputs."""
+        first: dict[object, str] = {}
+        return {
+            key: first.setdefault((graph, *inputs, None, *outputs), key)
+            for key, graph, inputs, outputs in self.signatures
+            if key is not None
+        }
+
+    def drop_twins(self) -> dict[str, str]:
+        """Leave one key of each set of twins. Returns what `add_twins` takes to undo that."""
+        twins = self.twins()
+        self.dropped_twins = {key: first for key, first in twins.items() if key != first}
+        self.signatures = [s for s in self.signatures if s.key not in self.dropped_twins]
+        return twins
+
+    def add_twins(self, twins: Mapping[str, str]) -> None:
+        """Have these keys in this order, each with the signature of the key that it maps to."""
+        by_key = {signature.key: signature for signature in self.signatures}
+        self.signatures = [by_key[None]] if None in by_key else []
+        for key, first in twins.items():
+            _, graph, inputs, outputs = by_key[first]
+            self.signatures.append(Signature(key, graph, list(inputs), list(outputs)))
+        self.dropped_twins = {}
 
     def graphs(self) -> list[Graph]:
         """Every graph once: the entries, then the nested ones, outer before inner."""

@@ -39,17 +39,47 @@ class GraphSession:
         return [_plain(result) for result in self._session.run(fetches, feeds)]
 
 
+class TracedSession:
+    """A v2 SavedModel without signatures, whose traced functions are called."""
+
+    def __init__(self, folder: str) -> None:
+        import tensorflow as tf
+
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+        self._root = tf.saved_model.load(folder)
+
+    def run(self, attribute: str, trace: int, inputs: list[Array]) -> list[Array]:
+        """The inputs and the outputs are flat."""
+        import tensorflow as tf
+
+        function = getattr(self._root, attribute) if attribute else self._root
+        concrete = getattr(function, "concrete_functions", [function])[trace]
+        arrays = iter(inputs)
+        positional, named = tf.nest.map_structure(
+            lambda x: tf.constant(next(arrays), x.dtype) if isinstance(x, tf.TensorSpec) else x,
+            concrete.structured_input_signature,
+        )
+        results = tf.nest.flatten(function(*positional, **named))
+        return [_plain(y.numpy()) for y in results if tf.is_tensor(y)]
+
+
 class KerasSession:
     """Only for files whose layers tucano has read, so that none of them holds code."""
 
-    def __init__(self, path: str, keras_2: bool) -> None:
+    def __init__(self, path: str, keras_2: bool, weights: str | None, layers: str | None) -> None:
+        """`layers` is JSON that takes the place of the file, and `weights` another file."""
         import tensorflow as tf
 
         if keras_2:
             import tf_keras as keras
         else:
             import keras
-        self._model = keras.models.load_model(path, compile=False, safe_mode=True)
+        if layers is None:
+            self._model = keras.models.load_model(path, compile=False, safe_mode=True)
+        else:
+            self._model = keras.models.model_from_json(layers)
+        if weights is not None:
+            self._model.load_weights(weights)
         # As a graph, like `predict`: some layers, such as Resizing, give other types when eager.
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
         self._call = tf.function(self._model, autograph=False)

@@ -72,10 +72,11 @@ def test_lora(nested):
     check_model(build(keras, model, (2, 4), dtype="uint8") if nested else model)
 
 
-def test_lora_that_the_configuration_lacks_needs_a_keras_file(tmp_path):
+def test_lora_that_the_configuration_lacks_needs_its_scale(tmp_path):
     attention = keras.layers.MultiHeadAttention(1, 3)
     model = build(keras, lambda x: attention(x, x), (2, 4, 3))
     attention.query_dense.enable_lora(2, 4)
-    with pytest.raises(tucano.UnsupportedError, match=r"(?s)LoRA.*as \.keras"):
+    attention.value_dense.enable_lora(1, 2)
+    with pytest.raises(tucano.UnsupportedError, match=r"(?s)LoRA.*lora_scale.*as \.keras"):
         tucano.convert(saved(model, tmp_path, ".h5"))
-    check_model(model, suffixes=[".keras"])
+    check_model(model, lora_scale=2)

@@ -69,7 +69,9 @@ def _parse(data: Any, path: Path) -> ModelMessage:
     if start and start[1] in _KIND_OF_FIRST_WORD:
         return _parse_text(data[:], _empty(_KIND_OF_FIRST_WORD[start[1]]))
     _refuse_checkpoint(data, path)
-    kind = _binary_kind(data)
+    # A TF1 Hub module leaves out the schema's version, with which any other SavedModel starts.
+    is_module = path.name == "saved_model.pb" and data[:1] == b"\x12"
+    kind = "SavedModel" if is_module else _binary_kind(data)
     try:
         slim = without_contents(data, 0, len(data), _ROUTES[kind])
         return _empty(kind).FromString(slim)

@@ -28,7 +28,12 @@ def read_saved_model(model: SavedModel, file: Path, tags: Sequence[str] | None) 
     meta_graph = _choose(model.meta_graphs, tags)
     program = Program("SavedModel", _library(meta_graph, file), file.parent)
     program.checkpoint = file.parent.absolute() / "variables" / "variables"
-    return _completed(program, meta_graph)
+    _completed(program, meta_graph)
+    if program.has_object_graph and not program.signatures:
+        from tucano.formats.tensorflow.traced_calls import add_traced_calls
+
+        add_traced_calls(program, meta_graph)
+    return program
 
 
 def read_meta_graph(meta_graph: MetaGraphDef, file: Path) -> Program:
@@ -48,9 +53,11 @@ def _choose(meta_graphs: Sequence[MetaGraphDef], tags: Sequence[str] | None) -> 
     if not tags and len(meta_graphs) == 1:
         return meta_graphs[0]
     wanted = set(tags or ["serve"])
-    for meta_graph in meta_graphs:
-        if set(meta_graph.meta_info_def.tags) == wanted:
-            return meta_graph
+    # A Hub module's graph for inference has no tags.
+    for accepted in [wanted] if tags else [wanted, set()]:
+        for meta_graph in meta_graphs:
+            if set(meta_graph.meta_info_def.tags) == accepted:
+                return meta_graph
     real = listing(",".join(sorted(meta_graph.meta_info_def.tags)) for meta_graph in meta_graphs)
     cause = f"no graph has the tags {','.join(sorted(wanted))!r}"
     raise UsageError(cause, f"The sets of tags are {real}.")
@@ -71,9 +78,14 @@ def _completed(program: Program, meta_graph: MetaGraphDef) -> Program:
     program.meta_graph = meta_graph
     program.tags = list(meta_graph.meta_info_def.tags)
     signatures = meta_graph.signature_def
-    for key in sorted(signatures, key=lambda key: (key != "serving_default", key)):
+    for key in sorted(
+        signatures, key=lambda key: (key != "serving_default", key != "default", key)
+    ):
         if not key.startswith("__saved_model_"):
-            sides = _ports(signatures[key].inputs), _ports(signatures[key].outputs)
+            sides = (
+                signature_ports(signatures[key].inputs),
+                signature_ports(signatures[key].outputs),
+            )
             program.signatures[key] = SignatureDef(*sides)
     program.restore_op = parse_port(meta_graph.saver_def.restore_op_name)[0]
     program.init_ops = [parse_port(name)[0] for name in _init_ops(meta_graph)]
@@ -81,7 +93,8 @@ def _completed(program: Program, meta_graph: MetaGraphDef) -> Program:
     return program
 
 
-def _ports(infos: Mapping[str, TensorInfo]) -> dict[str, Port]:
+def signature_ports(infos: Mapping[str, TensorInfo]) -> dict[str, Port]:
+    """One side of a signature, in the natural order of its keys."""
     keys = sorted(infos, key=lambda key: (re.sub(r"\d+", lambda n: n[0].zfill(12), key), key))
     return {name: port for key in keys for name, port in _components(key, infos[key])}
 

@@ -16,16 +16,16 @@ from tucano.formats.tensorflow.program import Program
 from tucano.formats.tensorflow.schema.checkpoint_pb2 import TrackableObjectGraph
 from tucano.formats.wire import COPY_AGAIN
 
-_OBJECT_GRAPH_KEY = b"_CHECKPOINTABLE_OBJECT_GRAPH"
+OBJECT_GRAPH_KEY = b"_CHECKPOINTABLE_OBJECT_GRAPH"
 _LIST_ENTRY = re.compile(r"/\d+/\.ATTRIBUTES/")
 
 
 def checkpoint_keys(program: Program, checkpoint: Checkpoint) -> dict[str, bytes]:
     """By node name, for the variables that the signatures capture."""
-    if program.meta_graph is None or _OBJECT_GRAPH_KEY not in checkpoint:
+    if program.meta_graph is None or OBJECT_GRAPH_KEY not in checkpoint:
         return {}
     try:
-        stored = checkpoint.tensor(_OBJECT_GRAPH_KEY).numpy().item()
+        stored = checkpoint.tensor(OBJECT_GRAPH_KEY).numpy().item()
         objects = TrackableObjectGraph.FromString(stored).nodes
     except (DecodeError, TypeError, ValueError) as error:
         raise InvalidModelError("the checkpoint's object graph is damaged", COPY_AGAIN) from error

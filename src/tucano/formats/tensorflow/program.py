@@ -43,6 +43,11 @@ class Program:
         self.tags: Sequence[str] = ()
         # `serving_default` comes first.
         self.signatures: dict[str, SignatureDef] = {}
+        # For a signature that stands in for a traced function: the attribute that holds that
+        # function, and the number of the trace.
+        self.traces: dict[str, tuple[str, int]] = {}
+        # Why there is no such signature, where TensorFlow 2 saved none.
+        self.untraced = ""
         # The prefix of the checkpoint's files, and the node that restores it.
         self.checkpoint: Path | None = None
         self.restore_op = ""

@@ -15,7 +15,10 @@ def claims(path: Path, head: bytes) -> bool:
         return (path / "model.weights.h5").is_file()
     if head.startswith(ZIP_MARK):
         names = archive_names(path)
-        return "config.json" in names and not is_pytorch_archive(names)
+        is_other = is_pytorch_archive(names) or not {"saved_model.pb", "model.json"}.isdisjoint(
+            names
+        )
+        return "config.json" in names and not is_other
     return head.startswith(b"\x89HDF\r\n\x1a\n")
 
 

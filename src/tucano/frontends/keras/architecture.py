@@ -110,6 +110,18 @@ def sources(structure: Any) -> list[Source]:
     return [leaf for leaf in leaves(parts) if isinstance(leaf, Source)]
 
 
+def entries_in(config: Any) -> Iterator[dict[str, Any]]:
+    """Every object in some JSON that names a class."""
+    pending = [config]
+    while pending:
+        if isinstance(item := pending.pop(), list):
+            pending += item
+        elif isinstance(item, dict):
+            pending += (inner for key, inner in item.items() if key != "compile_config")
+            if "class_name" in item:
+                yield item
+
+
 @contextmanager
 def trusting_the_configuration() -> Iterator[None]:
     """For walking through its JSON, where any value may be of any type. Not for building ops."""

@@ -2,85 +2,122 @@
 
 from __future__ import annotations
 
-import json
 import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.errors import InvalidModelError
 from tucano.files import require_inside
+from tucano.formats.json_text import parse_json
 from tucano.frontends.keras.hdf5 import MOST_COMPRESSED, SAVE_AGAIN, Hdf5, reading
+from tucano.ir import Note, Tensor
 
 _WEIGHTS = "model.weights.h5"
 _VOCABULARY = "vocabulary.txt"
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
+# How the arrays are arranged: in a list for each outermost layer, as in an `.h5`, and as Keras 1
+# had them there; under their full names, as in TensorFlow.js; in a tree of classes, as in a
+# `.keras`; or in a checkpoint's graph of objects.
+Layout: TypeAlias = Literal["lists", "keras 1", "names", "tree", "objects"]
+
+
+class Store(Protocol):
+    """Arrays by their paths."""
+
+    @property
+    def datasets(self) -> list[str]: ...
+
+    def names(self, group: str, name: str) -> list[str]: ...
+
+    def tensor(self, path: str) -> Tensor: ...
+
+
 class Saved(NamedTuple):
     # The model's JSON.
     config: Any
-    # Of the Keras that wrote it: major and minor.
-    version: tuple[int, int]
+    # Of the Keras that wrote it, as in "2.2.4-tf".
+    release: str
     backend: str
-    weights: Hdf5
-    # Whether the weights are in a list for each layer, as in an `.h5`.
-    legacy: bool
-    # Whether a Keras 2 wrote it that was not yet, or only just, a part of TensorFlow.
-    standalone: bool = False
-    # Whether the states of stacked cells may come in the opposite order, as before 2.2.3.
-    reverses_stacks: bool = False
+    weights: Store
+    layout: Layout
+    # The group that holds the lists.
+    group: str = ""
     # The path and the text of each that is among the assets.
     vocabularies: Sequence[tuple[str, str]] = ()
+    # The files of the weights, if they are apart from the layers. The first leads to the others.
+    files: Sequence[Path] = ()
+    # What the layers came from.
+    container: Literal["model", "json", "tfjs"] = "model"
+    notes: Sequence[Note] = ()
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """Major and minor."""
+        return release_numbers(self.release)[:2]
+
+    @property
+    def legacy(self) -> bool:
+        """Whether the weights are in a list for each layer, as in an `.h5`."""
+        return self.layout in ("lists", "keras 1", "names")
+
+    @property
+    def standalone(self) -> bool:
+        """Whether its Keras was not yet, or only just, a part of TensorFlow."""
+        if self.backend == "tensor_flow.js":  # which was modelled on such a release
+            return True
+        return self.version < ((2, 2) if self.release.endswith("-tf") else (2, 4))
+
+    @property
+    def reverses_stacks(self) -> bool:
+        """Whether the states of stacked cells may come in the opposite order."""
+        return release_numbers(self.release) < (2, 2, 3) or self.backend == "tensor_flow.js"
 
     @property
     def layer_names(self) -> list[str]:
         """Of the outermost layers of an `.h5`, without the nodes of `keras.ops`."""
         with reading():
-            return self.weights.names("model_weights", "layer_names")
+            return self.weights.names(self.group, "layer_names")
 
 
-@contextmanager
-def open_saved(path: Path) -> Iterator[Saved]:
-    with ExitStack() as stack:
-        with reading():
-            if path.is_dir():
-                saved = _folder(path, stack)
-            elif zipfile.is_zipfile(path) and not _is_hdf5(path):
-                saved = _archive(path, stack)
-            else:
-                saved = _legacy(stack.enter_context(closing(Hdf5(path, (path, 0)))))
-        if saved.version < (2, 0):
-            remedy = "Load it with Keras 2, and save it again."
-            raise UnsupportedError("Keras 1 wrote this file", remedy)
-        yield saved
+def open_container(path: Path, stack: ExitStack) -> Saved:
+    """Of a file of weights alone, the configuration is None and the release may be empty."""
+    if path.is_dir():
+        return _folder(path, stack)
+    if zipfile.is_zipfile(path) and not is_hdf5(path):
+        return _archive(path, stack)
+    return _hdf5(stack.enter_context(closing(Hdf5(path, (path, 0)))))
 
 
-def _is_hdf5(path: Path) -> bool:
+def is_hdf5(path: Path) -> bool:
     with open(path, "rb") as file:
         return file.read(4) == b"\x89HDF"
 
 
-def _legacy(file: Hdf5) -> Saved:
-    if (config := file.text("", "model_config")) is None:
-        if not any(map(file.has_group, ("layers", "vars"))) and not file.names("", "layer_names"):
-            raise InvalidModelError("this HDF5 file holds no Keras model", "Use model.save().")
-        remedy = "Build the model, call load_weights on it, and write it whole with model.save()."
-        raise InvalidModelError("this is a weights-only file: it has no layers", remedy)
-    version, backend = (
-        file.text("", name) or file.text("model_weights", name) or ""
-        for name in ("keras_version", "backend")
+def _hdf5(file: Hdf5) -> Saved:
+    group = "model_weights" if file.has_group("model_weights") else ""
+    release, backend = (
+        file.text("", name) or file.text(group, name) or "" for name in ("keras_version", "backend")
     )
-    release = _version(version)
-    standalone = release < ((2, 2) if version.endswith("-tf") else (2, 4))
-    saved = Saved(_json(config), release, backend, file, legacy=True, standalone=standalone)
-    return saved._replace(
-        reverses_stacks=release < (2, 2) or version in ("2.2.0", "2.2.1", "2.2.2")
-    )
+    text = file.text("", "model_config")
+    config = None if text is None else parse_json(text)
+    if config is not None or file.names(group, "layer_names") or file.text("", "nb_layers"):
+        # Keras 1 records its release only with the layers, and its backend nowhere.
+        is_old = release.startswith("1.") or not (release or backend or _has_new_names(file))
+        return Saved(config, release, backend, file, "keras 1" if is_old else "lists", group)
+    if not any(map(file.has_group, ("layers", "vars"))):
+        raise InvalidModelError("this HDF5 file holds no Keras model", "Use model.save().")
+    return Saved(None, release, backend, file, "tree")
+
+
+def _has_new_names(file: Hdf5) -> bool:
+    return any(re.search(r"/(\w*kernel|embeddings)(:0)?$", path) for path in file.datasets)
 
 
 def _folder(path: Path, stack: ExitStack) -> Saved:
@@ -150,20 +187,12 @@ class _Window:
 
 
 def _modern(config: bytes, metadata: bytes, weights: Hdf5, assets: dict[str, bytes]) -> Saved:
-    version = _version(str(dict(_json(metadata)).get("keras_version")))
+    release = str(dict(parse_json(metadata)).get("keras_version"))
     texts = [(name, data.decode().replace("\r\n", "\n")) for name, data in assets.items()]
-    return Saved(_json(config), version, "", weights, legacy=False, vocabularies=texts)
+    return Saved(parse_json(config), release, "", weights, "tree", vocabularies=texts)
 
 
-def _json(text: str | bytes) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        cause = f"the model's configuration is damaged ({error})"
-        raise InvalidModelError(cause, SAVE_AGAIN) from error
-
-
-def _version(text: str) -> tuple[int, int]:
-    if not (found := re.match(r"(\d+)\.(\d+)", text)):
+def release_numbers(text: str) -> tuple[int, int, int]:
+    if not (found := re.match(r"(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?", text)):
         raise InvalidModelError("the file does not say which Keras wrote it", SAVE_AGAIN)
-    return int(found[1]), int(found[2])
+    return int(found[1]), int(found[2]), int(found[3] or 0)

@@ -62,6 +62,7 @@ def redefined_convolution(
     op = "DepthwiseConv2dNative" if depthwise else "Conv3D" if sliding.rank == 3 else "Conv2D"
     if (composite := composite_named(op, c.tracer.options)) is None:
         return None
+    x = sliding.padded(c.b, x)
 
     def build(_: Builder, x: Value, kernel: Value, sliding: Sliding) -> Value:
         attributes = {

@@ -19,10 +19,11 @@ from tucano.frontends.keras.architecture import (
     trusting_the_configuration,
 )
 from tucano.frontends.keras.calls import Masked, dtype_named, policy_of
-from tucano.frontends.keras.containers import Saved, open_saved
+from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.custom import assign_composites, is_custom, refuse_custom_layers
 from tucano.frontends.keras.names import keyed
 from tucano.frontends.keras.network import NetworkTracer, declared_input, layers_in_use
+from tucano.frontends.keras.opening import open_saved
 from tucano.frontends.keras.optimized.modes import mark_quantized_layers, refuse_unreadable
 from tucano.frontends.keras.origin import mark_users_layers
 from tucano.frontends.keras.parser import parse_model
@@ -45,11 +46,13 @@ class KerasModel(NamedTuple):
     layer_counts: dict[str, int]
     # Whether a layer has an output_padding that the file lacks.
     recovered_padding: bool
+    # Its files are closed.
+    saved: Saved
 
 
 def read_keras(path: Path, options: ImportOptions) -> KerasModel:
-    """Read a .keras or .h5 file, or an unzipped .keras, and make the user's cuts."""
-    with context(file=path), open_saved(path) as saved:
+    """Read a model of layers from any of its containers, and make the user's cuts."""
+    with context(file=path), open_saved(path, options.weights) as saved:
         with trusting_the_configuration():
             root = read_layers(saved)
             if not root.is_model:
@@ -94,6 +97,7 @@ class _Reader:
         if self.cuts_later or not chosen:
             self.outputs = _keyed(root.outputs)
         self.model = Model()
+        self.model.notes += saved.notes
 
     def _source_named(self, name: str) -> Source | None:
         if source := _keyed(self.root.outputs).get(name.removesuffix(":0")):
@@ -111,7 +115,7 @@ class _Reader:
             used = [x for name, _ in steps for x in layers_in_use(self.layers[name])]
             refuse_custom_layers(used)
             refuse_unreadable(used, self.saved)
-            bind_weights(root, self.saved)
+            bind_weights(root, self.saved, options.lora_scale)
 
         graph = Graph(_KEY)
         with Builder(graph, model.notes) as b:
@@ -132,7 +136,9 @@ class _Reader:
             graph.insert(CallOnce(tracer.initializer), [], before=next(iter(graph)))
         model.signatures.append(Signature(_KEY, graph, list(self.inputs), list(self.outputs)))
         self._cut()
-        return KerasModel(model, dict(self.counts.most_common()), tracer.recovered_padding)
+        return KerasModel(
+            model, dict(self.counts.most_common()), tracer.recovered_padding, self.saved
+        )
 
     def _as_output(self, b: Builder, y: Masked) -> Value:
         """With Keras's half precision, except in an integer scheme or a runtime without it."""

@@ -42,6 +42,7 @@ _FAMILIES = (
     "functions.op_layers",
     "layers.lookup",
     "layers.legacy",
+    "layers.keras_1",
     "optimized.wrappers",
     "optimized.quantized",
 )
@@ -149,6 +150,15 @@ def is_known_op(kind: str) -> bool:
     return _find_op(kind) is not None
 
 
+def is_known_layer(kind: str) -> bool:
+    """Whether a layer of this class can be converted."""
+    for family in _FAMILIES:
+        if kind in _recipes:
+            break
+        import_module(f"{__package__}.{family}")
+    return kind in _recipes
+
+
 def find_recipe(wanted: Layer) -> Recipe | None:
     """None for a model, an input, and a custom layer even if it has the name of one of Keras's."""
     if wanted.is_foreign or wanted.is_model or wanted.kind == "InputLayer":
@@ -156,9 +166,5 @@ def find_recipe(wanted: Layer) -> Recipe | None:
     if wanted.is_op:
         return _find_op(wanted.kind)
     kind = f"quantized {wanted.kind}" if MODE in wanted.config else wanted.kind
-    for family in _FAMILIES:
-        if kind in _recipes:
-            break
-        import_module(f"{__package__}.{family}")
-    recipe = _recipes.get(kind)
+    recipe = _recipes[kind] if is_known_layer(kind) else None
     return recipe if recipe and recipe.fits(wanted.config) else None

@@ -21,10 +21,10 @@ class KerasRunner(RemoteRunner):
         require_tensorflow(options)
         if options.outputs or options.constants:
             raise VerificationError("Keras cannot run a cut model")
-        keras_2, obstacle = as_reference(path, model, recovered_padding)
+        keras_2, obstacle, *apart = as_reference(path, options.weights, model, recovered_padding)
         if obstacle:
             raise VerificationError(obstacle)
-        super().__init__(path, model, "Keras", KerasSession, str(path), keras_2)
+        super().__init__(path, model, "Keras", KerasSession, str(path), keras_2, *apart)
 
     def run(self, signature: Signature, inputs: Sequence[Array]) -> list[Array]:
         return list(self._remote.call("run", list(inputs)))

@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.errors import InvalidModelError
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN
 from tucano.frontends.keras.slots import Slot, is_library_layer, slot_names
+from tucano.frontends.keras.weight_groups import holders_of, weight_groups
 
 Pairs: TypeAlias = list[tuple[Slot, str]]
 _NEVER_TRAINED = ("moving_", "renorm_", "mean", "variance", "count", "vector_u")
@@ -26,40 +27,58 @@ _SAVE_AS_KERAS = "Save the model as .keras."
 
 def listed(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
     """Each slot, and the path of its array."""
-    for layer in model.children:
-        group = f"model_weights/{layer.name}"
-        names = saved.weights.names(group, "weight_names")
+    for layer, (group, names) in weight_groups(model, saved).items():
         for inner in dict.fromkeys(layer.walk()):
             if slot_names(inner) is None:
                 own = [n for n in names if _may_hold(layer, inner, n)]
                 names = [name for name in names if name not in own]
-                yield from ((Slot(inner, str(i)), f"{group}/{n}") for i, n in enumerate(own))
+                yield from ((Slot(inner, str(i)), group + n) for i, n in enumerate(own))
             elif is_library_layer(inner):
                 from tucano.frontends.keras.optimized.variables import by_name
 
                 pairs, names = by_name(inner, names, is_outermost=inner is layer)
-                yield from ((slot, f"{group}/{name}") for slot, name in pairs)
+                yield from ((slot, group + name) for slot, name in pairs)
         # The state of a random layer's generator.
         names = [name for name in names if _role(name) != "StateVar"]
-        trainable, fixed = _split(layer, saved.version >= (3, 0))
-        slots = list(dict.fromkeys([*trainable, *fixed]))
+        slots = in_saved_order(layer, saved)
+        updates = _unrecorded_updates(slots, names)
+        names = [name for name in names if name not in updates]
         _check_count(layer, slots, names)
         for slot, name in _paired(layer, slots, names):
             if slot.role != _role(name) and {slot.role, _role(name)} <= _TELLING:
                 cause = f"{name!r} stands where the {slot.role} of {slot.layer.name!r} belongs"
                 raise InvalidModelError(cause, _SAVE_AS_KERAS, node=layer.name)
-            yield slot, f"{group}/{name}"
+            yield slot, group + name
+            for part in "ab":
+                if (update := "/".join([*_scopes(name), f"lora_{_role(name)}_{part}"])) in updates:
+                    yield Slot(slot.layer, f"lora_{slot.name}_{part}"), group + update
+                    updates.remove(update)
+        if updates:
+            cause = f"{updates[0]!r} is the update of no weight that the file has"
+            raise InvalidModelError(cause, _SAVE_AS_KERAS, node=layer.name)
+
+
+def in_saved_order(layer: Layer, saved: Saved) -> list[Slot]:
+    """Its slots and those of the layers in it, as far as the configuration tells their order."""
+    trainable, fixed = _split(layer, saved.version >= (3, 0))
+    return list(dict.fromkeys([*trainable, *fixed]))
+
+
+def _unrecorded_updates(slots: Sequence[Slot], names: Sequence[str]) -> list[str]:
+    """The arrays of LoRA that the configuration lacks, as on a projection of an attention."""
+    updates = [name for name in names if _role(name).startswith("lora_")]
+    recorded = {slot.layer.name for slot in slots if slot.name.startswith("lora_")}
+    if len(updates) <= sum(slot.name.startswith("lora_") for slot in slots):
+        return []
+    return [name for name in updates if recorded.isdisjoint(_scopes(name)[-1:])]
 
 
 def is_out_of_order(model: Layer, saved: Saved) -> bool:
     """Whether Keras, which goes by their order, would give weights to the wrong slots."""
     pairs = set(listed(model, saved))
-    for layer in model.children:
-        group = f"model_weights/{layer.name}"
-        names = [n for n in saved.weights.names(group, "weight_names") if _role(n) != "StateVar"]
-        trainable, fixed = _split(layer, saved.version >= (3, 0))
-        slots = dict.fromkeys([*trainable, *fixed])
-        if not pairs.issuperset(zip(slots, (f"{group}/{name}" for name in names), strict=False)):
+    for layer, (group, names) in weight_groups(model, saved).items():
+        paths = [group + name for name in names if _role(name) != "StateVar"]
+        if not pairs.issuperset(zip(in_saved_order(layer, saved), paths, strict=False)):
             return True
     return False
 
@@ -73,9 +92,6 @@ def _may_hold(outer: Layer, inner: Layer, name: str) -> bool:
 def _check_count(layer: Layer, slots: Sequence[Slot], names: Sequence[str]) -> None:
     if len(slots) == len(names):
         return
-    if sum(_role(n).startswith("lora_") for n in names) > sum("lora_" in s.name for s in slots):
-        cause = "a part of it has LoRA, whose scale an .h5 does not record"
-        raise UnsupportedError(cause, _SAVE_AS_KERAS, node=layer.name)
     cause = f"the file has {len(names)} weights for a {layer.kind} that takes {len(slots)}"
     remedy = f"{SAVE_AGAIN} If {layer.kind} is a class of your own, export a SavedModel."
     raise InvalidModelError(cause, remedy, node=layer.name)
@@ -147,10 +163,7 @@ def _guessed_owners(
         directions = dict(zip(("forward", "backward"), layer.children, strict=True))
         marks = (re.findall(r"(?:^|/)(forward|backward)_", name) for name in names)
         yield [directions[found[-1]] if found else None for found in marks]
-    holders: dict[str, set[Layer]] = {}
-    for part in parts:
-        for inner in part.walk():
-            holders.setdefault(inner.name, set()).add(part)
+    holders = holders_of(parts)
     yield [_holder(_scopes(name), holders) for name in names]
     # A layer that is built again in one TensorFlow graph gets a number after its name.
     yield [_holder([re.sub(r"_\d+$", "", s) for s in _scopes(name)], holders) for name in names]

@@ -7,27 +7,32 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from tucano.errors import InvalidModelError, context
+from tucano.errors import InvalidModelError, UnsupportedError, context
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN, reading
 from tucano.frontends.keras.slots import Slot, is_library_layer, slot_names
+from tucano.frontends.keras.weight_groups import OTHER_WEIGHTS
 from tucano.frontends.keras.weight_lists import listed
 from tucano.ir import DerivedTensor, Tensor, constant
 
+_HAS_LORA_ALPHA = (3, 10)
 
-def bind_weights(model: Layer, saved: Saved) -> None:
+
+def bind_weights(model: Layer, saved: Saved, lora_scale: float | None = None) -> None:
     """A layer whose weights have no known names gets them as "0", "1" and so on."""
     with reading():
         tensors: dict[Layer, dict[str, Tensor]] = {}
-        for (layer, name), path in _found(model, saved):
-            with context(node=layer.name):
-                tensors.setdefault(layer, {})[name] = saved.weights.tensor(path)
-            layer.weights[name] = constant(tensors[layer][name], name=f"{layer.name}/{name}")
+        for (layer, name), tensor in _tensors(model, saved):
+            if saved.files:
+                _require_shape(Slot(layer, name), tensor)
+            tensors.setdefault(layer, {})[name] = tensor
+            layer.weights[name] = constant(tensor, name=f"{layer.name}/{name}")
         for layer, own in tensors.items():
             for name in list(own):
                 if f"lora_{name}_a" in own:
-                    merged = _with_lora(layer, *(own[key] for key in (name, *_lora_names(name))))
+                    scale = _lora_scale(layer, saved, lora_scale)
+                    merged = _with_lora(scale, *(own[key] for key in (name, *_lora_names(name))))
                     layer.weights[name] = constant(merged, name=f"{layer.name}/{name}")
             # Freezing has changed their order in an `.h5`.
             if saved.legacy and (names := slot_names(layer)):
@@ -38,7 +43,43 @@ def bind_weights(model: Layer, saved: Saved) -> None:
             apply_masks_and_clusters(layer)
 
 
+def _tensors(model: Layer, saved: Saved) -> Iterator[tuple[Slot, Tensor]]:
+    if saved.layout == "keras 1":
+        from tucano.frontends.keras.early.weights import keras_1_weights
+
+        yield from keras_1_weights(model, saved)
+        return
+    for slot, path in _found(model, saved):
+        with context(node=slot.layer.name):
+            tensor = saved.weights.tensor(path)
+        yield slot, tensor
+
+
+def _require_shape(slot: Slot, tensor: Tensor) -> None:
+    """Layers go by their weights' shapes, so the weights of another model could pass unnoticed."""
+    layer, config = slot.layer, slot.layer.config
+    stated: dict[int, object] = {}
+    if slot.role == "recurrent_kernel":
+        stated = {-2: config.get("units") or config.get("filters")}
+    elif slot.name == "embeddings":
+        stated = {0: config.get("input_dim"), 1: config.get("output_dim")}
+    elif slot.name == "kernel" and layer.kind == "Dense":
+        stated = {-1: config.get("units")}
+    elif slot.name == "kernel" and re.fullmatch(r"Conv\dD(Transpose)?", layer.kind):
+        stated = {-2 if "Transpose" in layer.kind else -1: config.get("filters")}
+        if isinstance(sizes := config.get("kernel_size"), list):
+            stated |= enumerate(sizes)
+    for axis, size in stated.items():
+        if tensor.dtype.is_float and size and tensor.shape[axis:][:1] != (size,):
+            cause = f"its {slot.role} in the file is {list(tensor.shape)}, which does not fit it"
+            raise InvalidModelError(cause, OTHER_WEIGHTS, node=layer.name)
+
+
 def _found(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
+    if saved.layout == "objects":
+        from tucano.frontends.keras.apart.checkpoints import checkpointed
+
+        return checkpointed(model, saved)
     if not saved.legacy:
         return _Tree(saved).walk(model, "")
     try:
@@ -56,10 +97,25 @@ def _lora_names(name: str) -> tuple[str, str]:
     return f"lora_{name}_a", f"lora_{name}_b"
 
 
-def _with_lora(layer: Layer, base: Tensor, down: Tensor, up: Tensor) -> Tensor:
+def _lora_scale(layer: Layer, saved: Saved, given: float | None) -> float:
+    """A layer within an attention has no configuration of its own to record it."""
+    if rank := layer.config.get("lora_rank"):
+        alpha = layer.config.get("lora_alpha")
+        return 1 if alpha is None else float(alpha / rank)
+    if given is None and saved.version >= _HAS_LORA_ALPHA:
+        cause = "a part of it has LoRA, whose scale an .h5 does not record"
+        remedy = (
+            "Give lora_alpha / rank with --lora-scale: that is 1 if enable_lora had only a rank."
+            " Or save the model as .keras."
+        )
+        raise UnsupportedError(cause, remedy, node=layer.name)
+    return 1 if given is None else given
+
+
+def _with_lora(scale: float, base: Tensor, down: Tensor, up: Tensor) -> Tensor:
     """An `.h5` keeps a low-rank update apart from its weight. A `.keras` has their sum."""
-    rank, alpha = layer.config["lora_rank"], layer.config.get("lora_alpha")
-    scale = 1 if alpha is None else alpha / rank
+    if (*down.shape[:-1], *up.shape[1:]) != base.shape or down.shape[-1:] != up.shape[:1]:
+        raise InvalidModelError("an update of LoRA does not fit its weight", SAVE_AGAIN)
     parts = base, down, up
     return DerivedTensor(base.dtype, base.shape, lambda w, a, b: w + scale * (a @ b), parts)
 

@@ -42,6 +42,30 @@ def _require_runnable(source: Source, program: Program) -> None:
         raise VerificationError(f"the source has a {min(reaching)} node")
 
 
+class TracedRunner(RemoteRunner):
+    """For a SavedModel whose signatures stand in for traced functions."""
+
+    def __init__(self, source: Source, program: Program) -> None:
+        _require_runnable(source, program)
+        self._program = program
+        for key, _, inputs, outputs in source.model.signatures:
+            whole = program.signatures.get(key or "")
+            if not whole or (set(inputs), set(outputs)) != (set(whole.inputs), set(whole.outputs)):
+                raise VerificationError("TensorFlow cannot be fed inside a function")
+        session = tensorflow.TracedSession, str(program.path)
+        super().__init__(source.path, source.model, tensorflow.NAME, *session)
+
+    def run(self, signature: Signature, inputs: Sequence[Array]) -> list[Array]:
+        key = signature.key or ""
+        whole = self._program.signatures[key]
+        given = dict(zip(signature.input_keys, inputs, strict=True))
+        flat = self._remote.call(
+            "run", *self._program.traces[key], [given[k] for k in whole.inputs]
+        )
+        results = dict(zip(whole.outputs, flat, strict=True))
+        return [results[output] for output in signature.output_keys]
+
+
 class GraphRunner(RemoteRunner):
     """A session of TensorFlow's, fed and fetched where the source is cut."""
 

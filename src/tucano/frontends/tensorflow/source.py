@@ -27,8 +27,9 @@ _FOLDER_PARTS = (
 class TensorFlowSource(Source):
     """A GraphDef, a MetaGraph with its checkpoint, or a SavedModel."""
 
-    def __init__(self, path: Path, options: ImportOptions) -> None:
-        self._program = program = load(path, options.tags)
+    def __init__(self, path: Path, options: ImportOptions, program: Program | None = None) -> None:
+        """`program` is given if the file is in no format of TensorFlow's own."""
+        self._program = program = program or load(path, options.tags)
         counts, self._is_cut_in_module = program.op_counts, False
         try:
             model = import_program(program, options)
@@ -57,12 +58,13 @@ class TensorFlowSource(Source):
             yield from (file for file in prefix.parent.iterdir() if shard.fullmatch(file.name))
 
     def open_runner(self) -> Runner:
-        from tucano.frontends.tensorflow.runner import GraphRunner
+        from tucano.frontends.tensorflow.runner import GraphRunner, TracedRunner
         from tucano.runtime.runners import Runner, with_fallback
 
         if self._is_cut_in_module:
             return Runner(self.path, self.model, "TensorFlow runs only a whole module")
-        return with_fallback(self.path, self.model, lambda: GraphRunner(self, self._program))
+        runner = TracedRunner if self._program.traces else GraphRunner
+        return with_fallback(self.path, self.model, lambda: runner(self, self._program))
 
 
 def _cut_in_module(program: Program, options: ImportOptions) -> Model:

@@ -147,6 +147,7 @@ def _checked(model: Model, name: str, raw: Any) -> list[Sample]:
     try:
         position = 0
         if isinstance(raw, tuple) and len(raw) == 2 and isinstance(raw[0], str):
+            raw = model.dropped_twins.get(raw[0], raw[0]), raw[1]
             if raw[0] not in keys:
                 raise UsageError(
                     f"there is no signature {raw[0]!r}", suggestion(raw[0], map(str, keys))

@@ -8,13 +8,13 @@ from tucano.frontends.keras.arguments import Steps, per_axis, require_rank
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.custom import redefined_convolution
 from tucano.frontends.keras.layers.activations import activate
-from tucano.frontends.keras.layers.windows import sliding_of, with_channels_last
+from tucano.frontends.keras.layers.windows import kernel_and_sliding, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer, with_bias
 from tucano.ir import Value
 from tucano.lib import convolution
 from tucano.lib.sizes import static_size
 from tucano.lib.windows import with_one_batch_axis
-from tucano.ops import Padding, Size
+from tucano.ops import Size
 
 _TOLD_BY_WEIGHTS = ["filters", "kernel_size", "groups", "depth_multiplier", "use_bias"]
 
@@ -34,7 +34,8 @@ def convolve(
     if padding == "causal":
         reach = per_axis(dilation_rate, rank)[0] * (b.dim(kernel, 0) - 1)
         x, padding = b.pad(x, [(0, 0), (reach, 0), (0, 0)]), "valid"
-    sliding = sliding_of(c, rank, strides, padding, dilation_rate)
+    form = "depthwise" if depthwise else "plain"
+    kernel, sliding = kernel_and_sliding(c, kernel, strides, padding, dilation_rate, form=form)
     if redefined := redefined_convolution(c, x, kernel, sliding, depthwise):
         return redefined
     build = convolution.convolve_depthwise if depthwise else convolution.convolve
@@ -88,8 +89,9 @@ def convolve_transposed(
     """With the channels last."""
     require_rank("its kernel", kernel, 3, 5)
     b, rank = c.b, kernel.rank - 2
-    sliding = sliding_of(c, rank, strides, padding, dilation_rate)
-    same = sliding.padding is Padding.SAME
+    window = strides, padding, dilation_rate
+    kernel, sliding = kernel_and_sliding(c, kernel, *window, form="transposed")
+    same = padding.lower() == "same"
     sizes: list[Size] = []
     for axis, stride in enumerate(sliding.strides):
         span = (static_size(kernel, axis, "a kernel's size") - 1) * sliding.dilations[axis] + 1
@@ -97,6 +99,8 @@ def convolve_transposed(
             last = stride if same else max(span, stride)
         else:
             last = (span % 2 if same else span) + per_axis(output_padding, rank)[axis]
+        if padding == "full":
+            last = 2 - span + per_axis(output_padding or 0, rank)[axis]
         size = b.dim(x, axis + 1) * stride
         sizes.append(size if last == stride else size + (last - stride))
     shape = [b.dim(x, 0), *sizes, b.dim(kernel, -2)]

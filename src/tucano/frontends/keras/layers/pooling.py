@@ -46,6 +46,12 @@ def pooled(
     """`build` is a pool of `lib`."""
     rank = inputs.rank - 2
     sliding, window = sliding_of(c, rank, strides or pool_size, padding), per_axis(pool_size, rank)
+    if c.tracer.backend == "theano" and padding == "same":
+        from tucano.frontends.keras.layers.theano import theano_pool
+
+        return with_channels_last(
+            c.b, inputs, data_format, lambda x: theano_pool(c.b, build, x, sliding, window)
+        )
     return with_channels_last(
         c.b, inputs, data_format, lambda x: build(c.b, x, sliding, window=window)
     )

@@ -25,10 +25,18 @@ def sliding_of(
     c: Call, rank: int, strides: Steps, padding: Any, dilation_rate: Steps = 1
 ) -> Sliding:
     """Over `rank` spatial axes."""
-    if c.tracer.backend == "theano":
-        cause = "Keras on Theano wrote this file, which flips kernels and pads differently"
-        raise UnsupportedError(cause, "Load it with Keras 2 on TensorFlow, and save it again.")
     if str(padding).lower() not in ("same", "valid"):
         raise UnsupportedError(f"there is no padding {padding!r:.40}")
     kind = Padding[str(padding).upper()]
     return Sliding(per_axis(strides, rank), kind, per_axis(dilation_rate, rank))
+
+
+def kernel_and_sliding(
+    c: Call, kernel: Value, strides: Steps, padding: str, dilation: Steps = 1, *, form: str
+) -> tuple[Value, Sliding]:
+    """As TensorFlow takes them. `form` is "plain", "depthwise" or "transposed"."""
+    if c.tracer.backend != "theano":
+        return kernel, sliding_of(c, kernel.rank - 2, strides, padding, dilation)
+    from tucano.frontends.keras.layers.theano import theano_window
+
+    return theano_window(c, kernel, strides, padding, dilation, form=form)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 
 from tucano.errors import InvalidModelError
 from tucano.frontends.keras.architecture import Layer
-from tucano.frontends.keras.hdf5 import SAVE_AGAIN, Hdf5
+from tucano.frontends.keras.containers import Store
+from tucano.frontends.keras.hdf5 import SAVE_AGAIN
 from tucano.frontends.keras.optimized import CLUSTERING, PRUNING, QUANTIZING
 from tucano.frontends.keras.optimized.quantizers import rounded_weights
 from tucano.frontends.keras.optimized.wrappers import kernels
@@ -33,7 +34,7 @@ def by_name(
     return _numbered(layer, needed), [name for name in names if name not in own]
 
 
-def by_order(layer: Layer, paths: Sequence[str], file: Hdf5) -> list[tuple[Slot, str]]:
+def by_order(layer: Layer, paths: Sequence[str], file: Store) -> list[tuple[Slot, str]]:
     """A `.keras` names nothing, and keeps with a wrapper the weights that it has replaced."""
     tensors = [file.tensor(path) for path in paths]
     floats = [path for path, tensor in zip(paths, tensors, strict=True) if tensor.dtype.is_float]

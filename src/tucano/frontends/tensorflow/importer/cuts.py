@@ -77,7 +77,8 @@ def _chosen_signatures(program: Program, options: ImportOptions) -> dict[str, Si
     if not signatures:
         if program.has_object_graph and not options.outputs:
             remedy = "Save it again with tf.saved_model.save(model, path, signatures=...)."
-            raise InvalidModelError("this SavedModel has no signatures", remedy)
+            cause = f"this SavedModel has no signatures, and {program.untraced}"
+            raise InvalidModelError(cause, remedy)
         signatures = {DEFAULT_KEY: SignatureDef({}, {})}
     for key in options.signatures:
         if key not in signatures:

@@ -54,6 +54,16 @@ class Importer:
 
     def run(self) -> Model:
         cuts = resolve_cuts(self.program, self.options)
+        if len(cuts) == 1:
+            return self._model_of(cuts)
+        from tucano.frontends.tensorflow.importer.twins import first_twins
+
+        twins = first_twins(self.program, cuts)
+        model = self._model_of([cut for cut in cuts if twins[cut.key] == cut.key])
+        model.add_twins(twins)
+        return model
+
+    def _model_of(self, cuts: list[Cut]) -> Model:
         entries = [
             (cut, self.input_types(cut), self.tracer.prepare(cut.body, cut.nodes)) for cut in cuts
         ]

@@ -108,13 +108,20 @@ class Resources:
         return Checkpoint(self.program.checkpoint, self.program.library.file)
 
     @cached_property
-    def checkpoint_keys(self) -> dict[str, bytes]:
-        """The keys of those variables' nodes that an object graph names."""
-        if not self.program.has_object_graph:
-            return {}
-        from tucano.formats.tensorflow.object_graph import checkpoint_keys
+    def checkpoint_entries(self) -> dict[str, tuple[bytes, bytes]]:
+        """The key and the slice of each variable's node that needs no restore op to find them."""
+        program = self.program
+        if program.has_object_graph:
+            from tucano.formats.tensorflow.object_graph import checkpoint_keys
 
-        return checkpoint_keys(self.program, self.checkpoint)
+            keys = checkpoint_keys(program, self.checkpoint)
+            return {node: (key, b"") for node, key in keys.items()}
+        is_saved = program.kind == "SavedModel" and os.path.exists(f"{program.checkpoint}.index")
+        if program.restore_op or not is_saved:
+            return {}
+        from tucano.formats.tensorflow.named_variables import entries_by_name
+
+        return entries_by_name(program, self.checkpoint)
 
     def asset(self, path: str) -> Path:
         """The file of the model's assets that a path in the graph means. No other file is read."""

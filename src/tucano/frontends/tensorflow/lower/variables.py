@@ -49,10 +49,10 @@ class Variable(Resource):
         self._read_frozen = self._read_unset = False
 
     def first_value(self, b: Builder) -> Value | None:
-        if (key := self.resources.checkpoint_keys.get(self.node)) is None:
+        if (entry := self.resources.checkpoint_entries.get(self.node)) is None:
             self.resources.restore()
         elif self._first is None:
-            self._first = CheckpointTensor(self.resources, key, b"")
+            self._first = CheckpointTensor(self.resources, *entry)
         if self.unknown_writer:
             raise UnsupportedError(f"the variable {self.name!r} is set by {self.unknown_writer}")
         if isinstance(self._first, Handle):

@@ -19,7 +19,7 @@ def optimize_loops(model: Model, fusion: Fusion) -> bool:
     changed = False
     known = len(model.notes)
     graphs = model.graphs()
-    if len(graphs) > len(model.signatures):
+    if len(graphs) > len(model.entries()):
         from tucano.passes.optimize.loops.rules import rewrite_control_flow
 
         changed = rewrite_control_flow(model, fusion)

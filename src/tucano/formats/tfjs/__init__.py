@@ -1,0 +1,1 @@
+"""TensorFlow.js models: the shards of weights, and the JSON of a graph."""

@@ -1,0 +1,1 @@
+"""Models whose layers and weights are in files of their own."""

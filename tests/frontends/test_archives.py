@@ -1,0 +1,114 @@
+import gc
+import io
+import shutil
+import tarfile
+import tempfile
+import zipfile
+
+import pytest
+
+import tucano
+from tests.support.command import DIGITS
+from tucano.frontends import archives
+
+MODEL = DIGITS / "saved_model"
+FILES = {x.relative_to(MODEL).as_posix(): x.read_bytes() for x in MODEL.rglob("*") if x.is_file()}
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    yield
+    if any(scratch.iterdir()):
+        gc.collect()
+    assert not list(scratch.iterdir())
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return tucano.convert(MODEL).data
+
+
+def zipped(folder, files):
+    with zipfile.ZipFile(path := folder / "m.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return path
+
+
+def tarred(folder, files):
+    with tarfile.open(path := folder / "m.tar.gz", "w:gz") as archive:
+        for name, data in files.items():
+            (info := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return path
+
+
+def under(prefix):
+    return {prefix + name: data for name, data in FILES.items()}
+
+
+either = pytest.mark.parametrize("pack", [zipped, tarred])
+
+
+@pytest.mark.parametrize("form", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_each_form_gives_the_same_bytes(form, expected, tmp_path):
+    conversion = tucano.convert(shutil.make_archive(tmp_path / "m", form, MODEL))
+    assert (conversion.data, conversion.source.format) == (expected, "saved_model")
+
+
+def test_folders_and_what_lies_around_the_model(expected, tmp_path):
+    files = {name.replace("/", "\\"): data for name, data in under("export/1/").items()}
+    files |= {"__MACOSX/export/saved_model.pb": b"", "frozen.pb": b"", "config.txt": b""}
+    path = zipped(tmp_path, files)
+    assert tucano.convert(path).data == expected
+    assert str(path) in tucano.inspect(path).command
+    with pytest.raises(tucano.UsageError, match="not replaced"):
+        tucano.convert(path, path, to="tflite")
+
+
+@either
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        (under("a/") | under("b/"), "several models: 'a', 'b'"),
+        (FILES | {"../outside": b""}, "leads outside"),
+        (FILES | {"/outside": b""}, "leads outside"),
+        (FILES | {"C:\\outside": b""}, "leads outside"),
+        ({"a/saved_model.pb": FILES["saved_model.pb"]}, r"m\.[\w.]+/a/variables/variables\.index"),
+        ({"notes.txt": b""}, "named like a source model"),
+    ],
+)
+def test_what_is_refused(pack, files, words, tmp_path):
+    with pytest.raises(tucano.TucanoError, match=words) as caught:
+        tucano.convert(pack(tmp_path, files))
+    assert "scratch" not in str(caught.value)
+
+
+@either
+def test_limits(pack, tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "ALWAYS_UNPACKED_BYTES", 0)
+    with pytest.raises(tucano.UnsupportedError, match="would unpack to more than"):
+        tucano.convert(pack(tmp_path, {"saved_model.pb": bytes(1 << 20)}))
+    monkeypatch.setattr(archives, "MOST_MEMBERS", 2)
+    with pytest.raises(tucano.UnsupportedError, match="more than 2 members"):
+        tucano.convert(pack(tmp_path, FILES))
+
+
+@either
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.999])
+def test_one_that_is_cut_short(pack, share, tmp_path):
+    data = (path := pack(tmp_path, FILES)).read_bytes()
+    path.write_bytes(data[: int(len(data) * share)])
+    with pytest.raises(tucano.InvalidModelError, match=r"truncated|gzip"):
+        tucano.convert(path)
+
+
+def test_links_are_not_made(tmp_path):
+    with tarfile.open(path := tmp_path / "m.tar", "w") as archive:
+        link = tarfile.TarInfo("saved_model.pb")
+        link.type, link.linkname = tarfile.SYMTYPE, str(MODEL / "saved_model.pb")
+        archive.addfile(link)
+    with pytest.raises(tucano.UnsupportedError, match="is a link"):
+        tucano.convert(path)
