@@ -1,0 +1,1 @@
+"""Quantization of really trained models, beside TensorFlow's converter and litert-quantizer."""
