@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tucano import pipeline
 from tucano.api.collector import collector_paused
 from tucano.api.footprint import FootprintSettings, arena_notices, planned_arena
-from tucano.api.outputs import Outputs, PathLike, write_page
+from tucano.api.outputs import Outputs, PathLike, write_page, write_plan
 from tucano.api.settings import (
     MetadataSettings,
     QuantizationSettings,
@@ -44,6 +44,8 @@ class Conversion:
     # The bytes of tensor arena that the result needs, if it is made for Micro.
     arena: int | None = None
     quantization: QuantizationReport | None = None
+    # What `save_plan` writes. The argument `plan` takes it back.
+    plan: dict[str, Any] | None = None
     verification: Verification | None = None
 
 
@@ -73,6 +75,8 @@ def convert(
     sparse: bool = False,
     quantize: str | None = None,
     calibration: Any = None,
+    plan: PathLike | Mapping[str, Any] | None = None,
+    save_plan: PathLike | None = None,
     min_snr: float | str | None = "auto",
     metric: Callable[..., float] | None = None,
     min_metric: float | None = None,
@@ -101,7 +105,7 @@ def convert(
     is written whole or not at all. Raises a `TucanoError` that says why a model was refused.
     """
     settings = Settings(
-        outputs=Outputs(target, to, report, dump_ir),
+        outputs=Outputs(target, to, report, dump_ir, save_plan),
         targeting=TargetSettings(
             find_target(target_runtime, custom_ops=allow_custom_ops, flex_ops=allow_flex_ops),
             is_named=target_runtime is not None,
@@ -123,6 +127,7 @@ def convert(
         ),
         quantization=QuantizationSettings(
             quantize,
+            plan=plan,
             calibration=calibration,
             min_snr=min_snr,
             metric=metric,
@@ -171,6 +176,9 @@ def _convert(source: Source, result: Path, settings: Settings) -> Conversion:
     runs_result = settings.target if outputs.backend.is_runnable else None
     if outputs.report is not None:
         write_page(model, runs_result, outputs.report, source.path.name, quantization)
+    plan = _plan_entries(quantizer) if quantizer else None
+    if plan and outputs.plan is not None:
+        write_plan(plan, outputs.plan)
     if settings.footprint.strip:
         model.signatures = [model.signatures[0]._replace(key=None)]
     after = summarize(model, outputs.backend.format, result, operators, runs_result)
@@ -182,8 +190,15 @@ def _convert(source: Source, result: Path, settings: Settings) -> Conversion:
         data=result.read_bytes() if outputs.destination is None else None,
         arena=arena,
         quantization=quantization,
+        plan=plan,
         verification=verification,
     )
+
+
+def _plan_entries(quantizer: Quantizer) -> dict[str, Any]:
+    from tucano.passes.quantize.plan_file import plan_entries
+
+    return plan_entries(quantizer.plan, quantizer.choices)
 
 
 def _copy_if_finished(source: Source, result: Path, settings: Settings) -> Model | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tucano.backends.backend import BESIDE_IT
 from tucano.backends.registry import find_backend
@@ -32,7 +32,7 @@ def optional_path(path: PathLike | None) -> Path | None:
 
 
 class Outputs:
-    """All that a conversion writes: the result and its format, a report, and dumps of the IR."""
+    """All that a conversion writes: the result and its format, a report, a plan and dumps."""
 
     def __init__(
         self,
@@ -40,11 +40,13 @@ class Outputs:
         format: str | None,
         report: PathLike | None,
         dump: PathLike | None,
+        plan: PathLike | None,
     ) -> None:
         self.destination = optional_path(destination)
         self.backend = find_backend(self.destination, format)
         self.report = optional_path(report)
         self.dump = optional_path(dump)
+        self.plan = optional_path(plan)
 
     @contextmanager
     def staged_result(self) -> Iterator[Path]:
@@ -72,7 +74,9 @@ class Outputs:
         """
         destination, dump = self.destination, self.dump
         results = [destination, *self.backend.companions(destination)] if destination else []
-        reports = [self.report] if self.report else []
+        reports = [path for path in (self.report, self.plan) if path]
+        if len({_place(path) for path in reports}) < len(reports):
+            raise UsageError("the report is written to this path", BESIDE_IT, file=self.plan)
         _require_distinct(results, reports, dump)
         files = [*results, *reports]
         if destination:
@@ -96,6 +100,14 @@ def write_page(
 
     with staged(destination) as path:
         write_report(model, target, path, title=title, quantization=quantization)
+
+
+def write_plan(entries: Mapping[str, Any], destination: Path) -> None:
+    """Write the file of `--save-plan`, whole or not at all."""
+    from tucano.passes.quantize.plan_file import plan_text
+
+    with staged(destination) as path:
+        path.write_text(plan_text(entries), "utf-8")
 
 
 def summary_page(folder: PathLike) -> Path:

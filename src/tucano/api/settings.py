@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tucano.api.footprint import FootprintSettings
@@ -19,6 +21,7 @@ from tucano.targets.target import Target
 if TYPE_CHECKING:
     from tucano.api.pixels import Pixels
     from tucano.passes import quantize
+    from tucano.passes.quantize.plan_file import GivenPlan
 
 _WITHOUT_SCHEME = "quantization options were given without a scheme", "Add --quantize."
 
@@ -49,6 +52,7 @@ class QuantizationSettings:
         self,
         scheme: str | None,
         *,
+        plan: PathLike | Mapping[str, Any] | None,
         calibration: Any,
         min_snr: float | str | None,
         metric: Callable[..., float] | None,
@@ -63,7 +67,9 @@ class QuantizationSettings:
         default_range: tuple[float, float] | None,
         fake_quant: bool,
     ) -> None:
-        self.scheme = scheme
+        self.plan = plan
+        given = None if plan is None else _given_plan(plan)
+        self.scheme = scheme = str(given.default) if given and scheme is None else scheme
         self.calibration = calibration
         self.integer_only = integer_only
         self.fake_quant = fake_quant
@@ -88,6 +94,7 @@ class QuantizationSettings:
                 metric=metric,
                 min_metric=min_metric,
                 widen=widen,
+                given=given,
             )
         elif (
             io_type
@@ -134,7 +141,20 @@ class QuantizationSettings:
         if pixels is not None:
             stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
             settings = settings._replace(input_stats=stats)
-        return Quantizer(settings.plan(), self.calibration, target, write_tflite, settings.goal())
+        plan, goal = settings.plan(), settings.goal()
+        quantizer = Quantizer(plan, self.calibration, target, write_tflite, goal)
+        quantizer.choices = settings.given.choices if settings.given else None
+        return quantizer
+
+
+def _given_plan(plan: PathLike | Mapping[str, Any]) -> GivenPlan:
+    from tucano.passes.quantize.plan_file import parse_plan, read_plan
+
+    if isinstance(plan, Mapping):
+        return parse_plan(plan)
+    if not isinstance(plan, str | os.PathLike):
+        raise UsageError(f"--plan takes a path or a dict, not a {type(plan).__name__}")
+    return read_plan(Path(plan))
 
 
 def _encoded_dtype(io_type: str | tuple[str, str] | None) -> DType:
@@ -204,6 +224,8 @@ class Settings:
             raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
         if verifies and not self.outputs.backend.is_runnable:
             raise UsageError("a drawing cannot be verified", "Leave --verify out.")
+        if self.outputs.plan is not None and not self.quantization.scheme:
+            raise UsageError(*_WITHOUT_SCHEME)
         self.quantization.check_scheme(self.targeting.litert)
         self.footprint.check(self.outputs, self.targeting.litert)
 
@@ -228,4 +250,9 @@ class Settings:
 
     def input_arguments(self) -> list[object]:
         """Those that may name files to read, apart from the reading options."""
-        return [self.quantization.calibration, self.metadata.labels, self.verification.data]
+        return [
+            self.quantization.calibration,
+            self.quantization.plan,
+            self.metadata.labels,
+            self.verification.data,
+        ]

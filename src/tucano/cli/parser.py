@@ -116,6 +116,8 @@ def _add_convert(parser: ArgumentParser) -> None:
     add("--calibration", metavar="DATA", help="samples: an .npz, an .npy or a folder of them")
     add("--min-snr", type=values.decibels, default=SUPPRESS, metavar="DB|none",
         help="widen ops until each output is this far above its noise, or else refuse")
+    add("--plan", metavar="FILE.toml", help="follow this plan of precisions, and do not search")
+    add("--save-plan", metavar="FILE.toml", help="write the plan, with what the search widened")
     add("--io-type", type=values.io_type, metavar="TYPE[,TYPE]",
         help="of the inputs and outputs: float32, int8, uint8 or int16")
     add("--integer-only", action="store_true", help="refuse ops that would stay in float")

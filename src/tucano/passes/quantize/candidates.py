@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from tucano import ops
@@ -84,6 +85,10 @@ class Candidates:
     def refined(self, but: Method | None = None) -> Iterator[Candidate]:
         others = (method for method in self._refinements() if str(method) != str(but))
         return filter(None, map(self.by_method, others))
+
+    def method_named(self, name: str) -> Method | None:
+        """Of those that the plan allows, the one that the report calls so."""
+        return next((x for x in chain([Method()], self._refinements()) if str(x) == name), None)
 
     def by_method(self, method: Method) -> Candidate | None:
         """For the plan as it is now. None if an op of it cannot have its precision."""

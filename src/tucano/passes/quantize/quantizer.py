@@ -11,7 +11,7 @@ from typing import Any
 from tucano import ops
 from tucano.errors import UsageError
 from tucano.ir import Array, Model, Note, Op
-from tucano.passes.quantize import reporting, trials
+from tucano.passes.quantize import choices, reporting, trials
 from tucano.passes.quantize.calibration import Calibration, observed_values, split_samples
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
@@ -49,6 +49,8 @@ class Quantizer:
         self._goal = goal or Goal()
         self.plan, self._data, self._target, self._write = plan, calibration, target, write
         self.ranks = False
+        # Those of a saved plan, which take the place of a search; afterwards, those that were made.
+        self.choices: choices.Choices | None = None
         self._fitting: Fitting | None = None
         self.report: QuantizationReport | None = None
         self._steps: list[list[Op]] = []
@@ -78,6 +80,7 @@ class Quantizer:
             model.notes += best.model.notes
             model.signatures = best.model.signatures
             return
+        self._follow_choices(model)
         store_weights(model, {op: self.plan[op] for op in model.ops()}, self._target)
 
     def _quantize_activations(self, model: Model) -> None:
@@ -98,7 +101,12 @@ class Quantizer:
             remedy = "Give samples with --calibration, or use --quantize dynamic."
             raise UsageError(f"{needy} needs ranges, and the model has none", remedy)
         trials.spare_dense_scales_unmeasured(model, plan, self._target)
+        self._follow_choices(model)
         return Candidates(model, plan, self._target, {}, {}).plain()
+
+    def _follow_choices(self, model: Model) -> None:
+        if self.choices is not None:
+            choices.follow(self.choices, model, self.plan, self._target)
 
     def _calibrated(self, model: Model) -> Candidate:
         if not observed_values(model, self.plan):
@@ -140,8 +148,10 @@ class Quantizer:
         source = Candidates(
             model, plan, self._target, statistics, calibration.cell_peaks, self._fitting
         )
-        selection = Selection(model, plan, self._target, self._goal, calibration, source)
-        best, self.report, self._steps = selection.run(ranks=self.ranks)
+        selection = Selection(
+            model, plan, self._target, self._goal, calibration, source, self.choices
+        )
+        best, self.report, self._steps, self.choices = selection.run(ranks=self.ranks)
         return best
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tucano.ir import Model, Op
-from tucano.passes.quantize import quality, reporting, trials
+from tucano.passes.quantize import choices, quality, reporting, trials
 from tucano.passes.quantize.calibration import Calibration
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.goal import USUAL_AGREEMENT, USUAL_AIM_DB, Goal
@@ -33,6 +33,7 @@ class Selected(NamedTuple):
     candidate: Candidate
     report: QuantizationReport
     steps: list[list[Op]]
+    chosen: choices.Choices
 
 
 class Selection:
@@ -46,7 +47,10 @@ class Selection:
         goal: Goal,
         calibration: Calibration,
         candidates: Candidates,
+        given: choices.Choices | None = None,
     ) -> None:
+        """What is `given` takes the place of a search."""
+        self._given = given
         self._model, self._plan, self._target, self._goal = model, plan, target, goal
         self._calibration, self._candidates = calibration, candidates
         self._judge = Judge(model, goal, calibration)
@@ -61,7 +65,11 @@ class Selection:
         search = None
         # Who asks for integers alone has hardware in mind, on which 16 bits may be slow or absent.
         is_asked = goal.aim == goal.limit or not plan.integer_only or first.is_refused(goal)
-        if goal.widens and is_asked and not first.meets(goal):
+        followed: list[Op] = []
+        if self._given is not None:
+            followed = choices.follow(self._given, model, plan, self._target)
+            best = self._as_given(self._given.method, first, followed)
+        elif goal.widens and is_asked and not first.meets(goal):
             search = Search(model, plan, self._target, goal, self._candidates, judge, ranking)
             best = search.run(first)
         effects = None
@@ -96,7 +104,22 @@ class Selection:
             raise reporting.refusal(report, goal, plan, signs + [x.message for x in warnings])
         model.notes += [*reporting.shortfalls(model, report, goal, plan), *warnings]
         steps = reporting.counterparts(written.candidate, list(layers))
-        return Selected(written.candidate, report, steps)
+        precisions = choices.by_key(model, plan, [*widened, *followed])
+        chosen = choices.Choices(
+            precisions, report.method, written is refitted if refitted else None
+        )
+        return Selected(written.candidate, report, steps, chosen)
+
+    def _as_given(self, name: str, first: Verdict, changed: list[Op]) -> Verdict:
+        """By the method of this name, or else by the one that was best."""
+        method = self._candidates.method_named(name) or first.candidate.method
+        if not changed and str(method) == str(first.candidate.method):
+            return first
+        candidate, objections = self._candidates.attempt(method)
+        if candidate is None:
+            op, reason = next(iter(objections.items()))
+            raise choices.refusal(op, self._plan[op], reason)
+        return self._judge.with_metric(self._judge.measure(candidate))
 
     def _best_method(self, plain: Candidate) -> Verdict:
         """With the trials made."""
@@ -142,6 +165,8 @@ class Selection:
 
     def _is_as_good(self, refitted: Verdict, verdict: Verdict) -> bool:
         goal = self._goal
+        if self._given and self._given.refitted is not None:
+            return self._given.refitted and not refitted.is_refused(goal)
         if refitted.is_refused(goal) or (verdict.meets(goal) and not refitted.meets(goal)):
             return False
         return refitted.worst >= verdict.worst - _LOST_BY_CHANCE

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tucano.errors import UsageError
 from tucano.ir import DType
 from tucano.passes.quantize.goal import AUTOMATIC, Goal, Metric, goal_for
 from tucano.passes.quantize.plan import FLOAT, SCHEMES, Plan
 from tucano.targets.litert import LiteRT
+
+if TYPE_CHECKING:
+    from tucano.passes.quantize.plan_file import GivenPlan
 
 
 class Settings(NamedTuple):
@@ -29,6 +32,8 @@ class Settings(NamedTuple):
     metric: Metric | None = None
     min_metric: float | None = None
     widen: bool = True
+    # A plan that the user has saved or written. The other options add to it.
+    given: GivenPlan | None = None
 
     def for_target(self, target: LiteRT) -> Settings:
         """An NPU takes no floats, so its models get integer inputs and outputs by default."""
@@ -56,6 +61,9 @@ class Settings(NamedTuple):
         """Raise UsageError if the options do not fit each other, or the presence of samples."""
         if self.scheme not in SCHEMES:
             raise UsageError(f"there is no scheme {self.scheme!r}", f"Use {', '.join(SCHEMES)}.")
+        if self.given and str(self.given.default) != self.scheme:
+            cause = f"the plan's default is {self.given.default}, and not {self.scheme}"
+            raise UsageError(cause, "Leave --quantize out.")
         ranged = self.integer_only or self.input_stats or self.default_range
         if ranged and not SCHEMES[self.scheme].is_integer:
             cause = f"the scheme {self.scheme} keeps activations in float, and needs no ranges"
@@ -69,17 +77,22 @@ class Settings(NamedTuple):
     def goal(self) -> Goal:
         """What the result is held to, if there are samples."""
         goal = goal_for(SCHEMES[self.scheme].weights, self.min_snr, self.metric, self.min_metric)
-        return goal._replace(widens=self.widen)
+        return goal._replace(widens=self.widen and self.given is None)
 
     def plan(self) -> Plan:
         """The plan of settings that have passed `check`."""
-        default = SCHEMES[self.scheme]._replace(per_channel=self.per_channel)
-        dense = default._replace(per_channel=self.per_channel and self.per_channel_dense)
+        given = self.given
+        default = given.default if given else SCHEMES[self.scheme]
+        default = default._replace(per_channel=default.per_channel and self.per_channel)
+        dense = default._replace(per_channel=default.per_channel and self.per_channel_dense)
+        kinds = {"FULLY_CONNECTED": dense, **(given.kinds if given else {})}
+        sources = ["the plan"] if given else []
+        sources += ["--keep-float"] if self.keep_float or not given else []
         return Plan(
             default,
-            names=dict.fromkeys(self.keep_float, FLOAT),
-            kinds={"FULLY_CONNECTED": dense} | {name.upper(): FLOAT for name in self.keep_float},
-            float_reason="--keep-float names it",
+            names={**(given.names if given else {}), **dict.fromkeys(self.keep_float, FLOAT)},
+            kinds=kinds | {name.upper(): FLOAT for name in self.keep_float},
+            float_reason=f"{' or '.join(sources)} names it",
             io_types=self.io_types,
             integer_only=self.integer_only,
             input_stats=self.input_stats,
