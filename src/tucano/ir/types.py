@@ -69,7 +69,8 @@ class Quantization:
 
     def dequantize(self, q: Array) -> Array:
         """The float32 values that these integers stand for."""
-        steps = q - self._spread(self.zero_point, q.ndim)
+        # Weights may be huge, so without zero points they make no detour through int64.
+        steps = q - self._spread(self.zero_point, q.ndim) if self.zero_point.any() else q
         return np.asarray(steps.astype(np.float32) * self._spread(self.scale, q.ndim))
 
     def quantize(self, real: Array, dtype: DType) -> Array:

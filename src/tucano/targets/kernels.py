@@ -206,7 +206,16 @@ def lacking_dtype(op: Op) -> DType | None:
         return None
     if type(op) is ops.Cast:
         return next((d for d in (op.x.dtype, op.out_data_type) if d in _NEVER_CAST), None)
-    return None if kernel.runs(op.data.type) else op.data.dtype
+    return None if kernel.runs(op.data.type) or _takes_packed_rows(op) else op.data.dtype
+
+
+def _takes_packed_rows(op: Op) -> bool:
+    """Whether it looks up 4-bit weights. The kernels misread a row that ends inside a byte."""
+    if not isinstance(op, ops.EmbeddingLookup | ops.Gather) or op.x.dtype is not DType.INT4:
+        return False
+    table, takes_rows = op.x.constant, isinstance(op, ops.EmbeddingLookup) or op.axis == 0
+    is_matrix = table is not None and len(table.shape) == 2 and table.shape[1] % 2 == 0
+    return is_matrix and takes_rows and op.x.type.quantization is not None
 
 
 def working_rank(op: Op) -> int:

@@ -16,8 +16,10 @@ from tests.support.onnx import (
     node,
     run_onnx_runtime,
     run_reference,
+    single_node,
 )
 from tests.support.rules import weights
+from tests.support.small_weights import stored_types
 from tucano.frontends.tflite.reader import read_tflite
 
 MICROSOFT = "com.microsoft"
@@ -278,6 +280,40 @@ def test_matmul_n_bits(bits, has_zeros):
     operands = random_array((2, 3, 40)), packed(5, 3, 2 * bits), Const(weights(5, 3)), zeros
     sizes = {"K": 40, "N": 5, "block_size": 16, "bits": bits}
     check("MatMulNBits", *operands, None, Const(weights(5)), domain=MICROSOFT, **sizes)
+
+
+def _four_bit_product(scales, accuracy_level):
+    codes = Const(random_array((16, 2, 32), "uint8", low=0, high=255))
+    sizes = {"K": 128, "N": 16, "block_size": 64, "accuracy_level": accuracy_level}
+    operands = random_array((2, 3, 128)), codes, Const(scales)
+    return single_node("MatMulNBits", *operands, domain=MICROSOFT, **sizes)
+
+
+HALF_SCALES = random_array((16, 2), low=0.01, high=0.1).astype(np.float16).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("factor", "level", "stored"),
+    [(1, 4, "int4"), (1, 0, "float32"), (-1, 4, "float32"), (1.001, 4, "float32")],
+)
+def test_matmul_n_bits_keeps_its_bits_where_that_is_exact(factor, level, stored):
+    model, feeds = _four_bit_product(HALF_SCALES * np.float32(factor), level)
+    assert stored_types(check_model(model, feeds, tolerance=2e-2 if level else 1e-5)) == [stored]
+
+
+def test_int4_finds_the_steps_of_matmul_n_bits():
+    model, feeds = _four_bit_product(HALF_SCALES, 0)
+    assert stored_types(check_model(model, feeds, tolerance=1e-2, quantize="int4")) == ["int4"]
+
+
+@pytest.mark.parametrize("name", ["INT4", "UINT8"])
+def test_a_table_in_blocks_keeps_its_bits(name):
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, name))
+    codes = random_array((16, 64), "uint8", low=0, high=255)
+    table = codes if name == "UINT8" else (np.tile(codes, 2) % 16 - 8.0).astype(dtype)
+    operands = Const(table), np.int64([[5, 0, -2]]), Const(HALF_SCALES * np.float32([1, -1]))
+    data = check("GatherBlockQuantized", *operands, domain=MICROSOFT, block_size=64)
+    assert stored_types(data) == ["int4"]
 
 
 @pytest.mark.parametrize("name", ["INT4", "UINT4", "UINT8"])

@@ -7,6 +7,7 @@ import tucano
 from tests.support.networks import tflite_of
 from tests.support.small_weights import decibels, layer, normal, stored_types, token_ids
 from tucano import ops
+from tucano.lib.normalization import standardize
 
 X = normal(8, 64, seed=5)
 RELU = ops.Activation.RELU
@@ -49,6 +50,20 @@ def test_features_in_their_own_units(scheme):
     units = np.geomspace(1, 1e7, 64, dtype=np.float32)
     source = tflite_of(lambda b, x: layer(b, x, normal(32, 64) / units / 10), X)
     assert decibels(source, tucano.convert(source, quantize=scheme).data, [X * units]) > 30
+
+
+@pytest.mark.parametrize(("gain", "stored"), [(1, ["int4"]), (20, ["int4", "int8"])])
+def test_logits_that_a_norm_gives_a_large_common_part(gain, stored):
+    weights = normal(200, 64, seed=1)
+    weights[:, :2] = weights[:, :2] / 10 + 2
+
+    def model(b, x):
+        table = b.constant(weights)
+        y = standardize(b, x, [1], 1e-5) * _gains(gain, 2)
+        return layer(b, y, table), layer(b, x, table)
+
+    data = tucano.convert(tflite_of(model, X), quantize="int4").data
+    assert stored_types(data) == stored
 
 
 def test_a_convolution():

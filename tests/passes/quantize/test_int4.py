@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,6 +20,7 @@ from tests.support.small_weights import (
     stored_types,
     token_ids,
 )
+from tucano.compat import lite
 from tucano.ir import DType
 from tucano.passes.quantize import blockwise, compensation
 
@@ -56,6 +58,19 @@ def test_later_columns_make_up_for_earlier_ones():
     errors = scales.dequantize(codes) - weights, _error(weights, scales)
     compensated, nearest = (np.square(unseen @ error.T).sum() for error in errors)
     assert compensated < nearest / 4
+
+
+def test_pruned_weights_stay_zero():
+    weights = normal(16, 640) * (normal(16, 640, seed=1) > 0)
+    scales = blockwise.best_scales(weights, "w")
+    codes = compensation.compensated_codes(weights, scales, _correlated(64, seed=2), weights.size)
+    assert not codes[weights == 0].any()
+
+
+def test_weights_that_have_4_bits_keep_their_values():
+    codes = np.random.default_rng(0).integers(-8, 8, (16, 64)) // np.arange(1, 17)[:, None]
+    weights = (codes * np.float16(np.abs(normal(16, 1)) + 0.1).astype(float)).astype(np.float32)
+    assert not _error(weights, blockwise.best_scales(weights, "w")).any()
 
 
 def test_samples_make_it_better_on_other_inputs():
@@ -113,6 +128,21 @@ def test_the_command_writes_a_file_that_reads_back(tmp_path):
     assert len(again) <= len(data)
     assert_close(run_tflite(again, [IDS[0]]), run_tflite(data, [IDS[0]]), 0)
     assert "cannot run" in refusal("convert", small, "-o", source, "--target-runtime", "2.13")
+
+
+@pytest.mark.thorough
+def test_the_drop_in_layer():
+    module = tf.Module()
+    module.weights = tf.Variable(normal(64, 32))
+    function = tf.function(lambda x: x @ module.weights, autograph=False)
+    traced = function.get_concrete_function(tf.TensorSpec([4, 64]))
+    converter = lite.TFLiteConverter.from_concrete_functions([traced], module)
+    converter.optimizations = [lite.Optimize.DEFAULT]
+    converter.target_spec.supported_types = ["int4"]
+    assert stored_types(converter.convert()) == ["int4"]
+    converter.target_spec.supported_ops = [lite.OpsSet.TFLITE_BUILTINS_INT8]
+    with pytest.raises(tucano.UsageError, match="float activations"):
+        converter.convert()
 
 
 @pytest.mark.thorough

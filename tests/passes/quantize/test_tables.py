@@ -7,6 +7,7 @@ import tucano
 from tests.support import build_model, lite_ops, run_tflite, to_tflite
 from tests.support.compiled import check_compiled, needs_gpu
 from tests.support.networks import tflite_of
+from tests.support.onnx import check_model, make_model, node
 from tests.support.small_weights import (
     decibels,
     language_model,
@@ -20,6 +21,7 @@ from tucano import ops
 IDS, HELD_OUT = token_ids(16), token_ids(4, seed=1)
 TIED = tflite_of(language_model, IDS[0])
 CALIBRATED = {"calibration": IDS, "min_snr": None}
+FOR_MICRO = CALIBRATED | {"target_runtime": "micro"}
 
 
 @pytest.mark.parametrize(
@@ -33,6 +35,7 @@ CALIBRATED = {"calibration": IDS, "min_snr": None}
         ("int4", {}, "int4", 17),
         ("int8", CALIBRATED | {"integer_only": True}, "int8", 25),
         pytest.param("int16x8", CALIBRATED, "int8", 35, marks=pytest.mark.thorough),
+        pytest.param("int16x8", FOR_MICRO, "int8", 30, marks=pytest.mark.thorough),
         pytest.param(
             "uint8", CALIBRATED | {"io_type": "float32"}, "uint8", 22, marks=pytest.mark.thorough
         ),
@@ -84,9 +87,21 @@ def test_uneven_rows_get_a_scale_each(runtime):
     assert decibels(source, data, token_ids(4, words=499)) > 40
 
 
-def test_a_tied_file_is_quantized_again():
-    data = tucano.convert(tucano.convert(TIED, quantize="dynamic").data, quantize="int4").data
-    assert stored_types(data) == ["int4"]
+@pytest.mark.parametrize("scheme", ["dynamic", "int4"])
+def test_a_framework_s_model_with_a_transposed_copy(scheme):
+    feeds, table = {"ids": np.int64([[3, -1, 63]])}, normal(64, 64)
+    nodes = [node("Gather", ["table", "ids"], ["x"]), node("MatMul", ["x", "copy"], ["y"])]
+    constants = {"table": table, "copy": table.T.copy()}
+    model = make_model(nodes, feeds, ["y"], constants, open_axes=(0, 1))
+    assert len(stored_types(check_model(model, feeds, quantize=scheme, tolerance=0.1))) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "stored"), [("dynamic", "int4", "int4"), ("int4", "dynamic", "int8")]
+)
+def test_a_tied_file_is_quantized_again(first, second, stored):
+    data = tucano.convert(tucano.convert(TIED, quantize=first).data, quantize=second).data
+    assert stored_types(data) == [stored]
     assert decibels(TIED, data, HELD_OUT) > 17
 
 

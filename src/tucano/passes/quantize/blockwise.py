@@ -15,12 +15,14 @@ from tucano.passes.quantize.tables import table_of
 
 _LOWEST, _HIGHEST = DType.INT4.limits
 # The shares of the scale that clips nothing, among which each block chooses.
-_CLIPPINGS = 1.04, 1.0, 0.96, 0.92, 0.88, 0.83, 0.77
+_CLIPPINGS = np.array([1.04, 1.0, 0.96, 0.92, 0.88, 0.83, 0.77], np.float32)
 # So many weights, and the temporaries for them, fit the cache.
 _BAND = 1 << 15
 # The builtin kernel takes no fewer.
 _FEWEST_ROWS = 4
 _SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-24, 2.0**15
+# Weights that went through float16 are this many steps off theirs.
+_MOST_OFF_STEP = 0.01
 
 
 def takes_blocks(op: Op) -> bool:
@@ -52,10 +54,9 @@ def best_scales(
     scales = np.empty((len(weights), weights.shape[1] // BLOCK_SIZE), np.float32)
     if importance is not None:
         importance = importance.astype(np.float32).reshape(-1, BLOCK_SIZE).T[:, None]
-    largest = 0.0
+    largest, is_rounded = 0.0, has_steps(weights)
     for band in bands(weights):
-        # NumPy reduces far quicker over the first axis than over a short last one.
-        blocks = weights[band].reshape(-1, scales.shape[1], BLOCK_SIZE).transpose(2, 0, 1).copy()
+        blocks = _blocks(weights[band])
         low, high = blocks.min(0), blocks.max(0)
         full = finite(np.maximum(low / _LOWEST, high / _HIGHEST), name)
         if signed:
@@ -63,15 +64,45 @@ def best_scales(
         largest = max(largest, float(np.abs(full).max()))
         if largest > _LARGEST_SCALE:
             return None
-        scales[band] = _least_error(blocks, full, importance)
+        tried = _storable(np.multiply.outer(_CLIPPINGS, full))
+        if is_rounded:
+            own = _steps(blocks).clip(_SMALLEST_SCALE, _LARGEST_SCALE).astype(np.float16)
+            tried = np.concatenate([[own, -own] if signed else [own], tried])
+        scales[band] = _least_error(blocks, tried, importance)
     # Below this, the steps between subnormal scales would show.
     if 0 < largest < 64 * _SMALLEST_SCALE:
         return None
     return Quantization(scales, 0, 1, BLOCK_SIZE)
 
 
-def _least_error(blocks: Array, full: Array, importance: Array | None) -> Array:
-    tried = _storable(np.multiply.outer(np.float32(_CLIPPINGS), full))
+def _blocks(rows: Array) -> Array:
+    """As [element, row, block]: NumPy reduces far quicker over a first axis than a short last."""
+    return rows.reshape(len(rows), -1, BLOCK_SIZE).transpose(2, 0, 1).copy()
+
+
+def has_steps(weights: Array) -> bool:
+    """Whether a matrix has been rounded to 4 bits before, by training or by another tool."""
+    if weights.shape[1] % BLOCK_SIZE:
+        return False
+    blocks = _blocks(weights[:: max(len(weights) // 8, 1)])
+    # In a pruned block, a lone weight is a multiple of anything.
+    telling = np.count_nonzero(blocks, axis=0) >= BLOCK_SIZE // 4
+    return bool(telling.any() and np.mean(_steps(blocks)[telling] > 0) > 0.5)
+
+
+def _steps(blocks: Array) -> Array:
+    """For each block, the largest step of which all its weights are small multiples, or zero."""
+    peaks = np.abs(blocks).max(0)
+    found = np.zeros_like(peaks)
+    with np.errstate(all="ignore"):
+        for count in range(1, 1 - _LOWEST):
+            steps = blocks * (count / peaks)
+            fits = np.abs(steps - np.rint(steps)).max(0) < _MOST_OFF_STEP
+            found = np.where(fits & (found == 0), peaks / count, found)
+    return np.asarray(found)
+
+
+def _least_error(blocks: Array, tried: Array, importance: Array | None) -> Array:
     errors = np.empty_like(tried)
     for scale, error in zip(tried, errors, strict=True):
         steps = blocks * (1 / scale)
@@ -89,7 +120,7 @@ def _storable(scales: Array) -> Array:
     short = ((bits + np.uint32(0x8000)) & np.uint32(0xFFFF0000)).view(np.float32)
     # Multiples of the least subnormal number.
     sizes = np.rint(short / np.float32(_SMALLEST_SCALE)) * np.float32(_SMALLEST_SCALE)
-    return np.where(scales < 0, -sizes, sizes)
+    return np.asarray(np.copysign(sizes, scales))
 
 
 def nearest_codes(steps: Array) -> Array:

@@ -19,7 +19,7 @@ from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.ranges import Ranges
 from tucano.passes.quantize.statistics import Statistics
 from tucano.passes.quantize.steps import counterparts
-from tucano.passes.quantize.weights_only import store_weights
+from tucano.passes.quantize.weights_only import store_weights, stored_precision
 from tucano.targets.litert import LiteRT
 
 
@@ -163,7 +163,7 @@ class Candidates:
         self, model: Model, sources: Mapping[Op, Op], copies: Mapping[Value, Value]
     ) -> dict[Value, Value]:
         """Of the ops with float activations. Returns the `copies` as they are afterwards."""
-        precisions = {copy: self._plan[op] for copy, op in sources.items()}
+        precisions = {copy: stored_precision(op, self._plan) for copy, op in sources.items()}
         replaced = store_weights(model, precisions, self._target, sources, self._fitting)
         return {value: replaced.get(copy, copy) for value, copy in copies.items()}
 

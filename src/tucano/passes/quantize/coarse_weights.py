@@ -10,7 +10,7 @@ from tucano import ops
 from tucano.errors import listing
 from tucano.ir import Array, DType, Model, Note, Op, Value
 from tucano.passes.optimize.matching import as_linear
-from tucano.passes.quantize.blockwise import takes_blocks
+from tucano.passes.quantize.blockwise import has_steps, takes_blocks
 from tucano.passes.quantize.layer_noise import DEAD, Rounding, evenly_weighted_db, some_rows
 from tucano.passes.quantize.operands import FEWEST_WEIGHTS, float_constants
 from tucano.passes.quantize.plan import Precision
@@ -19,10 +19,10 @@ from tucano.passes.quantize.tables import table_of
 _FINER = {DType.INT4: DType.INT8, DType.INT8: DType.FLOAT16, DType.FLOAT16: DType.FLOAT32}
 # What a layer's result has to stay above its noise. Ordinary weights give 21 dB in 4 bits, and 38
 # in 8.
-_LEAST_DB = {DType.INT4: 15.0, DType.INT8: 24.0, DType.FLOAT16: 30.0}
+_LEAST_DB = {DType.INT4: 16.5, DType.INT8: 24.0, DType.FLOAT16: 30.0}
 # Where nothing is known of the inputs, the estimate is the worst case.
 _LEAST_EVENLY_WEIGHTED_DB = {DType.INT4: 13.0, DType.INT8: 18.0, DType.FLOAT16: 24.0}
-_ROWS, _WEIGHT_ROWS = 8, 64
+_ROWS, _WEIGHT_ROWS = 12, 64
 _DEEPEST = 12
 _KEEP_CHANNELS = (
     ops.Relu, ops.LeakyRelu, ops.HardSwish, ops.Gelu, ops.Elu, ops.Pool, ops.Mean, ops.View,
@@ -49,6 +49,9 @@ def finer_precisions(model: Model, precisions: Mapping[Op, Precision]) -> dict[O
 
 def _rounds_badly(op: Op, dtype: DType, precision: Precision) -> bool:
     large = dict(float_constants(op, FEWEST_WEIGHTS))
+    matrices = (x.constant.numpy() for x in large.values() if x.constant and x.rank == 2)
+    if dtype is DType.INT4 and any(map(has_steps, matrices)):
+        return False
     if isinstance(op, ops.FullyConnected | ops.Conv2D | ops.TransposeConv):
         inputs = DType.FLOAT32 if precision.is_expanded or dtype.is_float else DType.INT8
         # Uneven channels are taken out of weights that get just one scale.
@@ -72,6 +75,8 @@ def _is_layer_noisy(layer: ops.Affine, rounding: Rounding) -> bool:
     weights = some_rows(layer.weights.array, _WEIGHT_ROWS)
     if not np.isfinite(weights).all():
         return False
+    if _is_noisy_after_norm(layer.x, weights, rounding):
+        return True
     power = np.square(weights).reshape(len(weights), -1, weights.shape[-1]).mean(1)
     # One loud output channel must not pass its own pattern off as that of all.
     columns = np.sqrt((power / np.maximum(power.sum(1, keepdims=True), 1e-300)).mean(0))
@@ -82,12 +87,39 @@ def _is_layer_noisy(layer: ops.Affine, rounding: Rounding) -> bool:
     return sizes is None or len(columns) % len(sizes) != 0 or _is_noisy(weights, sizes, rounding)
 
 
+def _is_noisy_after_norm(x: Value, weights: Array, rounding: Rounding) -> bool:
+    """A norm's scale and shift tell the input.
+
+    What all results share counts as no signal. In a language model's logits, that is nearly all.
+    """
+    scale, shift = np.ones(1), np.zeros(1)
+    while (linear := as_linear(x.producer)) is not None:
+        x = linear.x
+        shift = shift if linear.shift is None else shift + scale * linear.shift
+        scale = scale if linear.scale is None else scale * linear.scale
+    roots = (v.producer for v in x.producer.operands) if x.producer else ()
+    if not any(isinstance(op, ops.Rsqrt | ops.Sqrt) for op in roots) or len(weights) < _WEIGHT_ROWS:
+        return False
+    if not all(a.size == 1 or a.size == a.shape[-1] == weights[0].size for a in (scale, shift)):
+        return False
+    matrix = weights.reshape(len(weights), -1)
+    rows = _normal_rows(matrix) * scale.ravel() + shift.ravel()
+    return _is_below_least(matrix.var(0) @ rows.var(0), rows, matrix, rounding)
+
+
 def _is_noisy(weights: Array, sizes: Array, rounding: Rounding) -> bool:
     """For inputs whose channels have these sizes."""
     matrix = weights.reshape(len(weights), -1)
-    sizes = np.tile(sizes, matrix.shape[1] // len(sizes))
-    rows = np.random.default_rng(0).normal(size=(_ROWS, len(sizes))) * sizes
+    rows = _normal_rows(matrix) * np.tile(sizes, matrix.shape[1] // len(sizes))
     signal = np.square(matrix).mean(0) @ np.square(rows).mean(0)
+    return _is_below_least(signal, rows, matrix, rounding)
+
+
+def _normal_rows(matrix: Array) -> Array:
+    return np.random.default_rng(0).normal(size=(_ROWS, matrix.shape[1]))
+
+
+def _is_below_least(signal: float, rows: Array, matrix: Array, rounding: Rounding) -> bool:
     return bool(rounding.noise(rows, matrix) > signal * 10 ** (-_LEAST_DB[rounding.weights] / 10))
 
 

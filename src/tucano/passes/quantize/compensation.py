@@ -19,7 +19,7 @@ _BAND = 1 << 20
 _DAMPING = 0.01
 # Correlations count half if there are this many rows for each column.
 _HALF_TRUSTED = 0.25
-# Factoring a covariance takes about 24 bytes for each entry, which is what six weights take.
+# Factoring a covariance takes about 24 bytes for each entry: twice what so many weights take.
 _WEIGHTS_FOR_AN_ENTRY = 3
 _FEWEST_COLUMNS = 512
 
@@ -76,6 +76,7 @@ def _round_columns(columns: Array, scales: Array, feedback: Array) -> Array:
         targets = columns[run] + feedback[run, :start] @ columns[:start]
         for j, target in enumerate(targets, start):
             target += feedback[j, start:j] @ columns[start:j]
+            target *= columns[j] != 0  # a pruned weight stays zero
             codes[j] = code = nearest_codes(target / scales[j])
             columns[j] -= code * scales[j]
     return codes

@@ -103,7 +103,7 @@ class Fitting:
             return None
         for layer, source in layers.items():
             if source in rounded.shifts:
-                bias = layer.bias and layer.bias.constant
+                bias = Parameters.of(layer).bias
                 layer.set_input(2, constant(smoothing.shifted_bias(bias, rounded.shifts[source])))
         return rounded.weights.unshared()
 
@@ -128,7 +128,7 @@ class Fitting:
                 parts.append(seen[:: -(-len(seen) * len(sources) // _MOST_ROWS)].copy())
         if not parts:
             nearest = blockwise.nearest_weights(weights)
-            return nearest and _Rounded(nearest, {})
+            return _Rounded(nearest, {}) if nearest else None
         rows, array = np.concatenate(parts), weights.array
         del parts, seen
         assert array is not None

@@ -8,6 +8,7 @@ from tucano import ops
 from tucano.ir import DerivedTensor, DType, Model, Op, Value, constant
 from tucano.ops import Builder
 from tucano.passes.legalize import legalize
+from tucano.passes.legalize.gpu.blockwise_tables import join_codes_and_scales
 from tucano.passes.optimize.sharing import share_results
 from tucano.passes.quantize import integer_forms
 from tucano.passes.quantize.operands import float_operands, float_results
@@ -51,6 +52,15 @@ def expand_stored_table(b: Builder, op: ops.EmbeddingLookup) -> Value | None:
     return b.add(ops.Gather(_as_float(op.x) if op.is_quantized else op.x, op.ids))
 
 
+@rule(quantized=True)
+def expand_gathered_table(b: Builder, op: ops.Dequantize) -> Value | None:
+    lookup = op.x.producer
+    if not isinstance(lookup, ops.Gather | ops.GatherNd) or lookup.x.constant is None:
+        return None
+    is_plain = op.x.has_one_use and lookup.x.type.quantization == op.x.type.quantization
+    return b.add(lookup.replaced(x=_as_float(lookup.x))) if is_plain else None
+
+
 @rule
 def expand_encoded_weights(b: Builder, op: ops.FakeQuant) -> Value | None:
     return op.x if op.is_encoding and op.x.constant is not None else None
@@ -61,7 +71,8 @@ _FLOAT_WEIGHTS: list[Rule] = [expand_stored_weights, expand_hybrid_weights, expa
 
 def expand_weights(model: Model) -> None:
     """Make plain floats of the weights that a float op has as int8, float16 or sparse."""
-    apply_rules(model, _FLOAT_WEIGHTS)
+    apply_rules(model, [join_codes_and_scales])
+    apply_rules(model, [*_FLOAT_WEIGHTS, expand_gathered_table])
 
 
 def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DerivedTensor, DType, Op, Tensor, Value, constant
 from tucano.passes.optimize.matching import Linear, as_linear, is_unclamped
+from tucano.passes.quantize.blockwise import has_steps
 from tucano.passes.quantize.layer_noise import Rounding, some_rows
 
 _ROWS, _WEIGHT_ROWS = 256, 64
@@ -91,6 +92,8 @@ def best_smoothing(
         return None
     # Weights that others read too would have to be stored twice.
     may_scale = all(op.weights.has_one_use for op in layers)
+    if rounding.weights is DType.INT4 and has_steps(weights):
+        may_scale = False  # they would lose the steps on which they are exact
     best, least = None, before * 10 ** (-_WORTH_A_CHANGE_DB / 10)
     for smoothing in _choices(rows, weights if may_scale else None):
         added = (smoothing.mean is not None and not (norm and norm.shifting)) + (
@@ -137,7 +140,7 @@ class Parameters(NamedTuple):
 
     @classmethod
     def of(cls, layer: ops.FullyConnected) -> Parameters:
-        return cls(_tensor(layer), layer.bias and layer.bias.constant)
+        return cls(_tensor(layer), layer.bias.constant if layer.bias else None)
 
     def give_to(self, layer: ops.FullyConnected) -> None:
         for position, tensor in enumerate(self, 1):
@@ -191,7 +194,7 @@ def _after(x: Value, op: Op, previous: Op) -> Value:
     assert x.graph is not None
     source = x.producer
     op.origins = source.origins if source else (x.label,)
-    op.formula = source and source.formula
+    op.formula = source.formula if source else None
     x.graph.insert(op, [x.type], previous.next)
     return op.output
 

@@ -136,7 +136,7 @@ def _integer_rows(b: Builder, table: Value, ids: Value, wanted: TensorType) -> V
         wide = Quantization(2.0**-8), Quantization(unit.scale * 2.0**-7)
         types = [wanted.with_dtype(DType.INT16, each) for each in wide]
         factors = [_converted(b, *pair) for pair in zip(factors, types, strict=True)]
-    return b.add(ops.Mul(*factors), wanted)
+    return b.add(ops.Mul(factors[0], factors[1]), wanted)
 
 
 def stored_weights(layer: Op) -> Value:

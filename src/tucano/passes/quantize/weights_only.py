@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from tucano import ops
 from tucano.files import progress
-from tucano.ir import DerivedTensor, DType, Model, Op, Value, constant
+from tucano.ir import DerivedTensor, DType, Model, Note, Op, Value, constant
 from tucano.passes.quantize import blockwise, tables
 from tucano.passes.quantize.coarse_weights import finer_precisions
 from tucano.passes.quantize.dynamic_range import DynamicRange, has_hybrid_kernel
 from tucano.passes.quantize.float16 import store_as_float16
-from tucano.passes.quantize.plan import Precision
+from tucano.passes.quantize.plan import SCHEMES, Plan, Precision
 from tucano.targets.litert import LiteRT
 
 if TYPE_CHECKING:
@@ -44,6 +44,9 @@ def store_weights(
     if fitting is not None:
         fitting.smooth_hybrids(hybrids)
     narrow = [op for op in hybrids if own[op].weights is DType.INT4 and blockwise.takes_blocks(op)]
+    if narrow and fitting is None:
+        message = "4 bits lose much less with --calibration, which also measures the result"
+        model.notes.append(Note("notice", message))
     _store_layers_in_blocks({op: sources[op] for op in narrow}, fitting)
     replaced = _store_tables_in_blocks(narrow, target, fitting)
     rest = {op: precision for op, precision in own.items() if precision.is_hybrid and op.graph}
@@ -52,6 +55,13 @@ def store_weights(
         if rows := tables.look_up_in(lookup, tables.stored_weights(layer), target):
             replaced[lookup.output] = rows
     return replaced
+
+
+def stored_precision(op: Op, plan: Plan) -> Precision:
+    """The plan's. But a tied lookup that just lacks an integer kernel needs no table of floats."""
+    is_left = plan.asked(op).is_integer and not plan[op].is_integer
+    table = tables.table_of(op) if is_left else None
+    return SCHEMES["dynamic"] if table and any(map(tables.is_tied, table.users)) else plan[op]
 
 
 def _settle_ties(ties: Mapping[Op, Sequence[Op]], precisions: dict[Op, Precision]) -> dict[Op, Op]:

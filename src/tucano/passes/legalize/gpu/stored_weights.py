@@ -5,9 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Array, DerivedTensor, DType, Model, Quantization, Value, constant
+from tucano.ir import DerivedTensor, DType, Model, Quantization, Value
 from tucano.ops import Builder
 from tucano.passes.legalize.cures import cures
+from tucano.passes.legalize.gpu.blockwise_tables import (
+    look_up_codes_of_blocks_for_gpu,
+    scale_blocks_after_lookup_for_gpu,
+)
 from tucano.rewrite import apply_rules, rule
 from tucano.targets.gpu import Gpu
 from tucano.targets.gpu.stored_weights import has_expanded_integers, narrow_source
@@ -76,42 +80,6 @@ def give_each_row_a_scale_for_gpu(b: Builder, op: ops.EmbeddingLookup) -> Value 
     each = Quantization(np.repeat(one.scale, tensor.shape[0]), one.zero_point)
     table = b.constant(tensor, name=op.x.name, quantization=each)
     return b.add(op.replaced(x=table), op.output.type)
-
-
-@cures(Gpu.table_blocks, quantized=True)
-def scale_blocks_after_lookup_for_gpu(b: Builder, op: ops.EmbeddingLookup) -> Value | None:
-    """A GATHER needs no scale for each row, but the accelerator leaves it to the CPU."""
-    if (codes := _codes_of_blocks(op, 1.0)) is None:
-        return None
-    return _scaled_by_blocks(b, op, b.add(ops.Dequantize(b.add(ops.Gather(codes, op.ids)))))
-
-
-@rule(quantized=True)
-def look_up_codes_of_blocks_for_gpu(b: Builder, op: ops.EmbeddingLookup) -> Value | None:
-    if op.x.constant is None or not (
-        codes := _codes_of_blocks(op, np.ones(op.x.constant.shape[0]))
-    ):
-        return None
-    return _scaled_by_blocks(b, op, b.add(op.replaced(x=codes)))
-
-
-def _codes_of_blocks(op: ops.EmbeddingLookup, ones: Array | float) -> Value | None:
-    """The table as whole numbers, if it is a matrix with blocks along its rows."""
-    tensor, blocks = op.x.constant, op.x.type.quantization
-    if tensor is None or blocks is None or not blocks.block_size or blocks.zero_point.any():
-        return None
-    if (op.x.rank, blocks.axis, op.output.dtype) != (2, 1, DType.FLOAT32):
-        return None
-    return constant(tensor, name=op.x.name, quantization=Quantization(ones))
-
-
-def _scaled_by_blocks(b: Builder, op: ops.EmbeddingLookup, codes: Value) -> Value:
-    blocks = op.x.type.quantization
-    assert blocks is not None
-    count, size = blocks.scale.shape[1], blocks.block_size
-    table = constant(blocks.stored_scale, name="scales")
-    scales = b.reshape(b.cast(b.gather(table, op.ids), DType.FLOAT32), [1, -1, count, 1])
-    return b.reshape(b.reshape(codes, [1, -1, count, size]) * scales, [-1, count * size])
 
 
 CURES = [scale_blocks_after_lookup_for_gpu, give_each_row_a_scale_for_gpu]

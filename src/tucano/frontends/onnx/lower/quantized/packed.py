@@ -1,4 +1,7 @@
-"""Weights of a few bits in blocks, packed into bytes. They become floats with the same values."""
+"""Weights of a few bits in blocks, packed into bytes.
+
+They keep 4 bits where LiteRT's blocks hold them exactly, and else become floats of the same values.
+"""
 
 from __future__ import annotations
 
@@ -8,16 +11,21 @@ from typing import Literal
 
 import numpy as np
 
+from tucano import ops
 from tucano.errors import UnsupportedError, listing
 from tucano.formats.onnx.tensors import dtype_from_proto
 from tucano.frontends.onnx.lower.operands import floats, from_start, require
 from tucano.frontends.onnx.lower.registry import MICROSOFT, lowers
 from tucano.frontends.onnx.quantization import Scaling, dequantize
-from tucano.ir import Array, DerivedTensor, DType, Value
+from tucano.ir import Array, DerivedTensor, DType, Quantization, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
 
-_EXPANDED = "weights in blocks are read as floats, and are small only with --quantize dynamic"
+_EXPANDED = "weights in blocks are read as floats, and are small only with --quantize int4"
+# The accuracy level at which the input of a product may be rounded to 8 bits, as LiteRT's is.
+_INT8_INPUTS = 4
+# What XNNPACK and the builtin kernel need of a dense layer's blocks.
+_BLOCK_MULTIPLE, _FEWEST_ROWS = 32, 4
 
 
 def _unpacked(b: Builder, packed: Value, bits: int, rows: Sequence[int], length: int) -> Value:
@@ -41,7 +49,31 @@ def _real_weights(b: Builder, q: Value, scaling: Scaling) -> Value:
     return b.cast(dequantize(b, q, scaling), floats(scaling.scale).dtype)
 
 
-@lowers("MatMulNBits", domain=MICROSOFT, ignores=["accuracy_level"])
+def _kept_in_blocks(b: Builder, q: Value, scaling: Scaling) -> Value | None:
+    """A matrix of 4-bit codes as LiteRT has it: with no zero points, and scales in float16."""
+    tensor, scale, size = q.constant, scaling.scale.array, scaling.block_size
+    zero = 0 if scaling.zero_point is None else scaling.zero_point.array
+    if (
+        tensor is None
+        or scale is None
+        or zero is None
+        or q.rank != 2
+        or scaling.axis not in (1, -1)
+    ):
+        return None
+    rows, columns = tensor.shape
+    if size % _BLOCK_MULTIPLE or columns % size or scale.shape != (rows, columns // size):
+        return None
+    middle = 0 if q.dtype is DType.INT4 else -DType.INT4.limits[0]
+    blocks = Quantization(scale, 0, 1, size)
+    is_exact = blocks.stored_scale.dtype == np.float16 and np.all(zero == middle)
+    if not is_exact or rows < _FEWEST_ROWS or not np.isfinite(blocks.scale).all():
+        return None
+    codes = DerivedTensor(DType.INT4, tensor.shape, lambda a: a.astype(np.int8) - middle, [tensor])
+    return b.constant(codes, name=q.name, quantization=blocks)
+
+
+@lowers("MatMulNBits", domain=MICROSOFT)
 def matmul_n_bits(
     b: Builder,
     x: Value,
@@ -55,9 +87,10 @@ def matmul_n_bits(
     N: int,
     block_size: int,
     bits: Literal[2, 4, 8] = 4,
+    accuracy_level: int = 0,
     weight_prepacked: Literal[0] = 0,
 ) -> Value:
-    """`weights` has `N` rows of `K`. An accuracy level only permits a runtime to round `x`."""
+    """`weights` has `N` rows of `K`. An accuracy level permits a runtime to round `x`."""
     require(min(K, N, block_size) > 0, "its sizes must be positive")
     blocks = -(-K // block_size)
     q, scales = _unpacked(b, weights, bits, [N], K), b.reshape(scales, [N, blocks])
@@ -69,8 +102,19 @@ def matmul_n_bits(
         zero_points = b.reshape(zero_points, [N, blocks])
     if blocks_of_columns is not None:
         raise UnsupportedError("its columns are in another order", "Quantize it without g_idx.")
-    real = _real_weights(b, q, Scaling(scales, zero_points, 1, block_size))
-    y = b.matmul(floats(x), real, adj_y=True)
+    scaling = Scaling(scales, zero_points, 1, block_size)
+    may_keep = bits == 4 and accuracy_level == _INT8_INPUTS and floats(x).dtype is DType.FLOAT32
+    kept = _kept_in_blocks(b, q, scaling) if may_keep and x.type.shape else None
+    # XNNPACK fails on a scale that is not positive.
+    if kept and kept.type.quantization and (kept.type.quantization.scale > 0).all():
+        b.note(
+            "notice", "its 4-bit weights are kept, and its input is rounded to 8 bits as it allows"
+        )
+        y = b.add(
+            ops.FullyConnected(x, kept, keep_num_dims=x.rank != 2, asymmetric_quantize_inputs=True)
+        )
+    else:
+        y = b.matmul(floats(x), _real_weights(b, q, scaling), adj_y=True)
     return y if bias is None else y + bias
 
 
@@ -98,8 +142,15 @@ def gather_block_quantized(
         zero_points = (
             _unpacked(b, zero_points, bits, blocks[:-1], blocks[-1]) if zero_points else middle
         )
-    real = _real_weights(b, table, Scaling(scales, zero_points, quantize_axis, block_size))
-    axis = normalize_axis(gather_axis, real.rank)
+    scaling = Scaling(scales, zero_points, quantize_axis, block_size)
+    axis = normalize_axis(gather_axis, table.rank)
+    has_4_bits = bits == 4 if table.dtype is DType.UINT8 else table.dtype.bits == 4
+    may_keep = has_4_bits and axis == 0 and indices.type.shape is not None
+    if may_keep and (kept := _kept_in_blocks(b, table, scaling)):
+        ids = b.cast(b.reshape(from_start(b, indices, shape[0]), [-1]), DType.INT32)
+        rows = b.reshape(b.add(ops.EmbeddingLookup(ids, kept)), [*b.dims(indices), b.dim(kept, 1)])
+        return b.cast(rows, floats(scales).dtype)
+    real = _real_weights(b, table, scaling)
     return b.gather(real, from_start(b, indices, b.dim(real, axis)), axis)
 
 
