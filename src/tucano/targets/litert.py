@@ -60,6 +60,8 @@ class LiteRT(Target):
     lstm_gate_scale: ClassVar[float] = 2.0**-12
     # For choosing which ops to widen.
     speeds: ClassVar[Speeds] = PHONE
+    # Whether RSQRT in int16 interpolates in a table, which is coarse near zero.
+    interpolates_roots: ClassVar[bool] = True
     # What to do about an op that it cannot run.
     remedy: ClassVar[str] = "Cut those nodes off with --input and --output."
 
@@ -85,6 +87,11 @@ class LiteRT(Target):
         Any other target gets fallbacks, and only the ranks and index types that all releases take.
         """
         return type(self) is LiteRT
+
+    @property
+    def relies_on_xnnpack(self) -> bool:
+        """Whether today's XNNPACK is what runs a model, so that its forms are the fast ones."""
+        return self.is_current and XNNPACK in self.delegates and not self.prefers_gpu
 
     def has(self, kind: type[Op]) -> bool:
         return not issubclass(kind, _WITHOUT_BUILTIN)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
+from functools import partial
 from typing import NamedTuple
 
 from tucano import ops
@@ -119,11 +120,14 @@ class Candidates:
 
     def _ranges(self, method: Method) -> dict[DType, Ranges]:
         model, plan, statistics = self._model, self._plan, self._statistics
-        gains, clips, steps = method.gains, method.clips, self._steps
-        return {
-            dtype: Ranges(model, plan, dtype, statistics, gains, clips=clips, counterparts=steps)
-            for dtype in plan.integer_types
-        }
+        ranges = partial(
+            Ranges,
+            clips=method.clips,
+            counterparts=self._steps,
+            centres_factors=self._target.relies_on_xnnpack,
+        )
+        types = plan.integer_types
+        return {dtype: ranges(model, plan, dtype, statistics, method.gains) for dtype in types}
 
     def _range_obstacles(self, ranges: Mapping[DType, Ranges]) -> dict[Op, str]:
         return {

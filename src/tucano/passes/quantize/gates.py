@@ -12,7 +12,6 @@ from tucano.ir import Array, DType, Op, Quantization, TensorType, Value
 from tucano.ops import Builder
 from tucano.passes.quantize import parameters
 from tucano.targets.litert import LiteRT
-from tucano.targets.xnnpack import XNNPACK
 
 # Beyond this, a sigmoid of 8 and of 16 bits no longer changes.
 SIGMOID_REACH = {8: 7.0, 16: 12.0}
@@ -43,8 +42,7 @@ def closing_point(value: Value, bits: int) -> float:
 
 def splits_delegate(op: Op, target: LiteRT) -> bool:
     """Whether this 8-bit op should be spelled out for speed alone."""
-    is_for_xnnpack = target.is_current and XNNPACK in target.delegates and not target.prefers_gpu
-    return is_for_xnnpack and isinstance(op, ops.HardSwish)
+    return target.relies_on_xnnpack and isinstance(op, ops.HardSwish)
 
 
 def reversible(gains: Array) -> Array:

@@ -16,6 +16,7 @@ from tucano.ops import Builder
 from tucano.passes.quantize import comparisons, gates, layers, parameters, substitutes
 from tucano.passes.quantize.channel_regions import input_channels
 from tucano.passes.quantize.fixed_point import beside, span_of
+from tucano.passes.quantize.norms import InverseDeviation, norm_of
 from tucano.passes.quantize.operands import (
     entry_graphs,
     float_results,
@@ -299,6 +300,9 @@ class IntegerBuilder(Cloner):
     def _copy_integer(self, b: Builder, op: Op, dtype: DType) -> None:
         trait = op.quantization
         types = [self._integer_type(value, dtype) for value in op.outputs]
+        if root := self._finer_root(b, op, dtype):
+            root.name, self.copies[op.output] = op.output.name, root
+            return
         if isinstance(trait, FixedOutput):
             types = [op.output.type.with_dtype(dtype, parameters.fixed(trait, dtype))]
         sharing = float_results(op) if isinstance(trait, SameScale) else []
@@ -315,6 +319,18 @@ class IntegerBuilder(Cloner):
             result.name, self.copies[op.output] = result.name or op.output.name, result
         else:
             self.clone_op(b.graph, op, self._substitutes.operands(b, op, inputs), types, **changes)
+
+    def _finer_root(self, b: Builder, op: Op, dtype: DType) -> Value | None:
+        """A norm's RSQRT, built anew from the norm's input. The plain steps to it then die."""
+        ranges, norm = self._ranges.get(dtype), norm_of(op)
+        if ranges is None or norm is None or dtype is DType.UINT8 or norm.x in self._gains:
+            return None
+        for step in *norm.steps, norm.product:
+            if self._plan[step].activations is not dtype or not ranges.is_measured(step.output):
+                return None
+        x = self._as(b, norm.x, self._integer_type(norm.x, dtype))
+        root = InverseDeviation(norm, x, ranges.statistics, self._target)
+        return root.build(b, self._quantization(op.output, dtype)) if root.is_needed else None
 
     def _layer_operands(self, op: Op, dtype: DType) -> dict[str, Value | None]:
         x, gains, precision = op.data, self._gains, self._plan[op]

@@ -14,6 +14,7 @@ from tucano.passes.quantize import integer_forms
 from tucano.passes.quantize.operands import float_operands, float_results
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.recurrent import unfuse_for_int16, unroll_for_npu
+from tucano.passes.quantize.residual_means import centre_in_weights
 from tucano.passes.quantize.tables import tie_equal_tables
 from tucano.rewrite import Rule, apply_rules, rule
 from tucano.rewrite.rule import Outcome
@@ -84,6 +85,9 @@ def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> N
     tie_equal_tables(model)
     if plan.integer_types and not target.is_current:
         legalize(model, target)  # the optimizer may have fused what the target takes only apart
+    if plan.default.is_integer and has_samples:
+        for graph in model.graphs():
+            centre_in_weights(graph, plan)
     # The other forms add tensors, for which training has left no ranges.
     if not (plan.shuns_floats(target) and (has_samples or plan.default_range)):
         return

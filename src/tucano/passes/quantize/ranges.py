@@ -22,6 +22,7 @@ from tucano.rewrite.interface import input_encodings
 
 # A tensor with other users is converted for a concatenation, rather than lose more than this.
 _MOST_WIDENING = 2.0
+_MOST_WIDENING_OF_A_FACTOR = 1.6
 _MOST_WIDENING_OF_A_STEP = {8: 4.0, 16: 64.0}
 
 
@@ -31,6 +32,7 @@ class Ranges:
     Some values are pinned: by a kernel, by training or by the user. The others form groups.
     `gains` multiply channels, and with `clips` a range of 8 bits may leave rare values out.
     The `counterparts` of unrolled steps form groups too, unless most would lose much by it.
+    With `centres_factors` the second factor of a matrix product has no zero point, if it can.
     """
 
     def __init__(
@@ -43,10 +45,12 @@ class Ranges:
         *,
         clips: bool,
         counterparts: Sequence[Sequence[Value]] = (),
+        centres_factors: bool = False,
     ) -> None:
         self._plan, self._statistics = plan, statistics
         self.dtype, self.gains, self.statistics = dtype, gains, statistics
         self._clips = clips and dtype.bits == 8
+        self._centres_factors = centres_factors and dtype is DType.INT8
         self._pinned: dict[Value, Quantization] = {}
         self._groups: dict[Value, list[Value]] = {}
         self._chosen: dict[Value, Quantization] = {}
@@ -191,7 +195,10 @@ class Ranges:
             whole = _union(spans) or self._plan.default_range
             if whole is None or not np.isfinite([whole, *spans]).all():
                 return None
-            self._chosen |= dict.fromkeys(members, parameters.for_range(whole, self.dtype))
+            quantization = parameters.for_range(whole, self.dtype)
+            if self._centres_factors and any(map(_is_second_factor, members)):
+                quantization = _centred(quantization, whole)
+            self._chosen |= dict.fromkeys(members, quantization)
         return self._chosen[value]
 
     def _member_range(self, value: Value) -> Range | None:
@@ -210,6 +217,16 @@ class Ranges:
 
 def _moves(op: Op) -> bool:
     return isinstance(op.quantization, SameScale) and bool(float_results(op))
+
+
+def _is_second_factor(value: Value) -> bool:
+    return any(isinstance(op, ops.BatchMatMul) and op.y is value for op in value.users)
+
+
+def _centred(quantization: Quantization, span: Range) -> Quantization:
+    scale = max(-span[0], span[1]) / DType.INT8.limits[1]
+    is_near = 0.5 < scale / quantization.scale.item() <= _MOST_WIDENING_OF_A_FACTOR
+    return Quantization(scale) if is_near else quantization
 
 
 def _passes_range_back(op: Op) -> bool:
