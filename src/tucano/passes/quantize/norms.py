@@ -34,7 +34,7 @@ _NEGLIGIBLE = {8: 3e-4, 16: 1e-5}
 # How many of the operand's steps lie between two entries of the table for RSQRT in int16.
 _TABLE_STRIDE = 128
 # Room for unseen rows, and for what the first pass gets wrong.
-_HEADROOM = 1.2
+HEADROOM = 1.1
 _LARGEST_ROUGH_VARIANCE = 1.5
 
 
@@ -107,8 +107,13 @@ class InverseDeviation:
         # With the epsilon.
         seen = statistics[norm.steps[-1].data]
         variances = np.maximum(np.concatenate(seen.rows).astype(np.float64), 1e-30)
-        self._least, self._most = float(variances.min()), seen.extremes()[1] * _HEADROOM
-        self._peak = max(map(abs, statistics[norm.product.output].extremes())) * _HEADROOM
+        self._least, self._most = float(variances.min()), seen.extremes()[1]
+        room = seen.headroom(1 << x.dtype.bits)[1]
+        self._most *= max(room, HEADROOM) if x.dtype is DType.INT16 else HEADROOM
+        # No element of a normalized row can be beyond the second.
+        peak = max(map(abs, statistics[norm.product.output].extremes()))
+        room = 2 if x.dtype is DType.INT16 else HEADROOM
+        self._peak = min(peak * room, norm.factor**-0.5 * HEADROOM)
 
         self._steps = steps = x.dtype.limits[1] if x.dtype is DType.INT16 else 255
         weight = norm.factor * norm.count

@@ -12,6 +12,7 @@ from tucano.ir import Array, DType, Model, Op, Quantization, Return, Value
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.passes.optimize.matching import is_unclamped, with_number
 from tucano.passes.quantize import gates, parameters
+from tucano.passes.quantize.norms import HEADROOM, norm_of
 from tucano.passes.quantize.operands import float_operands, float_results, stored
 from tucano.passes.quantize.parameters import Range
 from tucano.passes.quantize.plan import Plan
@@ -51,6 +52,9 @@ class Ranges:
         self.dtype, self.gains, self.statistics = dtype, gains, statistics
         self._clips = clips and dtype.bits == 8
         self._centres_factors = centres_factors and dtype is DType.INT8
+        # The least values of these matter as much as the greatest, so room is dear in 8 bits.
+        norms = filter(None, map(norm_of, model.ops() if dtype.bits == 8 else ()))
+        self._deviations = {step.output for norm in norms for step in norm.steps[1:]}
         self._pinned: dict[Value, Quantization] = {}
         self._groups: dict[Value, list[Value]] = {}
         self._chosen: dict[Value, Quantization] = {}
@@ -175,6 +179,8 @@ class Ranges:
         statistics = whole.above(gates.closing_point(value, self.dtype.bits))
         low, high = statistics.extremes(gains)
         below, above = statistics.headroom(1 << self.dtype.bits)
+        if value in self._deviations:
+            above = min(above, HEADROOM)
         span = low * below, high * above
         is_end = value.producer is None or any(type(user) is Return for user in value.users)
         if self._clips and not is_end and np.isfinite(span).all():

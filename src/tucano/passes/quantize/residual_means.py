@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DerivedTensor, DType, Graph, Op, Value, constant
+from tucano.ir import Array, DerivedTensor, DType, Graph, Op, Value, constant
 from tucano.passes.optimize.matching import is_unclamped
 from tucano.passes.quantize.plan import Plan
 
@@ -85,18 +85,10 @@ def _can_centre(value: Value) -> bool:
     weights, tensor = found[0], found[0].constant
     if weights.dtype is not DType.FLOAT32 or weights.is_sparse or not weights.has_one_use:
         return False
-    if isinstance(value.producer, ops.Gather) and _may_be_tied(value.producer):
-        return False
     array = tensor.numpy()
     some = array.flat[:: max(array.size // _CHECKED_WEIGHTS, 1)]
     is_distinct = len(np.unique(some)) > _LEAST_DISTINCT_SHARE * len(some)
     return is_distinct and bool(np.isfinite(array).all())
-
-
-def _may_be_tied(lookup: ops.Gather) -> bool:
-    """A dense layer with the same weights can share their bytes."""
-    layers = (op for op in lookup.graph or () if isinstance(op, ops.FullyConnected))
-    return any(op.weights.type.shape == lookup.x.type.shape for op in layers)
 
 
 def _centre(stream: list[Value]) -> None:
@@ -113,7 +105,8 @@ def _centre(stream: list[Value]) -> None:
 
 def _centred(x: Value, axis: int) -> Value:
     assert x.constant is not None
-    tensor = DerivedTensor(
-        x.dtype, x.constant.shape, lambda array: array - array.mean(axis, keepdims=True), [x.constant]
-    )
-    return constant(tensor, name=x.name)
+
+    def centre(array: Array) -> Array:
+        return np.asarray(array - array.mean(axis, keepdims=True))
+
+    return constant(DerivedTensor(x.dtype, x.constant.shape, centre, [x.constant]), name=x.name)
