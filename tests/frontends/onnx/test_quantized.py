@@ -99,6 +99,28 @@ def layers(data, folder):
     ]
 
 
+def masked_attention(folder, **options):
+    nodes = [
+        node("Transpose", ["x"], ["k"], perm=[0, 2, 1]),
+        node("MatMul", ["x", "k"], ["scores"]),
+        node("Add", ["scores", "mask"], ["logits"], name="masking"),
+        node("Softmax", ["logits"], ["shares"], name="softmax"),
+        node("MatMul", ["shares", "x"], ["y"]),
+    ]
+    mask = np.triu(np.full((5, 5), -np.inf, np.float32), 1)
+    with np.errstate(all="ignore"):
+        return quantized(
+            make_model(nodes, TOKENS, ["y"], {"mask": mask}), TOKENS, folder, **options
+        )
+
+
+def test_the_infinite_scale_of_a_mask_is_refused_and_the_remedy_works(tmp_path):
+    with pytest.raises(tucano.InvalidModelError, match="its scale is inf"):
+        tucano.convert(masked_attention(tmp_path).SerializeToString())
+    model = masked_attention(tmp_path, nodes_to_exclude=["masking", "softmax"])
+    check_model(model, TOKENS, tolerance=0.02)
+
+
 STATIC = {
     "per channel": {"per_channel": True},
     "uint8 activations": {"activation_type": UINT8},

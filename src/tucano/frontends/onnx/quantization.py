@@ -53,6 +53,8 @@ class Scaling(NamedTuple):
 
     def applied(self, b: Builder, x: Value, formula: _Formula) -> Value:
         """`formula(x, scale, zero_point)`, all as floats that broadcast. A zero of 0 is None."""
+        if self.scale.type.static_shape in ((), (1,)) and (number := self.scale.array) is not None:
+            _require_finite(float(number.item()))
         scale, zero = b.cast(self.scale, DType.FLOAT32), self.zero_point
         zero = None if zero is None or zero.uniform == 0 else as_floats(b, zero)
         if self.block_size <= 0:
@@ -78,6 +80,19 @@ class Scaling(NamedTuple):
         axis = normalize_axis(self.axis, x.rank)
         same_dim(parameter.dims(1)[0], x.shape[axis], "the sizes of the axis and of its scales")
         return b.expand_dims(parameter, *[-1] * (x.rank - 1 - axis))
+
+
+def _require_finite(scale: float) -> None:
+    if not np.isfinite(scale):
+        cause = (
+            f"its scale is {scale}, so every value becomes NaN; ONNX Runtime's quantizer writes "
+            "that for a tensor that holds an infinity, such as an attention's mask"
+        )
+        remedy = (
+            "Convert the float model with --quantize int8, or leave the nodes around that "
+            "tensor out of that quantizer with nodes_to_exclude."
+        )
+        raise InvalidModelError(cause, remedy)
 
 
 class WholeNumbers(Formula):

@@ -16,17 +16,12 @@ from tucano.targets.xnnpack import XNNPACK
 _ONLY_IN_FLOAT = ops.Softmax, ops.Gelu, ops.Rsqrt, ops.SquaredDifference
 
 
-def float_islands(model: Model, plan: Plan, target: LiteRT) -> dict[Op, str]:
-    """The integer ops that have to be in float for the graph to stay whole, with the reason."""
+def float_islands(model: Model, plan: Plan, target: LiteRT) -> list[Op]:
+    """The integer ops that have to be in float for the graph to stay whole."""
     if plan.integer_only or not target.relies_on_xnnpack:
-        return {}
-    return {
-        step: "XNNPACK takes it only in float" if step is op else f"it belongs to a {op.name}"
-        for graph in model.graphs()
-        for op in _cutting_ops(graph, plan)
-        for step in _island(op)
-        if plan[step].is_integer
-    }
+        return []
+    cutting = [op for graph in model.graphs() for op in _cutting_ops(graph, plan)]
+    return [step for op in cutting for step in _island(op) if plan[step].is_integer]
 
 
 def _cutting_ops(graph: Graph, plan: Plan) -> list[Op]:

@@ -33,6 +33,8 @@ from tucano.targets.litert import LiteRT
 _NEGLIGIBLE = {8: 3e-4, 16: 1e-5}
 # How many of the operand's steps lie between two entries of the table for RSQRT in int16.
 _TABLE_STRIDE = 128
+# How many times smaller than the largest a variance may be, and still be roughly known.
+_GAIN_OF_A_PASS = {8: 128, 16: 256}
 # Room for unseen rows, and for what the first pass gets wrong.
 HEADROOM = 1.1
 _LARGEST_ROUGH_VARIANCE = 1.5
@@ -134,8 +136,7 @@ class InverseDeviation:
         if self._multiplies_rows:
             by_squares, square_step = np.zeros(()), 0.0
         self._takes_two_passes = matters(by_squares + by_variance)
-        # The first pass cannot tell smaller variances apart.
-        self._floor = max(square_step / 2, 2 * variance_step, self._most / _TABLE_STRIDE)
+        self._floor = max(square_step / 2, self._most / _GAIN_OF_A_PASS[x.dtype.bits])
 
     @property
     def is_needed(self) -> bool:

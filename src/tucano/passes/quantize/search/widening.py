@@ -11,6 +11,7 @@ from tucano.errors import UnsupportedError
 from tucano.files import progress
 from tucano.ir import Model, Op
 from tucano.passes.quantize.candidates import Candidate, Candidates
+from tucano.passes.quantize.delegation import float_islands
 from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.plan import FLOAT, Plan, Precision
 from tucano.passes.quantize.search.costs import Cost, Costs, constant_elements
@@ -71,7 +72,7 @@ class Search:
     def run(self, start: Verdict) -> Verdict:
         self._judge.learn_contests()
         self._method = start.candidate.method
-        best, moves = self._climb(start, [])
+        best, moves = self._climb(*self._with_whole_graph(start))
         if best.is_refused(self._goal) and self._target.npu and not self._plan.integer_only:
             self._leaves_npu = True
             best, moves = self._climb(best, moves)
@@ -89,6 +90,15 @@ class Search:
             best, moves = self._prune(best, moves)
         self._apply(moves)
         return best
+
+    def _with_whole_graph(self, start: Verdict) -> tuple[Verdict, list[Move]]:
+        """Since floats are needed anyway, those that join the delegate's parts come first."""
+        if islands := float_islands(self._model, self._plan, self._target):
+            verdict, moves = self._try([Move(dict.fromkeys(islands, FLOAT), np.inf)])
+            if verdict is not None:
+                return verdict, moves
+            self._apply([])
+        return start, []
 
     def _climb(self, best: Verdict, moves: list[Move]) -> tuple[Verdict, list[Move]]:
         """The best that any round reached. A round that gains nothing may prepare the next."""
@@ -140,7 +150,7 @@ class Search:
             is_allowed = is_as_good and not verdict.is_refused(self._goal)
             return is_allowed and self._gain(verdict, reached) < _PROGRESS
 
-        pending = sorted(moves, key=lambda move: move.worth)
+        pending = sorted((x for x in moves if x.worth < np.inf), key=lambda move: move.worth)
         size = max(len(pending) // 4, 1)
         for _ in progress(range(self._affordable_trials()), "narrowing"):
             if not pending or len(moves) == 1:
