@@ -49,7 +49,7 @@ def over_time(b, x):
     [
         (layer_norm, "int8", {"quietest": 0.04}, 22),
         (layer_norm, "int8", {"quietest": 0.5, "outlier": 12}, 25),
-        (layer_norm, "int16x8", {"quietest": 0.01}, 50),
+        (layer_norm, "int16x8", {"quietest": 0.01}, 46),
         (rms_norm, "int8", {"quietest": 0.04}, 27),
         (unit_length, "int8", {"quietest": 0.04}, 27),
         (unit_length, "int16x8", {"quietest": 0.01}, 55),

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from tucano import ops

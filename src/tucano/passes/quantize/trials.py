@@ -12,6 +12,7 @@ from tucano.errors import listing
 from tucano.ir import DType, Model, Note, Op, Value
 from tucano.passes.quantize import gates, parameters
 from tucano.passes.quantize.candidates import Candidate
+from tucano.passes.quantize.norms import norm_of
 from tucano.passes.quantize.operands import holds_parameters, stored
 from tucano.passes.quantize.plan import Plan
 from tucano.targets.litert import LiteRT
@@ -170,9 +171,10 @@ def spare_inverse_roots(
     """Take the roots of variances in float, if the table of the int16 kernel spoils the result.
 
     Its few hundred entries are spread evenly, so the quiet rows of a tensor fall between two.
+    A norm over fixed sizes gets a second pass instead.
     """
     roots = [op for op in model.ops() if isinstance(op, ops.Rsqrt) and _normalization(op)]
-    roots = [op for op in roots if plan[op].activations is DType.INT16]
+    roots = [op for op in roots if plan[op].activations is DType.INT16 and not norm_of(op)]
     if not roots or plan.shuns_floats(target):
         return best
     reason = "the table of its int16 kernel is too coarse for these variances"

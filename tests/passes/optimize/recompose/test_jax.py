@@ -136,7 +136,7 @@ def test_a_fast_variance_quantizes_as_well_as_a_keras_norm(scheme):
     assert ours > keras - 0.5 > 25
 
 
-def test_quiet_rows_keep_the_root_of_a_16_bit_norm_in_float():
+def test_quiet_rows_survive_a_16_bit_norm():
     sizes = np.geomspace(0.05, 1, 64)[:, None]
     x = (np.random.default_rng(0).normal(size=(64, 32)) * sizes).astype(np.float32)
     source, wanted = saved(export(nn.standardize, x).serialize()), nn.standardize(x)
@@ -144,7 +144,7 @@ def test_quiet_rows_keep_the_root_of_a_16_bit_norm_in_float():
         decibels(quantized_run(source, x, quantize="int16x8", integer_only=only), wanted)
         for only in (False, True)
     )
-    assert free > 40 > forced
+    assert min(free, forced) > 50
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
