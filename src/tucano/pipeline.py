@@ -37,6 +37,8 @@ class Settings(NamedTuple, Generic[T]):
     max_arena: int | None = None
     # Whether pruned weights are stored without their zeros.
     sparse: bool = False
+    # Whether the source is a file that was written so, whose DENSIFY ops have readers to keep.
+    was_sparse: bool = False
     # What the quantizer will follow, for the stages that have to know beforehand.
     quantization_plan: Plan | None = None
 
@@ -240,11 +242,11 @@ def sparsify(model: Model, settings: Settings[LiteRT]) -> bool:
 def finalize(model: Model, settings: Settings[LiteRT]) -> bool:
     """Take the last steps, which any other stage would undo."""
     changed = legalizer.finalize(model, settings.target)
-    if settings.sparse:
+    if is_sparse := settings.sparse or settings.was_sparse:
         from tucano.passes.sparsify import keep_densify_on_cpu
 
         keep_densify_on_cpu(model)
-    return changed or settings.sparse
+    return changed or is_sparse
 
 
 @_stage(when=_plans_arena)

@@ -132,6 +132,12 @@ def test_an_old_release_gets_the_forms_that_it_has():
         assert_close(outputs, run_tflite(dense, [SAMPLES[:1]]), tolerance(scheme))
 
 
+def test_a_rewrite_keeps_the_readers_that_hold_densify_on_the_cpu():
+    _, sparse = converted(to_tflite(build_model(network, SAMPLES[:1])), "float16")
+    assert lite_ops(sparse)["RANK"] == 3
+    assert lite_ops(tucano.convert(sparse).data) == lite_ops(sparse)
+
+
 def test_dense_weights_stay_as_they_are_with_a_warning():
     source = to_tflite(build_model(lambda b, x: network(b, x, share=0.9), SAMPLES[:1]))
     conversion = tucano.convert(source, sparse=True)

@@ -10,6 +10,7 @@ from tucano.api.outputs import optional_path
 from tucano.api.settings import MetadataSettings, Settings
 from tucano.backends.tflite import TFLiteBackend
 from tucano.ir import Model
+from tucano.ops import Densify, Rank
 from tucano.rewrite.interface import encode_inputs, feed_back
 
 if TYPE_CHECKING:
@@ -85,6 +86,7 @@ def _run_stages(
         range_check=range_check,
         max_arena=settings.footprint.max_arena,
         sparse=settings.footprint.sparse,
+        was_sparse=any(type(op) is Rank and type(op.x.producer) is Densify for op in model.ops()),
         quantization_plan=quantizer.plan if quantizer else None,
     )
     pipeline.run_stages(stages, model, stage_settings, outputs.dump)
