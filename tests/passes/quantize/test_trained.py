@@ -51,7 +51,7 @@ def trained(kind, bits, gammas=(0.9, -0.3, 0.0, 1e-9, 0.5), size=3):
 
 def quantized(model, scheme="int8", runtime=None, **options):
     target = find_target(runtime)
-    plan = Settings(scheme, integer_only=True, **options).plan()
+    plan = Settings(scheme, integer_only=scheme in ("int8", "int16x8"), **options).plan()
     quantizer = Quantizer(plan, None, target, write_tflite)
     stages = pipeline.Settings(target, quantizer=quantizer, quantization_plan=plan)
     pipeline.run_stages(pipeline.TO_TFLITE, model, stages)
@@ -104,6 +104,16 @@ def test_a_layer_and_its_batch_norm_become_one_integer_op(kind, bits, scheme):
         np.testing.assert_allclose(run_tflite(data, [X], xnnpack)[0], expected, atol=1.01 * STEP)
 
 
+@pytest.mark.parametrize("scheme", ["dynamic", "int4"])
+def test_a_hybrid_layer_keeps_the_four_bits_of_its_training(scheme):
+    model = trained("even dense", 4)
+    (expected,) = evaluate(model, [X])
+    data = quantized(model, scheme)
+    assert weight_bits(model) == [4]
+    for xnnpack in False, True:
+        np.testing.assert_allclose(run_tflite(data, [X], xnnpack)[0], expected, atol=1.01 * STEP)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_four_bits_on_micro(kind):
     model = trained(kind, 4)
@@ -115,12 +125,14 @@ def test_four_bits_on_micro(kind):
 
 @needs_gpu
 @pytest.mark.thorough
-@pytest.mark.parametrize("size", [1, 3])
-@pytest.mark.parametrize("kind", KINDS[:4])
-def test_four_bits_on_the_gpu(kind, size):
+@pytest.mark.parametrize(
+    ("kind", "size", "scheme"),
+    [*((kind, 3, "int8") for kind in KINDS[:4]), (KINDS[2], 1, "int8"), (KINDS[1], 1, "int4")],
+)
+def test_four_bits_on_the_gpu(kind, size, scheme):
     model = trained(kind, 4, size=size)
     expected = evaluate(model, [X])
-    check_compiled(quantized(model), [[X]], [expected], gpu=True, tolerance=1.01 * STEP)
+    check_compiled(quantized(model, scheme), [[X]], [expected], gpu=True, tolerance=1.01 * STEP)
 
 
 @pytest.mark.parametrize("runtime", ["2.3", "ethos-u"])

@@ -68,7 +68,7 @@ def with_gains(op: ops.Affine, before: Array | None, after: Array | None) -> dic
     return operands
 
 
-def _trained_quantization(weights: Value, dtype: DType, axis: int | None) -> Quantization | None:
+def trained_quantization(weights: Value, dtype: DType, axis: int | None) -> Quantization | None:
     """The parameters of training, if the kernel can use them as they are."""
     fake = weights.producer
     if not isinstance(fake, ops.FakeQuant) or fake.num_bits > 8:
@@ -105,7 +105,7 @@ class _Weights:
         self._tensor = self._source.constant
         array = self.floats()
         axis = axis if spec.precision.per_channel else None
-        quantization = _trained_quantization(weights, self.dtype, axis)
+        quantization = trained_quantization(weights, self.dtype, axis)
         self.is_trained = quantization is not None
         # The kernels for 8-bit activations assume that no weight is -128.
         self._narrow = spec.precision.activations is not DType.INT16

@@ -67,6 +67,12 @@ def expand_encoded_weights(b: Builder, op: ops.FakeQuant) -> Value | None:
     return op.x if op.is_encoding and op.x.constant is not None else None
 
 
+@rule
+def expand_wider_encodings(b: Builder, op: ops.FakeQuant) -> Value | None:
+    """Weights of four bits would lose by being rounded to four bits again."""
+    return op.x if op.is_encoding and op.x.constant is not None and op.num_bits > 4 else None
+
+
 _FLOAT_WEIGHTS: list[Rule] = [expand_stored_weights, expand_hybrid_weights, expand_stored_table]
 
 
@@ -80,7 +86,9 @@ def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> N
     """Weights become plain floats. For integers, ops with no such kernel become ones with it."""
     forms = [as_planned(form, plan) for form in integer_forms.EVERYWHERE]
     # An integer scheme keeps the scales that they have.
-    encoded = [] if plan.integer_types else [expand_encoded_weights]
+    is_int4 = plan.default.weights is DType.INT4
+    expansion = expand_wider_encodings if is_int4 else expand_encoded_weights
+    encoded = [] if plan.integer_types else [expansion]
     apply_rules(model, _FLOAT_WEIGHTS + encoded + forms)
     tie_equal_tables(model)
     if plan.integer_types and not target.is_current:

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
 from tucano import ops
-from tucano.ir import DerivedTensor, DType, Model, Note, Op, constant
-from tucano.passes.quantize.plan import Plan
+from tucano.ir import Array, DerivedTensor, DType, Model, Note, Op, Quantization, Value, constant
+from tucano.passes.quantize.layers import float_array, trained_quantization
+from tucano.passes.quantize.plan import Plan, Precision
 from tucano.targets.litert import LiteRT
 
 # With one scale, the usual channel may get steps this many times coarser than it was trained with.
@@ -19,6 +25,37 @@ def _trained(op: Op) -> ops.FakeQuant | None:
 def has_four_bits(model: Model) -> bool:
     """Whether a layer of the float model was trained with weights of four bits or fewer."""
     return any((fake := _trained(op)) and fake.num_bits <= 4 for op in model.ops())
+
+
+def store_hybrids_as_trained(precisions: Mapping[Op, Precision], target: LiteRT) -> set[Op]:
+    """Give hybrid dense layers the 4-bit integers of their training. Returns those layers."""
+    stored, done = cache(_four_bit_rows), set()
+    for op, precision in precisions.items():
+        is_hybrid = precision.is_hybrid and precision.per_channel and not precision.is_expanded
+        if not (isinstance(op, ops.FullyConnected) and is_hybrid and target.is_current):
+            continue
+        if (fake := _trained(op)) and fake.num_bits <= 4 and (rows := stored(op.weights)):
+            op.set_input(1, rows)
+            op.asymmetric_quantize_inputs = True
+            done.add(op)
+    return done
+
+
+def _four_bit_rows(weights: Value) -> Value | None:
+    """With a scale for each row. XNNPACK takes no row that ends inside a byte."""
+    quantization, (units, depth) = trained_quantization(weights, DType.INT8, 0), weights.shape
+    if quantization is None or not isinstance(units, int) or depth % 2:
+        return None
+    steps = quantization.quantize(float_array(weights), DType.INT8)
+    if not _fits_four_bits(steps):
+        return None
+    by_row = Quantization(np.broadcast_to(quantization.scale, units))
+    return constant(steps, DType.INT4, name=weights.label, quantization=by_row)
+
+
+def _fits_four_bits(steps: Array) -> bool:
+    least, most = DType.INT4.limits
+    return bool(least <= steps.min(initial=0) and steps.max(initial=0) <= most)
 
 
 def lost_scales(model: Model, plan: Plan, target: LiteRT) -> list[Note]:
@@ -40,9 +77,9 @@ def pack_four_bits(model: Model, target: LiteRT) -> None:
     for op in model.ops():
         if not (isinstance(op, ops.Affine) and op.x.type.quantization):
             continue
-        weights, (least, most) = op.weights, DType.INT4.limits
+        weights = op.weights
         tensor, array = weights.constant, weights.array if weights.dtype is DType.INT8 else None
-        if tensor is None or array is None or not least <= array.min() <= array.max() <= most:
+        if tensor is None or array is None or not _fits_four_bits(array):
             continue
         if weights not in packed:
             narrow = DerivedTensor(DType.INT4, tensor.shape, lambda array: array, [tensor])

@@ -14,6 +14,7 @@ from tucano.passes.quantize.coarse_weights import finer_precisions
 from tucano.passes.quantize.dynamic_range import DynamicRange, has_hybrid_kernel
 from tucano.passes.quantize.float16 import store_as_float16
 from tucano.passes.quantize.plan import SCHEMES, Plan, Precision
+from tucano.passes.quantize.trained import store_hybrids_as_trained
 from tucano.targets.litert import LiteRT
 
 if TYPE_CHECKING:
@@ -31,8 +32,9 @@ def store_weights(
 
     If the model is a copy, `sources` has each op's in the float model. `fitting` needs samples.
     """
+    done = store_hybrids_as_trained(precisions, target)
     _fold_fake_quant(model)
-    present = {op: precision for op, precision in precisions.items() if op.graph is not None}
+    present = {op: p for op, p in precisions.items() if op.graph is not None and op not in done}
     sources = {op: sources[op] if sources else op for op in present}
     if fitting is None:
         present |= finer_precisions(model, present)

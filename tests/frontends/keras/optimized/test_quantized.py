@@ -11,6 +11,7 @@ from tests.support.arrays import assert_close
 from tests.support.keras import build, predict, samples, saved, seed_weights
 from tests.support.lite import lite_ops, run_tflite
 
+pytestmark = pytest.mark.filterwarnings("ignore:`model.quantize")
 IDS = np.array([[0, 3, 6], [2, 2, 5]], np.int32)
 CONFIGS = {
     "int8": quantizers.Int8QuantizationConfig(),
@@ -84,6 +85,24 @@ def test_int8_weights_stay_small_and_can_have_hybrid_kernels(layer, tmp_path):
     assert_close(run_tflite(hybrid, arrays, True), predict(model, arrays), 0.02)
 
 
+@pytest.mark.thorough
+def test_int4_channels_keep_their_integers_in_that_scheme(tmp_path):
+    model = quantized(build(keras, layers.Dense(64), (1, 128)), CONFIGS["int4 channels"])
+    data, arrays = tucano.convert(saved(model, tmp_path), quantize="int4").data, samples(model)
+    assert len(data) < 128 * 64 / 2 + 2000
+    assert_close(run_tflite(data, arrays, True), predict(model, arrays), 0.01)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["int8", "int4 groups"])
+def test_a_live_model_converts_with_its_attention(name):
+    model = build(keras, lambda x: layers.MultiHeadAttention(2, 2)(x, x), (1, 3, 4))
+    seed_weights(model)
+    model.quantize(config=CONFIGS[name])
+    arrays = samples(model)
+    assert_close(run_tflite(tucano.convert(model).data, arrays), predict(model, arrays), 1e-5)
+
+
 def test_float8_needs_a_scheme_in_its_place(tmp_path):
     model = quantized(build(keras, layers.Dense(8), (None, 16)), "float8")
     path = saved(model, tmp_path)
@@ -95,7 +114,6 @@ def test_float8_needs_a_scheme_in_its_place(tmp_path):
 
 
 @pytest.mark.thorough
-@pytest.mark.filterwarnings("ignore:`model.quantize")
 def test_quantized_attention_is_refused_since_its_file_does_not_say_how(tmp_path):
     model = build(keras, lambda x: layers.MultiHeadAttention(2, 2)(x, x), (1, 3, 4))
     model.quantize("int8")
