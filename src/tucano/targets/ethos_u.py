@@ -29,7 +29,6 @@ class EthosU(Micro):
     # The NPU has a scale for each channel in any case.
     dense_scales_are_dear = False
     speeds = NPU
-    interpolates_roots = True
 
     def _reasons(self, op: Op, *kinds: str) -> Iterator[str]:
         return iter(()) if _is_table(op) else super()._reasons(op, *kinds)

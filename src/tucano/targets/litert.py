@@ -60,8 +60,6 @@ class LiteRT(Target):
     lstm_gate_scale: ClassVar[float] = 2.0**-12
     # For choosing which ops to widen.
     speeds: ClassVar[Speeds] = PHONE
-    # Whether RSQRT in int16 interpolates in a table, which is coarse near zero.
-    interpolates_roots: ClassVar[bool] = True
     # What to do about an op that it cannot run.
     remedy: ClassVar[str] = "Cut those nodes off with --input and --output."
 

@@ -115,7 +115,6 @@ class Micro(LiteRT):
     has_lstm_variants = False
     dense_scales_are_dear = True
     speeds = MICROCONTROLLER
-    interpolates_roots = False
     remedy = "Fix the shapes with --input, or cut those nodes off with --input and --output."
 
     def has(self, kind: type[Op]) -> bool:

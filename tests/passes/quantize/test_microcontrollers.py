@@ -178,13 +178,13 @@ def test_layer_norm_is_on_integers(scheme, least):
     assert decibels_in_micro(source, result.data, samples(STEPS, 8, seed=99)) > least
 
 
-@pytest.mark.parametrize(("runtime", "is_wide"), [("micro", False), ("ethos-u", True)])
-def test_a_normalization_of_rows_of_unlike_sizes_gets_16_bits_if_that_pays(runtime, is_wide):
+@pytest.mark.parametrize("runtime", ["micro", "ethos-u"])
+def test_a_normalization_of_rows_of_unlike_sizes_gets_16_bits(runtime):
     sizes = np.geomspace(1, 0.08, 12, dtype=np.float32)[:, None]
     rows = [x * sizes for x in samples(STEPS, 32)]
     options = {"calibration": rows[:24], "target_runtime": runtime}
     source, result = for_micro(layer_norm, "int8", STEPS, **options)
-    assert ("normalizations are computed in int16" in str(result.notices)) == is_wide
+    assert any("normalizations are computed in int16" in notice for notice in result.notices)
     assert decibels_in_micro(source, result.data, rows[24:]) > 25
 
 

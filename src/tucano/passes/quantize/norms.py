@@ -53,7 +53,7 @@ class Norm(NamedTuple):
     product: ops.Mul
 
     @property
-    def count(self) -> int:
+    def terms(self) -> int:
         return math.prod(size for axis in self.axes if isinstance(size := self.x.shape[axis], int))
 
 
@@ -118,9 +118,10 @@ class InverseDeviation:
         self._peak = min(peak * room, norm.factor**-0.5 * HEADROOM)
 
         self._steps = steps = x.dtype.limits[1] if x.dtype is DType.INT16 else 255
-        weight = norm.factor * norm.count
+        weight = norm.factor * norm.terms
         square_step = max(map(abs, span_of(x))) ** 2 / steps * weight
-        has_table = x.dtype is DType.INT16 and target.interpolates_roots
+        # Micro's kernel needs no table, but its models are measured in LiteRT.
+        has_table = x.dtype is DType.INT16
         variance_step = self._most / steps * (_TABLE_STRIDE if has_table else 1)
         # The relative errors of the result, as measured for normally distributed channels.
         by_squares = 0.025 * (square_step / variances) ** 1.5
@@ -166,10 +167,10 @@ class InverseDeviation:
         norm = self._norm
         # The sum is taken in another unit, which the root's scale makes up for.
         if self._multiplies_rows:
-            unit, rows = norm.factor, b.reshape(x, [-1, 1, norm.count])
+            unit, rows = norm.factor, b.reshape(x, [-1, 1, norm.terms])
             total = computed(b, ops.BatchMatMul(rows, rows, adj_y=True), (0, most / unit))
         else:
-            unit = norm.factor * norm.count
+            unit = norm.factor * norm.terms
             squares = computed(b, ops.Mul(x, x), (0, max(map(abs, span_of(x))) ** 2))
             mean = ops.Mean(squares, b.vector(norm.axes), keep_dims=True)
             total = computed(b, mean, (0, most / unit))
