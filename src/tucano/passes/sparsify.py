@@ -165,4 +165,4 @@ def _sparse(stored: Value, dtype: DType, as_filters: bool, most_bytes: float) ->
         units, depth = tensor.shape
         tensor = DerivedTensor(dtype, (units, 1, 1, depth), np.asarray, [tensor])
     sparse = sparse_form(tensor, most_bytes)
-    return sparse and constant(sparse, name=stored.name, quantization=quantization)
+    return constant(sparse, name=stored.name, quantization=quantization) if sparse else None

@@ -25,6 +25,10 @@ class _Layout(NamedTuple):
         length = array.shape[self.axis]
         return np.moveaxis(array, self.axis, -1).reshape(-1, length // self.block, self.block)
 
+    def kept(self, present: Array) -> Array:
+        """Whether each run has an element that is not zero."""
+        return np.asarray(self.runs(present).any(2))
+
 
 def sparse_form(tensor: Tensor, most_bytes: float) -> SparseTensor | None:
     """The same elements without the zeros, if that takes no more than so many bytes."""
@@ -47,14 +51,14 @@ def _index_type(largest: int) -> np.dtype[np.integer]:
 
 
 def _bytes(layout: _Layout, present: Array, each: int) -> int:
-    kept = layout.runs(present).any(2)
+    kept = layout.kept(present)
     (rows, runs), count = kept.shape, int(np.count_nonzero(kept))
     per_run = layout.block * each + _index_type(runs - 1).itemsize
-    return count * per_run + (rows + 1) * _index_type(count).itemsize
+    return int(count * per_run + (rows + 1) * _index_type(count).itemsize)
 
 
 def _compressed(tensor: Tensor, layout: _Layout, present: Array) -> SparseTensor:
-    kept = layout.runs(present).any(2)
+    kept = layout.kept(present)
     kept[0, 0] |= not kept.any()  # a tensor without data would count as no constant
     ends = np.concatenate([[0], kept.sum(1).cumsum()])
     segments = ends.astype(_index_type(ends[-1]))

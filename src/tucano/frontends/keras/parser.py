@@ -18,7 +18,7 @@ from tucano.frontends.keras.architecture import (
     sources,
     trusting_the_configuration,
 )
-from tucano.frontends.keras.optimized import WRAPPERS
+from tucano.frontends.keras.optimized_kinds import WRAPPERS
 from tucano.frontends.keras.registry import is_known_op
 
 DEEPEST_NESTING = 32

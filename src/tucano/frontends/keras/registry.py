@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from tucano.frontends.keras.annotations import signature_of
 from tucano.frontends.keras.architecture import Layer
-from tucano.frontends.keras.optimized import MODE
+from tucano.frontends.keras.optimized_kinds import MODE
 
 F = TypeVar("F", bound=Callable[..., Any])
 # The names of a layer's weights in Keras's order, given its configuration. One that a layer inside

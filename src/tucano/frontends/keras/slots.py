@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tucano.frontends.keras.architecture import Layer
-from tucano.frontends.keras.optimized import LIBRARY_LAYERS
+from tucano.frontends.keras.optimized_kinds import LIBRARY_LAYERS
 from tucano.frontends.keras.registry import find_recipe
 
 

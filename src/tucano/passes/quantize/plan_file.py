@@ -65,8 +65,9 @@ def parse_plan(entries: Mapping[str, Any]) -> GivenPlan:
     """Of what `plan_entries` gives, or a user has made of that."""
     version = entries.get("version")
     if type(version) is not int or version < 1:
-        found = "has no version" if version is None else f"has the version {version!r:.40}"
-        raise UsageError(f"the plan {found}", f"Start it with: version = {VERSION}")
+        wrong = f"the plan's version is {version!r:.40}, and not a whole number from 1"
+        cause = "the plan has no version" if version is None else wrong
+        raise UsageError(cause, f"Start it with: version = {VERSION}")
     if version > VERSION:
         cause = f"the plan has version {version}, and this release reads up to {VERSION}"
         raise UsageError(cause, "Upgrade tucano.")

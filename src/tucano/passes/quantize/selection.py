@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tucano.ir import Model, Op
+from tucano.ir import Model, Note, Op
 from tucano.passes.quantize import choices, quality, reporting, trials
 from tucano.passes.quantize.calibration import Calibration
 from tucano.passes.quantize.candidates import Candidate, Candidates
@@ -113,6 +113,9 @@ class Selection:
     def _as_given(self, name: str, first: Verdict, changed: list[Op]) -> Verdict:
         """By the method of this name, or else by the one that was best."""
         method = self._candidates.method_named(name) or first.candidate.method
+        if name and name != str(method) and self._plan.integer_types:
+            message = f"the plan's method {name!r} does not apply, so this uses {method}"
+            self._model.notes.append(Note("notice", message))
         if not changed and str(method) == str(first.candidate.method):
             return first
         candidate, objections = self._candidates.attempt(method)

@@ -29,7 +29,7 @@ def has_four_bits(model: Model) -> bool:
 
 def store_hybrids_as_trained(precisions: Mapping[Op, Precision], target: LiteRT) -> set[Op]:
     """Give hybrid dense layers the 4-bit integers of their training. Returns those layers."""
-    stored, done = cache(_four_bit_rows), set()
+    stored, done = cache(_four_bit_rows), set[Op]()
     for op, precision in precisions.items():
         is_hybrid = precision.is_hybrid and precision.per_channel and not precision.is_expanded
         if not (isinstance(op, ops.FullyConnected) and is_hybrid and target.is_current):

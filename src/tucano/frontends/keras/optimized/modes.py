@@ -11,7 +11,7 @@ from tucano.frontends.keras.annotations import EXPORT_INSTEAD
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.calls import policy_of
 from tucano.frontends.keras.containers import Saved
-from tucano.frontends.keras.optimized import MODE
+from tucano.frontends.keras.optimized_kinds import MODE
 
 _PROJECTING = "int8", "int4", "float8", "ternary", "gptq", "awq"
 _MODES = {"Dense": _PROJECTING, "EinsumDense": _PROJECTING, "Embedding": ("int8", "int4")}

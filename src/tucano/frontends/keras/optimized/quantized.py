@@ -18,8 +18,9 @@ from tucano.errors import UnsupportedError
 from tucano.frontends.keras.annotations import EXPORT_INSTEAD, conformed, misfit
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.layers.activations import activate
-from tucano.frontends.keras.optimized import MODE, decoding
+from tucano.frontends.keras.optimized import decoding
 from tucano.frontends.keras.optimized.modes import family, slots
+from tucano.frontends.keras.optimized_kinds import MODE
 from tucano.frontends.keras.registry import layer
 from tucano.ir import Array, DerivedTensor, DType, Value
 from tucano.lib.einsum import einsum
@@ -172,7 +173,7 @@ def _rounded_input(c: Call, x: Value, axes: Sequence[int]) -> Value:
     b = c.b
     b.note("notice", _ROUNDED_IN_FLOAT)
     with b.one_formula():
-        scale = high / (b.max(b.abs(x), axes, keep_dims=True) + epsilon)
+        scale: Value = high / (b.max(b.abs(x), axes, keep_dims=True) + epsilon)
         steps = b.round(x * scale)
         return (steps if low <= -high else b.maximum(steps, low)) / scale
 

@@ -56,6 +56,11 @@ def rounded_weights(wrapper: Layer) -> list[str]:
     return list(rounding_of(wrapper).weights)
 
 
+def function_name(activation: Any) -> Any:
+    """Of one that is saved as its name, or as a serialized function."""
+    return activation.get("config") if isinstance(activation, dict) else activation
+
+
 def _rounding(entry: Any, layer: Layer) -> Rounding:
     kind, config = _opened("quantize_config", entry)
     if kind == "NoOpQuantizeConfig":
@@ -73,8 +78,7 @@ def _rounding(entry: Any, layer: Layer) -> Rounding:
     if role == "OutputQuantizeConfig":
         return Rounding(output=output)
     if role == "ActivationQuantizeConfig":
-        function = layer.config.get("activation")
-        name = function.get("config") if isinstance(function, dict) else function
+        name = function_name(layer.config.get("activation"))
         return Rounding(output=output if name in _UNBOUNDED else None)
     activations = conformed("activation_attrs", config.get("activation_attrs", []), list)
     if role not in _FOR_LAYERS or activations not in ([], ["activation"]):

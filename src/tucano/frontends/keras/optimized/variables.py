@@ -12,9 +12,9 @@ from tucano.errors import InvalidModelError
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.containers import Store
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN
-from tucano.frontends.keras.optimized import CLUSTERING, PRUNING, QUANTIZING
 from tucano.frontends.keras.optimized.quantizers import rounded_weights
 from tucano.frontends.keras.optimized.wrappers import kernels
+from tucano.frontends.keras.optimized_kinds import CLUSTERING, PRUNING, QUANTIZING
 from tucano.frontends.keras.slots import Slot
 
 _END = r"(_\d+)?(:\d+)?$"

@@ -14,8 +14,13 @@ from tucano.frontends.keras.annotations import misfit
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.layers.activations import activate
-from tucano.frontends.keras.optimized import CLUSTERING, PRUNING, QUANTIZING
-from tucano.frontends.keras.optimized.quantizers import Quantizer, quantizer_of, rounding_of
+from tucano.frontends.keras.optimized.quantizers import (
+    Quantizer,
+    function_name,
+    quantizer_of,
+    rounding_of,
+)
+from tucano.frontends.keras.optimized_kinds import CLUSTERING, PRUNING, QUANTIZING
 from tucano.frontends.keras.registry import layer
 from tucano.frontends.keras.slots import Slot, slot_names
 from tucano.ir import Array, DerivedTensor, Value, constant
@@ -128,10 +133,10 @@ def quantize_wrapper(c: Call, inputs: Any, *, quantize_config: Any, **others: An
         inner.config["activation"] = "linear" if rounding.activation else function
     y, *rest = _call_inner(c, inner)
     if rounding.activation and function:
-        name = function.get("config") if isinstance(function, dict) else function
-        y = _rounded(c, y, rounding.activation if name in _ROUNDED_BEFORE else None, variables)
+        kind = function_name(function)
+        y = _rounded(c, y, rounding.activation if kind in _ROUNDED_BEFORE else None, variables)
         y = activate(c, y, function)
-        y = _rounded(c, y, rounding.activation if name in _ROUNDED_AFTER else None, variables)
+        y = _rounded(c, y, rounding.activation if kind in _ROUNDED_AFTER else None, variables)
     y = _rounded(c, y, rounding.output, variables)
     if next(variables, None):
         raise misfit("it has more ranges than its configuration needs")
