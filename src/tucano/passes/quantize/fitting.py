@@ -21,6 +21,8 @@ from tucano.passes.quantize.samples import SampleFile
 from tucano.passes.quantize.smoothing import Parameters, Smoothing
 
 _MOST_ROWS = 4096
+# Smoothing needs a number for each channel, and compensation one for each pair of them.
+_SAMPLES_FOR_SMOOTHING, _SAMPLES_FOR_COMPENSATION = 64, 256
 
 
 class _Rounded(NamedTuple):
@@ -37,21 +39,30 @@ class Fitting:
     """
 
     def __init__(
-        self, model: Model, samples: SampleFile, indices: Sequence[int], folder: Path, write: Writer
+        self,
+        model: Model,
+        plan: Plan,
+        samples: SampleFile,
+        indices: Sequence[int],
+        folder: Path,
+        write: Writer,
     ) -> None:
-        self._model = model
-        self._inputs = LayerInputs(model, samples, indices, folder, write)
-        self._weights = DType.INT8
+        self._model, self._plan = model, plan
+        is_narrow = any(precision.weights is DType.INT4 for precision in plan.precisions)
+        self._weights = DType.INT4 if is_narrow else DType.INT8
+        most = _SAMPLES_FOR_COMPENSATION if is_narrow else _SAMPLES_FOR_SMOOTHING
+        self._inputs = LayerInputs(model, samples, samples.some_of(indices, most), folder, write)
         self._smoothings: dict[Value, Smoothing | None] = {}
         self._parameters: dict[Op, Parameters] = {}
         self._rounded: dict[Tensor, _Rounded | None] = {}
         self._tables: dict[Tensor, Value | None] = {}
         self._spool: _Spool | None = None
 
-    def smooth(self, plan: Plan) -> None:
+    def smooth(self) -> None:
         """Smooth the inputs that come from a norm, which takes it up. The results stay the same."""
-        if plan.default.weights is DType.INT4:
-            self._weights = DType.INT4
+        plan = self._plan
+        if plan.default.is_hybrid:
+            self._inputs.record()  # while no other interpreter holds the model
         for x in dict.fromkeys(op.data for op in self._model.ops() if is_plain_dense(op)):
             layers = dense_readers(x)
             precision = plan[layers[0]]

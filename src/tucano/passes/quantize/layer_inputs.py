@@ -19,7 +19,6 @@ from tucano.passes.quantize.operands import FEWEST_WEIGHTS, is_float32
 from tucano.passes.quantize.samples import SampleFile
 from tucano.runtime import Remote, litert
 
-_MOST_SAMPLES = 256
 # Of one layer's input: enough for the covariance of a thousand channels.
 _MOST_ROWS = 4096
 _MOST_ELEMENTS = 1 << 22
@@ -47,7 +46,11 @@ class LayerInputs:
         self, model: Model, samples: SampleFile, indices: Sequence[int], folder: Path, write: Writer
     ) -> None:
         self._model, self._samples, self._folder, self._write = model, samples, folder, write
-        self._indices = indices[:: -(-len(indices) // _MOST_SAMPLES)]
+        self._indices = indices
+
+    def record(self) -> None:
+        """Run the model now, if that has not been done."""
+        _ = self._paths
 
     def rows(self, layer: Op) -> Array | None:
         """Some of the rows that it got. None if they are too few to go by, or not all finite."""

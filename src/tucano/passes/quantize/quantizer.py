@@ -118,8 +118,8 @@ class Quantizer:
             kept = samples.some_of(range(len(samples)), _KEPT_SAMPLES)
             self.kept_samples = [samples[i] for i in kept]
             indices, _ = split_samples(model, samples)
-            self._fitting = Fitting(model, samples, indices, Path(name), self._write)
-            self._fitting.smooth(self.plan)
+            self._fitting = Fitting(model, self.plan, samples, indices, Path(name), self._write)
+            self._fitting.smooth()
             with self._calibration(model, samples, Path(name)) as calibration:
                 facts = model, self.plan, self._target, calibration.statistics
                 if not [rewrite for rewrite in CALIBRATED_REWRITES if rewrite(*facts)]:

@@ -10,7 +10,7 @@ from tucano.ir import Model, Note, Op
 from tucano.passes.quantize import choices, quality, reporting, trials
 from tucano.passes.quantize.calibration import Calibration
 from tucano.passes.quantize.candidates import Candidate, Candidates
-from tucano.passes.quantize.goal import USUAL_AGREEMENT, USUAL_AIM_DB, Goal
+from tucano.passes.quantize.goal import AUTOMATIC, Goal, goal_for
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.report import QuantizationReport
 from tucano.passes.quantize.search.effects import Ranking, probed_values
@@ -23,7 +23,6 @@ from tucano.targets.litert import LiteRT
 _PLENTY_OF_SAMPLES = 300
 # In dB: what chance may take from a model that is fitted again.
 _LOST_BY_CHANCE = 1.0
-_USUAL_GOAL = Goal(USUAL_AIM_DB, agreement=USUAL_AGREEMENT)
 _UNCOVERED = "the samples that were held out lie far beyond the others; give more samples"
 
 
@@ -73,8 +72,9 @@ class Selection:
             search = Search(model, plan, self._target, goal, self._candidates, judge, ranking)
             best = search.run(first)
         effects = None
-        if ranks or best.is_refused(goal) or not best.meets(_USUAL_GOAL):
-            excesses = best.excesses(goal if goal.aim is not None else _USUAL_GOAL)
+        usual = goal_for(plan.default.weights, AUTOMATIC, None, None)
+        if ranks or best.is_refused(goal) or not best.meets(usual):
+            excesses = best.excesses(goal if goal.aim is not None else usual)
             effects = blame(ranking.effects(best, excesses), excesses) if excesses else {}
         refitted = self._refitted(best)
         written = refitted if refitted and self._is_as_good(refitted, best) else best
