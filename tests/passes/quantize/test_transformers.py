@@ -11,12 +11,15 @@ from tests.support import build_model, lite_ops
 from tests.support.lite import interpreter, to_tflite
 from tests.support.models import evaluate, op_counts
 from tests.support.networks import bias, dense, tflite_of, weights
+from tests.support.stages import prepare_tflite
 from tucano import ops
+from tucano.backends.tflite.writer import write_tflite
 from tucano.ir import DType, Symbol, TensorType
 from tucano.lib.normalization import standardize
-from tucano.passes.quantize import Plan
+from tucano.passes.quantize import Plan, Quantizer
 from tucano.passes.quantize.plan import SCHEMES
 from tucano.passes.quantize.residual_means import centre_in_weights
+from tucano.targets.litert import LiteRT
 
 WIDTH = 128
 
@@ -111,6 +114,31 @@ def encoder(b, x, mask):
     x = layer_norm(b, x + attention(FORMS["added"])(b, x, mask)) * (bias(b, 16) + 1)
     y = dense(b, b.add(ops.Gelu(dense(b, x, 32, seed=4))), 16, seed=5)
     return dense(b, layer_norm(b, x + y), 16, seed=6)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in (1, 2, 3))]
+)
+@pytest.mark.parametrize("types", [("int8", "int16x8"), ("int8", "dynamic", "float16")])
+def test_any_mixture_of_precisions_is_as_good_as_the_narrowest(types, seed):
+    def pooled(b, x, mask):
+        mask = b.cast(mask, DType.FLOAT32)
+        return b.matmul(mask, encoder(b, x, mask)) / b.sum(mask, -1, True)
+
+    samples, rng = batches(12, 0, dtype=np.int32), np.random.default_rng(seed)
+    plan = Plan(SCHEMES["int8"], integer_only="int16x8" in types)
+    quantizer = Quantizer(plan, samples, LiteRT(), write_tflite)
+
+    def mix(model):
+        for op in model.ops():
+            plan[op] = SCHEMES[rng.choice(types)]
+        quantizer(model)
+
+    model = build_model(pooled, *samples[0])
+    prepare_tflite(model, LiteRT(), quantizer=mix)
+    data = to_tflite(model)
+    assert len(float_tensors(data)) == 2 or not plan.integer_only
+    assert decibels(tflite_of(pooled, *samples[0]), data, batches(4, 1, dtype=np.int32)) > 26
 
 
 def parts(data):

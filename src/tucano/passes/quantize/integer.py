@@ -5,17 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import zip_longest
 
-import numpy as np
-
 from tucano import ops
-from tucano.errors import UnsupportedError, UsageError
-from tucano.ir import DType, Graph, Model, Op, Quantization, TensorType, Value
-from tucano.ir.clone import Cloner
+from tucano.ir import DType, Graph, Model, Op, TensorType, Value
 from tucano.ir.traits import FixedOutput, SameScale
 from tucano.ops import Builder
 from tucano.passes.quantize import comparisons, gates, layers, parameters, substitutes
 from tucano.passes.quantize.channel_regions import input_channels
-from tucano.passes.quantize.fixed_point import beside, span_of
+from tucano.passes.quantize.conversions import ConvertingCloner
 from tucano.passes.quantize.norms import InverseDeviation, norm_of
 from tucano.passes.quantize.operands import (
     entry_graphs,
@@ -26,16 +22,12 @@ from tucano.passes.quantize.operands import (
 )
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.ranges import Ranges
-from tucano.passes.quantize.saturation import is_test_for_infinity
 from tucano.passes.quantize.state import CARRIERS, integer_state, state_type, variable_of
 from tucano.passes.quantize.statistics import Statistics
 from tucano.targets.litert import LiteRT
 
-# Beyond this, QUANTIZE may wrap round in int32.
-_MOST_STEPS = 2.0**30
 
-
-class IntegerBuilder(Cloner):
+class IntegerBuilder(ConvertingCloner):
     """Ops with float activations are copied with float weights, whatever their precision."""
 
     def __init__(
@@ -48,8 +40,8 @@ class IntegerBuilder(Cloner):
         corrections: Mapping[Value, Statistics],
     ) -> None:
         """Biases are corrected for the layers whose inputs have statistics in `corrections`."""
-        super().__init__()
-        self._model, self._plan, self._target, self._ranges = model, plan, target, ranges
+        super().__init__(plan, target, ranges)
+        self._model = model
         self._cell_peaks, self._corrections = cell_peaks, corrections
         first = next(iter(ranges.values()))
         self._gains, self._saturation = first.gains, first.saturation
@@ -59,7 +51,6 @@ class IntegerBuilder(Cloner):
         self._reads = {
             variable_of(op): op.output for op in model.ops() if isinstance(op, ops.ReadVariable)
         }
-        self._conversions: dict[tuple[Value, DType, Quantization | None], Value] = {}
         # The values outside that a subgraph's outputs become.
         self._partners: dict[Graph, list[Value]] = {}
         # The op of the float model that each computing op stands for.
@@ -77,19 +68,6 @@ class IntegerBuilder(Cloner):
                 copy.graph = None
         return model
 
-    def _quantization(self, value: Value, dtype: DType) -> Quantization:
-        # A narrow kernel may stand in for int16 where the plan has no int8.
-        known = dtype if dtype in self._ranges else DType.INT16
-        if (quantization := self._ranges[known].of(value)) is None:
-            remedy = "Give samples with --calibration, or --default-range MIN,MAX."
-            raise UsageError("the range of this tensor is unknown", remedy, node=value.label)
-        return quantization if known is dtype else parameters.converted(quantization, known, dtype)
-
-    def _integer_type(self, value: Value, dtype: DType) -> TensorType:
-        if not is_float32(value):
-            return value.type
-        return value.type.with_dtype(dtype, self._quantization(value, dtype))
-
     def _carried_type(self, value: Value) -> TensorType:
         return self._integer_type(value, self._state_type) if value in self._state else value.type
 
@@ -101,86 +79,6 @@ class IntegerBuilder(Cloner):
         inner = next(other for other in self._ranges if other.bits == dtype.bits)
         quantization = parameters.recoded(self._quantization(value, inner), inner, dtype)
         return value.type.with_dtype(dtype, quantization)
-
-    def _as(self, b: Builder, value: Value, like: TensorType) -> Value:
-        """The copy of a value. If that was a float, it gets the type and parameters of `like`."""
-        if not is_float32(value):
-            return self.copy_of(value)
-        key = value, like.dtype, like.quantization
-        if key not in self._conversions:
-            type = value.type.with_dtype(like.dtype, like.quantization)
-            convert = self._convert_constant if stored(value) else self._convert
-            self._conversions[key] = convert(b, value, type)
-        return self._conversions[key]
-
-    def _as_it_was(self, b: Builder, value: Value | None) -> Value | None:
-        return value and self._as(b, value, value.type)
-
-    def _convert_constant(self, b: Builder, value: Value, type: TensorType) -> Value:
-        if type.quantization:
-            # No integer is NaN, with which JAX fills the rows at indices out of range.
-            array = layers.float_array(value)
-            array = np.where(np.isnan(array), np.float32(0), array)
-            return parameters.quantized_constant(array, type.quantization, type.dtype, value.label)
-        if value.constant:
-            return self.copy_of(value)
-        return b.constant(layers.float_array(value), name=value.label)
-
-    def _convert(self, b: Builder, value: Value, type: TensorType) -> Value:
-        copy, quantization = self.copies[value], type.quantization
-        if quantization and self._looks_up(value):
-            return self._looked_up(b, value, type)
-        source = copy.producer
-        if quantization and isinstance(source, ops.Dequantize) and source.x.type.quantization:
-            copy = source.x
-        if (copy.dtype, copy.type.quantization) == (type.dtype, quantization):
-            return copy
-        if quantization is None:
-            op: Op = ops.Dequantize(copy)
-        else:
-            op = ops.Quantize(self._quantizable(b, value, copy, type.dtype, quantization))
-        op.origins = (f"{value.label}/{type.dtype}",)
-        return b.add(op, type)
-
-    def _looks_up(self, value: Value) -> bool:
-        cast = value.producer
-        if cast is None or not self._plan.integer_only or not substitutes.counts_of(value):
-            return False
-        return self._plan.asked(cast).is_integer
-
-    def _looked_up(self, b: Builder, value: Value, type: TensorType) -> Value:
-        assert value.producer is not None and type.quantization is not None
-        counts = self.copy_of(value.producer.data)
-        if self._target.has_integer_kernel(ops.Gather(counts, counts, 0, 0), type.dtype):
-            return substitutes.cast_by_looking_up(b, counts, type)
-        narrow = parameters.converted(type.quantization, type.dtype, DType.INT8)
-        found = self._as(b, value, type.with_dtype(DType.INT8, narrow))
-        return b.add(ops.Quantize(found), type)
-
-    def _quantizable(
-        self, b: Builder, value: Value, copy: Value, dtype: DType, quantization: Quantization
-    ) -> Value:
-        """The value's copy, or else a form of it that one QUANTIZE takes to these integers."""
-        if copy.dtype.is_integer:
-            if copy.dtype.bits == dtype.bits:
-                return copy
-            overflows = max(map(abs, span_of(copy))) > _MOST_STEPS * quantization.scale.item(0)
-            if self._target.requantizes(copy.dtype, dtype) and not overflows:
-                return copy
-            if dtype is DType.UINT8:
-                signed = parameters.recoded(quantization, dtype, DType.INT8)
-                return self._as(b, value, value.type.with_dtype(DType.INT8, signed))
-            if self._plan.integer_only:
-                cause = f"{self._target.name} needs floats to take it from {copy.dtype} to {dtype}"
-                raise UnsupportedError(cause, "Leave --integer-only out.", node=value.label)
-            copy = self._as(b, value, value.type)
-        limit = _MOST_STEPS * quantization.scale.item(0)
-        least, most = next(iter(self._ranges.values())).extremes(value)
-        low, high = parameters.range_of(quantization, dtype)
-        copy = b.minimum(copy, high) if most > limit else copy
-        # An overflow gives the least int32, which only a negative zero point wraps round.
-        is_safe = self._plan.integer_only and quantization.zero_point.item(0) >= 0
-        return b.maximum(copy, low) if least < -limit and not is_safe else copy
 
     def fill(self, twin: Graph, graph: Graph) -> None:
         with Builder(twin) as b:
@@ -279,14 +177,10 @@ class IntegerBuilder(Cloner):
         def convert(x: Value) -> Value:
             return self._as(b, x, self._integer_type(x, dtype) if dtype.is_integer else x.type)
 
-        if dtype.is_integer and is_test_for_infinity(op) and op.y.constant is not None:
-            threshold = self._saturation.threshold_of_mask(op.x)
-            if threshold is not None:
-                x = convert(op.x)
-                kind = ops.Greater if op.evaluate(np.zeros(()), op.y.array).all() else ops.Less
-                twin = kind(*comparisons.comparable(b, x, beside(x, threshold)))
-                self.copies[op.output] = b.add(twin)
-                return
+        threshold = self._saturation.threshold_of_mask(op) if dtype.is_integer else None
+        if threshold is not None:
+            self.copies[op.output] = comparisons.at_threshold(b, op, convert(op.x), threshold)
+            return
         inputs = [convert(op.x), convert(op.y)]
         for i, (own, other) in enumerate([(op.x, op.y), (op.y, op.x)]):
             if isinstance(op, ops.Equal | ops.NotEqual) and other.constant is None:
@@ -325,12 +219,16 @@ class IntegerBuilder(Cloner):
         ranges, norm = self._ranges.get(dtype), norm_of(op)
         if ranges is None or norm is None or dtype is DType.UINT8 or norm.x in self._gains:
             return None
-        for step in *norm.steps, norm.product:
-            if self._plan[step].activations is not dtype or not ranges.is_measured(step.output):
-                return None
+        steps = [*norm.steps, norm.product]
+        if not all(self._plan[x].is_integer and ranges.is_measured(x.output) for x in steps):
+            return None
         x = self._as(b, norm.x, self._integer_type(norm.x, dtype))
         root = InverseDeviation(norm, x, ranges.statistics, self._target)
-        return root.build(b, self._quantization(op.output, dtype)) if root.is_needed else None
+        # A root of 16 bits would gain little from a variance of 8.
+        is_wider = any(self._plan[step].activations.bits < dtype.bits for step in norm.steps)
+        if not (root.is_needed or is_wider):
+            return None
+        return root.build(b, self._quantization(op.output, dtype))
 
     def _layer_operands(self, op: Op, dtype: DType) -> dict[str, Value | None]:
         x, gains, precision = op.data, self._gains, self._plan[op]

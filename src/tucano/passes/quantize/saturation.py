@@ -83,9 +83,9 @@ class Saturation:
             self._useful[value] = min(s[0] for s in spans), max(s[1] for s in spans)
         return self._useful[value]
 
-    def threshold_of_mask(self, peaks: Value) -> float | None:
-        """A number between the maxima of rows that are all masked and those of any others."""
-        op = peaks.producer
+    def threshold_of_mask(self, test: ops.Comparison) -> float | None:
+        """If it finds rows that are all masked: a number between their maxima and all others."""
+        op = test.x.producer if is_test_for_infinity(test) else None
         if not isinstance(op, ops.ReduceMax) or not self.is_mask(op.x):
             return None
         low = min(self.useful(op.x)[0], 0)
