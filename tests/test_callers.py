@@ -75,7 +75,7 @@ def test_a_converter_is_pointed_to_convert_for_what_it_lacks():
 
 
 def test_warnings_are_reworded_too():
-    (warning,) = tucano.convert(MODEL, description="digits").warnings
+    warning, _ = tucano.convert(MODEL, description="digits").warnings
     assert "`input_mean` and `input_std`" in warning
 
 

@@ -33,6 +33,8 @@ class Settings(NamedTuple, Generic[T]):
     quantizer: Callable[[Model], None] | None = None
     # Runs the user's samples, and warns of the tensors that leave float16's range.
     range_check: Callable[[Model], None] | None = None
+    # Whether the app takes no subgraphs, so that loops are to be written out.
+    single_graph: bool = False
     # The most bytes that a static arena may have.
     max_arena: int | None = None
     # Whether pruned weights are stored without their zeros.
@@ -108,8 +110,9 @@ def _needs_integer_gelu(model: Model, settings: Settings[Target]) -> bool:
     return plan is not None and plan.default.is_integer and not settings.target.has(Gelu)
 
 
-def _has_loop_for_npu(model: Model, settings: Settings[LiteRT]) -> bool:
-    return settings.target.npu is not None and any(type(op) is While for op in model.ops())
+def _has_unwanted_loop(model: Model, settings: Settings[LiteRT]) -> bool:
+    is_unwanted = settings.target.npu is not None or settings.single_graph
+    return is_unwanted and any(type(op) is While for op in model.ops())
 
 
 def _fuses_recurrent(model: Model, settings: Settings[Target]) -> bool:
@@ -185,9 +188,9 @@ def straighten(model: Model, settings: Settings[LiteRT]) -> bool:
     return straightening.straighten(model, settings.target)
 
 
-@_stage(when=_has_loop_for_npu)
+@_stage(when=_has_unwanted_loop)
 def unroll(model: Model, settings: Settings[LiteRT]) -> bool:
-    """Write out the loops of a fixed length, which the CPU would have to drive."""
+    """Write out the loops of a fixed length, which an NPU or an app cannot drive."""
     from tucano.passes.optimize.loops.unrolling import unroll_loop
 
     return apply_rules(model, [unroll_loop])

@@ -95,6 +95,8 @@ def test_the_places_of_the_maxima_survive_a_quantization(target):
 
 def test_an_app_with_kernels_of_its_own_keeps_them():
     assert lite_ops(tucano.convert(SEGMENTER, allow_custom_ops=True).data) == lite_ops(SEGMENTER)
+    kept = tucano.convert(stored_form("attention"), allow_custom_ops=True).data
+    assert not tucano.convert(kept).result.needs  # they are still of the version that has a class
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """MediaPipe's custom operators as its models store them, each with inputs."""
 
 import struct
+from array import array
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -55,7 +56,8 @@ def attention(b, x):
     """Crops the image around some landmarks, and brings others back from the crop."""
     landmarks = b.reshape(x[:, :2, :3] * 0.5 + 4, [1, 6, 3])
     size = {"output_height": 3, "output_width": 4}
-    options = size | {"left_rotation_idx": 1, "right_rotation_idx": 4, "subset_idxs": [0, 2, 3, 5]}
+    options = size | {"left_rotation_idx": 1, "right_rotation_idx": 4}
+    options["subset_idxs"] = array("i", [0, 2, 3, 5])  # the kernel reads only a typed vector
     options |= {"scale_x": 1.5, "scale_y": 2.5, "target_rotation_radians": 0.25}
     (matrix,) = stored(b, "Landmarks2TransformMatrix", [landmarks], [(1, 4, 4)], options, 2)
     (crop,) = stored(b, "TransformTensorBilinear", [x, matrix], [(1, 3, 4, 3)], size, 2)

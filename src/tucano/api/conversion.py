@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from tucano import pipeline
 from tucano.api.collector import collector_paused
 from tucano.api.footprint import FootprintSettings, arena_notices, planned_arena
+from tucano.api.metadata import MetadataSettings
 from tucano.api.outputs import Outputs, PathLike, write_page, write_plan
 from tucano.api.settings import (
-    MetadataSettings,
     QuantizationSettings,
     Settings,
     TargetSettings,
@@ -89,10 +89,15 @@ def convert(
     input_stats: Mapping[str, tuple[float, float]] | None = None,
     default_range: tuple[float, float] | None = None,
     fake_quant: bool = True,
+    numeric_verify: str | None = None,
     description: str | None = None,
     labels: PathLike | None = None,
     input_mean: Sequence[float] | None = None,
     input_std: Sequence[float] | None = None,
+    sample_rate: int | None = None,
+    vocabulary: PathLike | None = None,
+    token_delimiter: str | None = None,
+    bert_inputs: Sequence[str] | None = None,
     verify: bool = False,
     data: Any = None,
     tolerance: float | None = None,
@@ -141,9 +146,19 @@ def convert(
             input_stats=input_stats or {},
             default_range=default_range,
             fake_quant=fake_quant,
+            numeric_verify=numeric_verify,
         ),
         footprint=FootprintSettings(max_arena, strip, sparse),
-        metadata=MetadataSettings(description, labels, input_mean, input_std),
+        metadata=MetadataSettings(
+            description,
+            labels,
+            input_mean,
+            input_std,
+            sample_rate=sample_rate,
+            vocabulary=vocabulary,
+            token_delimiter=token_delimiter,
+            bert_inputs=bert_inputs,
+        ),
         verification=VerificationSettings(verify, data, tolerance),
     )
     with (

@@ -6,13 +6,14 @@ so its scale and zero point have to be the normalization.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tucano.backends.tflite.metadata import Normalization, is_image, normalizations
 from tucano.errors import UsageError
-from tucano.ir import Array, DType, Model, Note, Value
+from tucano.ir import Array, DType, Model, Note
 
 _BRIGHTEST = 255
 # In steps. Published models round the mean and std 127.5 to 128, which moves a pixel by one.
@@ -40,7 +41,7 @@ class Pixels:
     ) -> dict[str, tuple[float, float]]:
         """Those `given`, and the encodings of the other inputs that are about to become `dtype`."""
         stats = dict(given)
-        named = {name.removesuffix(":0") for name in given}
+        named = {name.removesuffix(":0"): pair for name, pair in given.items()}
         for i in sorted(self._floats):
             key, (means, stds) = self._keys[i], self._stated[i]
             uniform = len(set(means)) == len(set(stds)) == 1
@@ -54,38 +55,34 @@ class Pixels:
             # An app has to quantize for int8 itself, so any encoding is right if this one is not.
             is_int8_image = dtype is DType.INT8 and is_image(self._model.main.inputs[i])
             wanted = dtype is DType.UINT8 or (is_int8_image and fits and stds[0] >= 1)
-            if wanted and key.removesuffix(":0") not in named:
+            if (own := named.get(key.removesuffix(":0"))) is None and wanted:
                 stats[key] = means[0] + dtype.limits[0], stds[0]
                 self._pinned.append(i)
+            elif own and own[1] > 0 and dtype is DType.UINT8:
+                self._check_encoding(i, 1 / own[1], math.floor(own[0] + 0.5))
         return stats
 
-    def check(self, sample: Sequence[Array] | None) -> None:
-        """Hold the finished model, and a sample that calibrated it, to the normalizations."""
-        for i, stated in self._stated.items():
-            key, value = self._keys[i], self._model.main.inputs[i]
-            if value.type.quantization is None:
-                continue
-            if sample is not None and i in self._pinned and not _holds_pixels(sample[i], stated):
+    def check_sample(self, sample: Sequence[Array] | None) -> None:
+        """Hold a sample that calibrated the model to the normalizations."""
+        for i in self._pinned:
+            if sample is not None and not _holds_pixels(sample[i], self._stated[i]):
                 cause = (
-                    f"the samples of {key!r} run from {sample[i].min():g} to {sample[i].max():g},"
-                    f" and so are not pixels normalized with {_text(stated)}"
+                    f"the samples of {self._keys[i]!r} run from {sample[i].min():g} to"
+                    f" {sample[i].max():g}, and so are not pixels normalized with"
+                    f" {_text(self._stated[i])}"
                 )
                 remedy = "Give --input-mean and --input-std for pixels of 0 to 255, as calibrated."
-                raise UsageError(cause, remedy)
-            is_ours = self._has_flags or i in self._floats
-            if value.dtype is DType.UINT8:
-                self._check_encoding(key, value, stated, is_ours)
-            elif is_ours and is_image(value):
-                message = (
-                    f"the task libraries take images only as uint8 or float32, and {key!r} is"
-                    f" {value.dtype}: the app has to normalize and quantize by itself"
-                )
-                self._model.notes.append(Note("warning", message))
+                raise UsageError(cause, remedy) from None
 
-    def _check_encoding(self, key: str, value: Value, stated: Normalization, is_ours: bool) -> None:
-        assert value.type.quantization is not None
-        scale = value.type.quantization.scale.item(0)
-        zero = value.type.quantization.zero_point.item(0)
+    def check_result(self) -> None:
+        """Hold the finished model to them."""
+        for i in self._stated:
+            dtype, _, quantization = self._model.main.inputs[i].type
+            if quantization is not None and dtype is DType.UINT8:
+                self._check_encoding(i, quantization.scale.item(0), quantization.zero_point.item(0))
+
+    def _check_encoding(self, position: int, scale: float, zero: int) -> None:
+        key, stated = self._keys[position], self._stated[position]
         ends = np.array([[0], [_BRIGHTEST]])
         with np.errstate(all="ignore"):
             meant = (ends - np.array(stated.means)) / np.array(stated.stds)
@@ -96,7 +93,7 @@ class Pixels:
             f"apps feed raw pixels to the uint8 input {key!r}, which reads them with mean {zero}"
             f" and std {std:.6g}, and not with {_text(stated)}"
         )
-        if not is_ours:
+        if not (self._has_flags or position in self._floats):
             self._model.notes.append(Note("warning", cause))
             return
         other = "leave --input-stats out" if self._floats else "quantize the float model again"

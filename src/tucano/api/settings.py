@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tucano.api.footprint import FootprintSettings
-from tucano.api.outputs import Outputs, PathLike
+from tucano.api.metadata import MetadataSettings
+from tucano.api.outputs import Outputs
 from tucano.api.sources import as_list
 from tucano.errors import UsageError
 from tucano.frontends.options import FLOAT_SCHEMES, ImportOptions
@@ -66,6 +67,7 @@ class QuantizationSettings:
         input_stats: Mapping[str, tuple[float, float]],
         default_range: tuple[float, float] | None,
         fake_quant: bool,
+        numeric_verify: str | None = None,
     ) -> None:
         self.plan = plan
         given = None if plan is None else _given_plan(plan)
@@ -73,6 +75,11 @@ class QuantizationSettings:
         self.calibration = calibration
         self.integer_only = integer_only
         self.fake_quant = fake_quant
+        self.numeric_verify = numeric_verify
+        if numeric_verify not in (None, "layer", "model"):
+            raise UsageError(f"--numeric-verify takes layer or model, not {numeric_verify!r}")
+        if numeric_verify and scheme in FLOAT_SCHEMES:
+            raise UsageError("only integer activations can be debugged", "Use --quantize int8.")
         self.input_encoding = None
         if input_stats and scheme in FLOAT_SCHEMES:
             self.input_encoding = InputEncoding(input_stats, _encoded_dtype(io_type))
@@ -164,20 +171,6 @@ def _encoded_dtype(io_type: str | tuple[str, str] | None) -> DType:
     raise UsageError("a float model takes encoded inputs only as uint8 or int8, and gives floats")
 
 
-class MetadataSettings(NamedTuple):
-    """What the result is to tell apps."""
-
-    description: str | None
-    labels: PathLike | None
-    input_mean: Sequence[float] | None
-    input_std: Sequence[float] | None
-
-    @property
-    def is_given(self) -> bool:
-        normalizes = self.input_mean is not None or self.input_std is not None
-        return bool(self.description or self.labels or normalizes)
-
-
 class VerificationSettings:
     """Whether the result is compared with its source, on what, and how closely."""
 
@@ -227,6 +220,7 @@ class Settings:
         if self.outputs.plan is not None and not self.quantization.scheme:
             raise UsageError(*_WITHOUT_SCHEME)
         self.quantization.check_scheme(self.targeting.litert)
+        self.metadata.check()
         self.footprint.check(self.outputs, self.targeting.litert)
 
     @property
@@ -245,8 +239,20 @@ class Settings:
         scheme = self.quantization.scheme
         fed_back = [name for pair in self.targeting.feedback.items() for name in pair]
         return self.reading._replace(
-            outputs=outputs, target=self.target, scheme=scheme, fed_back=fed_back
+            outputs=outputs,
+            target=self.target,
+            scheme=scheme,
+            fed_back=fed_back,
+            fit_interface=self._interface_fitter(),
         )
+
+    def _interface_fitter(self) -> Callable[[Model], bool] | None:
+        if not self.metadata.is_given:
+            return None
+        from tucano.api.task_interfaces import fit_interface
+
+        rounds_classes = self.quantization.scheme not in FLOAT_SCHEMES
+        return partial(fit_interface, metadata=self.metadata, rounds_classes=rounds_classes)
 
     def input_arguments(self) -> list[object]:
         """Those that may name files to read, apart from the reading options."""
@@ -254,5 +260,6 @@ class Settings:
             self.quantization.calibration,
             self.quantization.plan,
             self.metadata.labels,
+            self.metadata.vocabulary,
             self.verification.data,
         ]

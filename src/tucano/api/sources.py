@@ -112,6 +112,12 @@ def model_file(source: object) -> Iterator[Path]:
 
 def read_source(path: Path, options: ImportOptions) -> Source:
     """Read a model with the front end that claims it."""
+    if (fit_interface := options.fit_interface) is not None:
+        source = read_source(path, options._replace(fit_interface=None))
+        with context(file=path):
+            if fit_interface(source.model):
+                source.options = source.options._replace(fit_interface=fit_interface)
+        return source
     if not options.channels_last:
         return _read_as_stored(path, options)
     from tucano.api.channels_last import read_channels_last
@@ -122,6 +128,11 @@ def read_source(path: Path, options: ImportOptions) -> Source:
 
 def open_runner(source: Source) -> Runner:
     """What runs a model that `read_source` gave."""
+    if source.options.fit_interface is not None:
+        from tucano.runtime.retyping import RetypingRunner
+
+        stored = read_source(source.path, source.options._replace(fit_interface=None))
+        return RetypingRunner(source.model, open_runner(stored))
     if not source.options.channels_last:
         return source.open_runner()
     from tucano.api.channels_last import open_transposing_runner

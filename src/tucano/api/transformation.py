@@ -6,14 +6,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tucano import pipeline
-from tucano.api.outputs import optional_path
-from tucano.api.settings import MetadataSettings, Settings
+from tucano.api.settings import Settings
 from tucano.backends.tflite import TFLiteBackend
+from tucano.formats.tflite.schema import TASK_METADATA
 from tucano.ir import Model
 from tucano.ops import Densify, Rank
 from tucano.rewrite.interface import encode_inputs, feed_back
 
 if TYPE_CHECKING:
+    from tucano.api.apps import App
     from tucano.api.pixels import Pixels
     from tucano.passes.quantize import Quantizer
 
@@ -22,7 +23,7 @@ def transform(model: Model, settings: Settings) -> Quantizer | None:
     """Change the model in place. Returns the quantizer if one ran, which has a report."""
     twins = model.drop_twins()
     _feed_back(model, settings)
-    pixels = _pixels(model, settings)
+    app, pixels = _app(model, settings), _pixels(model, settings)
     range_check = settings.quantization.range_check(settings.targeting.litert)
     quantizer = settings.quantization.quantizer(settings.targeting.litert, pixels)
     if encoding := settings.quantization.input_encoding:
@@ -34,13 +35,18 @@ def transform(model: Model, settings: Settings) -> Quantizer | None:
         drop_fake_quant(model)
     if quantizer is not None:
         quantizer.ranks = settings.outputs.report is not None
-    _run_stages(model, settings, quantizer, range_check)
+        quantizer.numeric_verify = settings.quantization.numeric_verify
+    try:
+        _run_stages(model, settings, quantizer, range_check, app)
+    finally:  # samples in other units are also the cause of a goal that is missed
+        if pixels is not None and quantizer is not None:
+            pixels.check_sample(quantizer.first_sample)
     if quantizer is not None:
         quantizer.locate_layers(model)
     if pixels is not None:
-        pixels.check(quantizer.first_sample if quantizer else None)
-    if settings.metadata.is_given:
-        _attach_metadata(model, settings.metadata)
+        pixels.check_result()
+    if app is not None:
+        app.finish()
     if model.dropped_twins:
         model.add_twins(twins)
     return quantizer
@@ -55,6 +61,16 @@ def _feed_back(model: Model, settings: Settings) -> None:
 
         fix_batch(model, targeting.litert)  # a variable needs a fixed shape
     feed_back(model, targeting.feedback, visible=settings.reading.outputs)
+
+
+def _app(model: Model, settings: Settings) -> App | None:
+    """None unless the result has metadata for apps."""
+    has_metadata = settings.metadata.is_given or TASK_METADATA in model.metadata
+    if not (has_metadata and isinstance(settings.outputs.backend, TFLiteBackend)):
+        return None
+    from tucano.api.apps import App
+
+    return App(model, settings.metadata)
 
 
 def _pixels(model: Model, settings: Settings) -> Pixels | None:
@@ -73,6 +89,7 @@ def _run_stages(
     settings: Settings,
     quantizer: Quantizer | None,
     range_check: Callable[[Model], None] | None,
+    app: App | None,
 ) -> None:
     targeting, outputs = settings.targeting, settings.outputs
     is_drawn_as_read = not (outputs.backend.is_runnable or quantizer or targeting.is_named)
@@ -84,21 +101,10 @@ def _run_stages(
         fuse_recurrent=targeting.fuse_recurrent or settings.quantization.integer_only,
         quantizer=quantizer,
         range_check=range_check,
+        single_graph=app is not None and app.needs_single_graph,
         max_arena=settings.footprint.max_arena,
         sparse=settings.footprint.sparse,
         was_sparse=any(type(op) is Rank and type(op.x.producer) is Densify for op in model.ops()),
         quantization_plan=quantizer.plan if quantizer else None,
     )
     pipeline.run_stages(stages, model, stage_settings, outputs.dump)
-
-
-def _attach_metadata(model: Model, metadata: MetadataSettings) -> None:
-    from tucano.backends.tflite.metadata import attach_metadata
-
-    attach_metadata(
-        model,
-        description=metadata.description,
-        labels=optional_path(metadata.labels),
-        mean=metadata.input_mean,
-        std=metadata.input_std,
-    )

@@ -139,6 +139,11 @@ def _add_convert(parser: ArgumentParser) -> None:
     add("--labels", metavar="FILE", help="one label on each line")
     add("--input-mean", type=values.numbers, metavar="MEAN[,...]")
     add("--input-std", type=values.numbers, metavar="STD[,...]")
+    add("--sample-rate", type=int, metavar="HZ", help="the input is audio, at this rate")
+    add("--vocabulary", metavar="FILE", help="the input is text, whose tokens this file numbers")
+    add("--token-delimiter", metavar="REGEX", help="what lies between tokens; default: no word")
+    add("--bert-inputs", type=values.names, metavar="IDS,MASK,SEGMENTS",
+        help="default: told by their names")
 
 
 def _add_inspect(parser: ArgumentParser) -> None:

@@ -32,6 +32,10 @@ def kept_op(text: str) -> tuple[str, str]:
     return name, form or "custom"
 
 
+def names(text: str) -> list[str]:
+    return text.split(",")
+
+
 def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 

@@ -11,7 +11,7 @@ from tucano.targets.target import Target
 
 if TYPE_CHECKING:
     from tucano.composite import Composite
-    from tucano.ir import Value
+    from tucano.ir import Model, Value
     from tucano.ops import Builder
 
     ExpandComposite = Callable[
@@ -44,6 +44,9 @@ class ImportOptions(NamedTuple):
     # The API applies it to what a front end has read.
     channels_last: Sequence[str] = ()
     fed_back: Sequence[str] = ()
+    # Gives a model the interface that apps need, and tells whether that is another. The API
+    # applies it last.
+    fit_interface: Callable[[Model], bool] | None = None
     # Adds the ops of a Composite. Their bodies are TensorFlow's ops, which few front ends know.
     expand_composite: ExpandComposite | None = None
     # If given, the reader adds the name of each region that `keep` could take.

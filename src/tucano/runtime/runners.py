@@ -177,3 +177,24 @@ def with_fallback(path: Path, model: Model, start: Callable[[], Runner]) -> Runn
         return _WithFallback(start())
     except VerificationError as error:
         return Runner(path, model, error.cause[:_LONGEST_REASON])
+
+
+class WrappingRunner(Runner):
+    """The base of those that run the `inner` runner's model with another interface."""
+
+    def __init__(self, model: Model, inner: Runner) -> None:
+        super().__init__(inner.path, model)
+        self.engine = inner.engine
+        self._inner = inner
+
+    def _run_inner(self, signature: Signature, inputs: Sequence[Array]) -> list[Array]:
+        index = self.model.signatures.index(signature)
+        results = self._inner.run(self._inner.model.signatures[index], inputs)
+        self.engine = self._inner.engine  # it may have fallen back
+        return results
+
+    def restart(self) -> None:
+        self._inner.restart()
+
+    def close(self) -> None:
+        self._inner.close()

@@ -8,31 +8,21 @@ import numpy as np
 
 from tucano.ir import Array, Model, Signature
 from tucano.rewrite.channels_last import Moves
-from tucano.runtime.runners import Runner
+from tucano.runtime.runners import Runner, WrappingRunner
 
 
-class TransposingRunner(Runner):
+class TransposingRunner(WrappingRunner):
     """`model` is that of the `inner` runner after the `moves`, one for each signature."""
 
     def __init__(self, model: Model, inner: Runner, moves: Sequence[Moves]) -> None:
-        super().__init__(inner.path, model)
-        self.engine = inner.engine
-        self._inner = inner
+        super().__init__(model, inner)
         self._moves = moves
 
     def run(self, signature: Signature, inputs: Sequence[Array]) -> list[Array]:
-        index = self.model.signatures.index(signature)
-        moves, arrays = self._moves[index], list(inputs)
+        moves, arrays = self._moves[self.model.signatures.index(signature)], list(inputs)
         for position, axis in moves.inputs.items():
             arrays[position] = np.moveaxis(arrays[position], -1, axis).copy()
-        results = self._inner.run(self._inner.model.signatures[index], arrays)
-        self.engine = self._inner.engine  # it may have fallen back
+        results = self._run_inner(signature, arrays)
         for position, axis in moves.outputs.items():
             results[position] = np.moveaxis(results[position], axis, -1).copy()
         return results
-
-    def restart(self) -> None:
-        self._inner.restart()
-
-    def close(self) -> None:
-        self._inner.close()

@@ -17,8 +17,9 @@ from tucano.formats.tflite.metadata import (
     describe_metadata,
 )
 from tucano.formats.tflite.schema import TASK_METADATA
-from tucano.ir import Graph, Model, Note, Value
-from tucano.ops import DetectionPostProcess
+from tucano.ir import Model, Value
+from tucano.rewrite.detectors import Detections, find_detections
+from tucano.rewrite.images import leading_channel_axis
 
 
 class Normalization(NamedTuple):
@@ -35,16 +36,22 @@ def attach_metadata(
     labels: Path | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
+    sample_rate: int | None = None,
+    vocabulary: Path | None = None,
+    token_delimiter: str | None = None,
+    bert_inputs: Sequence[str] | None = None,
+    detections: Detections | None = None,
 ) -> None:
     """Set what is given, and keep the rest of any metadata that the model has.
 
     An app is to feed the model `(x - mean) / std`, with one number or one for each channel.
+    `detections` tells the outputs of a detector, if the model no longer shows them.
     """
     editor = MetadataEditor(model.metadata.get(TASK_METADATA, b""))
     signature, graph = model.signatures[0], model.main
     channels = [_image_channels(value) for value in graph.inputs]
     editor.declare_inputs(list(zip(signature.input_keys, channels, strict=True)))
-    if roles := _detector_roles(graph):
+    if roles := _detector_roles(detections or find_detections(model)):
         editor.declare_detections(roles)
     else:
         editor.declare_outputs(signature.output_keys)
@@ -53,11 +60,12 @@ def attach_metadata(
     if mean is not None or std is not None:
         for position, normalization in _asked_normalizations(model, mean, std).items():
             editor.normalize(position, normalization.means, normalization.stds)
-    elif TASK_METADATA not in model.metadata and any(
-        is_image(value) and value.dtype.is_float for value in model.main.inputs
-    ):
-        message = "the task libraries refuse a float image without --input-mean and --input-std"
-        model.notes.append(Note("warning", message))
+    if sample_rate is not None:
+        editor.declare_audio(int(sample_rate))
+    if vocabulary is not None:
+        from tucano.backends.tflite.vocabulary import attach_vocabulary
+
+        attach_vocabulary(model, editor, vocabulary, token_delimiter, bert_inputs)
     if labels is not None:
         _attach_labels(model, editor, labels, roles)
     model.metadata[TASK_METADATA] = editor.finish()
@@ -96,6 +104,8 @@ def _asked_normalizations(
     for i in chosen:
         if len(means) != len(stds) or count not in (1, *(inputs[i].type.shape or ())[-1:]):
             cause = f"{len(means)} means and {len(stds)} stds do not fit {inputs[i].type}"
+            if len(means) == len(stds) and leading_channel_axis(inputs[i]) is not None:
+                raise UsageError(cause, "Add --channels-last.")
             raise UsageError(cause, "Give one number, or one for each channel.")
     return dict.fromkeys(chosen, Normalization(means, stds))
 
@@ -112,12 +122,9 @@ def _image_channels(value: Value) -> int | None:
     return None
 
 
-def _detector_roles(graph: Graph) -> list[str]:
-    """For each output, which result of the detection op it is. Empty for any other model."""
-    op = graph.outputs[0].producer if graph.outputs else None
-    if not isinstance(op, DetectionPostProcess) or set(graph.outputs) != set(op.outputs):
-        return []
-    return [DETECTOR_OUTPUTS[op.outputs.index(value)] for value in graph.outputs]
+def _detector_roles(detections: Detections | None) -> list[str]:
+    """For each output of a detector, the name that the task libraries know it by."""
+    return [role for _, role in sorted(zip(detections or (), DETECTOR_OUTPUTS, strict=False))]
 
 
 def _attach_labels(model: Model, editor: MetadataEditor, path: Path, roles: list[str]) -> None:
@@ -139,8 +146,10 @@ def _attach_labels(model: Model, editor: MetadataEditor, path: Path, roles: list
         shapes = listing(str(value.type.with_dtype(value.dtype)) for value in outputs)
         cause = f"there are {len(lines)} labels, but the outputs are {shapes}"
         raise UsageError(cause, "Give one line for each class, the background too.", file=path)
+    # The vocabulary may come from a file of the same name.
+    name = f"labels-{path.name}" if path.name in editor.vocabularies else path.name
     for position in positions:
-        for old in editor.label(position, path.name, by_value=bool(roles)):
+        for old in editor.label(position, name, by_value=bool(roles)):
             if len(outputs) == 1:  # else another output may still use the file
                 model.associated_files.pop(old, None)
-    model.associated_files[path.name] = "".join(f"{line}\n" for line in lines).encode()
+    model.associated_files[name] = "".join(f"{line}\n" for line in lines).encode()

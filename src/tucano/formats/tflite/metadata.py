@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,16 +28,23 @@ _FILE = Layout("name description kind:b locale version")
 _GROUP = Layout("name tensor_names")
 _FEATURE = Layout("")
 _IMAGE = Layout("color_space:b default_size")
+_AUDIO = Layout("sample_rate:I channels:I")
+_BERT = Layout("files")
+_REGEX = Layout("delimiter files")
 _BOXES = Layout("index kind:b coordinates:b")
 
 # Union tags and enumerations, by their numbers.
 _CONTENTS = "", "feature", "image", "bounding boxes", "audio"
 _NORMALIZES = 1
-_AXIS_LABELS, _VALUE_LABELS = 2, 3
+_BERT_UNIT, _SENTENCEPIECE_UNIT, _REGEX_UNIT = 4, 5, 6
+_TOKENIZERS = {_BERT_UNIT: "bert", _SENTENCEPIECE_UNIT: "sentencepiece", _REGEX_UNIT: "regex"}
+_AXIS_LABELS, _VALUE_LABELS, _VOCABULARY = 2, 3, 5
 COLOR_SPACE_BY_CHANNELS = {3: 1, 1: 2}
 _BOUNDARIES = 1
 # The object detectors of the task libraries find their outputs by these names.
 DETECTOR_OUTPUTS = "location", "category", "score", "number of detections"
+# And their text tasks find BERT's inputs by these.
+BERT_INPUTS = "ids", "mask", "segment_ids"
 
 
 def describe_metadata(model: Model) -> dict[str, Any]:
@@ -59,16 +67,34 @@ def _open(data: bytes) -> tuple[Unpacker, Fields]:
     return file, file.root(_MODEL) if data else {}
 
 
+def _vocabularies(file: Unpacker, unit: Fields) -> list[str]:
+    """The names of a tokenizer's files."""
+    layout = {_BERT_UNIT: _BERT, _REGEX_UNIT: _REGEX}.get(unit.get("kind", 0))
+    options = file.table(layout, unit.get("options")) if layout else {}
+    return [file.text(entry.get("name")) for entry in file.tables(_FILE, options.get("files"))]
+
+
 def _describe(data: bytes) -> dict[str, Any]:
     file, root = _open(data)
 
     def texts(table: Fields, *names: str) -> dict[str, Any]:
         return {name: file.text(table[name]) for name in names if name in table}
 
+    def tokenizer(units: int | None) -> dict[str, Any]:
+        for unit in file.tables(_UNIT, units):
+            if kind := _TOKENIZERS.get(unit.get("kind", 0)):
+                names = _vocabularies(file, unit)
+                return {"tokenizer": kind} | ({"vocabulary": names[0]} if names else {})
+        return {}
+
     def tensor(table: Fields) -> dict[str, Any]:
-        found = texts(table, "name", "description")
-        if 0 < (kind := file.table(_CONTENT, table.get("content")).get("kind", 0)) < len(_CONTENTS):
+        found = texts(table, "name", "description") | tokenizer(table.get("units"))
+        content = file.table(_CONTENT, table.get("content"))
+        if 0 < (kind := content.get("kind", 0)) < len(_CONTENTS):
             found["content"] = _CONTENTS[kind]
+        if found.get("content") == "audio":
+            audio = file.table(_AUDIO, content.get("properties"))
+            found |= {name: audio.get(name, 0) for name in _AUDIO.slots}
         for unit in file.tables(_UNIT, table.get("units")):
             if unit.get("kind") == _NORMALIZES:
                 options = file.table(_NORMALIZATION, unit.get("options"))
@@ -83,6 +109,7 @@ def _describe(data: bytes) -> dict[str, Any]:
     for subgraph in file.tables(_SUBGRAPH, root.get("subgraphs"))[:1]:
         for side in "inputs", "outputs":
             found[side] = [tensor(table) for table in file.tables(_TENSOR, subgraph.get(side))]
+        found |= tokenizer(subgraph.get("input_units"))
     return {name: value for name, value in found.items() if value}
 
 
@@ -103,6 +130,10 @@ class MetadataEditor:
             for side in ("inputs", "outputs")
         )
         self._label_files: dict[str, int] = {}
+        stated = self._file.text(root.get("min_parser_version"))
+        self._parser_version = [int(part) for part in re.findall(r"\d{1,9}", stated)] or [1, 0, 0]
+        # The files that a new tokenizer names.
+        self.vocabularies: list[str] = []
 
     def declare_inputs(self, inputs: Sequence[tuple[str, int | None]]) -> None:
         """Each is a name and, for an image, its channels. As many old entries stay as they are."""
@@ -148,8 +179,42 @@ class MetadataEditor:
         names = packer.tables([tensor["name"] for tensor in tensors[:3]])
         group = packer.table(_GROUP, name=packer.text("detection_result"), tensor_names=names)
         self._subgraph["output_groups"] = packer.tables([group])
-        self._root.setdefault("min_parser_version", packer.text("1.2.0"))
+        self._needs_parser(1, 2, 0)
         self._outputs = [tensors[DETECTOR_OUTPUTS.index(role)] for role in roles]
+
+    def declare_audio(self, sample_rate: int) -> None:
+        """Say that the one input is a waveform of one channel."""
+        audio = self._packer.table(_AUDIO, sample_rate=sample_rate, channels=1)
+        self._inputs[0]["content"] = self._content("audio", audio)
+        self._needs_parser(1, 3, 0)
+
+    def tokenize_by_regex(self, delimiter: str, file_name: str) -> list[str]:
+        """Give the one input a tokenizer. Returns the names of the files that it had before."""
+        pattern, files = self._packer.text(delimiter), self._vocabulary(file_name)
+        options = self._packer.table(_REGEX, delimiter=pattern, files=files)
+        self._needs_parser(1, 2, 1)
+        return self._tokenize(self._inputs[0], "units", _REGEX_UNIT, options)
+
+    def tokenize_as_bert(self, roles: Sequence[str], file_name: str) -> list[str]:
+        """The same for three inputs together. Each role is one of `BERT_INPUTS`."""
+        for tensor, role in zip(self._inputs, roles, strict=True):
+            tensor["name"] = self._packer.text(role)
+        options = self._packer.table(_BERT, files=self._vocabulary(file_name))
+        self._needs_parser(1, 1, 0)
+        return self._tokenize(self._subgraph, "input_units", _BERT_UNIT, options)
+
+    def _vocabulary(self, file_name: str) -> int:
+        self.vocabularies.append(file_name)
+        entry = self._packer.table(_FILE, name=self._packer.text(file_name), kind=_VOCABULARY)
+        return self._packer.tables([entry])
+
+    def _tokenize(self, owner: dict[str, int], field: str, kind: int, options: int) -> list[str]:
+        unit = self._packer.table(_UNIT, kind=kind, options=options)
+        replaced = self._replace(owner, field, _UNIT, list(_TOKENIZERS), unit)
+        return [name for old in replaced for name in _vocabularies(self._file, old)]
+
+    def _needs_parser(self, *version: int) -> None:
+        self._parser_version = max(self._parser_version, list(version))
 
     def _replace(
         self, tensor: dict[str, int], field: str, layout: Layout, kinds: Sequence[int], new: int
@@ -191,5 +256,5 @@ class MetadataEditor:
         subgraph = packer.table(_SUBGRAPH, **self._subgraph)
         self._root["subgraphs"] = packer.tables([subgraph, *self._other_subgraphs])
         self._root.setdefault("name", packer.text("Model"))
-        self._root.setdefault("min_parser_version", packer.text("1.0.0"))
+        self._root["min_parser_version"] = packer.text(".".join(map(str, self._parser_version)))
         return bytes(packer.finish(packer.table(_MODEL, **self._root), _IDENTIFIER))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tucano.ir import Model, verify_in_tests
+from tucano.ops import Foreign
 from tucano.passes.legalize.control_flow.shape_checks import defer_shape_checks
 from tucano.passes.legalize.control_flow.subgraphs import repair_control_flow
 from tucano.passes.legalize.gpu import avoid_gpu_faults
@@ -46,7 +47,8 @@ def finalize(model: Model, target: LiteRT) -> bool:
     """Make a legalized model ready to be written, or refuse it. Returns whether it changed."""
     changed = False
     for op in model.ops():
-        op.stored_version = None
+        if not isinstance(op, Foreign):  # nothing else tells its version
+            op.stored_version = None
     for step in _STEPS:
         changed |= step(model, target)
         verify_in_tests(model)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from tucano import ops
 from tucano.backends.tensorflow.export.nodes import node
 from tucano.ir import DType, Value
 from tucano.ops import Builder
 from tucano.rewrite import rule
+
+_MOST_SUMMED = 256
 
 
 @rule
@@ -21,11 +25,13 @@ def resize_to_own_dtype(b: Builder, op: ops.ResizeBilinear) -> Value | None:
 
 @rule
 def global_average(b: Builder, op: ops.AveragePool2D) -> Value | None:
-    """AvgPool adds one pixel after another, which over a whole image loses four digits."""
-    is_whole = op.x.dims(4)[1:3] == (op.filter_height, op.filter_width)
-    if not is_whole or op.output.dims(4)[1:3] != (1, 1) or op.activation is not ops.Activation.NONE:
+    """TensorFlow adds one pixel after another, which over a large image loses four digits."""
+    window = op.filter_height, op.filter_width
+    is_whole = op.x.dims(4)[1:3] == window and op.output.dims(4)[1:3] == (1, 1)
+    is_plain = op.x.dtype.is_float and op.activation is ops.Activation.NONE
+    if not (is_whole and is_plain and math.prod(window) > _MOST_SUMMED):
         return None
-    return b.mean(op.x, [1, 2], keep_dims=True) if op.x.dtype.is_float else None
+    return b.mean(b.mean(op.x, [1], keep_dims=True), [2], keep_dims=True)
 
 
 @rule
