@@ -147,6 +147,21 @@ def _branching(b, x):
     return b.cond(b.sum(y) > 0, lambda: [b.tanh(y)], lambda: [b.exp(y)])
 
 
+def _under_two_keys():
+    model = build_model(_colours, FED)
+    model.signatures.insert(0, model.signatures[0]._replace(key="serve"))
+    return to_tflite(model)
+
+
+def _recurrent(b, x):
+    weights = [b.constant(random_array(shape)) for shape in [(2, 18), (2, 2), (2,)]]
+    state = b.add(ops.StateTensor(x.type.with_shape((1, 2)), persistent=False))
+    layer = ops.SequenceRnn(
+        b.reshape(x, [1, 8, 18]), *weights, state, activation=ops.Activation.TANH
+    )
+    return b.add(layer)[:, -1]
+
+
 FIRST = source(_channels_first, FED.transpose(0, 3, 1, 2))
 PLAIN = source(_colours, FED)
 IMAGE_MODELS = [
@@ -154,6 +169,9 @@ IMAGE_MODELS = [
     (source(_colours, FED, open_axes=[0]), NORMALIZED, None),
     (source(_looped, FED, open_axes=[0]), NORMALIZED, None),
     (FIRST, NORMALIZED | {"channels_last": True}, None),
+    (_under_two_keys(), NORMALIZED, None),
+    (source(_recurrent, FED), NORMALIZED, None),
+    (source(_recurrent, FED), NORMALIZED | {"fuse_recurrent": True}, "fused recurrent"),
     (PLAIN, {"description": "colours"}, "float image without"),
     (FIRST, NORMALIZED, "channels first"),
     (source(_colours, FED[..., :1]), NORMALIZED, "only RGB"),

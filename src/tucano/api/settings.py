@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tucano.api.footprint import FootprintSettings
 from tucano.api.metadata import MetadataSettings
-from tucano.api.outputs import Outputs
+from tucano.api.outputs import Outputs, PathLike
 from tucano.api.sources import as_list
 from tucano.errors import UsageError
 from tucano.frontends.options import FLOAT_SCHEMES, ImportOptions

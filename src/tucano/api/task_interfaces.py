@@ -19,7 +19,7 @@ from tucano.targets.litert import LiteRT
 
 
 def fit_interface(model: Model, metadata: MetadataSettings, *, rounds_classes: bool) -> bool:
-    """Returns whether an input or an output has another type or rank now."""
+    """Returns whether its keys have changed, or the type or rank of an input or an output."""
     detections = find_detections(model)
     # They feed one clip or text at a time, and a loop is written out by its sizes.
     is_plain_image = metadata.sample_rate is None and metadata.vocabulary is None and not detections
@@ -27,6 +27,8 @@ def fit_interface(model: Model, metadata: MetadataSettings, *, rounds_classes: b
     if needs_sizes and needs_single_graph(model, metadata) and _has_only_batch_open(model):
         fix_batch(model, LiteRT())
     notes = len(model.notes)
+    if needs_single_graph(model, metadata):
+        _keep_one_key(model)
     if metadata.sample_rate is not None:
         _fit_audio(model)
     if metadata.vocabulary is not None:
@@ -40,6 +42,15 @@ def needs_single_graph(model: Model, metadata: MetadataSettings) -> bool:
     """Whether it is meant for a classifier or a detector, which refuse a model with subgraphs."""
     stated = metadata.sample_rate, metadata.vocabulary, metadata.input_mean, metadata.input_std
     return any(value is not None for value in stated) or find_detections(model) is not None
+
+
+def _keep_one_key(model: Model) -> None:
+    """MediaPipe finds no signature among several, even if they are one function."""
+    twins = model.twins()
+    if len(twins) == len(model.signatures) > 1 and len(set(twins.values())) == 1:
+        key = "serving_default" if "serving_default" in twins else next(iter(twins))
+        model.signatures = [model.signatures[0]._replace(key=key)]
+        _note(model, f"only the signature {key!r} is kept, as the task libraries need")
 
 
 def _has_only_batch_open(model: Model) -> bool:

@@ -133,6 +133,8 @@ def _add_convert(parser: ArgumentParser) -> None:
         help="the range of tensors that have no other")
     add("--no-fake-quant", dest="fake_quant", action="store_false",
         help="leave FakeQuant nodes out")
+    add("--numeric-verify", choices=["layer", "model"],
+        help="write a debug model, which gives each layer's own error or all the error so far")
 
     add = parser.add_argument_group("metadata for apps").add_argument
     add("--description", metavar="TEXT")

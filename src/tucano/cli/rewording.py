@@ -10,7 +10,7 @@ import re
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tucano.cli.parser import make_convert_parser
 
@@ -83,7 +83,8 @@ def _argument(action: Action, value: str | None) -> str:
         return action.dest
     given = Namespace(**{action.dest: None})
     try:
-        action(_parser(), given, action.type(value) if callable(action.type) else value)
+        typed: Any = action.type(value) if callable(action.type) else value
+        action(_parser(), given, typed)
     except (ValueError, ArgumentTypeError):  # it holds a placeholder, as in x=SHAPE
         name, equals, rest = value.partition("=")
         spelt = f"({rest or name})" if "," in value else rest or name

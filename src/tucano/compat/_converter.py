@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from tucano.errors import UnsupportedError, UsageError
 _SIXTEEN_BY_EIGHT = "EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8"
 _INTEGER_OPS = {"TFLITE_BUILTINS_INT8", _SIXTEEN_BY_EIGHT}
 _TYPES = {"float32", "float16", "int8", "int4"}
+_WORKING_SPEC = {"supported_ops", "supported_types", "experimental_supported_backends"}
 _FLOAT_OPS = {"TFLITE_BUILTINS", "SELECT_TF_OPS"}
 # Nodes of TensorFlow, and the op that Keras layers become.
 _SPARSITY = "EXPERIMENTAL_SPARSITY"
@@ -32,6 +34,7 @@ _WORKING: dict[str, Any] = {
     "inference_input_type": "float32",
     "inference_output_type": "float32",
     "allow_custom_ops": False,
+    "_experimental_calibrate_only": False,
     "ir_dump_dir": None,
     "saved_model_dir": None,
     "experimental_new_converter": True,  # without it, v1 fixes the batch
@@ -94,9 +97,31 @@ class Converter(KnownAttributes):
 
     def convert(self) -> bytes:
         """The .tflite file's bytes."""
+        if self._experimental_calibrate_only:
+            return CalibratedModel.of(self)
         conversion = self._convert()
         assert conversion.data is not None
         return conversion.data
+
+    def _copy(self, **attributes: Any) -> Self:
+        """One that later changes to this converter do not reach."""
+        twin = copy.copy(self)
+        vars(twin).update(target_spec=copy.deepcopy(self.target_spec), **attributes)
+        twin._experimental_calibrate_only = False
+        return twin
+
+    def _for_integers(self) -> Self:
+        if not self.optimizations or self.representative_dataset is None:
+            cause = "the converter does not quantize activations"
+            raise UsageError(cause, "Set its optimizations and its representative_dataset.")
+        return self._copy()
+
+    def _as_float(self) -> Self:
+        ends = {"inference_input_type": "float32", "inference_output_type": "float32"}
+        twin = self._copy(optimizations=set(), representative_dataset=None, **ends)
+        twin.target_spec.supported_ops = names(self.target_spec.supported_ops) - _INTEGER_OPS
+        twin.target_spec.supported_types = set()
+        return twin
 
     def _convert(self, **changes: Any) -> Conversion:
         """`changes` are arguments of `tucano.convert`, which replace what the attributes give."""
@@ -114,7 +139,8 @@ class Converter(KnownAttributes):
         asked |= dict.fromkeys(names(spec.supported_ops) & {"EXPERIMENTAL_STABLEHLO_OPS"}, _UNSET)
         others = {dtype_name(t) for t in spec.supported_types} - _TYPES
         asked |= {f"supported_types with {name}": _UNSET for name in others}
-        for name in TargetSpec._DEFAULTS.keys() - {"supported_ops", "supported_types"}:
+        asked |= {f"the backend {name}": _UNSET for name in self._backends() - {"GPU"}}
+        for name in TargetSpec._DEFAULTS.keys() - _WORKING_SPEC:
             if getattr(spec, name, None):  # the spec may be TensorFlow's own
                 asked[name] = _UNSET
         if asked:
@@ -130,6 +156,7 @@ class Converter(KnownAttributes):
             arguments["inputs"] = {x.name: x.shape for x in inputs} | shapes
         arguments |= {"allow_custom_ops": bool(self.allow_custom_ops), "dump_ir": self.ir_dump_dir}
         arguments |= {"allow_flex_ops": "SELECT_TF_OPS" in ops, "quantize": self._scheme(path, ops)}
+        arguments["target_runtime"] = "gpu" if self._backends() else None
         arguments["sparse"] = _SPARSITY in names(self.optimizations)
         if arguments["quantize"]:
             dataset = self.representative_dataset
@@ -147,6 +174,9 @@ class Converter(KnownAttributes):
         dense_per_tensor = self._experimental_disable_per_channel_quantization_for_dense_layers
         arguments["per_channel_dense"] = not dense_per_tensor
         return arguments | {"per_channel": not self._experimental_disable_per_channel}
+
+    def _backends(self) -> set[str]:
+        return names(getattr(self.target_spec, "experimental_supported_backends", None))
 
     def _check_float_model_ends(self) -> None:
         cause = "inference_input_type and inference_output_type need integer quantization"
@@ -183,3 +213,16 @@ class Converter(KnownAttributes):
     def _is_trained(self, path: Path) -> bool:
         nodes = interface(path, **self._reading).operators
         return any(name.startswith(_TRAINED_RANGES) for name in nodes)
+
+
+class CalibratedModel(bytes):
+    """The float model, with the converter that `mlir_quantize` calibrates and quantizes by."""
+
+    converter: Converter
+
+    @classmethod
+    def of(cls, converter: Converter) -> Self:
+        calibrating = converter._for_integers()
+        model = cls(calibrating._as_float().convert())
+        model.converter = calibrating
+        return model

@@ -28,6 +28,7 @@ WORDS = {
     "--signature": "`signature_keys`",
     "--sparse": "`Optimize.EXPERIMENTAL_SPARSITY`",
     "--tag": "`tags`",
+    "--target-runtime gpu": "`experimental_supported_backends = ['GPU']`",
 }
 V1_WORDS = WORDS | {
     "--default-range": "`default_ranges_stats`",

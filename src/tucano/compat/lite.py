@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from types import SimpleNamespace
 from typing import Any, NoReturn, Self
 
+from tucano.compat import experimental
 from tucano.compat._converter import Converter
 from tucano.compat._options import OpsSet, Optimize, RepresentativeDataset, TargetSpec
 from tucano.errors import UnsupportedError, UsageError
@@ -64,16 +64,11 @@ def __getattr__(name: str) -> Any:
         from tucano.frontends.tensorflow.hints.authoring import OpHint
 
         return OpHint
-    if name not in ("Interpreter", "experimental"):
+    if name != "Interpreter":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from ai_edge_litert import interpreter
+    from tucano.runtime.litert import require
 
-    if name == "Interpreter":
-        return interpreter.Interpreter
-    from tucano.frontends.tensorflow.hints.stubs import convert_op_hints_to_stubs
+    require("lite.Interpreter")
+    from ai_edge_litert.interpreter import Interpreter
 
-    return SimpleNamespace(
-        OpResolverType=interpreter.OpResolverType,
-        load_delegate=interpreter.load_delegate,
-        convert_op_hints_to_stubs=convert_op_hints_to_stubs,
-    )
+    return Interpreter

@@ -105,17 +105,17 @@ def matrix_of_landmarks(b: Builder, op: mediapipe.Landmarks2TransformMatrix) -> 
     points = op.x[0, :, :2]
     line = points[op.right_rotation_idx] - points[op.left_rotation_idx]
     length = b.sqrt(b.sum(line * line, 0, keep_dims=True))
-    direction = b.select(length > 0, line / length, b.constant(np.float32([1, 0])))
+    direction = b.select(length > 0, line / length, b.constant([1.0, 0.0]))
     # The crop's axes in the image: that direction less the target's angle, and a right angle on.
     cos, sin = math.cos(op.target_rotation_radians), math.sin(op.target_rotation_radians)
-    turns = np.float32([[[cos, sin], [-sin, cos]], [[sin, -cos], [cos, sin]]])
+    turns = np.array([[[cos, sin], [-sin, cos]], [[sin, -cos], [cos, sin]]], np.float32)
     axes = b.sum(b.constant(turns) * direction, 2)
-    subset = b.gather(points, b.constant(np.int32(op.subset_idxs)))
+    subset = b.gather(points, b.constant(list(op.subset_idxs)))
     turned = b.sum(b.expand_dims(subset, 1) * axes, 2)
     low, high = b.min(turned, 0), b.max(turned, 0)
-    extents = (high - low) * b.constant(np.float32([op.scale_x, op.scale_y]))
+    extents = (high - low) * b.constant([op.scale_x, op.scale_y])
     columns = b.transpose(axes, [1, 0])
-    linear = columns * (extents / b.constant(np.float32([op.output_width, op.output_height])))
+    linear = columns * (extents / b.constant([op.output_width, op.output_height], DType.FLOAT32))
     corner = b.sum(columns * ((low + high - extents) * 0.5), 1, keep_dims=True)
     upper = b.concat([b.pad(linear, [(0, 0), (0, 1)]), corner], 1)
     return b.reshape(b.concat([upper, b.constant(np.eye(4, dtype=np.float32)[2:])]), [1, 4, 4])

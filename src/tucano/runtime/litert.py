@@ -91,6 +91,10 @@ class LiteSession:
         lite, index = self._interpreter, detail["index"]
         return np.asarray(lite.tensor(index)() if borrow else lite.get_tensor(index))
 
+    def tensor(self, index: int) -> Array:
+        """What the main graph's tensor of this number holds, after a run with `keep_tensors`."""
+        return self._read(self._interpreter._get_tensor_details(index, 0))
+
     def tensors(self, names: set[str]) -> dict[str, Array]:
         """What the main graph's tensors of these names hold, after a run with `keep_tensors`."""
         details = self._interpreter.get_tensor_details()

@@ -22,7 +22,8 @@ def task_refusals(model: Model) -> list[str]:
     stated = found.get("inputs", [])
     if len(stated) != len(inputs):
         return []
-    reasons, is_for_a_task = [], False
+    reasons: list[str] = []
+    is_for_a_task = False
     for key, value, entry in zip(keys, inputs, stated, strict=True):
         if "tokenizer" in found or "tokenizer" in entry:
             reasons += _of_tokens(key, value)
@@ -92,13 +93,12 @@ def _of_outputs(model: Model, stated: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def _of_operators(model: Model) -> Iterator[str]:
-    if len(model.entries()) > 1:
-        yield "classify and detect only with one subgraph: choose a --signature"
-    elif owner := next((op for op in model.main if op.subgraphs), None):
-        remedy = (
-            ": for an LSTM or RNN, add --fuse-recurrent" if isinstance(owner, ops.While) else ""
-        )
-        yield f"classify and detect only with one subgraph, and {owner.name} has others{remedy}"
+    if len(model.signatures) > 1:
+        yield "take only one signature: choose it with --signature"
+    if owner := next((op for op in model.main if op.subgraphs), None):
+        yield f"classify and detect only with one subgraph, and {owner.name} has others"
+    if any(isinstance(op, ops.StateTensor) for op in model.ops()):
+        yield "cannot load a fused recurrent op: leave --fuse-recurrent and --integer-only out"
     if any(isinstance(op, ops.TfOp | ops.CustomOp) and op.is_flex for op in model.ops()):
         yield "have no Flex delegate"
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 from tucano.api.inspection import interface
 from tucano.api.outputs import PathLike, summary_page
 from tucano.api.sources import model_file
-from tucano.compat import lite
+from tucano.compat import experimental, lite
 from tucano.compat._converter import Converter
 from tucano.compat._options import OpsSet, Optimize, RepresentativeDataset, TargetSpec, dtype_name
 from tucano.compat._wording import V1_WORDS

@@ -14,6 +14,8 @@ from tucano.ir import DType, Op
 from tucano.ops import TfOp
 from tucano.ops.foreign import FLEX_PREFIX
 
+# The stock op of debug models, which gives a quantized tensor less its float reference.
+NUMERIC_VERIFY = "NumericVerify"
 # What the stock kernels make of a missing key, where that is not zero.
 _ASSUMED = {"detections_per_class": 100}
 _READ_AS_INTEGERS = ("upper_frequency_limit", "lower_frequency_limit")

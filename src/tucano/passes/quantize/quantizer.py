@@ -49,6 +49,8 @@ class Quantizer:
         self._goal = goal or Goal()
         self.plan, self._data, self._target, self._write = plan, calibration, target, write
         self.ranks = False
+        # "layer" or "model" for a debug model, as `numeric_verify` describes them.
+        self.numeric_verify: str | None = None
         # Those of a saved plan, which take the place of a search; afterwards, those that were made.
         self.choices: choices.Choices | None = None
         self._fitting: Fitting | None = None
@@ -90,6 +92,10 @@ class Quantizer:
             separate_for_int16(model, self.plan, self._target)
         leave_unfit_ops(model, self.plan, self._target)
         best = self._uncalibrated(model) if self._data is None else self._calibrated(model)
+        if self.numeric_verify is not None:
+            from tucano.passes.quantize.numeric_verify import add_numeric_verify
+
+            add_numeric_verify(model, best, whole_model=self.numeric_verify == "model")
         model.notes += best.model.notes + float_notes(self.plan)
         model.signatures = best.model.signatures
 
