@@ -23,6 +23,8 @@ class Region(NamedTuple):
     # For each value, the number that each of its channels has in the region.
     channels: dict[Value, Array]
     size: int
+    # For the region of a factor: the product, which the other operand's region has to even out.
+    product: Value | None = None
 
     @property
     def writers(self) -> list[ops.Affine]:
@@ -46,14 +48,44 @@ def input_channels(layer: Op) -> int | None:
 
 
 def regions(graph: Graph, passes: Callable[[Op], bool]) -> Iterator[Region]:
-    """`passes` tells which of the gates may have gains at their inputs."""
+    """`passes` tells which of the gates may have gains at their inputs.
+
+    A product may lie in the regions of both its operands, as that of a squeeze-excite block does.
+    It then has the product of their gains. The regions of the factors come first.
+    """
     seen: set[Value] = set()
-    for op in graph:
-        if _is_plain_layer(op) and op.output not in seen:
+    layers = list(filter(_is_plain_layer, graph))
+    for op in layers:
+        if chain := _factor_chain(op.output):
+            numbers = np.arange(_depth(op.output) or 0)
+            yield Region(dict.fromkeys(chain, numbers), len(numbers), chain[-1])
+    for op in layers:
+        if op.output not in seen:
             values = _connected(op.output, passes)
             seen.update(values)
-            if all(_is_enclosed(value, passes) for value in values):
+            if all(_is_made(v, passes) and _is_undone(v, passes) for v in values):
                 yield _numbered(graph, values, passes)
+
+
+def _factor_chain(start: Value) -> list[Value]:
+    """From a layer's result to the product that it is the factor of, if only layers read that."""
+
+    def passes(op: Op) -> bool:
+        return False
+
+    chain = [start]
+    while _is_made(start, passes) and chain[-1].has_one_use:
+        (user,) = chain[-1].users
+        if not isinstance(user, ops.Mul) or not (carried := _carried(user, passes)):
+            break
+        chain.append(user.output)
+        if carried != chain[-2:-1]:
+            are_layers = all(isinstance(op, ops.Affine) for op in user.output.users)
+            is_fit = _depth(start) == _depth(user.output) and _is_undone(user.output, passes)
+            return chain if are_layers and is_fit else []
+        if len([x for x in user.operands if x.constant is None]) > 1:
+            break
+    return []
 
 
 def _depth(value: Value) -> int | None:
@@ -123,24 +155,25 @@ def _connected(start: Value, passes: Callable[[Op], bool]) -> dict[Value, None]:
     return found
 
 
-def _is_enclosed(value: Value, passes: Callable[[Op], bool]) -> bool:
-    """Whether its producer can apply gains, and each user can pass them on or undo them."""
+def _is_made(value: Value, passes: Callable[[Op], bool]) -> bool:
+    """Whether its producer can apply gains, or pass them on."""
+    source = value.producer
+    if not isinstance(source, ops.Affine):
+        return bool(_carried(source, passes))
+    # Under gains of one or more, RELU6 clips no sooner than the range does.
+    is_scalable = source.activation in (*_HOMOGENEOUS, ops.Activation.RELU6)
+    return is_scalable and _is_plain_layer(source) and _depth(value) is not None
+
+
+def _is_undone(value: Value, passes: Callable[[Op], bool]) -> bool:
+    """Whether each user can undo gains, or pass them on."""
 
     def takes_gains(user: Op) -> bool:
         if isinstance(user, ops.Affine):
             return _is_plain_layer(user) and input_channels(user) is not None
         return value in _carried(user, passes) or (is_gate(user) and passes(user))
 
-    source = value.producer
-    if isinstance(source, ops.Affine):
-        # Under gains of one or more, RELU6 clips no sooner than the range does.
-        is_made = _is_plain_layer(source) and source.activation in (
-            *_HOMOGENEOUS,
-            ops.Activation.RELU6,
-        )
-    else:
-        is_made = bool(_carried(source, passes))
-    return is_made and _depth(value) is not None and all(map(takes_gains, value.users))
+    return all(map(takes_gains, value.users))
 
 
 def _numbered(graph: Graph, values: dict[Value, None], passes: Callable[[Op], bool]) -> Region:

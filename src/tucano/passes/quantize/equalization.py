@@ -15,11 +15,15 @@ from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.statistics import Statistics
 from tucano.targets.litert import LiteRT
 
-_MOST_GAIN = 64.0
+_MOST_GAIN = 160.0
+# A channel that was seen active n times may get a gain of this times the root of n.
+_TRUST = 4.0
 # A channel's few samples understate its peak, so gains leave it this much room.
 _HEADROOM = 0.8
 # How many times the range may reach further above zero than below.
 _SKEWS = 2.0 ** np.arange(-3, 6)
+# Activations are rounded at each op since the last layer, and their errors are alike in flat areas.
+_ACTIVATION_WEIGHT = 6.0
 _STRENGTHS = 1.0, 0.75, 0.5, 0.25, 0.0
 # By how much the noise of a region has to fall, to be worth an op more at each of its gates.
 _WORTH_AN_OP = 4.0
@@ -39,15 +43,16 @@ class Equalizer:
         """For the values that have any. Ops of every precision can carry them."""
         gains: dict[Value, Array] = {}
         for region in self._regions(plan.spells_out_gates):
-            if not _is_wanted(region, plan):
+            if all(plan[op].activations.bits > 8 for op in (*region.writers, *region.users)):
                 continue
             rounding = [op for op in region.readers if plan[op].weights.is_integer]
             is_fine = all(plan[op].has_per_channel(op, self._target) for op in rounding)
+            earlier = {value: gains[value] for value in region.channels if value in gains}
             # More samples bring new statistics.
-            key = *map(self._statistics.get, region.channels), *region.channels, is_fine
+            key = *map(self._statistics.get, region.channels), *region.channels, *earlier, is_fine
             if key not in self._fitted:
-                self._fitted[key] = self._fit(region, is_fine)
-            gains |= self._fitted[key]
+                self._fitted[key] = self._fit(region, earlier, is_fine)
+            gains |= {v: own * earlier.get(v, 1) for v, own in self._fitted[key].items()}
         return gains
 
     def _is_free(self, gate: Op) -> bool:
@@ -57,23 +62,26 @@ class Equalizer:
         passes: Callable[[Op], bool] = gates.is_gate if adds_ops else self._is_free
         return [region for graph in self._model.graphs() for region in regions(graph, passes)]
 
-    def _fit(self, region: Region, has_scales_per_channel: bool) -> dict[Value, Array]:
+    def _fit(
+        self, region: Region, earlier: Mapping[Value, Array], has_scales_per_channel: bool
+    ) -> dict[Value, Array]:
         seen = {
             value: self._statistics[value].above(gates.closing_point(value, 8))
             for value in region.channels
-            if value in self._statistics
+            if value in self._statistics and value is not region.product
         }
+        seen |= {value: seen[value].scaled(earlier[value]) for value in earlier if value in seen}
         if not seen or not all(np.isfinite(each.peaks).all() for each in seen.values()):
             return {}
-        shares = _shares_of_ranges(region, seen)
-        most = min(_MOST_GAIN, np.sqrt(max(each.count for each in seen.values())) / 2)
-        full = np.maximum(_HEADROOM / np.maximum(shares, 1 / max(most, 1)), 1)
+        full = np.maximum(
+            _HEADROOM / np.maximum(_shares_of_ranges(region, seen), 1 / _MOST_GAIN), 1
+        )
 
         dense = [op for op in region.readers if not isinstance(op, ops.DepthwiseConv2D)]
         if not has_scales_per_channel:
             gains = np.sqrt(full)
         elif dense := [op for op in dense if op.x in seen]:
-            gains = _balanced(full, region, dense, seen)
+            gains = _balanced(full, region, dense, seen, earlier)
         else:
             gains = full
         if gated := list(filter(gates.is_gate, region.users)):
@@ -84,16 +92,6 @@ class Equalizer:
         if not gains.max() > 1:
             return {}
         return {value: gains[own].astype(np.float32) for value, own in region.channels.items()}
-
-
-def _is_wanted(region: Region, plan: Plan) -> bool:
-    """Whether any of it is in 8 bits. Where RELU6 has more, it must clip at six and no sooner."""
-
-    def is_narrow(op: Op) -> bool:
-        return plan[op].activations.bits == 8
-
-    clamping = [op for op in region.writers if op.activation is ops.Activation.RELU6]
-    return any(map(is_narrow, [*region.writers, *region.users])) and all(map(is_narrow, clamping))
 
 
 def _shares_of_ranges(region: Region, seen: Mapping[Value, Statistics]) -> Array:
@@ -110,36 +108,43 @@ def _shares_of_ranges(region: Region, seen: Mapping[Value, Statistics]) -> Array
 
 def _needs(statistics: Statistics) -> Array:
     """The range that each channel would need, with zero placed where it suits most of them."""
-    below, above = np.maximum(-statistics.low, 0), np.maximum(statistics.high, 0)
+    low, high = statistics.expected()
+    least, largest = statistics.extremes()
+    below, above = np.clip(-low, 0, max(-least, 0)), np.clip(high, 0, max(largest, 0))
     widths = below + above
     if not widths.max() > 0:
         return np.zeros_like(widths)
     widths = np.maximum(widths, widths.max() / _MOST_GAIN)
     needs = np.maximum(above, below * _SKEWS[:, None])
-    needs = np.maximum(needs, needs.max(1, keepdims=True) / _MOST_GAIN)
+    active = statistics.count * (statistics.kept != 0).mean(0)
+    most = np.minimum(_TRUST * np.sqrt(active + 1), _MOST_GAIN)
+    needs = np.maximum(needs, needs.max(1, keepdims=True) / most)
     whole = (below / needs).max(1) + (above / needs).max(1)
     best = np.argmin(whole**2 * np.square(needs / widths).mean(1))
     return np.asarray(needs[best] * whole[best])
 
 
 def _balanced(
-    full: Array, region: Region, layers: list[ops.Affine], seen: Mapping[Value, Statistics]
+    full: Array,
+    region: Region,
+    layers: list[ops.Affine],
+    seen: Mapping[Value, Statistics],
+    earlier: Mapping[Value, Array],
 ) -> Array:
     """What the activations gain, these layers' weights lose. This weighs one against the other."""
     choices = [full**strength for strength in _STRENGTHS]
     noise = np.zeros(len(choices))
     for layer in layers:
         assert layer.weights.array is not None
-        weights, statistics = layer.weights.array, seen[layer.x]
+        weights, statistics = layer.weights.array / earlier.get(layer.x, 1), seen[layer.x]
         weights = weights.reshape(len(weights), -1, weights.shape[-1])
         peaks, power = np.abs(weights).max(1), np.einsum("otc,otc->c", weights, weights)
-        # Each op on the way from the last layer has rounded once more.
-        roundings, variances = min(len(region.channels), 3), statistics.variances
+        variances = statistics.kept.var(0)
         for i, choice in enumerate(choices):
             gains = choice[region.channels[layer.x]].astype(np.float32)
             low, high = statistics.extremes(gains)
             step = (max(high, 0) - min(low, 0)) / 255
             steps = (peaks / gains).max(1) / 127
-            noise[i] += roundings * step**2 * (power / gains**2).sum()
+            noise[i] += _ACTIVATION_WEIGHT * step**2 * (power / gains**2).sum()
             noise[i] += np.square(steps).sum() * weights.shape[1] * (variances * gains**2).sum()
     return choices[int(np.argmin(noise))]

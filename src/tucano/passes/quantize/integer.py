@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache, partial
 from itertools import zip_longest
 
 from tucano import ops
@@ -22,6 +23,7 @@ from tucano.passes.quantize.operands import (
 )
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.ranges import Ranges
+from tucano.passes.quantize.rounding_bias import RoundingBias
 from tucano.passes.quantize.state import CARRIERS, integer_state, state_type, variable_of
 from tucano.passes.quantize.statistics import Statistics
 from tucano.targets.litert import LiteRT
@@ -46,6 +48,7 @@ class IntegerBuilder(ConvertingCloner):
         first = next(iter(ranges.values()))
         self._gains, self._saturation = first.gains, first.saturation
         self._substitutes = substitutes.Substitutes(plan, first.statistics, first.saturation)
+        self._rounding_bias = cache(partial(RoundingBias, statistics=corrections))
         self._entries, self._state_type = entry_graphs(model), state_type(plan)
         self._state = {v for values in integer_state(model, plan) for v in values if not stored(v)}
         self._reads = {
@@ -245,6 +248,9 @@ class IntegerBuilder(ConvertingCloner):
         is_uniform = not isinstance(op, ops.TransposeConv) and not op.is_grouped
         if x in self._corrections and is_uniform and input_channels(op):
             layer = layer._replace(input_mean=self._corrections[x].mean * gains.get(x, 1.0))
+            if dtype.bits == 8:
+                error = self._rounding_bias(self._ranges[dtype]).of(x) * gains.get(x, 1.0)
+                layer = layer._replace(input_error=np.resize(error, input_channels(op) or 0))
         weights, bias = layers.quantize_layer(op, layer)
         return {"weights": weights, "bias": bias}
 

@@ -26,6 +26,8 @@ class LayerSpec(NamedTuple):
     output_gains: Array | None = None
     # Of each input channel, for correcting the bias.
     input_mean: Array | None = None
+    # The mean error that rounding has left in each of them.
+    input_error: Array | None = None
     # Beyond this, the result saturates.
     output_range: parameters.Range = (-math.inf, math.inf)
 
@@ -178,6 +180,8 @@ def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None
         rounded = parameters.round_weights(floats, quantization, weights.dtype)
         error = quantization.dequantize(rounded) - floats
         shift = error * _per_input_channel(op, spec.input_mean.astype(np.float32))
+        if spec.input_error is not None:
+            shift += (floats + error) * _per_input_channel(op, spec.input_error)
         bias = bias - shift.sum(tuple(a for a in range(rank) if a != axis))
     elif op.bias is None and isinstance(op, ops.FullyConnected | ops.TransposeConv):
         return weights.constant(), None

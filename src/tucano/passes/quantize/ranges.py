@@ -146,6 +146,13 @@ class Ranges:
         """Whether its range comes from the samples, and not from training."""
         return value in self._statistics and value not in self._pinned
 
+    def is_rounded(self, value: Value) -> bool:
+        """Whether it is made in this type, or read in it from a float op."""
+        op = value.producer
+        if op and self._plan[op].is_integer:
+            return self._has_this_type(op) and self.of(value) is not None
+        return all(map(self._has_this_type, value.users)) and self.of(value) is not None
+
     def extremes(self, value: Value) -> Range:
         """How far it goes in float. A mask may go to any depth, whatever the samples had."""
         statistics = self._statistics.get(value)

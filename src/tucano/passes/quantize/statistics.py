@@ -13,6 +13,7 @@ _KEPT_ELEMENTS = 1 << 16
 _FOLDS = 1, 2, 4, 7, 8, 14, 16, 28, 32, 56, 64
 _LONGEST_ROW = 4096
 _TAIL = 6
+_USUAL_DECAY = 0.2
 _SHRINK = np.linspace(1, 0.3, 15)
 # Large values matter more than their squared error says, and unseen data has larger ones.
 _CLIPPING_WEIGHT = 2.0
@@ -74,9 +75,9 @@ class Statistics:
         return np.asarray(np.maximum(self.high, -self.low))
 
     @property
-    def variances(self) -> Array:
-        """Of each channel, from the rows that were kept."""
-        return np.asarray(np.concatenate(self.rows).var(0))
+    def kept(self) -> Array:
+        """A random choice of the rows."""
+        return np.concatenate(self.rows)
 
     def above(self, floor: float) -> Statistics:
         """Those of the tensor with all that is below `floor` raised to it."""
@@ -84,9 +85,17 @@ class Statistics:
             return self
         raised = copy.copy(self)
         raised.low, raised.high = np.maximum(self.low, floor), np.maximum(self.high, floor)
-        raised.rows = [np.maximum(np.concatenate(self.rows), floor)]
+        raised.rows = [np.maximum(self.kept, floor)]
         raised._sample_extremes = [(min(low, -floor), high) for low, high in self._sample_extremes]
         return raised
+
+    def scaled(self, gains: Array) -> Statistics:
+        """Those of the channels of the tensor multiplied by these gains."""
+        scaled = copy.copy(self)
+        scaled.low, scaled.high = self.low * gains, self.high * gains
+        scaled.total = self.total * gains
+        scaled.rows = [self.kept * gains]
+        return scaled
 
     def extremes(self, gains: Array | float = 1.0) -> Range:
         """`gains` multiply the channels."""
@@ -108,10 +117,19 @@ class Statistics:
         below, above = 1 + np.minimum(room, 1)
         return float(below), float(above)
 
+    def expected(self) -> tuple[Array, Array]:
+        """Each channel's extremes, with the room that `headroom` would give a tensor of its own.
+
+        Its tail is not recorded, so that is taken to decay over a fixed share of its reach.
+        """
+        worth = 12 * 256**2 * _USUAL_DECAY / self.count
+        room, middle = _USUAL_DECAY * np.log(max(worth, 1)), np.clip(self.mean, self.low, self.high)
+        return self.low + room * (self.low - middle), self.high + room * (self.high - middle)
+
     def best_range(self, gains: Array | float = 1.0) -> Range:
         """The range in which rounding to 8 bits and clipping give the least squared error."""
         low, high = self.extremes(gains)
-        kept = (np.concatenate(self.rows) * gains).ravel()
+        kept = (self.kept * gains).ravel()
         # Each kept value stands for many. The channels' extremes stand for the tail it may miss.
         edges = np.concatenate([self.low * gains, self.high * gains])
         weight, edge_weight = 1 / kept.size, 1 / (self.count * len(self.low))
