@@ -73,9 +73,8 @@ class Equalizer:
         seen |= {value: seen[value].scaled(earlier[value]) for value in earlier if value in seen}
         if not seen or not all(np.isfinite(each.peaks).all() for each in seen.values()):
             return {}
-        full = np.maximum(
-            _HEADROOM / np.maximum(_shares_of_ranges(region, seen), 1 / _MOST_GAIN), 1
-        )
+        shares = np.maximum(_shares_of_ranges(region, seen), 1 / _most_gains(region, seen))
+        full = np.maximum(_HEADROOM / shares, 1)
 
         dense = [op for op in region.readers if not isinstance(op, ops.DepthwiseConv2D)]
         if not has_scales_per_channel:
@@ -92,6 +91,13 @@ class Equalizer:
         if not gains.max() > 1:
             return {}
         return {value: gains[own].astype(np.float32) for value, own in region.channels.items()}
+
+
+def _most_gains(region: Region, seen: Mapping[Value, Statistics]) -> Array:
+    active = np.zeros(region.size)
+    for value, each in seen.items():
+        np.maximum.at(active, region.channels[value], each.count * (each.kept != 0).mean(0))
+    return np.asarray(np.minimum(_TRUST * np.sqrt(active + 1), _MOST_GAIN))
 
 
 def _shares_of_ranges(region: Region, seen: Mapping[Value, Statistics]) -> Array:
@@ -116,9 +122,7 @@ def _needs(statistics: Statistics) -> Array:
         return np.zeros_like(widths)
     widths = np.maximum(widths, widths.max() / _MOST_GAIN)
     needs = np.maximum(above, below * _SKEWS[:, None])
-    active = statistics.count * (statistics.kept != 0).mean(0)
-    most = np.minimum(_TRUST * np.sqrt(active + 1), _MOST_GAIN)
-    needs = np.maximum(needs, needs.max(1, keepdims=True) / most)
+    needs = np.maximum(needs, needs.max(1, keepdims=True) / _MOST_GAIN)
     whole = (below / needs).max(1) + (above / needs).max(1)
     best = np.argmin(whole**2 * np.square(needs / widths).mean(1))
     return np.asarray(needs[best] * whole[best])
