@@ -82,7 +82,7 @@ def worst_channel(source, result):
     "function", [hard_swish, swish, relu6, squeeze_excite, residual, split_and_joined, sequence]
 )
 def test_narrow_channels_keep_their_bits(function):
-    source, result = converted(function)
+    source, result = converted(function, calibration=samples(count=64))
     assert "equalized" in result.quantization.method
     assert worst_channel(source, result) > 26
 

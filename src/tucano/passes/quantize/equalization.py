@@ -115,7 +115,7 @@ def _shares_of_ranges(region: Region, seen: Mapping[Value, Statistics]) -> Array
 def _needs(statistics: Statistics) -> Array:
     """The range that each channel would need, with zero placed where it suits most of them."""
     low, high = statistics.expected()
-    least, largest = statistics.extremes()
+    least, largest = np.multiply(statistics.extremes(), statistics.headroom(256))
     below, above = np.clip(-low, 0, max(-least, 0)), np.clip(high, 0, max(largest, 0))
     widths = below + above
     if not widths.max() > 0:

@@ -10,7 +10,7 @@ from tucano.ops import Builder
 from tucano.passes.legalize import legalize
 from tucano.passes.legalize.gpu.blockwise_tables import join_codes_and_scales
 from tucano.passes.optimize.sharing import share_results
-from tucano.passes.quantize import integer_forms
+from tucano.passes.quantize import integer_forms, one_hot
 from tucano.passes.quantize.operands import float_operands, float_results
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.recurrent import unfuse_for_int16, unroll_for_npu
@@ -94,6 +94,8 @@ def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> N
     if plan.integer_types and not target.is_current:
         legalize(model, target)  # the optimizer may have fused what the target takes only apart
     if plan.default.is_integer and has_samples:
+        if not target.prefers_gpu:
+            apply_rules(model, [as_planned(form, plan) for form in one_hot.RULES])
         for graph in model.graphs():
             centre_in_weights(graph, plan)
     # The other forms add tensors, for which training has left no ranges.

@@ -19,6 +19,7 @@ from tucano.passes.quantize.fitting import Fitting
 from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
 from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.instrumentation import Writer
+from tucano.passes.quantize.logarithms import leave_logarithms_in_float
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.prepare import prepare
 from tucano.passes.quantize.preprocessing import leave_normalization_in_float
@@ -151,6 +152,7 @@ class Quantizer:
                 if peak > self._target.largest_cell_state:
                     plan.leave_in_float(op, "its cell state outgrows the integer kernel's")
             leave_normalization_in_float(model, plan, statistics)
+            leave_logarithms_in_float(model, plan, statistics)
         source = Candidates(
             model, plan, self._target, statistics, calibration.cell_peaks, self._fitting
         )

@@ -1,0 +1,71 @@
+"""What comes ahead of a network's first layer: spectra, logarithms and one-hot rows."""
+
+import numpy as np
+import pytest
+
+import tucano
+from tests.passes.quantize.test_schemes import float_tensors
+from tests.support import lite_ops, networks, run_tflite
+from tests.support.networks import dense, tflite_of
+from tucano import ops
+
+FRAMES = 1, 8, 32
+
+
+def tones(count, seed):
+    """A loud tone over a noise floor that is 70 dB below it."""
+    rng, time = np.random.default_rng(seed), np.arange(32)
+    cycles = rng.integers(1, 15, (count, 1, 8, 1))
+    return np.float32(np.sin(cycles * time * np.pi / 16) + rng.normal(0, 3e-4, (count, *FRAMES)))
+
+
+def log_spectrum(b, x):
+    angles = np.outer(np.arange(32), np.arange(16)) * np.pi / 16
+    real, imaginary = (b.matmul(x, np.float32(f(angles))) for f in (np.cos, np.sin))
+    decibels = b.log(real * real + imaginary * imaginary + 1e-10) * 4.34
+    return dense(b, decibels - b.max(decibels, [1, 2], keep_dims=True), 4)
+
+
+def log_of_probabilities(b, x):
+    hidden = b.relu(dense(b, x, 16, seed=5))
+    return b.log(b.add(ops.Softmax(dense(b, hidden, 8) * 8)) + 1e-12)
+
+
+def narrow_logarithm(b, x):
+    return dense(b, b.log(dense(b, x, 16, seed=5) + 5), 4)
+
+
+def converted(function, calibration, held_out, **options):
+    source = tflite_of(function, held_out)
+    result = tucano.convert(
+        source, quantize="int8", calibration=calibration, min_snr=None, **options
+    )
+    (wanted,), (got,) = (run_tflite(data, [held_out]) for data in (source, result.data))
+    return result, 10 * np.log10(np.square(wanted).sum() / np.square(wanted - got).sum())
+
+
+@pytest.mark.parametrize(("function", "layers"), [(log_spectrum, 1), (log_of_probabilities, 2)])
+def test_a_logarithm_of_many_decades_stays_in_float_and_the_layers_do_not(function, layers):
+    result, ratio = converted(function, tones(16, 0), tones(1, 1)[0])
+    assert ratio > 30
+    dense_layers = [x for x in result.quantization.layers if x.op == "FULLY_CONNECTED"]
+    assert sum(layer.precision == "int8" for layer in dense_layers) == layers
+
+
+def test_a_logarithm_of_a_narrow_range_is_on_integers():
+    result, ratio = converted(narrow_logarithm, tones(16, 0), tones(1, 1)[0])
+    assert ratio > 30
+    assert len(float_tensors(result.data)) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_one_hot_rows_become_a_lookup_that_gives_the_bias_out_of_range(dtype):
+    def embedding(b, ids):
+        hot = b.add(ops.OneHot(ids, b.constant(20), *map(b.constant, np.float32([3, 0]))))
+        return networks.dense(b, b.add(ops.Gelu(dense(b, hot, 16, seed=5))), 4)
+
+    ids = np.arange(-4, 24, dtype=dtype)[None]
+    held_out = np.where(ids == 23, np.iinfo(np.int32).max, ids).astype(dtype)
+    result, ratio = converted(embedding, [ids], held_out, integer_only=True)
+    assert ratio > 35
+    assert not {"ONE_HOT", "GELU"} & lite_ops(result.data).keys()
