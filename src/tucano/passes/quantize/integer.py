@@ -248,9 +248,9 @@ class IntegerBuilder(ConvertingCloner):
         is_uniform = not isinstance(op, ops.TransposeConv) and not op.is_grouped
         if x in self._corrections and is_uniform and input_channels(op):
             layer = layer._replace(input_mean=self._corrections[x].mean * gains.get(x, 1.0))
-            if dtype.bits == 8:
+            if dtype.bits == 8 and op.weights.has_one_use:  # else they may share a bias too
                 error = self._rounding_bias(self._ranges[dtype]).of(x) * gains.get(x, 1.0)
-                layer = layer._replace(input_error=np.resize(error, input_channels(op) or 0))
+                layer = layer._replace(input_error=error)
         weights, bias = layers.quantize_layer(op, layer)
         return {"weights": weights, "bias": bias}
 

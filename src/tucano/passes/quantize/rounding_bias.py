@@ -31,22 +31,26 @@ class RoundingBias:
     def of(self, value: Value, depth: int = 0) -> Array:
         """That of its own rounding, and what it inherits since the last layer."""
         if value not in self._known:
-            is_near = depth < _LONGEST_CHAIN and value in self._statistics
-            if not (is_near and self._ranges.is_rounded(value)):
+            if (statistics := self._statistics.get(value)) is None:
                 return np.zeros(1, np.float32)
+            if depth > _LONGEST_CHAIN or not self._ranges.is_rounded(value):
+                return np.zeros_like(statistics.low)
             op = value.producer
             inherited = self._inherited(op, depth + 1) if op else 0
-            self._known[value] = inherited + self._own(value, inherited)
+            with np.errstate(all="ignore"):  # masks are infinite, or nearly
+                error = inherited + self._own(value, inherited)
+            self._known[value] = np.where(np.isfinite(error), error, np.float32(0))
         return self._known[value]
 
     def _own(self, value: Value, inherited: Array | float) -> Array:
         ranges = self._ranges
         floor = gates.closing_point(value, ranges.dtype.bits)
+        useful = ranges.saturation.useful(value)
         gains, quantization = ranges.gains.get(value, np.float32(1)), ranges.of(value)
         assert quantization is not None
         rows = np.maximum(self._statistics[value].kept + inherited, floor)
         rounded = quantization.dequantize(quantization.quantize(rows * gains, ranges.dtype))
-        errors = rounded / gains - rows
+        errors = (np.clip(rounded, *useful) - np.clip(rows * gains, *useful)) / gains
         mean = errors.mean(0)
         is_sure = np.square(mean) * len(rows) > _SIGNIFICANT**2 * errors.var(0)
         return np.where(is_sure, mean, np.float32(0))
