@@ -23,6 +23,8 @@ from tucano.targets.litert import LiteRT
 _PLENTY_OF_SAMPLES = 300
 # In dB: what chance may take from a model that is fitted again.
 _LOST_BY_CHANCE = 1.0
+# Of the noise that the goal allows.
+_AMPLE = 0.1
 _UNCOVERED = "the samples that were held out lie far beyond the others; give more samples"
 
 
@@ -59,7 +61,7 @@ class Selection:
         model, plan, goal, judge = self._model, self._plan, self._goal, self._judge
         sites = probed_values(model, plan)
         plain = self._candidates.plain()
-        best = first = judge.with_metric(self._best_method(plain))
+        best = first = self._confirmed(self._best_method(plain))
         ranking = Ranking(model, plan, judge, sites)
         search = None
         # Who asks for integers alone has hardware in mind, on which 16 bits may be slow or absent.
@@ -122,7 +124,7 @@ class Selection:
         if candidate is None:
             op, reason = next(iter(objections.items()))
             raise choices.refusal(op, self._plan[op], reason)
-        return self._judge.with_metric(self._judge.measure(candidate))
+        return self._confirmed(self._judge.measure(candidate))
 
     def _best_method(self, plain: Candidate) -> Verdict:
         """With the trials made."""
@@ -147,6 +149,12 @@ class Selection:
             chosen = settle(self._model, self._plan, self._target, chosen, trial)
         return verdicts[chosen.candidate.model]
 
+    def _confirmed(self, verdict: Verdict) -> Verdict:
+        """Unless it is so far above its goal that no luck explains that."""
+        excess = max(verdict.excesses(self._goal).values(), default=0)
+        is_plain = not self._goal.is_set or (not self._goal.metric and excess < _AMPLE)
+        return verdict if is_plain else self._judge.confirmed(verdict)
+
     def _score(self, verdict: Verdict) -> float:
         """The mean alone would let a good output hide a ruined one, and decibels lost winners."""
         ratios = verdict.ratios.values()
@@ -164,7 +172,7 @@ class Selection:
         if len(calibration.fitting) >= _PLENTY_OF_SAMPLES:
             return None
         candidate = self._candidates.by_method(verdict.candidate.method)
-        return candidate and self._judge.with_metric(self._judge.measure(candidate))
+        return candidate and self._confirmed(self._judge.measure(candidate))
 
     def _is_as_good(self, refitted: Verdict, verdict: Verdict) -> bool:
         goal = self._goal

@@ -13,17 +13,7 @@ from tucano.ir import Array, DType, Quantization
 from tucano.passes.quantize.instrumentation import Instrumented
 from tucano.passes.quantize.observer import Session
 from tucano.passes.quantize.samples import Sample, SampleFile
-from tucano.passes.quantize.search.noise import (
-    Agreement,
-    Contest,
-    clear_lead,
-    decibels,
-    excess_noise,
-    powers,
-)
-
-# The search leaves a margin over the agreement that is asked, for the samples that it never saw.
-_SAFE_SHARE = 0.975
+from tucano.passes.quantize.search.noise import Contest, Outcome, decibels, powers
 
 
 class Reading(NamedTuple):
@@ -84,11 +74,11 @@ class Scores(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """What a candidate gave, by the float model's numbers."""
+    """What a candidate gave for one sample, by the float model's numbers."""
 
-    # For each sample in which the value arose: the powers of its signal and of its noise.
-    powers: dict[int, dict[int, tuple[float, float]]]
-    agreements: dict[int, Agreement]
+    # Of the signal and of the noise.
+    powers: dict[int, tuple[float, float]]
+    outcomes: dict[int, Outcome]
 
 
 class Bench:
@@ -113,8 +103,16 @@ class Bench:
         """The float model, in its first state."""
         return self._reference.renewed() if self._has_state else self._reference
 
-    def prepare(self, indices: Sequence[int], keeps: bool) -> None:
-        """Run the float model. Unless it `keeps` the results, only their contests are noted."""
+    def start(self, shown: Shown, indices: Sequence[int]) -> None:
+        """Get ready to `tally` or give the `outputs` of these samples, in this order."""
+        if not self._contests.keys() >= set(indices):
+            self._prepare(indices)
+        path = shown.instrumented.path
+        if self._has_state or not self._running or self._running[0].instrumented.path != path:
+            self._running = None  # its memory goes first
+            self._running = shown, shown.session()
+
+    def _prepare(self, indices: Sequence[int]) -> None:
         session = self._fresh_reference()
         for index in indices:
             found = session.run(self.samples[index], borrow=True)
@@ -122,51 +120,23 @@ class Bench:
             del found
             present = [s for s in self.scores if s.decisive in wanted and wanted[s.decisive].size]
             self._contests[index] = {scores: scores.contest(wanted) for scores in present}
-            if keeps:
-                (self._folder / f"{index}.wanted").write_bytes(pickle.dumps(wanted))
-
-    def _wanted(self, index: int) -> dict[int, Array]:
-        wanted: dict[int, Array] = pickle.loads((self._folder / f"{index}.wanted").read_bytes())
-        return wanted
-
-    def measure(self, shown: Shown, indices: Sequence[int]) -> Tally:
-        """On samples that were prepared and kept."""
-        session, tally = shown.session(), Tally({}, {})
-        outcomes: dict[Scores, list[tuple[Array, Array, Array]]] = {}
-        for index in indices:
-            wanted, got = self._wanted(index), shown.run(session, self.samples[index])
-            for number, array in got.items():
-                tally.powers.setdefault(number, {})[index] = powers(wanted[number], array)
-            for scores, contest in self._contests[index].items():
-                if scores.number in got:
-                    kept = contest.keeps_winner(got[scores.number])
-                    gained = contest.catching_up(got.get(scores.decisive, wanted[scores.decisive]))
-                    outcomes.setdefault(scores, []).append((contest.gaps[:, 0], kept, gained))
-        for scores, rows in outcomes.items():
-            if agreement := self._agreement(scores, *map(np.concatenate, zip(*rows, strict=True))):
-                tally.agreements[scores.number] = agreement
-        return tally
-
-    def _agreement(
-        self, scores: Scores, leads: Array, kept: Array, gained: Array
-    ) -> Agreement | None:
-        known = [each[scores] for each in self._contests.values() if scores in each]
-        least = clear_lead(known, are_logits=scores.are_logits)
-        if not (is_clear := leads > least).any():
-            return None
-        gaps = np.concatenate([contest.gaps for contest in known])
-        excess = excess_noise(gaps[gaps[:, 0] > least], gained, _SAFE_SHARE)
-        return Agreement(int(kept[is_clear].sum()), int(is_clear.sum()), excess)
-
-    def start(self, shown: Shown) -> None:
-        """Load a candidate for `outputs`."""
-        self._running = shown, shown.session()
+            (self._folder / f"{index}.wanted").write_bytes(pickle.dumps(wanted))
 
     def outputs(self, index: int) -> tuple[dict[int, Array], dict[int, Array]]:
         """The float model's and the candidate's."""
         assert self._running is not None
         shown, session = self._running
-        return self._wanted(index), shown.run(session, self.samples[index])
+        wanted = pickle.loads((self._folder / f"{index}.wanted").read_bytes())
+        return wanted, shown.run(session, self.samples[index])
+
+    def tally(self, index: int) -> Tally:
+        wanted, got = self.outputs(index)
+        outcomes = {
+            scores.number: contest.outcome(got[scores.number], (wanted | got)[scores.decisive])
+            for scores, contest in self._contests[index].items()
+            if scores.number in got
+        }
+        return Tally({n: powers(wanted[n], array) for n, array in got.items()}, outcomes)
 
     def trace(self, shown: Shown, indices: Sequence[int]) -> dict[int, float]:
         """The ratio in dB at each value that the candidate shows."""

@@ -14,7 +14,7 @@ from tucano.ir import Array, Model, Op, Value
 from tucano.passes.quantize.operands import entry_graphs, float_operands, float_results, stored
 from tucano.passes.quantize.plan import FLOAT, Plan
 from tucano.passes.quantize.search.judge import Judge
-from tucano.passes.quantize.search.probe import Finding, ProbeBuilder, ProbeFile, Prober
+from tucano.passes.quantize.search.probe import Finding, Findings, ProbeBuilder, ProbeFile, Prober
 from tucano.passes.quantize.search.verdict import Criterion, Verdict
 
 # A ranking runs the float model for about this long, on up to so many samples.
@@ -23,7 +23,10 @@ _FEWEST_RUNS = 80
 
 
 class Effect(NamedTuple):
-    """An op's share in the noise of each criterion, and how much of that rounds its result."""
+    """An op's share in the noise of each criterion, and how much of that rounds its result.
+
+    The shares add up to more than 1 where several ops would each ruin the result alone.
+    """
 
     shares: Array
     rounding: float
@@ -114,13 +117,14 @@ class Ranking:
             self._is_probed = False
             return None
         by_op: dict[Op, list[Finding]] = {}
-        for each in findings:
+        for _, each in findings:
             for number, finding in each.items():
                 producer = self._judge.calibration.values[number].producer
                 assert producer is not None
                 by_op.setdefault(producer, []).append(finding)
         sums = {op: np.sum([x.effect for x in own], 0) for op, own in by_op.items()}
-        total = np.maximum(sum(sums.values(), np.zeros(len(excesses))), 1e-300)
+        whole = np.sum([noise for noise, _ in findings], 0)
+        total = np.clip(sum(sums.values(), np.zeros(len(excesses))), 1e-300, whole)
         return {
             op: Effect(sums[op] / total, float(np.mean([x.rounding for x in own])))
             for op, own in by_op.items()
@@ -128,14 +132,14 @@ class Ranking:
 
     def _findings(
         self, verdict: Verdict, excesses: Mapping[Criterion, float]
-    ) -> list[dict[int, Finding]] | None:
+    ) -> list[Findings] | None:
         judge, calibration = self._judge, self._judge.calibration
         runs = int(_SECONDS / judge.seconds)
         if not self._indices:
             count = min(max(runs // max(len(self._sites), 1), 1), _MOST_SAMPLES)
             self._indices = self._samples(verdict.noisiest_samples(excesses), count)
         criteria = [(calibration.numbers[value], among) for value, among in excesses]
-        shown = judge.show(verdict.candidate, self._sites)
+        shown = judge.show(verdict.candidate, [*self._sites, *self._ends()])
         calibration.call("ask", Prober, "start", shown, self._indices)
         runs, found = max(2 * runs // len(self._indices), _FEWEST_RUNS), []
         for _ in progress(self._indices, "ranking ops"):
@@ -151,15 +155,18 @@ class Ranking:
         of_each = {samples.signature_of(index): index for index in reversed(noisiest)}
         return sorted({*usual, *of_each.values()})
 
+    def _ends(self) -> list[Value]:
+        judged = self._judge.judged
+        return list(dict.fromkeys(x for each in judged for x in (each.value, each.scores) if x))
+
     def _write_probes(self) -> dict[int, ProbeFile]:
         calibration, files = self._judge.calibration, {}
         numbers, statistics = calibration.numbers, calibration.statistics
-        judged = [x for each in self._judge.judged for x in (each.value, each.scores) if x]
         for position in {calibration.samples.signature_of(i) for i in self._judge.indices}:
             signature = self._model.signatures[position]
             graphs = set(signature.graph.walk())
             sites = [value for value in self._sites if value.graph is signature.graph]
-            ends = [value for value in dict.fromkeys(judged) if value.graph in graphs]
+            ends = [value for value in self._ends() if value.graph in graphs]
             tame = {x for x in sites if x in statistics and np.isfinite(statistics[x].peaks).all()}
             builder = ProbeBuilder(signature, sites, set(sites) - tame)
             probe = builder.build()

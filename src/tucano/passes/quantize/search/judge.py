@@ -10,6 +10,7 @@ import numpy as np
 
 from tucano import ops
 from tucano.errors import UsageError, VerificationError
+from tucano.files import progress
 from tucano.ir import Array, Model, Value
 from tucano.passes.quantize import gates
 from tucano.passes.quantize.calibration import Calibration
@@ -19,13 +20,16 @@ from tucano.passes.quantize.operands import entry_graphs
 from tucano.passes.quantize.search.bench import Bench, Reading, Scores, Shown, Tally
 from tucano.passes.quantize.search.costs import seconds_on_host
 from tucano.passes.quantize.search.judged import Judged, judged_tensors, output_names
-from tucano.passes.quantize.search.noise import decibels
+from tucano.passes.quantize.search.noise import agreement_of, decibels
 from tucano.passes.quantize.search.verdict import Verdict
 
 # A candidate is run on as many samples as take about this long in float, but on no fewer.
 _SECONDS, _FEWEST_SAMPLES = 1.0, 16
-# Of the fitted samples, so many tell the search how close the float model's contests are.
-_CONTESTS = 100
+# Likewise the fitted samples that confirm a verdict, up to so many samples in all.
+_SECONDS_TO_CONFIRM, _ENOUGH_SAMPLES = 2.0, 100
+# The margin for unseen samples: standard errors of the noise's power, within these factors.
+_STANDARD_ERRORS = 2.0
+_LEAST_MARGIN, _MOST_MARGIN = 1.1, 2.0
 _TRACED_SAMPLES = 4
 
 
@@ -61,39 +65,59 @@ class Judge:
         self.scores = list(dict.fromkeys(scores))
         arguments = calibration.folder, compared, self.scores, calibration.has_state
         calibration.call("attach", Bench, *arguments)
-        calibration.call("ask", Bench, "prepare", self.indices, True)
-
-    def learn_contests(self) -> None:
-        """Run the float model on more samples, so that `Agreement.excess` is steadier."""
-        if any(each.scores for each in self.judged):
-            calibration = self.calibration
-            others = sorted(set(calibration.fitting) - set(self.indices))
-            count = min(_CONTESTS, 3 * len(self.indices))
-            calibration.call(
-                "ask", Bench, "prepare", calibration.samples.some_of(others, count), False
-            )
+        fitted = sorted(set(calibration.fitting) - set(self.indices))
+        count = min(int(_SECONDS_TO_CONFIRM / self.seconds), _ENOUGH_SAMPLES - len(self.indices))
+        self.confirming = calibration.samples.some_of(fitted, max(count, 0))
+        self._last: tuple[Candidate, Shown, dict[int, Tally]] | None = None
 
     def measure(self, candidate: Candidate) -> Verdict:
-        values = self.calibration.values
+        """On the samples that were held out."""
         shown = self.show(candidate, _measured(self.judged))
-        tally: Tally = self.ask("measure", shown, self.indices)
-        ratios, noises = {}, {}
-        for number, by_sample in tally.powers.items():
-            signal, noise = np.sum(list(by_sample.values()), 0)
-            ratios[values[number]] = decibels(signal, noise)
-            mean = max(signal / len(by_sample), 1e-30)
-            noises[values[number]] = {i: pair[1] / mean for i, pair in by_sample.items()}
-        agreements = {values[number]: each for number, each in tally.agreements.items()}
-        return Verdict(candidate, self.judged, ratios, noises, agreements)
+        self._last = candidate, shown, self._tallies(shown, self.indices)
+        return self._verdict(candidate, self._last[2])
 
-    def with_metric(self, verdict: Verdict) -> Verdict:
-        """The verdict with the mean of the user's metric, if the goal has one."""
-        if self._goal.metric is None or verdict.metric is not None:
-            return verdict
-        outputs = [value for _, value in output_names(self._model)]
-        self.ask("start", self.show(verdict.candidate, outputs))
-        scores = [self._score(index, *self.ask("outputs", index)) for index in self.indices]
-        return verdict._replace(metric=float(np.mean(scores)))
+    def confirmed(self, verdict: Verdict) -> Verdict:
+        """With the user's metric, and lowered where the fitted samples show worse.
+
+        They cannot speak for a model, but they can against it, and a few held out may be lucky.
+        """
+        if self.confirming:
+            if self._last is None or self._last[0] is not verdict.candidate:
+                self.measure(verdict.candidate)
+            assert self._last is not None
+            candidate, shown, tallies = self._last
+            tallies = tallies | self._tallies(shown, self.confirming)
+            verdict = verdict.beside(self._verdict(candidate, tallies))
+        return verdict._replace(metric=self._metric(verdict.candidate))
+
+    def _tallies(self, shown: Shown, indices: Sequence[int]) -> dict[int, Tally]:
+        self.ask("start", shown, indices)
+        return {index: self.ask("tally", index) for index in progress(indices, "measuring")}
+
+    def _verdict(self, candidate: Candidate, tallies: Mapping[int, Tally]) -> Verdict:
+        values, ratios, noises, safe_ratios = self.calibration.values, {}, {}, {}
+        for number in dict.fromkeys(n for tally in tallies.values() for n in tally.powers):
+            pairs = {i: x.powers[number] for i, x in tallies.items() if number in x.powers}
+            value, (signal, noise) = values[number], np.sum(list(pairs.values()), 0)
+            noises[value] = {index: pair[1] / (noise or 1) for index, pair in pairs.items()}
+            ratios[value] = decibels(signal, noise)
+            safe_ratios[value] = decibels(signal, noise * _margin(list(noises[value].values())))
+        agreements = {}
+        for number, _, _, are_logits in self.scores:
+            outcomes = [x.outcomes[number] for x in tallies.values() if number in x.outcomes]
+            if agreement := agreement_of(outcomes, are_logits=are_logits):
+                agreements[values[number]] = agreement
+        return Verdict(candidate, self.judged, ratios, noises, safe_ratios, agreements)
+
+    def _metric(self, candidate: Candidate) -> float | None:
+        if self._goal.metric is None:
+            return None
+        shown = self.show(candidate, [value for _, value in output_names(self._model)])
+        scores: list[float] = []
+        for indices in self.indices, self.confirming:
+            self.ask("start", shown, indices)
+            scores += [self._score(index, *self.ask("outputs", index)) for index in indices]
+        return float(np.min([np.mean(scores[: len(self.indices)]), np.mean(scores)]))
 
     def _score(self, index: int, *results: Mapping[int, Array]) -> float:
         metric, sample = self._goal.metric, self.calibration.samples[index]
@@ -135,7 +159,7 @@ class Judge:
             quantization = None if value.type.quantization else quantization
             number = self.calibration.numbers[value]
             readings[position] = Reading(number, dtype, quantization, gains, floor)
-        shown = [copies[value] for value in present]
+        shown, self._last = [copies[value] for value in present], None
         return Shown(self.calibration.write(candidate.model, shown, "candidate"), readings)
 
     def ask(self, method: str, *arguments: object) -> Any:
@@ -146,6 +170,14 @@ class Judge:
             error.cause = f"once it is quantized, {error.cause}"
             error.remedy = "Use --keep-float for what computes sizes or indices, or another scheme."
             raise
+
+
+def _margin(shares: Sequence[float]) -> float:
+    """How much more noise other samples may have, by how unevenly these share theirs."""
+    if len(shares) < 2:
+        return _MOST_MARGIN
+    error = np.std(shares, ddof=1) * np.sqrt(len(shares))
+    return float(np.clip(1 + _STANDARD_ERRORS * error, _LEAST_MARGIN, _MOST_MARGIN))
 
 
 def _exists(value: Value) -> bool:

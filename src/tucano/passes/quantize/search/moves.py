@@ -19,7 +19,7 @@ Changes: TypeAlias = Mapping[Op, Precision]
 Lookup: TypeAlias = Callable[[Op], Precision]
 
 # Of the model's cost. Each widened op counts as this much more, so that few are.
-_COST_OF_AN_OP = 0.002
+COST_OF_AN_OP = 0.002
 # A step that removes a smaller share of the noise is not worth a look.
 _LEAST_GAIN = 1e-4
 
@@ -160,7 +160,7 @@ class Chooser:
         if gain < _LEAST_GAIN:
             return 0.0
         cost = max(self._price(changes, after) - self._price(changes, before), 0)
-        return gain / (cost + _COST_OF_AN_OP * sum(not only_moves(op) for op in changes) + 1e-6)
+        return gain / (cost + COST_OF_AN_OP * sum(not only_moves(op) for op in changes) + 1e-6)
 
     def _tidied(self, changes: Changes) -> Changes:
         """With the ops beside them that would cost more in conversions than they do when wider."""
@@ -176,7 +176,7 @@ class Chooser:
             }
             wider = self._lookup(changes | group)
             saving = self._price(group, now) - self._price(group, wider)
-            if saving > (0 if only_moves(op) else _COST_OF_AN_OP) or _is_enclosed(group, wider):
+            if saving > (0 if only_moves(op) else COST_OF_AN_OP) or _is_enclosed(group, wider):
                 changes |= group
                 pending += [x for each in group for x in neighbours(each)]
         return changes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,13 +13,19 @@ from tucano.ir import Array
 MOST_DB = 140.0
 # A mask is this far below zero, and so many times further than any real number beside it.
 _MASK, _MASK_FACTOR = -1000.0, 30.0
-# A winner is clear if it leads by this share of the scores' deviation, or by this many logits.
-_CLEAR_SHARE, _CLEAR_LOGITS = 0.1, 0.2
+# A winner is clear if it is half as likely again as the next. Of scores that may be no logits, it
+# has to lead by this share of their deviation.
+_CLEAR_SHARE, _CLEAR_LOGITS = 0.25, math.log(1.5)
 # Logits further behind than this are clipped on purpose ahead of a softmax.
 _CLIPPED_LOGITS = 10.0
-_CONTENDERS = 16
+# The noise among classes is measured on so many, of which so many may still win.
+_CONTENDERS, _RIVALS = 16, 4
 _MOST_ROWS_OF_A_SAMPLE = 1024
-_MOST_PAIRED_ROWS = 400
+# For the samples that it never sees, the search leaves a margin: it expects to lose no more than
+# this share of the winners, counting those too whose lead is only this part of a clear one.
+_SAFE_LOSS, _SAFE_LEAD = 0.03, 0.5
+# A logistic curve of this slope is within 0.01 of the normal distribution's.
+_NORMAL_SLOPE = 1.7
 _DEVIATIONS_IN_MEDIAN = 1.48
 
 
@@ -93,15 +100,20 @@ class Contest:
             gained = np.nan_to_num(self.gaps - self._gaps(self.rows(scores))).clip(-1e9, 1e9)
         return np.where(self._counts, gained, 0)
 
-    def keeps_winner(self, scores: Array) -> Array:
-        """For each row."""
-        return np.asarray(self.rows(scores).argmax(1) == self._leading[:, 0])
+    def outcome(self, scores: Array, decisive: Array) -> Outcome:
+        """Of a quantized model, which gave `decisive` ahead of any softmax."""
+        kept = self.rows(scores).argmax(1) == self._leading[:, 0]
+        powers = np.square(self.catching_up(decisive)).sum(1) / np.maximum(self._counts.sum(1), 1)
+        return Outcome(self.gaps[:, :_RIVALS], kept, np.sqrt(powers), self.deviation)
 
 
-def clear_lead(contests: Sequence[Contest], *, are_logits: bool) -> float:
-    """By how much a winner has to lead, to be clear."""
-    lead = _CLEAR_SHARE * float(np.median([contest.deviation for contest in contests]))
-    return min(lead, _CLEAR_LOGITS) if are_logits else lead
+class Outcome(NamedTuple):
+    """For each row of a sample: its gaps, whether its winner stays, and how far gaps move."""
+
+    gaps: Array
+    kept: Array
+    noise: Array
+    deviation: float
 
 
 class Agreement(NamedTuple):
@@ -109,7 +121,7 @@ class Agreement(NamedTuple):
 
     kept: int
     clear: int
-    # By what factor the noise's power would have to fall, for a share of them to be safe.
+    # By what factor the noise's power would have to fall, for them to be safe.
     excess: float
 
     @property
@@ -117,10 +129,28 @@ class Agreement(NamedTuple):
         return self.kept / self.clear
 
 
-def excess_noise(gaps: Array, gained: Array, safe_share: float) -> float:
-    """A few samples have few close contests, so each row's errors are tried on every row's gaps."""
-    if not (len(gaps) and len(gained)):
-        return 0.0
-    gaps, gained = (x[:: len(x) // _MOST_PAIRED_ROWS + 1] for x in (gaps, gained))
-    overshoot = np.nan_to_num(gained[:, None] / gaps).max(2)
-    return float(np.maximum(np.quantile(overshoot, safe_share), 0)) ** 2
+def agreement_of(outcomes: Sequence[Outcome], *, are_logits: bool) -> Agreement | None:
+    """None if no row has a clear winner."""
+    if not outcomes:
+        return None
+    *rows, deviations = zip(*outcomes, strict=True)
+    (gaps, kept, noise), deviation = map(np.concatenate, rows), float(np.median(deviations))
+    least = _CLEAR_LOGITS if are_logits else _CLEAR_SHARE * deviation
+    if not (is_clear := gaps[:, 0] > least).any():
+        return None
+    counts = gaps[:, 0] > _SAFE_LEAD * least
+    excess = _excess_noise(gaps[counts], noise[counts])
+    return Agreement(int(kept[is_clear].sum()), int(is_clear.sum()), excess)
+
+
+def _excess_noise(gaps: Array, noise: Array) -> float:
+    """A count of few rows is too coarse to steer by, so this goes by each one's chance to flip."""
+    with np.errstate(all="ignore"):
+        safety = _NORMAL_SLOPE * gaps / noise[:, None]
+        low, high = -30.0, 30.0
+        while high - low > 0.01:
+            middle = (low + high) / 2
+            chances = np.nan_to_num(1 / (1 + np.exp(safety * math.exp(middle / 2))))
+            loses = np.mean(1 - np.prod(1 - chances, 1)) > _SAFE_LOSS
+            low, high = (middle, high) if loses else (low, middle)
+    return math.exp(high)

@@ -10,8 +10,9 @@ effect.
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -95,6 +96,10 @@ class Finding(NamedTuple):
     rounding: float
 
 
+# The noise of the whole candidate, and what each site has to do with it.
+Findings: TypeAlias = tuple[Array, dict[int, Finding]]
+
+
 class Prober:
     """It lives in the interpreter's process. A criterion is a number, and `among_classes`."""
 
@@ -115,7 +120,7 @@ class Prober:
         self._pairs = side_by_side(self._reference, shown, self._samples, indices)
         self._readings = {reading.original: reading for reading in shown.readings.values()}
 
-    def examine(self, criteria: Sequence[tuple[int, bool]], runs: int) -> dict[int, Finding] | None:
+    def examine(self, criteria: Sequence[tuple[int, bool]], runs: int) -> Findings | None:
         """Of the next sample, in about so many runs. None if the model does not repeat itself."""
         index, wanted, got = next(self._pairs)
         sample = self._samples[index]
@@ -138,9 +143,8 @@ class Prober:
         errors, sizes = {}, {}
         for position, site in enumerate(file.sites):
             if site in shown and site not in file.states:
-                error, power, rounding = _own_error(
-                    results[position], got[site], self._readings[site]
-                )
+                arrays = wanted[site], results[position], got[site]
+                error, power, rounding = _own_error(*arrays, self._readings[site])
                 if power:
                     errors[site], sizes[site] = error, (power, rounding)
         clean = run(dict(enumerate(settings(shown & file.states))))
@@ -160,27 +164,43 @@ class Prober:
             known = self._known.get((index, site))
             if known and 1 / _SAME_ERROR < power / known.power < _SAME_ERROR:
                 effects[site] = known.effect * (power / known.power)
-        others = sum(effects.values(), np.zeros(len(criteria)))
-        alone, shared = _bisect([x for x in errors if x not in effects], effect_of, others, runs)
+        whole = np.maximum(gauge(clean | {n: got[n] for n in clean if n in got}), 1e-300)
+        alone, shared = _bisect([x for x in errors if x not in effects], effect_of, whole, runs)
         self._known |= {(index, x): Finding(effect, *sizes[x]) for x, effect in alone.items()}
-        return {x: Finding(effect, *sizes[x]) for x, effect in (effects | alone | shared).items()}
+        # Alone, an error can do more harm than all together, which clip each other's.
+        effects = {x: np.minimum(each, whole) for x, each in (effects | alone | shared).items()}
+        return whole, {x: Finding(effect, *sizes[x]) for x, effect in effects.items()}
 
 
-def _own_error(exact: Array, got: Array, reading: Reading) -> tuple[Array, float, float]:
-    """The error, its power, and the share of rounding in that. Saturation is in neither figure."""
+def _own_error(
+    clean: Array, exact: Array, got: Array, reading: Reading
+) -> tuple[Array, float, float]:
+    """The error, its power, and the share that rounding has in it apart from saturation.
+
+    The op `got` its result where the `exact` one was due, and the float model has `clean`. It is
+    that which is rounded here: what an earlier op has crushed to zero would round without error.
+    """
     with np.errstate(all="ignore"):
-        error = np.where(np.isfinite(exact), got - exact, 0)
-        if not np.abs(error).max(initial=0) < _HUGE:
-            is_mask = (exact < -_HUGE) & (got > exact / 2)
-            error = np.where(is_mask, 0, np.nan_to_num(error, nan=_HUGE))
-        rounded, inside = reading.rounded(exact), True
-    if reading.quantization is not None:
+        error, rounded = _difference(got, exact), reading.rounded(exact)
+        if reading.quantization is None:
+            power = energy(error)
+            return error, power if power > _EXACT * powers(exact, exact)[0] else 0.0, 0.0
+        rounding = _difference(rounded, exact)
         inside = np.abs(rounded - exact) * reading.gains <= reading.quantization.scale.max()
-    if not (whole := energy(error)) > _EXACT * powers(exact, exact)[0]:
-        return error, 0.0, 0.0
-    power = energy(np.where(inside, error, 0))
-    rounding = energy(np.where(inside & np.isfinite(exact), rounded - exact, 0))
-    return np.asarray(error, np.float32), power or whole, min(rounding / power, 1) if power else 1
+        whole, of_rounding = energy(error[inside]), energy(rounding[inside])
+        # An error inside the op moves some results by a whole step, which overstates it.
+        rest = error - rounding
+        rest *= math.sqrt(min(max(whole - of_rounding, 0) / (energy(rest[inside]) or 1), 1))
+        error = _difference(reading.rounded(clean), clean) + rest
+    return error, energy(error), min(of_rounding / whole, 1) if whole else 1.0
+
+
+def _difference(got: Array, exact: Array) -> Array:
+    error = np.where(np.isfinite(exact), got - exact, 0)
+    if not np.abs(error).max(initial=0) < _HUGE:
+        is_mask = (exact < -_HUGE) & (got > exact / 2)
+        error = np.where(is_mask, 0, np.nan_to_num(error, nan=_HUGE))
+    return np.asarray(error, np.float32)
 
 
 class _Gauge:
@@ -215,13 +235,12 @@ class _Gauge:
 
 
 def _bisect(
-    sites: Sequence[int], effect_of: Callable[[Sequence[int]], Array], others: Array, runs: int
+    sites: Sequence[int], effect_of: Callable[[Sequence[int]], Array], total: Array, runs: int
 ) -> tuple[dict[int, Array], dict[int, Array]]:
     """The effects that were measured alone, and even shares of the groups that matter little."""
     if len(sites) <= runs // 2:
         return {site: effect_of([site]) for site in sites}, {}
     groups = [(list(part), effect_of(part)) for part in _parts(sites, 2 * _PARTS)]
-    total = np.maximum(others + sum(effect for _, effect in groups), 1e-300)
     heap = [(-(effect / total).max(), group, effect) for group, effect in groups]
     heapq.heapify(heap)
     alone, shared, runs = {}, {}, runs - len(groups)

@@ -6,8 +6,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from tucano.ir import Value
 from tucano.passes.quantize.candidates import Candidate
 from tucano.passes.quantize.goal import USUAL_AIM_DB, Goal
@@ -16,9 +14,6 @@ from tucano.passes.quantize.search.noise import Agreement
 
 # How much less noise is asked for, where a count or a metric says only that there is too much.
 _BLIND_STEP = 2.0
-# The margin for unseen samples: standard errors of the noise's power, within these factors.
-_STANDARD_ERRORS = 2.0
-_LEAST_MARGIN, _MOST_MARGIN = 1.1, 1.6
 
 
 class Criterion(NamedTuple):
@@ -35,10 +30,22 @@ class Verdict(NamedTuple):
     judged: Sequence[Judged]
     # In dB, at the judged tensors and at the logits under them.
     ratios: Mapping[Value, float]
-    # For each sample, by its index, the power of the noise over the mean power of the signal.
+    # For each sample, by its index, its share of the noise.
     noises: Mapping[Value, Mapping[int, float]]
+    # The ratios less a margin for unseen samples.
+    safe_ratios: Mapping[Value, float]
     agreements: Mapping[Value, Agreement]
     metric: float | None = None
+
+    def beside(self, wider: Verdict) -> Verdict:
+        """The worse of each figure, here and on more samples. Those say better what is safe."""
+        agreements = dict(wider.agreements)
+        for value, own in self.agreements.items():
+            other = agreements.setdefault(value, own)
+            agreements[value] = min(own, other, key=lambda x: x.share)._replace(excess=other.excess)
+        ratios = {x: min(ratio, self.ratios.get(x, ratio)) for x, ratio in wider.ratios.items()}
+        safe_ratios = {x: min(ratio, ratios[x]) for x, ratio in wider.safe_ratios.items()}
+        return wider._replace(ratios=ratios, safe_ratios=safe_ratios, agreements=agreements)
 
     @property
     def by_output(self) -> dict[str, float]:
@@ -77,11 +84,11 @@ class Verdict(NamedTuple):
         values = [x.value for x in self.judged if x.value in self.ratios]
         if goal.metric is not None:
             step = _BLIND_STEP if self.is_refused(goal) else 0.0
-            return {Criterion(value): step * 10 ** self._lead(value) for value in values}
+            return {Criterion(value): step / self._lead(value) for value in values}
         found = {}
         for value in values:
-            lacking = (USUAL_AIM_DB if goal.aim is None else goal.aim) - self.ratios[value]
-            found[Criterion(value)] = 10 ** min(lacking / 10, 30) * self._margin(value)
+            lacking = (USUAL_AIM_DB if goal.aim is None else goal.aim) - self.safe_ratios[value]
+            found[Criterion(value)] = 10 ** min(lacking / 10, 30)
             if goal.agreement and (agreement := self.agreements.get(value)):
                 found[Criterion(value, among_classes=True)] = agreement.excess
                 if agreement.share < goal.agreement and agreement.excess < _BLIND_STEP:
@@ -92,20 +99,12 @@ class Verdict(NamedTuple):
 
     def _lead(self, value: Value) -> float:
         """A metric names no output, so the noisiest is asked most, and all are asked something."""
-        return min((self.ratios[value] - self.worst) / 10, 0.25) * -1
-
-    def _margin(self, value: Value) -> float:
-        noises = np.array(list(self.noises[value].values()))
-        if len(noises) < 2 or not 0 < noises.mean() < 1e30:
-            return _MOST_MARGIN
-        error = noises.std(ddof=1) / math.sqrt(len(noises)) / noises.mean()
-        return float(np.clip(1 + _STANDARD_ERRORS * error, _LEAST_MARGIN, _MOST_MARGIN))
+        return float(min(10 ** ((self.ratios[value] - self.worst) / 10), _BLIND_STEP * 0.9))
 
     def noisiest_samples(self, criteria: Mapping[Criterion, float]) -> list[int]:
         """The indices, by each sample's part in the noise of the criteria that fail most."""
         parts: dict[int, float] = {}
         for (value, _), excess in criteria.items():
-            total = sum(self.noises[value].values()) or 1
             for index, noise in self.noises[value].items():
-                parts[index] = parts.get(index, 0) + min(excess, 10) * noise / total
+                parts[index] = parts.get(index, 0) + min(excess, 10) * noise
         return sorted(parts, key=lambda index: -parts[index])

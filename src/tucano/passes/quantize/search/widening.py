@@ -18,7 +18,7 @@ from tucano.passes.quantize.search.costs import Cost, Costs, constant_elements
 from tucano.passes.quantize.search.effects import Effect, Ranking
 from tucano.passes.quantize.search.judge import Judge
 from tucano.passes.quantize.search.ladder import wider_precisions, width
-from tucano.passes.quantize.search.moves import Chooser, Lookup, Move, neighbours
+from tucano.passes.quantize.search.moves import COST_OF_AN_OP, Chooser, Lookup, Move, neighbours
 from tucano.passes.quantize.search.verdict import Criterion, Verdict
 from tucano.targets.litert import LiteRT
 
@@ -29,10 +29,12 @@ _MOST_IN_A_ROUND = 30.0
 _OVERSHOOT = 1.15
 # In dB: less than this is no progress, and nothing to pay for.
 _PROGRESS = 0.3
-_MOST_IDLE_ROUNDS = 3
+_MOST_IDLE_ROUNDS = 4
 # Taking moves back may take about so many seconds, within these counts of trials.
 _SECONDS, _FEWEST_TRIALS, _MOST_TRIALS = 12.0, 2, 24
 _SECONDS_TO_BUILD_AN_OP, _SECONDS_TO_BUILD_A_WEIGHT = 2e-3, 3e-8
+# It ends once so many moves in a row have proved necessary.
+_MOST_FAILURES = 5
 _MOST_OBJECTIONS = 8
 
 
@@ -70,7 +72,6 @@ class Search:
         return {op: narrow for op, narrow in self._narrow.items() if self._plan[op] != narrow}
 
     def run(self, start: Verdict) -> Verdict:
-        self._judge.learn_contests()
         self._method = start.candidate.method
         best, moves = self._climb(*self._with_whole_graph(start))
         if best.is_refused(self._goal) and self._target.npu and not self._plan.integer_only:
@@ -79,7 +80,7 @@ class Search:
         if best.is_refused(self._goal):
             # The ranking may be blind to the cause, so all that can be widened is.
             rest = [
-                Move({op: rungs[-1]}, 0.0)
+                Move({op: rungs[-1]}, -self._price([op], lambda _: FLOAT))
                 for op in self._model.ops()
                 if (rungs := self._rungs(op, self._plan[op]))
             ]
@@ -152,17 +153,20 @@ class Search:
 
         pending = sorted((x for x in moves if x.worth < np.inf), key=lambda move: move.worth)
         size = max(len(pending) // 4, 1)
-        for _ in progress(range(self._affordable_trials()), "narrowing"):
-            if not pending or len(moves) == 1:
+        trials, failures = self._affordable_trials(), 0
+        for _ in progress(range(2 * len(moves)), "narrowing"):
+            if not (trials and pending) or len(moves) == 1 or failures == _MOST_FAILURES:
                 break
             rest = [move for move in moves if not any(move is x for x in pending[:size])]
-            verdict, rest = self._try(rest) if rest else (None, rest)
+            saves = self._total_price(rest) < self._total_price(moves)
+            verdict, rest = self._try(rest) if rest and saves else (None, rest)
+            trials -= saves
             if verdict and is_enough(verdict):
-                best, moves, pending = verdict, rest, pending[size:]
+                best, moves, pending, failures = verdict, rest, pending[size:], 0
             elif size > 1:
                 size //= 2
             else:
-                pending = pending[1:]
+                pending, failures = pending[1:], failures + saves
         return best, moves
 
     def _suffices(self, verdict: Verdict) -> bool:
@@ -181,7 +185,7 @@ class Search:
 
     def _affordable_trials(self) -> int:
         every = list(self._model.ops())
-        seconds = self._judge.seconds * len(self._judge.indices)
+        seconds = self._judge.seconds * (len(self._judge.indices) + len(self._judge.confirming))
         seconds *= (
             1 if self._plan.default.activations.bits != 16 and not self._plan.integer_only else 4
         )
@@ -195,11 +199,15 @@ class Search:
         )
         return [rung for rung in rungs if (op, rung) not in self._barred]
 
-    def _price(self, among: Iterable[Op], precision_of: Lookup) -> float:
+    def _price(self, among: Iterable[Op] | None, precision_of: Lookup) -> float:
         """The share of the float model's time, plus that of the quantized model's bytes."""
         time, size = self._costs.of(among, precision_of)
         whole = self.cost_before.nanoseconds if self._target.npu else self._float_time
         return time / max(whole, 1) + size / max(self.cost_before.bytes, 1)
+
+    def _total_price(self, moves: Sequence[Move]) -> float:
+        self._apply(moves)
+        return self._price(None, self._plan.__getitem__) + COST_OF_AN_OP * len(self.widened)
 
     def _apply(self, moves: Sequence[Move]) -> None:
         wanted = dict(self._narrow)
@@ -233,10 +241,11 @@ class Search:
         return move if len(allowed) == len(move.changes) else move._replace(changes=allowed)
 
     def _measure(self, candidate: Candidate) -> Verdict:
-        return self._judge.with_metric(self._judge.measure(candidate))
+        return self._judge.confirmed(self._judge.measure(candidate))
 
 
 def blame(effects: Mapping[Op, Effect], excesses: Mapping[Criterion, float]) -> dict[Op, float]:
     """Each op's share in the noise of the criterion that fails most."""
     worst = int(np.argmax(list(excesses.values()))) if excesses else 0
-    return {op: float(effect.shares[worst]) for op, effect in effects.items()}
+    total = sum(effect.shares[worst] for effect in effects.values()) or 1
+    return {op: float(effect.shares[worst] / total) for op, effect in effects.items()}
