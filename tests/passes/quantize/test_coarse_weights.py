@@ -66,6 +66,20 @@ def test_logits_that_a_norm_gives_a_large_common_part(gain, stored):
     assert stored_types(data) == stored
 
 
+def test_a_tied_table_with_one_scale_and_a_loud_row():
+    ids, rows = token_ids(2, words=499), normal(500, 64)
+    rows[499] *= 300
+
+    def model(b, ids):
+        table = b.constant(rows)
+        return layer(b, b.add(ops.Tanh(b.gather(table, ids))), table)[..., :499]
+
+    source = tflite_of(model, ids[0])
+    data = tucano.convert(source, quantize="dynamic", per_channel=False).data
+    assert stored_types(data) == ["float16"]
+    assert decibels(source, data, ids) > 30
+
+
 def test_a_convolution():
     image, gains = normal(1, 4, 4, 64), _gains(300, 2)
 

@@ -20,6 +20,7 @@ from tests.support.small_weights import (
     stored_types,
     token_ids,
 )
+from tucano import ops
 from tucano.compat import lite
 from tucano.ir import DType
 from tucano.passes.quantize import blockwise, compensation
@@ -98,6 +99,25 @@ def test_what_the_kernels_cannot_take_in_blocks_gets_8_bits(shape, size, stored)
     data = tucano.convert(source, quantize="int4").data
     assert stored_types(data) == [stored]
     assert decibels(source, data, [x]) > (19 if stored == "int4" else 35)
+
+
+@pytest.mark.thorough
+def test_shared_weights_inside_and_outside_a_loop():
+    def model(b, x):
+        weights = b.constant(normal(64, 64, seed=3) / 8)
+
+        def step(i, h):
+            return [i + 1, b.add(ops.Tanh(layer(b, h + 4, weights) / 4 + x))]
+
+        start = [b.constant(0), layer(b, x, weights)]
+        return b.while_loop(lambda i, h: i < 30, step, start)[1]
+
+    samples, held_out = list(normal(12, 4, 64, seed=1)), list(normal(4, 4, 64, seed=2))
+    source = tflite_of(model, samples[0])
+    plain = tucano.convert(source, quantize="int4").data
+    fitted = tucano.convert(source, quantize="int4", calibration=samples, min_snr=None).data
+    assert stored_types(fitted) == ["int4"]
+    assert decibels(source, fitted, held_out) > decibels(source, plain, held_out) + 6
 
 
 def test_convolutions_and_odd_tables_get_8_bits():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from tucano.passes.quantize.blockwise import has_steps, takes_blocks
 from tucano.passes.quantize.layer_noise import DEAD, Rounding, evenly_weighted_db, some_rows
 from tucano.passes.quantize.operands import FEWEST_WEIGHTS, float_constants
 from tucano.passes.quantize.plan import Precision
-from tucano.passes.quantize.tables import table_of
+from tucano.passes.quantize.tables import is_tied, table_of
+from tucano.targets.litert import LiteRT
 
 _FINER = {DType.INT4: DType.INT8, DType.INT8: DType.FLOAT16, DType.FLOAT16: DType.FLOAT32}
 # What a layer's result has to stay above its noise. Ordinary weights give 21 dB in 4 bits, and 38
@@ -30,14 +31,16 @@ _KEEP_CHANNELS = (
 )  # fmt: skip
 
 
-def finer_precisions(model: Model, precisions: Mapping[Op, Precision]) -> dict[Op, Precision]:
+def finer_precisions(
+    model: Model, precisions: Mapping[Op, Precision], target: LiteRT
+) -> dict[Op, Precision]:
     """For the ops with float activations whose weights round badly. The model gets a notice."""
     finer: dict[Op, Precision] = {}
     for op, asked in precisions.items():
         dtype = (
             DType.INT8 if asked.weights is DType.INT4 and not takes_blocks(op) else asked.weights
         )
-        while not asked.is_integer and dtype in _FINER and _rounds_badly(op, dtype, asked):
+        while not asked.is_integer and dtype in _FINER and _rounds_badly(op, dtype, asked, target):
             dtype = _FINER[dtype]
             finer[op] = asked._replace(weights=dtype, is_expanded=False)
     for dtype in _FINER.values():
@@ -47,23 +50,31 @@ def finer_precisions(model: Model, precisions: Mapping[Op, Precision]) -> dict[O
     return finer
 
 
-def _rounds_badly(op: Op, dtype: DType, precision: Precision) -> bool:
+def _rounds_badly(op: Op, dtype: DType, precision: Precision, target: LiteRT) -> bool:
     large = dict(float_constants(op, FEWEST_WEIGHTS))
     matrices = (x.constant.numpy() for x in large.values() if x.constant and x.rank == 2)
     if dtype is DType.INT4 and any(map(has_steps, matrices)):
         return False
+    # Uneven channels are taken out of weights that get just one scale, but not out of a table.
+    has_one_scale = (
+        dtype is DType.INT8 and is_tied(op) and not precision.has_per_channel(op, target)
+    )
+    if has_one_scale and _loses_lines(large.values(), Rounding(dtype, per_channel=False)):
+        return True
     if isinstance(op, ops.FullyConnected | ops.Conv2D | ops.TransposeConv):
         inputs = DType.FLOAT32 if precision.is_expanded or dtype.is_float else DType.INT8
-        # Uneven channels are taken out of weights that get just one scale.
         return 1 in large and _is_layer_noisy(op, Rounding(dtype, inputs))
     if not isinstance(
         op, ops.Gather | ops.GatherNd | ops.EmbeddingLookup | ops.BatchMatMul | ops.Cell
     ):
         return False
-    has_row_scales = table_of(op) is not None
-    rounding = Rounding(dtype, per_channel=has_row_scales)
-    arrays = (x.constant.numpy() for x in large.values() if x.constant and x.rank > 1)
-    return any(evenly_weighted_db(x, rounding) < _LEAST_EVENLY_WEIGHTED_DB[dtype] for x in arrays)
+    return _loses_lines(large.values(), Rounding(dtype, per_channel=table_of(op) is not None))
+
+
+def _loses_lines(constants: Iterable[Value], rounding: Rounding) -> bool:
+    arrays = (x.constant.numpy() for x in constants if x.constant and x.rank > 1)
+    least = _LEAST_EVENLY_WEIGHTED_DB[rounding.weights]
+    return any(evenly_weighted_db(array, rounding) < least for array in arrays)
 
 
 def _is_layer_noisy(layer: ops.Affine, rounding: Rounding) -> bool:

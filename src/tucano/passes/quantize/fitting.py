@@ -81,12 +81,12 @@ class Fitting:
 
     def smooth_hybrids(self, hybrids: Mapping[Op, Op]) -> None:
         """Smooth with ops of their own what no norm has. Each layer maps to the float model's."""
-        by_input: dict[Value, list[ops.FullyConnected]] = {}
+        by_input: dict[tuple[Value, Value], list[ops.FullyConnected]] = {}
         for layer, source in hybrids.items():
             if isinstance(layer, ops.FullyConnected) and _is_true_copy(layer, source):
-                by_input.setdefault(layer.x, []).append(layer)
-        for layers in by_input.values():
-            if found := self._smoothing(hybrids[layers[0]].data):
+                by_input.setdefault((layer.x, source.data), []).append(layer)
+        for (_, x), layers in by_input.items():
+            if found := self._smoothing(x):
                 smoothing.insert_ahead(layers, found)
                 for layer in layers:
                     self._parameters[hybrids[layer]].give_to(layer)

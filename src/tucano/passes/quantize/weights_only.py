@@ -37,7 +37,7 @@ def store_weights(
     present = {op: p for op, p in precisions.items() if op.graph is not None and op not in done}
     sources = {op: sources[op] if sources else op for op in present}
     if fitting is None:
-        present |= finer_precisions(model, present)
+        present |= finer_precisions(model, present, target)
     ties = _settle_ties(tables.copies_of_ties(sources), present)
     own = {op: precision for op, precision in present.items() if op not in ties}
 
