@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tucano
-from tests.support import lite_ops
+from tests.support import lite_ops, run_tflite
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.models import build_model
 from tests.support.networks import dense, tflite_of
@@ -187,3 +187,47 @@ def test_a_masked_mean_divides_on_integers(scheme, integer_only):
     source = tflite_of(function, *samples[0])
     data = check(source, samples, batches(6, 1), scheme, integer_only)
     assert ("DIV" in lite_ops(data)) != integer_only
+
+
+def masked_logits(b, x, mask):
+    return dense(b, x, LENGTH) + (1 - mask) * -1e9
+
+
+def test_masked_logits_that_are_given_out_stay_in_float_or_are_refused():
+    samples = batches(12, 0)
+    source = tflite_of(lambda *args: masked_logits(*args) * 0.5, *samples[0])
+    (found,), (wanted,) = (run_tflite(x, samples[0]) for x in (quantize(source, samples), source))
+    np.testing.assert_allclose(found, wanted, atol=0.05, rtol=0.01)
+    with pytest.raises(tucano.UnsupportedError, match="a mask dwarfs the scores"):
+        quantize(source, samples, integer_only=True)
+
+
+def test_a_mask_ahead_of_an_argmax():
+    def function(b, x, mask):
+        return b.add(ops.ArgMax(masked_logits(b, x, mask), b.constant(2), DType.INT32))
+
+    samples = batches(12, 0)
+    source = tflite_of(function, *samples[0])
+    data = quantize(source, samples, integer_only=True)
+    agreed = [run_tflite(data, x)[0] == run_tflite(source, x)[0] for x in batches(6, 1)]
+    assert np.mean(agreed) > 0.9
+
+
+def test_a_mask_inside_a_loop():
+    def function(b, x, mask):
+        def step(count, y):
+            return [count + 1, y + attention(FORMS["lowest"])(b, y, mask)]
+
+        return b.while_loop(lambda count, _: count < 2, step, [b.constant(0), x])[1]
+
+    samples = batches(12, 0)
+    check(tflite_of(function, *samples[0]), samples, batches(6, 1), integer_only=False)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("runtime", ["micro", "ethos-u", "gpu", "2.5"])
+def test_a_mask_on_other_targets(runtime):
+    samples = batches(12, 0)
+    source = tflite_of(attention(FORMS["shifted rows"]), *samples[0])
+    data = quantize(source, samples, target_runtime=runtime, io_type="float32")
+    assert decibels(source, data, batches(6, 1)) > 24

@@ -143,6 +143,6 @@ def _watch(value: Value) -> Watch:
         ]
         cells.append((op.attributes, ops.LstmCell.of(arrays), op.is_persistent))
     channels = last if isinstance(last, int) and last else 1
-    feeds_softmax = any(isinstance(op, ops.Softmax) for op in value.users)
+    feeds_softmax = any(isinstance(op, ops.Softmax | ops.ArgMax) for op in value.users)
     is_output = value.graph is not None and not value.graph.callers and value in value.graph.outputs
     return Watch(value.label, channels, feeds_softmax, cells, is_output)

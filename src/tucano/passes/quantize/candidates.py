@@ -191,7 +191,7 @@ def _objection(op: Op, target: LiteRT) -> str | None:
 
 
 def _range_obstacle(op: Op, ranges: Ranges, target: LiteRT) -> str | None:
-    if reason := obstacle_in_samples(op, ranges.dtype, ranges.statistics, target):
+    if reason := obstacle_in_samples(op, ranges, target):
         return reason
     adds = isinstance(op, ops.Add | ops.Sub)
     values = float_results(op)

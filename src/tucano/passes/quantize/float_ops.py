@@ -20,9 +20,9 @@ from tucano.passes.quantize.operands import (
     weights_of,
 )
 from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.ranges import Ranges
 from tucano.passes.quantize.saturation import is_test_for_infinity, is_test_for_nan
 from tucano.passes.quantize.state import CARRIERS
-from tucano.passes.quantize.statistics import Statistics
 from tucano.passes.quantize.substitutes import counts_of, least_divisor
 from tucano.rewrite.logits import is_cut
 from tucano.targets.litert import LiteRT
@@ -89,10 +89,11 @@ def _obstacle(op: Op, plan: Plan, target: LiteRT, *, is_nested: bool) -> str | N
     return None
 
 
-def obstacle_in_samples(
-    op: Op, dtype: DType, statistics: Mapping[Value, Statistics], target: LiteRT
-) -> str | None:
-    """Why an op cannot have these integers, for the values that it is given."""
+def obstacle_in_samples(op: Op, ranges: Ranges, target: LiteRT) -> str | None:
+    """Why an op cannot have the integers of these ranges, for the values that it is given."""
+    dtype, statistics = ranges.dtype, ranges.statistics
+    if any(map(ranges.saturation.drowns_scores, (*op.operands, *op.outputs))):
+        return "a mask dwarfs the scores beside it"
     if is_test_for_nan(op) and op.data in statistics and statistics[op.data].has_nan:
         return "it tests for NaN, which no integer is"
     if isinstance(op, ops.Div) and not target.has_integer_kernel(op, dtype):

@@ -80,7 +80,8 @@ class Observer:
             watch, statistics = self._watches[number], self._statistics[number]
             statistics.add(array.reshape(-1, watch.channels), self._rng)
             if watch.feeds_softmax:
-                statistics.add_peaks(array)
+                # What a subgraph logs is flat.
+                statistics.add_peaks(array if array.ndim > 1 else array.reshape(-1, watch.channels))
             if statistics.has_nan and np.isnan(array).any():
                 first_nan = first_nan or watch.label
                 if watch.is_output:

@@ -22,10 +22,10 @@ def centre_in_weights(graph: Graph, plan: Plan) -> None:
     """For each stream that only norms read, and that only layers and constants write to."""
     seen: set[Value] = set()
     for op in list(graph):
-        if _is_centring(op) and plan[op].is_integer and op.data not in seen:
+        if _is_centring(op) and op.data not in seen:
             stream = _stream_around(op.data)
             seen.update(stream)
-            if all(_is_centred_anyway(x) and _can_centre(x) for x in stream):
+            if all(_is_centred_anyway(x, plan) and _can_centre(x) for x in stream):
                 _centre(stream)
     graph.remove_dead_ops()
 
@@ -57,8 +57,10 @@ def _stream_around(start: Value) -> list[Value]:
     return list(dict.fromkeys(stream))
 
 
-def _is_centred_anyway(value: Value) -> bool:
+def _is_centred_anyway(value: Value, plan: Plan) -> bool:
     def is_blind(op: Op) -> bool:
+        if plan[op] != plan.default:
+            return False  # the user has named it
         if isinstance(op, ops.Mean):
             return all(_is_centring(user) and user.data is value for user in op.output.users)
         return isinstance(op, ops.ShapeOf) or _keeps_rows(op) or _is_centring(op)

@@ -28,6 +28,8 @@ _REACH: dict[int, dict[type[Op], float]] = {
 _SOFTMAX_REACH = 10.0
 # What is cut by less than this factor is not worth the risk to the tensors before it.
 _LEAST_CUT = 1.5
+_DWARFING = 100
+_FEWEST_STEPS = 4
 # Saturating their operands is saturating their results.
 _SELECTING = ops.Mover, ops.Extremum, ops.MaxPool2D
 _CARRYING = (
@@ -56,7 +58,10 @@ class Saturation:
         bits: int,
     ) -> None:
         self._statistics, self._gains, self._reach = statistics, gains, _REACH[bits]
+        self._steps = 1 << bits
         self._masks: set[Value] = set()
+        # Of the masks that hold scores too, how large those are.
+        self._scores: dict[Value, float] = {}
         self._useful: dict[Value, Range] = {}
         # The 0 or 1 by which a mask's constant is multiplied, where the samples had only zeros.
         self._switches: dict[Value, float] = {}
@@ -74,6 +79,14 @@ class Saturation:
     def is_mask(self, value: Value) -> bool:
         """Whether a mask reaches it, and is cut short there."""
         return value in self._masks and self.useful(value) != EVERYTHING
+
+    def drowns_scores(self, value: Value) -> bool:
+        """Whether it holds a mask that has to keep its depth, beside which scores round away."""
+        if value not in self._scores or value not in self._statistics:
+            return False
+        low, high = self.cut(value, self._seen(value))
+        step = (high - low) / self._steps
+        return high - low >= MASK_DEPTH and self._scores[value] < _FEWEST_STEPS * step
 
     def useful(self, value: Value) -> Range:
         """Beyond this, saturating changes nothing for any user."""
@@ -115,7 +128,8 @@ class Saturation:
         return max(map(abs, self._seen(value)))
 
     def _may_be_given_mask(self, value: Value) -> bool:
-        return value in self._statistics and not 0 < self._size(value) < MASK_DEPTH
+        least, most = self._seen(value) if value in self._statistics else (0, 1)
+        return least == most or (least <= -MASK_DEPTH and most < -least / _DWARFING)
 
     def _reaches_minus_infinity(self, value: Value) -> bool:
         return value in self._statistics and self._seen(value)[0] == -math.inf
@@ -130,8 +144,23 @@ class Saturation:
             others = [x for x in operands if x not in self._masks]
             if len(others) != 1 or not (others[0].constant or self._is_switch(others[0])):
                 return
-        if self._masks.intersection(operands):
-            self._masks.update(float_results(op))
+        if not self._masks.intersection(operands):
+            return
+        self._masks.update(float_results(op))
+        shares = [self._score_size(x) for x in operands]
+        if isinstance(op, ops.Mul | ops.Div):  # it scales the scores as it does the mask
+            masked = next(x for x in operands if x in self._masks)
+            factor = self._size(others[0]) or 1.0
+            shares = [
+                self._score_size(masked) * (factor if isinstance(op, ops.Mul) else 1 / factor)
+            ]
+        if 0 < max(shares) < math.inf:
+            self._scores |= dict.fromkeys(float_results(op), max(shares))
+
+    def _score_size(self, value: Value) -> float:
+        if value in self._masks or stored(value):
+            return self._scores.get(value, 0.0)
+        return self._size(value)
 
     def _is_switch(self, value: Value) -> bool:
         statistics = self._statistics.get(value)
@@ -144,6 +173,8 @@ class Saturation:
             return -limit, limit
         if isinstance(user, ops.Softmax):
             return self._useful_to_softmax(user)
+        if isinstance(user, ops.ArgMax) and value in self._masks:
+            return self._useful_to_search(user)
         if isinstance(user, ops.Clamp):
             return user.low, math.inf if user.high is None else user.high
         if isinstance(user, ops.ReduceMax | ops.ReduceMin):
@@ -191,6 +222,13 @@ class Saturation:
             return EVERYTHING
         # Unseen rows are less confident, so their peaks may be as much lower again.
         return 2 * seen.lowest_peak - seen.extremes()[1] - _SOFTMAX_REACH / op.beta, math.inf
+
+    def _useful_to_search(self, op: ops.ArgMax) -> Range:
+        seen, rank = self._statistics.get(op.x), len(op.x.type.shape or ())
+        is_last = op.axis.ints in ([-1], [rank - 1])
+        if seen is None or not is_last or not math.isfinite(seen.lowest_peak):
+            return EVERYTHING
+        return seen.lowest_peak - max(abs(seen.lowest_peak), seen.extremes()[1]), math.inf
 
     def _useful_to_extreme(self, op: ops.ReduceMax | ops.ReduceMin) -> Range:
         is_max = isinstance(op, ops.ReduceMax)
