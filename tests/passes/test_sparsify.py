@@ -7,6 +7,7 @@ import tucano
 from tests.support.arrays import assert_close
 from tests.support.compiled import check_compiled, needs_gpu
 from tests.support.lite import interpreter, invoke, lite_ops, run_tflite, to_tflite
+from tests.support.marks import mostly_thorough
 from tests.support.models import build_model
 from tests.support.runtimes import run_in_tensorflow_2_3
 from tucano import ops
@@ -84,13 +85,12 @@ def test_each_scheme_is_smaller_and_gives_the_same(scheme):
 @pytest.mark.thorough
 @pytest.mark.parametrize("scheme", SCHEMES[:4])
 def test_each_scheme_is_right_on_the_gpu(scheme):
-    dense, sparse = converted(to_tflite(build_model(network, SAMPLES[:1])), scheme)
-    call = [SAMPLES[:1]]
-    (expected,) = run_tflite(dense, call)
     # It computes in floats, and so may end on the next step of an integer result.
-    step = np.diff(np.unique(expected)).min() * 1.01 if scheme == "int8" else 1e-3
-    bound = max(tolerance(scheme), step / np.abs(expected).max())
-    check_compiled(sparse, [call], [[expected]], gpu=True, tolerance=bound)
+    options, steps = ({"io_type": ("float32", "int8")}, 1) if scheme == "int8" else ({}, 0)
+    dense, sparse = converted(to_tflite(build_model(network, SAMPLES[:1])), scheme, **options)
+    call, bound = [SAMPLES[:1]], max(tolerance(scheme), 1e-3)
+    expected = run_tflite(dense, call)
+    check_compiled(sparse, [call], [expected], gpu=True, tolerance=bound, steps=steps)
 
 
 def table(b, x):
@@ -111,7 +111,7 @@ def loop(b, x):
     return b.while_loop(lambda i, h: i < 2, step, [start, b.reshape(x, [2, 256])])[1]
 
 
-@pytest.mark.parametrize("scheme", [None, "float16", "dynamic", "int8"])
+@pytest.mark.parametrize("scheme", mostly_thorough("float16", None, "dynamic", "int8"))
 @pytest.mark.parametrize("function", [table, batched, loop])
 def test_tables_products_and_loops(function, scheme):
     dense, sparse = converted(to_tflite(build_model(function, SAMPLES[:1])), scheme)

@@ -188,6 +188,18 @@ _FEATURES = [
     _Feature("on float16", (ops.Densify,), _V2_7, _runs_on(DType.FLOAT16)),
     _Feature("with fewer bounds than axes", (ops.StridedSlice,), _V2_7, has_short_bounds),
     _Feature(
+        "with int4 weights and a scale per channel",
+        (ops.FullyConnected,),
+        RECENT,
+        lambda op: op.weights.dtype is DType.INT4 and _has_scale_per_channel(op),
+    ),
+    _Feature(
+        "on int16 with int4 weights",
+        (ops.Conv2D,),
+        RECENT,
+        lambda op: op.weights.dtype is DType.INT4 and op.x.dtype is _INT16,
+    ),
+    _Feature(
         "with sparse integer weights",
         (ops.FullyConnected,),
         RECENT,

@@ -6,6 +6,7 @@ import pytest
 import tucano
 from tests.support.command import DIGITS, refusal, succeeds
 from tests.support.lite import lite_ops, to_tflite
+from tests.support.marks import mostly_thorough
 from tests.support.models import build_model
 from tucano import ops
 from tucano.passes.quantize import plan_file
@@ -56,11 +57,11 @@ def convert(**options):
 
 @pytest.mark.parametrize(
     "options",
-    [
+    mostly_thorough(
         {"quantize": "int8", "min_snr": 38},
         {"quantize": "int8", "min_snr": 33, "integer_only": True},
         {"quantize": "int4", "min_snr": 30, "keep_float": ["TANH", "head"]},
-    ],
+    ),
     ids=lambda options: options["quantize"],
 )
 def test_a_saved_plan_gives_the_same_file_without_a_search(options, tmp_path, monkeypatch):

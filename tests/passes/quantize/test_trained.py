@@ -135,10 +135,18 @@ def test_four_bits_on_the_gpu(kind, size, scheme):
     check_compiled(quantized(model, scheme), [[X]], [expected], gpu=True, tolerance=1.01 * STEP)
 
 
-@pytest.mark.parametrize("runtime", ["2.3", "ethos-u"])
-def test_a_target_without_int4_gets_the_same_integers_in_8_bits(runtime):
-    model = trained("convolution", 4)
-    quantized(model, runtime=runtime)
+@pytest.mark.parametrize(
+    ("runtime", "kind", "scheme"),
+    [
+        ("2.3", "convolution", "int8"),
+        ("ethos-u", "convolution", "int8"),
+        ("2.15", "even dense", "int8"),  # which that release refuses
+        ("2.15", "convolution", "int16x8"),  # and gets wrong
+    ],
+)
+def test_a_target_without_int4_gets_the_same_integers_in_8_bits(runtime, kind, scheme):
+    model = trained(kind, 4)
+    quantized(model, scheme, runtime)
     assert weight_bits(model) == [8]
     assert any("no kernel for 4" in note.message for note in model.notes)
 

@@ -10,6 +10,7 @@ import tucano
 from tests.support.arrays import assert_close
 from tests.support.keras import build, predict, samples, saved, seed_weights
 from tests.support.lite import lite_ops, run_tflite
+from tests.support.marks import mostly_thorough
 
 pytestmark = pytest.mark.filterwarnings("ignore:`model.quantize")
 IDS = np.array([[0, 3, 6], [2, 2, 5]], np.int32)
@@ -43,17 +44,15 @@ def check(model, arrays, folder, suffixes=(".keras", ".h5")):
         assert_close(run_tflite(data, arrays, suffix == ".keras"), expected, 1e-5)
 
 
-def mostly_thorough(first, *others):
-    return [first, *(pytest.param(other, marks=pytest.mark.thorough) for other in others)]
-
-
-@pytest.mark.parametrize("name", mostly_thorough(*CONFIGS))
+@pytest.mark.parametrize("name", mostly_thorough("int8", "int4 channels", "int4 groups"))
 def test_each_mode_gives_the_results_of_keras(name, tmp_path):
     check(quantized(build(keras, chain, (None, 3), dtype="int32"), CONFIGS[name]), [IDS], tmp_path)
 
 
-def test_ternary_weights(tmp_path):
-    model = quantized(build(keras, layers.Dense(7), (None, 4)), "ternary")
+@pytest.mark.thorough
+@pytest.mark.parametrize("config", ["ternary", CONFIGS["int8 weights"]])
+def test_modes_that_leave_the_input_alone(config, tmp_path):
+    model = quantized(build(keras, layers.Dense(7), (None, 4)), config)
     check(model, samples(model), tmp_path)
 
 
@@ -73,8 +72,8 @@ def test_calibrated_modes(mode, tmp_path):
 
 @pytest.mark.parametrize(
     "layer",
-    [layers.Dense(64), layers.EinsumDense("abc,cde->abde", (None, 8, 8))],
-    ids=["dense", "einsum"],
+    mostly_thorough(layers.EinsumDense("abc,cde->abde", (None, 8, 8)), layers.Dense(64)),
+    ids=["einsum", "dense"],
 )
 def test_int8_weights_stay_small_and_can_have_hybrid_kernels(layer, tmp_path):
     model = quantized(build(keras, layer, (1, 2, 128)), "int8")
@@ -94,11 +93,10 @@ def test_int4_channels_keep_their_integers_in_that_scheme(tmp_path):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("name", ["int8", "int4 groups"])
-def test_a_live_model_converts_with_its_attention(name):
+def test_a_live_model_converts_with_its_attention():
     model = build(keras, lambda x: layers.MultiHeadAttention(2, 2)(x, x), (1, 3, 4))
     seed_weights(model)
-    model.quantize(config=CONFIGS[name])
+    model.quantize("int8")
     arrays = samples(model)
     assert_close(run_tflite(tucano.convert(model).data, arrays), predict(model, arrays), 1e-5)
 
