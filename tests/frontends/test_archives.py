@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 import tucano
-from tests.support.command import DIGITS
+from tests.support.command import DIGITS, ROOT
 from tucano.frontends import archives
 
 MODEL = DIGITS / "saved_model"
@@ -66,6 +66,12 @@ def test_folders_and_what_lies_around_the_model(expected, tmp_path):
     assert str(path) in tucano.inspect(path).command
     with pytest.raises(tucano.UsageError, match="not replaced"):
         tucano.convert(path, path, to="tflite")
+
+
+def test_a_model_of_another_format(tmp_path):
+    model = ROOT / "tests/frontends/json_models/data/fused"
+    files = {f"web/{file.name}": file.read_bytes() for file in model.iterdir()}
+    assert tucano.convert(tarred(tmp_path, files)).data == tucano.convert(model).data
 
 
 @either

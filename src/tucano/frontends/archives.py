@@ -18,6 +18,7 @@ from tucano.frontends.limits import ALWAYS_UNPACKED_BYTES, MOST_MEMBERS, MOST_UN
 from tucano.frontends.other_files import MODEL_FILES, ZIP_MARK
 
 _EXTRACT = "Extract it, and name the model inside."
+_OF_A_FOLDER = *MODEL_FILES[0], "model.weights.h5"
 _DAMAGES = zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError
 
 
@@ -47,7 +48,7 @@ def unpack_model(archive: Path, folder: Path) -> Path:
         raise InvalidModelError(cause, "Save or download it again.") from error
     for patterns in MODEL_FILES:
         found = sorted(file for pattern in patterns for file in folder.rglob(pattern))
-        models = {file.parent if file.name in MODEL_FILES[0] else file for file in found}
+        models = {file.parent if file.name in _OF_A_FOLDER else file for file in found}
         if len(models) > 1:
             names = listing(sorted(model.relative_to(folder).as_posix() for model in models))
             raise UsageError(f"this {noun} holds several models: {names}", _EXTRACT)

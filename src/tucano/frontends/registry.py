@@ -14,8 +14,8 @@ from tucano.frontends.source import FrontEnd, Source
 # The first to claim a file reads it. TensorFlow's files have no mark, so it comes last.
 FRONT_ENDS: list[FrontEnd] = [
     tflite,
-    keras,
     json_models,
+    keras,
     stablehlo,
     onnx,
     tensorflow,

@@ -138,6 +138,14 @@ def test_what_needs_one_graph_takes_both_keys(exported, options):
     assert [signature.key for signature in result.signatures] == keys
 
 
+def test_both_keys_reach_a_saved_model(exported, tmp_path):
+    folder, expected = exported
+    tucano.convert(folder, tmp_path / "again")
+    loaded = tf.saved_model.load(str(tmp_path / "again"))
+    for key in "serve", "serving_default":
+        assert_close([loaded.signatures[key](x=X)["output_0"]], [expected])
+
+
 def test_signatures_that_differ_keep_their_graphs(tmp_path):
     model, spec = tf.Module(), tf.TensorSpec([2, 3], name="x")
     model.a, model.b = tf.Variable(2.0), tf.Variable(3.0)

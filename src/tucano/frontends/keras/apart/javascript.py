@@ -25,7 +25,7 @@ def as_keras_2(model: Any) -> None:
         if not isinstance(config, dict):
             continue
         if kind in _UNLIKE_KERAS:
-            cause = f"the {kind} of TensorFlow.js does not compute what that of Keras does"
+            cause = f"TensorFlow.js defines {kind} in a way of its own, which tucano does not know"
             remedy = "Save the model without it, and prepare the inputs in the app."
             raise UnsupportedError(cause, remedy, node=config.get("name"))
         # It has no other classes of these names, though it leaves out keys that Keras writes.
