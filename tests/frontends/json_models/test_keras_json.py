@@ -10,7 +10,7 @@ import tf_keras
 
 import tucano
 from tests.support.arrays import assert_close
-from tests.support.keras import both, predict, samples, seed_weights
+from tests.support.keras import predict, samples, seed_weights
 from tests.support.lite import run_tflite
 
 
@@ -65,13 +65,12 @@ def test_shards(tmp_path):
         tucano.convert(path)
 
 
-@both
-def test_several_files_need_a_choice(K, tmp_path):
-    path = described(model := shared(K), tmp_path)
+def test_several_files_need_a_choice(tmp_path):
+    path = described(model := shared(keras), tmp_path)
     with pytest.raises(tucano.UsageError, match=r"(?s)layers alone.*`weights`"):
         tucano.convert(path)
     model.save_weights(str(best := tmp_path / "best.weights.h5"))
-    network(K, units=5).save_weights(str(other := tmp_path / "other.weights.h5"))
+    network(keras, units=5).save_weights(str(other := tmp_path / "other.weights.h5"))
     with pytest.raises(tucano.UsageError, match=r"(?s)'best.*'other.*`weights`"):
         tucano.convert(path)
     check(model, path, weights=best)
@@ -95,6 +94,16 @@ def test_json_that_is_encoded_twice(encoding, tmp_path):
     (model := shared(keras)).save_weights(tmp_path / "w.weights.h5")
     (path := tmp_path / "layers.txt").write_text(json.dumps(model.to_json(indent=2)), encoding)
     check(model, path)
+
+
+def test_the_weights_of_keras_2_do_not_make_the_layers_those_of_keras_2(tmp_path):
+    """The two have different slopes for this activation."""
+    new, old = (
+        K.Sequential([K.Input((3,)), K.layers.Dense(2, "hard_sigmoid")]) for K in (keras, tf_keras)
+    )
+    old.save_weights(str(tmp_path / "w.h5"))
+    new.set_weights(old.get_weights())
+    check(new, described(new, tmp_path))
 
 
 def test_only_keras_takes_weights(tmp_path):

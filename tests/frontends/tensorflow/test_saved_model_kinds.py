@@ -82,6 +82,7 @@ def test_the_one_call_that_was_traced_for_inference(tmp_path):
     assert_close(run_tflite(conversion.data, [X, X / 3, X + 1]), expected)
 
 
+@pytest.mark.thorough
 def test_a_keras_2_model_without_signatures(tmp_path):
     model = tf_keras.Sequential(
         [tf_keras.layers.Dense(2, input_dim=3), tf_keras.layers.Dropout(0.5)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from tucano.errors import InvalidModelError
+from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.formats.json_text import parse_json
 from tucano.frontends.json_models import OLD_MANIFEST
 from tucano.frontends.options import ImportOptions
@@ -25,6 +25,9 @@ def read_described(path: Path, options: ImportOptions) -> Source:
         from tucano.frontends.keras.source import KerasSource
 
         return KerasSource(path, options)
+    if keys and model.get("name") in ("Sequential", "Graph"):
+        remedy = "Build the model in Keras 1 or 2, and give its to_json() with the same weights."
+        raise UnsupportedError("Keras 0.x wrote this file", remedy)
     if "weight_map" in keys:
         remedy = "Name the model's own file, and give this one with --weights."
         raise InvalidModelError("this is the index of sharded weights: it has no layers", remedy)

@@ -47,7 +47,7 @@ def test_a_file_computes_as_on_its_backend(path):
     assert any("Theano" in notice for notice in notices) == is_told_by_weights
 
 
-@pytest.mark.parametrize("name", ["branches-1.2.2-theano.h5", "sequences-1.2.2-tensorflow.h5"])
+@pytest.mark.parametrize("name", ["branches-1.2.2-theano.h5", "windows-1.2.2-tensorflow.h5"])
 def test_layers_and_weights_apart_and_named_differently(name, tmp_path):
     with h5py.File(DATA / name) as whole, h5py.File(tmp_path / "w.h5", "w") as weights:
         config = json.loads(whole.attrs["model_config"]) | {"keras_version": "1.2.2"}

@@ -42,9 +42,12 @@ def open_described(path: Path, weights: Path | None, stack: ExitStack) -> Saved:
 
             release, backend = _NEWEST_KERAS_2, "tensor_flow.js"
             as_keras_2(config)
-        elif not (release := release or _release_beside(path) or stored.release):
+        elif not (release := release or _release_beside(path)):
             release = _likely_release(config)
-            notes += _doubts(config, release)
+            if stored.release[:2] == release[:2]:  # weights may come from another generation
+                release = stored.release
+            else:
+                notes += _doubts(config, release)
     layers = Saved(config, release, backend, stored.weights, stored.layout, notes=notes)
     return joined(layers, stored)._replace(container="tfjs" if groups else "json")
 
