@@ -6,12 +6,17 @@ from tucano import ops
 from tucano.ir import Value
 from tucano.lib.arithmetic import zero_of
 from tucano.lib.sizes import static_size
-from tucano.ops import Builder
+from tucano.ops import Builder, Size
 
 
 def index_depth(indices: Value) -> int:
     """How many coordinates an index has."""
     return static_size(indices, -1, "the length of an index")
+
+
+def from_end(b: Builder, indices: Value, size: Size) -> Value:
+    """Indices along an axis of this size, of which the negative ones counted from its end."""
+    return b.select(indices < 0, indices + b.cast(b.scalar(size), indices.dtype), indices)
 
 
 def is_inside(b: Builder, indices: Value, shape: Value) -> Value:

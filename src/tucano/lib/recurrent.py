@@ -6,7 +6,7 @@ one product, or by a convolution.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from tucano.ir import Value
@@ -97,28 +97,39 @@ def gru_step(
     reset_after: bool,
     gate_activation: Function,
     activation: Function,
+    seen: Sequence[Value] = (),
 ) -> Value:
     """The next hidden state.
 
     The columns of `driven` and of the weights are the update gate's, the reset gate's and the
     candidate's. With `reset_after`, the reset gate scales the weighted hidden state, and not the
-    state itself; only then is there a `recurrent_bias`.
+    state itself; only then is there a `recurrent_bias`. Under dropout, `seen` has the hidden state
+    as each of the three sees it.
     """
     driven_update, driven_reset, driven_candidate = b.split(driven, 3, 1)
     gate_columns = 2 * b.dim(recurrent_weights, 0)
+
+    def recall(weights: Value, gates: int) -> Value:
+        if not seen:
+            return b.matmul(hidden, weights)
+        parts = zip(seen, b.split(weights, gates, 1), strict=False)
+        return b.concat([b.matmul(*pair) for pair in parts], 1)
+
     if reset_after:
-        recalled = b.matmul(hidden, recurrent_weights)
+        recalled = recall(recurrent_weights, 3)
         if recurrent_bias is not None:
             recalled += recurrent_bias
         recalled_update, recalled_reset, recalled_candidate = b.split(recalled, 3, 1)
     else:
-        recalled = b.matmul(hidden, recurrent_weights[:, :gate_columns])
+        recalled = recall(recurrent_weights[:, :gate_columns], 2)
         recalled_update, recalled_reset = b.split(recalled, 2, 1)
     update_gate = gate_activation(driven_update + recalled_update)
     reset_gate = gate_activation(driven_reset + recalled_reset)
     if reset_after:
         recalled_candidate = reset_gate * recalled_candidate
     else:
-        recalled_candidate = b.matmul(reset_gate * hidden, recurrent_weights[:, gate_columns:])
+        recalled_candidate = b.matmul(
+            reset_gate * (seen[2] if seen else hidden), recurrent_weights[:, gate_columns:]
+        )
     kept = update_gate * hidden
     return kept + (1 - update_gate) * activation(driven_candidate + recalled_candidate)

@@ -177,9 +177,10 @@ def test_a_custom_activation_takes_a_composite(K, tmp_path):
 
 @both
 def test_what_cannot_be_exact_is_refused(K, tmp_path):
-    sampling = build(K, lambda x: K.layers.Dropout(0.5, name="drop")(x, training=True), (None, 4))
-    with pytest.raises(tucano.UnsupportedError, match=r"'drop'.*training=True"):
-        tucano.convert(saved(sampling, tmp_path))
+    norm = K.layers.SpectralNormalization(K.layers.Dense(2), name="norm")
+    training = build(K, lambda x: norm(x, training=True), (None, 4))
+    with pytest.raises(tucano.UnsupportedError, match=r"'norm'.*training=True"):
+        tucano.convert(saved(training, tmp_path))
 
 
 def test_shapes_and_constants_can_be_given(tmp_path):

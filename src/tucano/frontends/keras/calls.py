@@ -75,6 +75,8 @@ class Tracer(ABC):
         self.version = saved.version
         self.backend = saved.backend
         self.standalone = saved.standalone
+        # Whether a model's `training` takes the place of what its layers were called with.
+        self.overrides_training = (3, 0) <= self.version < (3, 16)
         self.reverses_stacks = saved.reverses_stacks
         # Whether the inputs have the shapes that they were saved with, or narrower ones.
         self.has_saved_inputs = True
@@ -85,7 +87,10 @@ class Tracer(ABC):
         self.initializer = Graph("initialize")
         self.states: dict[tuple[Layer, int], str] = {}
         self.tables: list[Layer] = []
-        self._training = False
+        # What the innermost call that says so has for `training`.
+        self.training: bool | None = None
+        # For each batch norm, whether its first call took the batch's own statistics.
+        self.batch_norms: dict[Layer, bool] = {}
 
     def cast(self, x: Masked, dtype: DType, keeps_mask: bool) -> Masked:
         """A cast that changes nothing always keeps the mask."""
@@ -103,11 +108,15 @@ class Tracer(ABC):
         if unknown := recipe.unknown_options(layer.config):
             cause = f"this {layer.kind} has options that tucano does not know: {listing(unknown)}"
             raise UnsupportedError(cause, EXPORT_INSTEAD)
-        drops = layer.config.get("dropout") or layer.config.get("recurrent_dropout")
         # These record an augmentation's default of training=True, and predict without it.
-        augments = recipe.augments and not (3, 0) <= self.version < (3, 16)
-        if self._training and (recipe.trains_differently or drops or augments):
-            cause = f"this {layer.kind} is called with training=True"
+        augments = recipe.augments and not self.overrides_training
+        if recipe.trains_differently or augments:
+            self.refuse_training(layer)
+
+    def refuse_training(self, layer: Layer, detail: str = "") -> None:
+        """For a layer that is converted only as it is at inference."""
+        if self.training:
+            cause = f"this {layer.kind} is called with training=True{detail}"
             raise UnsupportedError(cause, "Build the model without that, and load the weights.")
 
     @abstractmethod
@@ -139,6 +148,16 @@ class Call:
     @property
     def keras_3(self) -> bool:
         return self.version >= (3, 0)
+
+    @property
+    def training(self) -> bool:
+        """Whether it is called with `training=True`. Only a layer that then differs may ask."""
+        if self.tracer.training and self.tracer.overrides_training:
+            message = (
+                "it keeps training=True, as a call of the model does, but not this Keras's predict"
+            )
+            self.b.note("warning", message)
+        return bool(self.tracer.training)
 
     @property
     def dtype(self) -> DType:

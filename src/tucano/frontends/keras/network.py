@@ -73,13 +73,18 @@ class NetworkTracer(Tracer):
         self._calls += 1
         if self._calls > MOST_CALLS:
             raise UnsupportedError(f"the model calls more than {MOST_CALLS:,} layers")
-        outer = self.b.origins, self.b.formula, self._training
+        outer = self.b.origins, self.b.formula, self.training
         self.b.origins = (layer.name,)
         self.b.formula = Formula() if layer.is_op else None
         self.path.append(layer)
         named = dict(named)
-        if (training := named.pop("training", None)) is not None:
-            self._training = bool(training)
+        training = named.pop("training", None)
+        if isinstance(training, Masked):
+            raise UnsupportedError(
+                "a tensor decides whether it trains", EXPORT_INSTEAD, node=layer.name
+            )
+        if training is not None and not (self.overrides_training and self.training is not None):
+            self.training = bool(training)
         try:
             results = self._dispatch(layer, Arguments(positional, named))
         except TucanoError as error:
@@ -92,7 +97,7 @@ class NetworkTracer(Tracer):
             error.add_note(f"while building layer {layer.name!r} ({layer.kind})")
             raise
         finally:
-            self.b.origins, self.b.formula, self._training = outer
+            self.b.origins, self.b.formula, self.training = outer
             self.path.pop()
         for index, result in enumerate(results):
             if not result.value.name:

@@ -36,6 +36,7 @@ from tucano.ir import DType, Op, Value
 from tucano.ir.dims import normalize_axis
 from tucano.lib import arithmetic, bitwise, elementary, linear_algebra, scans, special_functions
 from tucano.lib.einsum import einsum
+from tucano.lib.indexing import from_end
 from tucano.lib.normalization import inverse_rms, l2_normalize, scale_and_shift, standardize
 from tucano.ops import Builder
 
@@ -172,8 +173,7 @@ def _running(
 
 
 def _wrapped(b: Builder, x: Value, indices: Any, axis: int) -> Value:
-    places = integers(b, indices)
-    return b.select(places < 0, places + b.scalar(b.dim(x, axis)), places)
+    return from_end(b, integers(b, indices), b.dim(x, axis))
 
 
 def _take(b: Builder, x: Any, indices: Any, axis: int | None = None) -> Value:

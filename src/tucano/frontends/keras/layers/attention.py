@@ -12,6 +12,7 @@ from tucano.frontends.keras.architecture import leaves
 from tucano.frontends.keras.arguments import counted, numbers, require_rank
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.layers.activations import masked_softmax
+from tucano.frontends.keras.layers.noise import dropped
 from tucano.frontends.keras.registry import layer, with_bias, words
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
@@ -46,6 +47,7 @@ def attention(
     use_scale: bool,
     score_mode: str = "dot",
     causal: bool = False,
+    dropout: float = 0.0,
 ) -> list[Any]:
     if len(inputs) < 2:
         raise misfit("it takes a query and a value")
@@ -67,7 +69,7 @@ def attention(
             scores = b.sum(b.tanh(scaled(pairs)), -1) * c.weight("concat_score_weight")
     past = _distances(b, query, key, -2) >= 0 if causal or use_causal_mask else None
     visible = _all_of([value_mask and b.expand_dims(value_mask, -2), past])
-    shares = masked_softmax(c, scores, visible, -1, c.version >= (3, 16))
+    shares = dropped(c, masked_softmax(c, scores, visible, -1, c.version >= (3, 16)), dropout)
     y = b.matmul(shares, value)
     y = b.select(b.expand_dims(query_mask, -1), y, 0) if query_mask else y
     passed_on = None if (3, 0) <= c.version < (3, 4) else c.onward_mask("inputs", mask)
@@ -170,11 +172,12 @@ def multi_head_attention(
     while visible and visible.rank < scores.rank:
         visible = b.expand_dims(visible, max(visible.rank - 2 * len(axes), 0))
     shares = masked_softmax(c, scores, visible, range(-len(axes), 0), zeroes)
+    kept = dropped(c, shares, dropout)
     if len(axes) > 1:
-        y = b.matmul(b.reshape(shares, [*outer, product(asking), product(asked)]), flat(v, asked))
+        y = b.matmul(b.reshape(kept, [*outer, product(asking), product(asked)]), flat(v, asked))
         y = b.reshape(y, [*outer, *asking, b.dim(v, -1)])
     else:
-        y = b.matmul(shares, v)
+        y = b.matmul(kept, v)
     y = b.transpose(y, [order.index(a) for a in range(y.rank)])
     if "gate_dense/kernel" in c.layer.weights:
         y = y * b.sigmoid(_project(c, "gate", query))

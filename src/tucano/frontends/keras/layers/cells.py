@@ -11,6 +11,7 @@ from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.arguments import counted
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.layers.activations import activate
+from tucano.frontends.keras.layers.recurrent_dropout import Masks, dropout_masks
 from tucano.frontends.keras.registry import find_recipe, layer, with_bias
 from tucano.ir import Value
 from tucano.lib.recurrent import Function, Gates, gru_step, lstm_step, rnn_step
@@ -38,12 +39,16 @@ def slots_of_inner_cell(config: Mapping[str, Any]) -> list[str]:
     return [f"cell/{name}" for name in CELL_SLOTS(config)]
 
 
-def make_cell(c: Call, prefix: str = "") -> Cell:
-    """Of a cell, or of a layer that has the weights of its own cell under `prefix`."""
+def make_cell(c: Call, x: Value, prefix: str = "") -> Cell:
+    """Of a cell, or of a layer that has the weights of its own cell under `prefix`.
+
+    The first axis of `x` is the batch.
+    """
     kind = c.layer.kind.removesuffix("Cell")
     kernel, recurrent = c.weight(f"{prefix}kernel"), c.weight(f"{prefix}recurrent_kernel")
     build = {"SimpleRNN": _simple, "LSTM": _lstm, "GRU": _gru}[kind]
-    step = build(c, kernel, recurrent, c.optional(f"{prefix}bias"))
+    masks = dropout_masks(c, x, kernel, recurrent)
+    step = build(c, kernel, recurrent, c.optional(f"{prefix}bias"), masks)
     return Cell(step, _state_shapes(kind, c.b.dim(recurrent, 0)))
 
 
@@ -65,14 +70,14 @@ def make_cudnn_cell(c: Call) -> Cell:
     biases = b.reshape(c.weight("bias"), [2, -1])
     c.layer.config |= {"activation": "tanh", "recurrent_activation": "sigmoid", "reset_after": True}
     step = (
-        _lstm(c, kernel, recurrent, b.sum(biases, 0))
+        _lstm(c, kernel, recurrent, b.sum(biases, 0), Masks())
         if is_lstm
-        else _gru(c, kernel, recurrent, biases)
+        else _gru(c, kernel, recurrent, biases, Masks())
     )
     return Cell(step, _state_shapes(c.layer.kind, b.dim(recurrent, 0)))
 
 
-def cell_of_layer(c: Call) -> Cell:
+def cell_of_layer(c: Call, sequence: Value) -> Cell:
     """The cell that was passed to an RNN, which may be a stack of them."""
     inner = Call(c.tracer, c.part("cell"), {})
     layers = inner.layer.parts.get("cells", [inner.layer])
@@ -85,7 +90,7 @@ def cell_of_layer(c: Call) -> Cell:
             raise UnsupportedError(f"its cell is a custom {one.kind}", EXPORT_INSTEAD)
         c.tracer.check(one, recipe)
     cells = [
-        _replaced_cell(c, one) if one.composite else make_cell(Call(c.tracer, one, {}))
+        _replaced_cell(c, one) if one.composite else make_cell(Call(c.tracer, one, {}), sequence)
         for one in layers
     ]
 
@@ -115,28 +120,44 @@ def _replaced_cell(c: Call, cell: Layer) -> Cell:
     return Cell(step, _state_shapes(cell.kind, units))
 
 
-def _affine(c: Call, x: Value, kernel: Value, bias: Value | None) -> Value:
-    return c.b.matmul(x, kernel) + bias if bias else c.b.matmul(x, kernel)
+def _affine(
+    c: Call, x: Value, masks: Sequence[Value], kernel: Value, bias: Value | None = None
+) -> Value:
+    """With a mask for each gate, each meets its own columns of the kernel."""
+    b = c.b
+    inputs = [x * mask for mask in masks] or [x]
+    parts = zip(inputs, b.split(kernel, len(inputs), 1), strict=True)
+    y = b.concat([b.matmul(*pair) for pair in parts], -1)
+    return y + bias if bias else y
 
 
 def _activation(c: Call, option: str) -> Function:
     return lambda x: activate(c, x, c.option(option, Any))
 
 
-def _simple(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
+def _simple(
+    c: Call, kernel: Value, recurrent: Value, bias: Value | None, masks: Masks
+) -> StepFunction:
     def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
-        driven = _affine(c, x, kernel, bias)
+        driven = _affine(c, x, masks.inputs, kernel, bias)
         h = rnn_step(
-            driven, states[0], lambda h: c.b.matmul(h, recurrent), _activation(c, "activation")
+            driven,
+            states[0],
+            lambda h: _affine(c, h, masks.states, recurrent),
+            _activation(c, "activation"),
         )
         return h, [h]
 
     return step
 
 
-def _lstm(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
+def _lstm(
+    c: Call, kernel: Value, recurrent: Value, bias: Value | None, masks: Masks
+) -> StepFunction:
     def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
-        gates = _affine(c, x, kernel, bias) + c.b.matmul(states[0], recurrent)
+        gates = _affine(c, x, masks.inputs, kernel, bias) + _affine(
+            c, states[0], masks.states, recurrent
+        )
         return lstm_update(c, gates, states[1])
 
     return step
@@ -154,7 +175,9 @@ def lstm_update(c: Call, sums: Value, cell: Value) -> tuple[Value, list[Value]]:
     return h, [h, cell]
 
 
-def _gru(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFunction:
+def _gru(
+    c: Call, kernel: Value, recurrent: Value, bias: Value | None, masks: Masks
+) -> StepFunction:
     reset_after = bool(c.layer.config.get("reset_after"))
     bias, recurrent_bias = (bias[0], bias[1]) if bias and reset_after else (bias, None)
 
@@ -162,11 +185,12 @@ def _gru(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFu
         (h,) = states
         h = gru_step(
             c.b,
-            _affine(c, x, kernel, bias),
+            _affine(c, x, masks.inputs, kernel, bias),
             h,
             recurrent,
             recurrent_bias,
             reset_after=reset_after,
+            seen=[h * mask for mask in masks.states],
             gate_activation=_activation(c, "recurrent_activation"),
             activation=_activation(c, "activation"),
         )
@@ -177,7 +201,7 @@ def _gru(c: Call, kernel: Value, recurrent: Value, bias: Value | None) -> StepFu
 
 @layer("SimpleRNNCell", "LSTMCell", "GRUCell", slots=CELL_SLOTS, ignores=CELL_OPTIONS)
 def single_step(c: Call, inputs: Value, states: list[Value] | Value) -> list[Any]:
-    cell, states = make_cell(c), states if isinstance(states, list) else [states]
+    cell, states = make_cell(c, inputs), states if isinstance(states, list) else [states]
     return list(cell.step(inputs, counted("states", states, len(cell.shapes))))
 
 

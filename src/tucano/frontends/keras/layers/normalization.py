@@ -38,6 +38,40 @@ def _scaled(c: Call, x: Value, axes: Sequence[int]) -> Value:
     return scale_and_shift(c.b, x, axes, c.optional("gamma"), c.optional("beta"))
 
 
+def _takes_own_statistics(c: Call) -> bool:
+    """Whether it uses those of the batch. From TensorFlow 2 on, a frozen one never does."""
+    tracer, trains = c.tracer, c.training
+    if trains and not c.layer.config.get("trainable", True) and not tracer.standalone:
+        if c.version < (2, 3) or c.layer.kind == "BatchNormalizationV1":
+            tracer.refuse_training(
+                c.layer, " and is frozen, which TensorFlow 1 and 2 read differently"
+            )
+        trains = False
+    if trains and c.layer.config.get("renorm"):
+        tracer.refuse_training(c.layer, ", and renormalizes")
+    if tracer.batch_norms.setdefault(c.layer, trains) != trains:
+        cause = "it is called with training=True, which changes the averages that another call uses"
+        raise UnsupportedError(cause, EXPORT_INSTEAD)
+    return trains
+
+
+def _standardized(
+    c: Call, x: Value, axes: Sequence[int], mask: Value | None, epsilon: float
+) -> Value:
+    """By the statistics of the steps that are not masked."""
+    b = c.b
+    if mask is None or c.version < (2, 11):
+        return standardize(b, x, axes, epsilon)
+    # Keras 2's fused kernel ignores a mask, and the file does not say whether that was used.
+    if c.version < (2, 15) or (x.rank > 3 and not c.keras_3):
+        c.tracer.refuse_training(c.layer, " and with a mask")
+    counts = b.broadcast_to(b.expand_dims(mask, -1), b.dims(x))
+    total = b.sum(b.cast(counts, x.dtype), axes, True) + (1e-7 if c.keras_3 else 0)
+    centred = x - b.sum(b.select(counts, x, 0), axes, True) / total
+    variance = b.sum(b.select(counts, b.square(centred), 0), axes, True) / total
+    return centred * b.rsqrt(variance + epsilon)
+
+
 @layer(
     "BatchNormalization",
     "BatchNormalizationV1",
@@ -46,7 +80,6 @@ def _scaled(c: Call, x: Value, axes: Sequence[int]) -> Value:
     slots=_batch_slots,
     keeps_mask=True,
     ignores=["momentum", "synchronized", "fused", "renorm", "renorm_clipping", "renorm_momentum"],
-    trains_differently=True,
 )
 def batch_normalization(
     c: Call,
@@ -60,6 +93,9 @@ def batch_normalization(
 ) -> Value:
     b, x = c.b, c.real(inputs)
     axes = axes_of(x, axis)
+    if _takes_own_statistics(c):
+        others = [a for a in range(x.rank) if a not in axes]
+        return _scaled(c, _standardized(c, x, others, c.mask("inputs", mask), epsilon), axes)
     gain = b.rsqrt(c.weight("moving_variance") + epsilon)
     if scale:
         gain *= c.weight("gamma")

@@ -21,6 +21,7 @@ from tucano.frontends.keras.layers.cells import (
     slots_of_inner_cell,
 )
 from tucano.frontends.keras.layers.convolution import convolve
+from tucano.frontends.keras.layers.recurrent_dropout import with_dropped_steps
 from tucano.frontends.keras.layers.sequences import scan
 from tucano.frontends.keras.registry import find_recipe, in_ranks, layer
 from tucano.ir import DType, Value
@@ -84,8 +85,10 @@ def _run(
         states = [b.move_axis(state, 1, -1) if is_first else state for state in states]
     elif c.layer.kind.startswith("CuDNN"):
         cell = make_cudnn_cell(c)
+    elif c.layer.kind == "RNN":
+        cell = cell_of_layer(c, x)
     else:
-        cell = cell_of_layer(c) if c.layer.kind == "RNN" else make_cell(c, "cell/")
+        x, cell = with_dropped_steps(c, x), make_cell(c, x, "cell/")
     if c.tracer.reverses_stacks and cell.output and (states or config.get("return_state")):
         cause = "Keras before 2.2.3 ordered the states of stacked cells differently"
         raise UnsupportedError(cause, EXPORT_INSTEAD)
@@ -104,6 +107,8 @@ def _run(
 
 def _convolutional(c: Call, x: Value) -> tuple[Value, Cell]:
     """The input's share of the gates at all steps, and the cell that takes that."""
+    if c.layer.config.get("dropout") or c.layer.config.get("recurrent_dropout"):
+        c.tracer.refuse_training(c.layer)
     b, recurrent = c.b, c.weight("cell/recurrent_kernel")
     steps = b.dims(x)[:2]
     window = c.option("strides", Steps), c.option("padding", str), c.option("dilation_rate", Steps)

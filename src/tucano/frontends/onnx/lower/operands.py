@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tucano.errors import InvalidModelError
 from tucano.ir import Dim, DType, Symbol, Value, dims
 from tucano.ir.dims import normalize_axis
+from tucano.lib.indexing import from_end
 from tucano.lib.sizes import as_size, as_sizes, constant_ints
 from tucano.ops import Builder, Size
 from tucano.rewrite.bounds import bounds, fits_int32
@@ -119,7 +120,7 @@ def from_start(b: Builder, indices: Value, size: Size) -> Value:
         return indices
     if indices.constant is not None and (indices.constant.numpy() < 0).all():
         return indices + size
-    return b.select(indices < 0, indices + size, indices)
+    return from_end(b, indices, size)
 
 
 def in_float32(b: Builder, x: Value) -> Value:
