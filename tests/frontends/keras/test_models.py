@@ -88,13 +88,16 @@ def test_a_sequential_that_was_built_by_a_call(K):
     check_model(model, [X])
 
 
+TWO = 2  # a global, which no file holds
+
+
 @pytest.fixture
 def chain(tmp_path):
     L = keras.layers
     inner = keras.Sequential([keras.Input((4,)), L.Dense(4, name="deep"), L.Dense(3)], name="inner")
-    layers = [L.Lambda(lambda x: x * 2, name="double"), L.Dense(4, name="hidden"), inner]
+    layers = [L.Lambda(lambda x: x * TWO, name="double"), L.Dense(4, name="hidden"), inner]
     model = keras.Sequential(
-        [keras.Input((4,), name="x"), *layers, L.Lambda(lambda x: -x, name="flip")]
+        [keras.Input((4,), name="x"), *layers, L.Lambda(lambda x: x * (1 - TWO), name="flip")]
     )
     seed_weights(model)
     return model, saved(model, tmp_path, ".h5")

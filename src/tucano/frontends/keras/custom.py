@@ -1,4 +1,4 @@
-"""Lambdas and custom layers. Their code is never run: a Composite takes their place."""
+"""Custom layers, and Lambdas that cannot be read. A Composite takes their place."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tucano.frontends.keras.activations import ACTIVATIONS
 from tucano.frontends.keras.architecture import Arguments, Layer, leaves
 from tucano.frontends.keras.calls import Call, Masked, Tracer
 from tucano.frontends.keras.promotion import common_dtype, tensor
-from tucano.frontends.keras.registry import find_recipe
+from tucano.frontends.keras.registry import find_recipe, obstacle_to
 from tucano.frontends.options import ImportOptions
 from tucano.ir import Value
 from tucano.lib.windows import Sliding, as_one_row
@@ -82,19 +82,17 @@ def is_custom(layer: Layer) -> bool:
 
 
 def refuse_custom_layers(layers: Iterable[Layer]) -> None:
-    kinds: dict[str, list[str]] = {}
-    origins: dict[str, str] = {}
+    kinds: dict[tuple[str, str], list[str]] = {}
     for layer in dict.fromkeys(layers):
         if is_custom(layer) and not layer.composite:
             kind = f"keras.ops {layer.kind}" if layer.is_op else layer.kind
-            kinds.setdefault(kind, []).append(layer.name)
-            origins[kind] = f" ({layer.origin})" if layer.origin else ""
+            reason = layer.origin or obstacle_to(layer)
+            kinds.setdefault((kind, reason and f" ({reason})"), []).append(layer.name)
     if kinds:
-        lines = [f"  {kind}: {listing(names)}{origins[kind]}" for kind, names in kinds.items()]
+        lines = [f"  {kind}: {listing(names)}{reason}" for (kind, reason), names in kinds.items()]
         if len(lines) > _MOST_KINDS_LISTED:
-            lines[_MOST_KINDS_LISTED - 1 :] = [
-                f"  and {listing(list(kinds)[_MOST_KINDS_LISTED - 1 :])}"
-            ]
+            others = dict.fromkeys(kind for kind, _ in list(kinds)[_MOST_KINDS_LISTED - 1 :])
+            lines[_MOST_KINDS_LISTED - 1 :] = [f"  and {listing(list(others))}"]
         heading = "tucano has no definition of these layers, and never runs code from a model:"
         raise UnsupportedError("\n".join([heading, *lines]), WAYS_ON)
 

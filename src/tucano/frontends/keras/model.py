@@ -88,7 +88,8 @@ class _Reader:
         self.shapes = {name.removesuffix(":0"): shape for name, shape in options.inputs.items()}
         # A cut after a layer that cannot be converted is made before anything is built.
         for name, shape in self.shapes.items():
-            if shape is not None and name in self.layers and is_custom(self.layers[name]):
+            layer = self.layers.get(name)
+            if shape is not None and layer and (is_custom(layer) or layer.kind == "Lambda"):
                 self.inputs[name] = name
         chosen = {name: self._source_named(name) for name in options.outputs}
         self.outputs = {name: source for name, source in chosen.items() if source}

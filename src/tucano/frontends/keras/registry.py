@@ -45,6 +45,7 @@ _FAMILIES = (
     "layers.spectrograms",
     "layers.legacy",
     "layers.keras_1",
+    "layers.lambdas",
     "optimized.wrappers",
     "optimized.quantized",
 )
@@ -66,6 +67,7 @@ class Recipe:
         augments: bool = False,
         autocasts: bool = True,
         unaware_of_masks: bool = False,
+        obstacle: Callable[[Mapping[str, Any]], str] = lambda _: "",
     ) -> None:
         self.build = build
         # None if the weights, whatever they are, go unused.
@@ -79,6 +81,8 @@ class Recipe:
         self.autocasts = autocasts
         # Whether a mask gets through it only by staying on the tensor that it hands on.
         self.unaware_of_masks = unaware_of_masks
+        # Why a layer with this configuration counts as a custom one, if it does.
+        self.obstacle = obstacle
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -93,7 +97,8 @@ class Recipe:
         return {p.name: p.default is not p.empty for p in parameters if p.kind is p.KEYWORD_ONLY}
 
     def fits(self, config: Mapping[str, Any]) -> bool:
-        return all(optional or name in config for name, optional in self.options.items())
+        has_options = all(optional or name in config for name, optional in self.options.items())
+        return has_options and not self.obstacle(config)
 
     def unknown_options(self, config: Mapping[str, Any]) -> list[str]:
         """Those that are switched on."""
@@ -159,6 +164,10 @@ def is_known_layer(kind: str) -> bool:
             break
         import_module(f"{__package__}.{family}")
     return kind in _recipes
+def obstacle_to(custom: Layer) -> str:
+    """Why `find_recipe` found none for a layer whose class has one, if there is more to say."""
+    recipe = None if custom.is_foreign or custom.is_op else _recipes.get(custom.kind)
+    return recipe.obstacle(custom.config) if recipe else ""
 
 
 def find_recipe(wanted: Layer) -> Recipe | None:

@@ -36,3 +36,15 @@ def test_masking_on_what_is_not_finite(K, blank):
     x = np.linspace(-1, 1, 18, dtype=np.float32).reshape(3, 3, 2)
     x[0, 1:] = x[1, 0] = blank
     check(K, masked, (None, 3, 2), arrays=[x], suffixes=[".h5"])
+
+
+def test_masked_steps_may_hold_anything():
+    def masked(x):
+        mask = keras.ops.all(keras.ops.isfinite(x), -1)
+        layers = [L.GlobalAveragePooling1D(), L.GRU(2, unroll=True)]
+        normalized = L.BatchNormalization()(x, mask=mask, training=True)[:, 0]
+        return [normalized, *(layer(x, mask=mask) for layer in layers)]
+
+    x = np.linspace(-1, 1, 12, dtype=np.float32).reshape(2, 3, 2)
+    x[0, 1], x[1, 2] = np.nan, np.inf
+    check(keras, masked, (None, 3, 2), arrays=[x], suffixes=[".keras"])

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -480,32 +480,46 @@ _OPS: dict[str, Callable[..., Any]] = {
 
 
 def _call_op(c: Call, *positional: Any, **named: Any) -> Any:
-    kind, operands = c.layer.kind, list(positional)
+    kind = c.layer.kind
     options = {k: v for k, v in c.layer.config.items() if k != "name"} | named
     saved = options.pop("dtype", None)
     # Some releases save every node with a dtype policy, which has no bearing on it.
     if isinstance(saved, dict):
         saved = policy_of(c.layer) if kind == "Cast" else None
-    if saved:
-        options["dtype"] = c.tracer.computed_as(saved)
-    if any(isinstance(item, dict) for item in [*positional, *options.values()]):
+    results, dtype = apply_op(c, kind, positional, c.given.get("positional", ()), options, saved)
+    return c.of_function(results, dtype, kind in _HAND_ON)
+
+
+def apply_op(
+    c: Call,
+    kind: str,
+    positional: Sequence[Any],
+    typed: Sequence[Any],
+    named: Mapping[str, Any],
+    saved: Any,
+) -> tuple[Any, DType | None]:
+    """The results of a node of this class, and the dtype of its floats if the operands do not tell.
+
+    `typed` has the same operands with each tensor as a `Masked`. `saved` names its `dtype` option.
+    """
+    operands = list(positional)
+    options = {**named, "dtype": c.tracer.computed_as(saved)} if saved else named
+    if any(isinstance(item, dict) for item in [*operands, *options.values()]):
         raise UnsupportedError("an argument is an object of the user's", EXPORT_INSTEAD)
     dtype = dtype_named(saved) if saved else None
     if places := promoted_operands(kind, len(operands)):
         if kind in OF_A_LIST:
             conformed("inputs", operands[0], list)
-        dtype = operand_dtype(kind, [c.given["positional"][i] for i in places], c.version)
+        dtype = operand_dtype(kind, [typed[i] for i in places], c.version)
         cast = partial(tensor, c.b, dtype=c.tracer.computed_as(dtype.name))
         for i in places:
             x = operands[i]
             operands[i] = list(map(cast, x)) if kind in OF_A_LIST else cast(as_operand(kind, x))
     if kind in KERAS_OPS:
-        results = call_checked(KERAS_OPS[kind], c, *operands, **options)
-    elif kind == "FloorDivide" and c.version >= _DIVIDES_LIKE_NUMPY:
-        results = _floor_divide(c.b, *operands, *options.values())
-    else:
-        results = call_checked(_OPS[kind], c.b, *operands, **options)
-    return c.of_function(results, dtype, kind in _HAND_ON)
+        return call_checked(KERAS_OPS[kind], c, *operands, **options), dtype
+    if kind == "FloorDivide" and c.version >= _DIVIDES_LIKE_NUMPY:
+        return _floor_divide(c.b, *operands, *options.values()), dtype
+    return call_checked(_OPS[kind], c.b, *operands, **options), dtype
 
 
 register_ops([*_OPS, *KERAS_OPS], _call_op)

@@ -34,13 +34,18 @@ def dropout_mask(c: Call, shape: Sizes, rate: float, dtype: DType) -> Value:
     return c.b.cast(drawn(c, ops.RandomUniform, shape) >= rate, dtype) * (1 / (1 - rate))
 
 
-def dropped(c: Call, x: Value, rate: float, shape: Sizes | None = None) -> Value:
-    """`x` itself at inference. `shape` is that of the noise, which is broadcast."""
-    if not (_checked(rate) and c.training):
-        return x
+def drop(c: Call, x: Value, rate: float, shape: Sizes | None = None) -> Value:
+    """`shape` is that of the noise, which is broadcast."""
     x = x if x.dtype.is_float else c.real(x)
-    is_kept = drawn(c, ops.RandomUniform, c.b.shape_of(x) if shape is None else shape) >= rate
+    is_kept = drawn(c, ops.RandomUniform, c.b.shape_of(x) if shape is None else shape) >= _checked(
+        rate
+    )
     return c.b.select(is_kept, x * (1 / (1 - rate) if rate < 1 else 0), 0)
+
+
+def dropped(c: Call, x: Value, rate: float, shape: Sizes | None = None) -> Value:
+    """`drop` in training, and else `x` itself."""
+    return drop(c, x, rate, shape) if rate and c.training else x
 
 
 def _noise_sizes(c: Call, x: Value, given: Sequence[int | None] | None) -> list[Size]:

@@ -81,10 +81,12 @@ def global_pool(
     if mask is None:
         return b.mean(inputs, axes, keepdims)
     mask = b.expand_dims(mask, 1 if data_format == "channels_first" else 2)
-    if c.version >= _MASKS_ARE_TRUTHS:
+    if c.version >= _MASKS_ARE_TRUTHS:  # so a masked step may hold a NaN or an infinity
         mask = b.cast(mask, DType.BOOL)
-    weights = b.cast(mask, inputs.dtype)
-    return b.sum(inputs * weights, axes, keepdims) / b.sum(weights, axes, keepdims)
+        counted = b.select(mask, inputs, 0)
+    else:
+        counted = inputs * b.cast(mask, inputs.dtype)
+    return b.sum(counted, axes, keepdims) / b.sum(b.cast(mask, inputs.dtype), axes, keepdims)
 
 
 @layer(*in_ranks("AdaptiveMaxPooling#D", "AdaptiveAveragePooling#D"))
