@@ -45,7 +45,7 @@ _FAMILIES = (
     "layers.spectrograms",
     "layers.legacy",
     "layers.keras_1",
-    "layers.lambdas",
+    "lambdas.layer",
     "optimized.wrappers",
     "optimized.quantized",
 )
@@ -164,6 +164,8 @@ def is_known_layer(kind: str) -> bool:
             break
         import_module(f"{__package__}.{family}")
     return kind in _recipes
+
+
 def obstacle_to(custom: Layer) -> str:
     """Why `find_recipe` found none for a layer whose class has one, if there is more to say."""
     recipe = None if custom.is_foreign or custom.is_op else _recipes.get(custom.kind)

@@ -99,7 +99,7 @@ DIALECTS = (
 _SYMBOLS = ("+", "&", "//", "<<", "@", "*", "%", "|", "**", ">>", "-", "/", "^")
 _BINARY = (*_SYMBOLS, *(f"{symbol}=" for symbol in _SYMBOLS))
 _INTRINSICS = {5: "nothing", 6: "freeze"}
-_SPELLED_OUT = {
+_SPELLED_OUT: dict[str, list[Any]] = {
     "swap_two": [("swap", 2)],
     "rotate_three": [("swap", 3), ("swap", 2)],
     "duplicate": [("copy", 1)],

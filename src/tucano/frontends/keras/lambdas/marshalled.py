@@ -151,7 +151,6 @@ class _Reader:
             field(bytes)  # where its handlers start, whose instructions are refused
         if not 0 <= positional <= positional + keyword_only <= len(variables):
             raise _MalformedError
-        return Code(
-            *(layout, name, counts[-1], variables[: positional + keyword_only], positional),
-            *(instructions, constants, used, variables, cells, free, file),
-        )
+        parameters = variables[: positional + keyword_only]
+        head = layout, name, counts[-1], parameters, positional
+        return Code(*head, instructions, constants, used, variables, cells, free, file)

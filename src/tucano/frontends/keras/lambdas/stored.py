@@ -29,7 +29,7 @@ def stored_function(config: Mapping[str, Any], key: str) -> Written | str:
     saved, module = config.get(key), config.get("module" if key == "function" else f"{key}_module")
     match saved:
         case {"class_name": "function"}:
-            return named_function(saved)
+            return named_function(config[key])
         case {"class_name": "__lambda__", "config": {"code": str(text), **rest}}:
             parts = text, rest.get("defaults"), rest.get("closure")
         case [str(text), defaults, closure]:

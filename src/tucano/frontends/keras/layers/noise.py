@@ -82,7 +82,7 @@ def alpha_dropout(
     if not (c.training and 0 < rate < 1):
         return inputs
     floor = -SELU_ALPHA * SELU_SCALE
-    gain = ((1 - rate) * (1 + rate * floor**2)) ** -0.5
+    gain = 1 / math.sqrt((1 - rate) * (1 + rate * floor**2))
     is_kept = drawn(c, ops.RandomUniform, _noise_sizes(c, inputs, noise_shape)) >= rate
     return c.b.select(is_kept, c.real(inputs), floor) * gain - gain * floor * rate
 

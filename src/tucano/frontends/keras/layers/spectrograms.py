@@ -12,10 +12,9 @@ from tucano import ops
 from tucano.frontends.keras.annotations import misfit
 from tucano.frontends.keras.arguments import counted, require_rank
 from tucano.frontends.keras.calls import Call
-from tucano.frontends.keras.functions.arrays import pad
 from tucano.frontends.keras.layers.convolution import convolve
 from tucano.frontends.keras.registry import layer
-from tucano.ir import Value
+from tucano.ir import DType, Value
 from tucano.lib.fft import real_fft
 from tucano.lib.patches import frames
 
@@ -80,7 +79,8 @@ def mel_spectrogram(
         raise misfit("its lengths and its number of bins do not fit each other")
     if not (0 <= min_freq < max_freq and sampling_rate > 0):
         raise misfit(f"it has no bands from {min_freq} to {max_freq} Hz")
-    x = pad(b, c.real(inputs), [*[[0, 0]] * (inputs.rank - 1), [half, half]], "reflect")
+    amounts = b.constant([*[[0, 0]] * (inputs.rank - 1), [half, half]], DType.INT32)
+    x = b.add(ops.MirrorPad(c.real(inputs), amounts, ops.MirrorMode.REFLECT))
     x = frames(b, x, x.rank - 1, fft_length, sequence_stride)
     if window is not None:
         before = (fft_length - sequence_length) // 2

@@ -80,7 +80,8 @@ def _batch_dot(c: Call, x: Value, y: Value, axes: Steps | None = None) -> Value:
     of_x, of_y = map(normalize_axis, counted("axes", axes, 2), (x.rank, y.rank))
     if not (of_x and of_y):
         raise UnsupportedError("K.batch_dot cannot sum over the batch")
-    products = dot_general(c.b, *promoted(c.b, x, y), [(of_x, of_y)], [(0, 0)])
+    x, y = promoted(c.b, x, y)
+    products = dot_general(c.b, x, y, [(of_x, of_y)], [(0, 0)])
     return c.b.expand_dims(products, 1) if products.rank == 1 else products
 
 

@@ -32,7 +32,7 @@ _MATHS = signatures(
     logical_xor maximum minimum mod multiply not_equal pow squared_difference subtract truediv: x y;
     reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod
     reduce_sum: input_tensor axis keepdims;
-    atan2: y x; add_n: inputs; argmax argmin: input axis; real imag conj: input;
+    atan2: y x; add_n: inputs; argmax argmin: input axis; real imag: input; conj: x;
     cumsum cumprod: x axis exclusive reverse"""
 )
 _L2_NORMALIZE = {"l2_normalize": ["x", "axis", "epsilon"]}
