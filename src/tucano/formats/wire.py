@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeAlias
 
-from tucano.errors import InvalidModelError
+from tucano.errors import InvalidModelError, context
 
 LARGEST_RANK = 32
 LARGEST_DIMENSION = 2**31 - 1
@@ -95,3 +96,14 @@ def refuse_lfs_pointer(head: bytes) -> None:
     """For the files inside a model's folder."""
     if head.startswith(b"version https://git-lfs"):
         raise InvalidModelError("this is a Git LFS pointer", "Fetch the file with `git lfs pull`.")
+
+
+def part_size(path: Path, what: str) -> int:
+    """The size of one of a model's files, which must be there. Errors call it `what`."""
+    try:
+        with context(file=path), path.open("rb") as file:
+            refuse_lfs_pointer(file.read(64))
+            return file.seek(0, 2)
+    except OSError as error:
+        cause = f"{what} cannot be read: {error.strerror}"
+        raise InvalidModelError(cause, "Copy the model with all its files.", file=path) from error

@@ -17,7 +17,7 @@ from tucano.formats.crc32c import crc32c
 from tucano.formats.tensorflow import tensors
 from tucano.formats.tensorflow.schema.checkpoint_pb2 import BundleEntryProto, BundleHeaderProto
 from tucano.formats.tensorflow.sstable import masked_crc, read_table
-from tucano.formats.wire import COPY_AGAIN, refuse_lfs_pointer
+from tucano.formats.wire import COPY_AGAIN, part_size
 from tucano.ir import Array, ArrayTensor, DerivedTensor, DType, MappedTensor, Tensor
 
 M = TypeVar("M", BundleEntryProto, BundleHeaderProto)
@@ -78,7 +78,7 @@ class Checkpoint:
             cause = "this checkpoint is in the single-file format of TensorFlow before 0.12"
             raise UnsupportedError(cause, "Restore it and save it again.", file=self._prefix)
         require_inside(self._index, self._graph_file)
-        _file_size(self._index, "the checkpoint's index")
+        part_size(self._index, "the checkpoint's index")
         return read_table(self._index.read_bytes())
 
     @cached_property
@@ -122,7 +122,7 @@ class Checkpoint:
         if entry.shard_id not in self._shards:
             path = Path(f"{self._prefix}.data-{entry.shard_id:05}-of-{self._header.num_shards:05}")
             require_inside(path, self._graph_file)
-            self._shards[entry.shard_id] = path, _file_size(path, "this shard of the checkpoint")
+            self._shards[entry.shard_id] = path, part_size(path, "this shard of the checkpoint")
         path, size = self._shards[entry.shard_id]
         if not 0 <= entry.offset <= entry.offset + entry.size <= size:
             cause = f"the file is cut short: it ends before the variable {name!r} does"
@@ -135,16 +135,6 @@ class Checkpoint:
         if tensor.size * tensor.dtype.numpy.itemsize != entry.size:
             raise InvalidModelError(f"the size of {name!r} does not fit its shape", COPY_AGAIN)
         return tensor
-
-
-def _file_size(path: Path, what: str) -> int:
-    try:
-        with context(file=path), path.open("rb") as file:
-            refuse_lfs_pointer(file.read(64))
-            return file.seek(0, 2)
-    except OSError as error:
-        cause = f"{what} cannot be read: {error.strerror}"
-        raise InvalidModelError(cause, "Copy the model with all its files.", file=path) from error
 
 
 def _strings(entry: BundleEntryProto, path: Path, name: str) -> Tensor:

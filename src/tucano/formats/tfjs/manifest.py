@@ -11,7 +11,7 @@ import numpy as np
 
 from tucano.errors import InvalidModelError, UnsupportedError, UsageError, context
 from tucano.files import require_inside
-from tucano.formats.wire import COPY_AGAIN, check_shape, refuse_lfs_pointer
+from tucano.formats.wire import COPY_AGAIN, check_shape, part_size
 from tucano.ir import Array, ArrayTensor, DerivedTensor, DType, MappedTensor, Tensor
 
 _DTYPES = {str(d): d for d in (DType.FLOAT32, DType.INT32, DType.BOOL, DType.COMPLEX64)}
@@ -51,7 +51,8 @@ class _Shards:
     """Hands out the bytes of some files in turn."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self.rest = [(path.absolute(), 0, _size(path)) for path in reversed(paths)]
+        what = "this shard of the weights"
+        self.rest = [(path.absolute(), 0, part_size(path, what)) for path in paths][::-1]
         self._last = paths[-1] if paths else None
 
     def take(self, dtype: DType, shape: Sequence[int]) -> Tensor:
@@ -79,16 +80,6 @@ class _Shards:
             cause = "the shards are longer than the weights that the model lists"
             remedy = "Use the shards that were saved with it, and copy them as binary files."
             raise InvalidModelError(cause, remedy, file=self._last)
-
-
-def _size(path: Path) -> int:
-    try:
-        with context(file=path), path.open("rb") as file:
-            refuse_lfs_pointer(file.read(64))
-            return file.seek(0, 2)
-    except OSError as error:
-        cause = f"this shard of the weights cannot be read: {error.strerror}"
-        raise InvalidModelError(cause, "Copy the model with all its files.", file=path) from error
 
 
 def _read_group(entries: Any, shards: _Shards) -> Iterator[tuple[str, Tensor]]:

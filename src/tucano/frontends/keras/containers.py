@@ -117,7 +117,9 @@ def _hdf5(file: Hdf5) -> Saved:
 
 
 def _has_new_names(file: Hdf5) -> bool:
-    return any(re.search(r"/(\w*kernel|embeddings)(:0)?$", path) for path in file.datasets)
+    """Keras 1 joins the name of a weight to that of its layer with an underscore."""
+    pattern = r"/((depthwise_)?kernel|embeddings)(:0)?$"
+    return any(re.search(pattern, path) for path in file.datasets)
 
 
 def _folder(path: Path, stack: ExitStack) -> Saved:
