@@ -7,6 +7,7 @@ folder, so a later run converts with tucano alone.
 """
 
 import argparse
+import hashlib
 import json
 import sys
 from functools import cache
@@ -77,11 +78,22 @@ def _commas(sizes):
     return ",".join(map(str, sizes))
 
 
+@cache
+def kept_in(folder, work):
+    """Where the results for this very model and its samples are kept."""
+    digest = hashlib.sha256()
+    for name in "float.tflite", "calibration.npz":
+        with open(folder / name, "rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    (kept := work / f"{folder.name}-{digest.hexdigest()[:8]}").mkdir(exist_ok=True)
+    return kept
+
+
 def saved_model(folder, work):
     """TensorFlow's converter reads no .tflite. A model that has no SavedModel is exported."""
     if (folder / "saved_model").exists():
         return folder / "saved_model"
-    if not (exported := work / f"{folder.name}-saved-model").exists():
+    if not (exported := kept_in(folder, work) / "saved_model").exists():
         run([*TUCANO, "convert", folder / "float.tflite", "-o", exported], work)
     return exported
 
@@ -128,7 +140,7 @@ def _call(runner, sample):
 
 
 def compare(folder, scheme, work):
-    paths = {tool: work / f"{folder.name}-{scheme}-{tool}.tflite" for tool in ("tucano", *PEERS)}
+    paths = {tool: kept_in(folder, work) / f"{scheme}-{tool}.tflite" for tool in ("tucano", *PEERS)}
     seconds = {"tucano": with_tucano(folder, scheme, paths["tucano"])}
     for peer in (peer for peer, schemes in PEERS.items() if scheme in schemes):
         seconds[peer] = with_peer(peer, folder, scheme, paths[peer], work)

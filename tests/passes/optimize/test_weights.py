@@ -73,7 +73,12 @@ CASES = [
         X,
         gives="FAKE_QUANT FULLY_CONNECTED",
     ),
-    case(BEFORE, lambda b, x: b.matmul(x, fake_quant(b, weights(4, 6)), adj_y=True) * 2, X),
+    case(
+        BEFORE,
+        lambda b, x: b.matmul(x, fake_quant(b, weights(4, 6)), adj_y=True) * 2,
+        X,
+        gives="FAKE_QUANT FULLY_CONNECTED",
+    ),
     case(BEFORE, lambda b, x: dense(b, x, activation=Activation.RELU) * -2, X),
     case(BEFORE, lambda b, x: dense(b, x, activation=Activation.RELU6) * 2, X),
     case(BEFORE, lambda b, x: dense(b, x, activation=Activation.RELU) + 2, X),

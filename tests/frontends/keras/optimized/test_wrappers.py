@@ -37,6 +37,27 @@ def test_the_ranges_of_training_make_it_wholly_integer(name, tmp_path):
         np.testing.assert_allclose(run_tflite(data, [x], xnnpack)[0], y, atol=0.01)
 
 
+@pytest.mark.thorough
+def test_a_live_layer_that_updates_its_weights_does_so_once():
+    import tf_keras
+
+    class Clustered(tf_keras.layers.Dense):
+        """With the method that the library's wrapper calls in each call."""
+
+        def update_clustered_weights_associations(self):
+            self.kernel.assign(tf_keras.backend.round(self.kernel * 2) / 2)
+
+        def call(self, x):
+            self.update_clustered_weights_associations()
+            return super().call(x)
+
+    model, x = tf_keras.Sequential([Clustered(3, input_shape=(4,))]), np.eye(4, dtype=np.float32)
+    data = tucano.convert(model).data
+    assert lite_ops(data) == {"FULLY_CONNECTED": 1}
+    assert_close(run_tflite(data, [x]), [model(x).numpy()], 1e-6)
+    assert "update_clustered_weights_associations" not in vars(model.layers[0])
+
+
 def edited(name, folder, old, new):
     path = stored(name, folder)[0]
     with h5py.File(path, "r+") as file:
