@@ -180,7 +180,7 @@ def test_a_custom_activation_takes_a_composite(K, tmp_path):
 
 @both
 def test_what_cannot_be_exact_is_refused(K, tmp_path):
-    norm = K.layers.SpectralNormalization(K.layers.Dense(2), name="norm")
+    norm = K.layers.BatchNormalization(renorm=True, name="norm")
     training = build(K, lambda x: norm(x, training=True), (None, 4))
     with pytest.raises(tucano.UnsupportedError, match=r"'norm'.*training=True"):
         tucano.convert(saved(training, tmp_path))

@@ -45,7 +45,7 @@ def _thorough(*values, id):
 @pytest.mark.parametrize(
     ("K", "make", "optimize"),
     [
-        pytest.param(keras, _cnn, keras.optimizers.Adam, id="keras3"),
+        _thorough(keras, _cnn, keras.optimizers.Adam, id="keras3"),
         pytest.param(tf_keras, _cnn, tf_keras.optimizers.legacy.Adam, id="keras2-fused"),
         _thorough(tf_keras, _cnn, tf_keras.optimizers.Adam, id="keras2"),
         _thorough(keras, _embeddings, keras.optimizers.Adam, id="keras3-sparse"),
@@ -56,6 +56,12 @@ def test_twenty_steps_follow_tensorflow(K, make, optimize, tmp_path):
     K.utils.set_random_seed(0)
     (model, batches), optimizer = make(K), optimize(0.1 if "Adagrad" in optimize.__name__ else 0.02)
 
+    specs = (
+        tf.TensorSpec([None, *batches[0].shape[1:]], batches[0].dtype, "x"),
+        tf.TensorSpec([None, 3], name="y"),
+    )
+
+    @tf.function(input_signature=specs, autograph=False)
     def train(x, y):
         with tf.GradientTape() as tape:
             logits = model(x, training=True)
@@ -64,17 +70,15 @@ def test_twenty_steps_follow_tensorflow(K, make, optimize, tmp_path):
         optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
         return {"loss": loss}
 
-    x = tf.TensorSpec([None, *batches[0].shape[1:]], batches[0].dtype, "x")
     functions = {
-        "train": (train, x, tf.TensorSpec([None, 3], name="y")),
-        "infer": (lambda x: {"logits": model(x, training=False)}, x),
+        "train": (train, *specs),
+        "infer": (lambda x: {"logits": model(x, training=False)}, specs[0]),
     }
     save(tmp_path, functions, model=model, optimizer=optimizer)
     data = tucano.convert(tmp_path, to="tflite").data
     assert not any(name.startswith("Flex") for name in lite_ops(data))
 
-    step = tf.function(train, autograph=False)
-    expected = [float(step(batch, LABELS)["loss"]) for batch in batches]
+    expected = [float(train(batch, LABELS)["loss"]) for batch in batches]
     assert expected[-1] < expected[0] * 0.9
     for xnnpack in (False, True):
         lite = interpreter(data, xnnpack)

@@ -182,6 +182,7 @@ def test_defaults_closures_arguments_and_several_tensors(K, monkeypatch):
     check(K, lambda x, y: [shaped(z) for z in mix([x, y])], (None, 3), (None, 3))
 
 
+@pytest.mark.thorough
 @both
 def test_masks(K):
     L = K.layers

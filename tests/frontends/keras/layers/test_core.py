@@ -24,6 +24,7 @@ def test_reversible_embedding(options):
     check(keras, there_and_back, (None, 3), dtype="int32", arrays=[IDS])
 
 
+@pytest.mark.thorough
 @both
 @pytest.mark.parametrize("blank", [np.nan, np.inf, -np.inf])
 def test_masking_on_what_is_not_finite(K, blank):

@@ -10,7 +10,7 @@ def _check(layers, shape, **options):
     check_model(build(keras, lambda x: [layer(x) for layer in layers], shape), **options)
 
 
-@pytest.mark.parametrize("batch", [None, 2])
+@pytest.mark.parametrize("batch", [None, pytest.param(2, marks=pytest.mark.thorough)])
 def test_mel_spectrogram(batch):
     small = {"fft_length": 64, "sequence_stride": 24, "num_mel_bins": 6}
     layers = [
@@ -32,6 +32,7 @@ def test_stft_spectrogram():
     _check(layers, (None, 20, 2), tolerance=1e-4)
 
 
+@pytest.mark.thorough
 def test_stft_spectrogram_with_the_channels_first():
     options = {"frame_length": 4, "data_format": "channels_first"}
     _check([L.STFTSpectrogram("stft", expand_dims=x, **options) for x in (False, True)], (2, 3, 12))

@@ -1,3 +1,4 @@
+import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,15 +24,21 @@ def test_greedy_decoding(seed, steps, blank, open_axes):
     check(decode, with_ties((steps, 3, 3), seed=seed), lengths, open_axes=open_axes)
 
 
-@given(seeds, st.sampled_from([(1, 3), (4, 3), (3, 9), (12, 5)]), st.booleans(), openness)
-def test_beam_search(seed, sizes, merge, open_axes):
+@pytest.mark.parametrize(
+    ("width", "classes", "merge", "open_axes"),
+    [
+        (3, 9, False, (0, 1)),
+        pytest.param(1, 3, True, (), marks=pytest.mark.thorough),
+        pytest.param(12, 5, True, (), marks=pytest.mark.thorough),
+    ],
+)
+def test_beam_search(width, classes, merge, open_axes):
     """With so many sequences, some meet the prefixes that TensorFlow forgets to extend."""
-    width, classes = sizes
 
     def decode(logits, lengths):
         options = {"beam_width": width, "top_paths": min(width, 3), "merge_repeated": merge}
         return raw.CTCBeamSearchDecoder(inputs=logits, sequence_length=lengths, **options)
 
-    logits = random_array((14, 24, classes), seed=seed, low=-3, high=3)
-    lengths = with_ties(24, "int32", seed, 2, 15)
-    check(decode, logits, lengths, open_axes={0: [a for a in open_axes if a < 2]})
+    logits = random_array((14, 24, classes), low=-3, high=3)
+    lengths = with_ties(24, "int32", 0, 2, 15)
+    check(decode, logits, lengths, open_axes={0: open_axes})

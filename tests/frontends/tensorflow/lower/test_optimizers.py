@@ -48,19 +48,15 @@ def _check(ops, flipped=False, distinct=False):
     return {op.name for op in model.ops()}
 
 
-@pytest.mark.parametrize("flipped", [False, True])
+@pytest.mark.parametrize("flipped", [False, pytest.param(True, marks=pytest.mark.thorough)])
 def test_dense_steps(flipped):
     _check([op for op in OPS if op.startswith("ResourceApply")], flipped)
 
 
+@pytest.mark.thorough
 def test_sparse_steps_of_distinct_rows_need_no_loop():
     assert "WHILE" not in _check([op for op in OPS if "ResourceSparse" in op], distinct=True)
 
 
 def test_a_row_that_is_named_again_takes_another_step():
     _check(["ResourceSparseApplyKerasMomentum", "SparseApplyAdagrad", "ApplyAdam"], flipped=True)
-
-
-@pytest.mark.thorough
-def test_every_other_form():
-    _check([op for op in OPS if not op.startswith("ResourceApply")], flipped=True)

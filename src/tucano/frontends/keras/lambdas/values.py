@@ -12,7 +12,7 @@ import numpy as np
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.architecture import leaves
 from tucano.frontends.keras.arguments import numbers
-from tucano.frontends.keras.calls import Call, Masked, dtype_named
+from tucano.frontends.keras.calls import Call, Masked, compute_dtype, dtype_named
 from tucano.frontends.keras.functions.arrays import get_item
 from tucano.frontends.keras.functions.tensorflow import call_function
 from tucano.frontends.keras.promotion import common_dtype
@@ -96,6 +96,12 @@ def is_tensorflow_1(c: Call) -> bool:
 def shape(c: Call, x: Value) -> Shape:
     """Known sizes as ints, as `x.shape` has them."""
     return Shape(c.b.dims(x))
+
+
+def dtype_of(c: Call, x: Value) -> str:
+    """As Keras has it, where float32 stands in for a half precision."""
+    stands_in = c.tracer.mixed_precision and x.dtype is DType.FLOAT32
+    return str(c.gives or compute_dtype(c.layer) if stands_in else x.dtype)
 
 
 def of_constants(function: Callable[..., Any], *given: Any, **named: Any) -> Any:
@@ -212,14 +218,14 @@ def items(c: Call, x: Any) -> list[Any]:
 
 def attribute(c: Call, x: Any, name: str) -> Any:
     """A method is a function that takes the `Call` first, as those of the libraries do."""
-    if isinstance(x, Masked | Value) and name == "dtype":
-        return str(x.dtype)
     x = x.value if isinstance(x, Masked) else x
     match x, name:
         case Value(), "shape":
             return shape(c, x)
         case Value(), "get_shape":
             return lambda c: shape(c, x)
+        case Value(), "dtype":
+            return dtype_of(c, x)
         case Value(), "ndim":
             return x.rank
         case Shape(), "as_list":

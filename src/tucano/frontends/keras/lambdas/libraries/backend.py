@@ -132,7 +132,7 @@ FUNCTIONS: dict[str, Any] = {
     "batch_dot": _batch_dot,
     "int_shape": values.shape,
     "ndim": lambda c, x: x.rank,
-    "dtype": lambda c, x: str(x.dtype),
+    "dtype": values.dtype_of,
     "flatten": lambda c, x: c.b.reshape(x, [-1]),
     "batch_flatten": lambda c, x: c.b.reshape(x, [-1, product(c.b.dims(x)[1:])]),
     "tile": lambda c, x, n: call(c, "tile", x, multiples=_listing(n)),
