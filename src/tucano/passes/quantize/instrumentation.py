@@ -28,7 +28,7 @@ class Instrumented(NamedTuple):
     path: str
     outputs: list[list[int]]
     input_types: list[list[TensorType]]
-    # Values inside loops and branches. Each comes flat: a zero, then all that it ever held.
+    # Values inside loops and branches. Each comes flat, in floats: a zero, then all it ever held.
     logged: frozenset[int]
 
     @property
@@ -79,7 +79,10 @@ class _Instrumenter(Cloner):
             if (number := self._numbers.get(value)) in self.logged:
                 assert number is not None
                 handle = self._handle(b, number)
-                flat = b.reshape(self.copies[value], [-1])
+                copy = self.copies[value]
+                flat = b.reshape(
+                    b.add(ops.Dequantize(copy)) if copy.type.quantization else copy, [-1]
+                )
                 log = b.concat([b.add(ops.ReadVariable(handle, _LOG)), flat])
                 b.add_all(ops.AssignVariable(handle, log))
 

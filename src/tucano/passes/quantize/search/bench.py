@@ -28,7 +28,11 @@ class Reading(NamedTuple):
 
     def real(self, array: Array) -> Array:
         array = self.quantization.dequantize(array) if self.quantization else array
-        return array if np.isscalar(self.gains) else np.asarray(array / self.gains, np.float32)
+        if np.isscalar(self.gains):
+            return array
+        # What is inside a subgraph comes flat.
+        rows = array.reshape(-1, np.size(self.gains)) / self.gains
+        return np.asarray(rows, np.float32).reshape(array.shape)
 
     def rounded(self, real: Array) -> Array:
         """What storing these real values in the tensor makes of them."""

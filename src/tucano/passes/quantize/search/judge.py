@@ -150,13 +150,15 @@ class Judge:
         ends = zip(output_names(self._model), output_names(candidate.model), strict=True)
         copies = {**candidate.copies, **{value: end for (_, value), (_, end) in ends}}
         present = [v for v in dict.fromkeys(values) if v in copies and _exists(copies[v])]
-        readings = {}
+        readings, entries = {}, entry_graphs(self._model)
         for position, value in enumerate(present):
             dtype, _, quantization = copies[value].type
             gains = candidate.method.gains.get(value, 1.0)
             floor = gates.closing_point(value, dtype.bits) if quantization else -np.inf
-            # The float model gives the integers of a tensor that it has quantized itself.
-            quantization = None if value.type.quantization else quantization
+            # The float model gives the integers of a tensor that it has quantized itself, and
+            # what is inside a subgraph comes in real values.
+            if value.type.quantization or value.graph not in entries:
+                quantization = None
             number = self.calibration.numbers[value]
             readings[position] = Reading(number, dtype, quantization, gains, floor)
         shown, self._last = [copies[value] for value in present], None
