@@ -190,6 +190,7 @@ class TFLiteConverter(Converter):
         if "integer_only" in arguments:
             arguments["default_range"] = self.default_ranges_stats
             arguments["integer_only"] |= dtype_name(self.inference_type) != "float32"
+            arguments["widen"] = self.widen and not arguments["integer_only"]
         if self.output_format not in (constants.TFLITE, constants.GRAPHVIZ_DOT):
             raise UsageError(
                 f"there is no output_format {self.output_format!r}", "Use TFLITE or GRAPHVIZ_DOT."

@@ -33,14 +33,14 @@ function plot(layers) {
   const low = Math.min(0, Math.floor(Math.min(...ratios) / 10) * 10), high = Math.ceil(Math.max(...ratios, 1) / 10) * 10;
   const x = (i) => left + 6 + ((width - left - 14) * i) / Math.max(layers.length - 1, 1);
   const y = (ratio) => 8 + ((height - bottom - 8) * (high - ratio)) / (high - low);
-  const step = high - low > 70 ? 20 : 10, worst = new Set(layers.filter((layer) => layer.loss >= 1).sort((a, b) => b.loss - a.loss).slice(0, 3));
+  const step = high - low > 70 ? 20 : 10, worst = new Set(layers.filter((layer) => layer.effect >= 0.05).sort((a, b) => b.effect - a.effect).slice(0, 3));
   const ticks = Array.from({ length: Math.floor((high - low) / step) + 1 }, (_, i) => low + i * step);
   return svg("svg", { id: "plot", viewBox: `0 0 ${width} ${height}` },
     ticks.flatMap((tick) => [
       svg("line", { x1: left, x2: width, y1: y(tick), y2: y(tick) }),
       svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, `${tick} dB`),
     ]),
-    svg("text", { x: width, y: height - 4, "text-anchor": "end" }, `operators in order${worst.size ? "; red ones lose most" : ""}`),
+    svg("text", { x: width, y: height - 4, "text-anchor": "end" }, `operators in order${worst.size ? "; red ones have the most effect on the outputs" : ""}`),
     svg("polyline", { points: ratios.map((ratio, i) => `${x(i)},${y(ratio)}`).join(" ") }),
     layers.map((layer, i) => svg("circle",
       { class: worst.has(layer) ? "worst" : "", cx: x(i), cy: y(ratios[i]), r: worst.has(layer) ? 4 : 2.5,
@@ -62,10 +62,16 @@ fill(byId("facts"), {}, [
 section("Inputs and outputs", table(["signature", "", "name", "type"], facts.interface));
 
 if (facts.quantization) {
-  const { samples, method, signal_to_noise: outputs, layers } = facts.quantization;
-  const ends = Object.entries(outputs).map(([name, ratio]) => `${name}: ${ratio.toFixed(1)} dB`).join(", ");
-  section("Signal to noise, layer by layer", html("p", {}, `${ends}. From ${samples} samples, with ${method}.`),
+  const { samples, judged_samples: judged, method, signal_to_noise: outputs, agreement, layers, widening } = facts.quantization;
+  const percent = (share) => `${(100 * share).toFixed(1)}%`;
+  const agreed = (name) => Object.hasOwn(agreement, name) ? `, ${percent(agreement[name])} agreement` : "";
+  const ends = Object.entries(outputs).map(([name, ratio]) => `${name}: ${ratio.toFixed(1)} dB${agreed(name)}`).join("; ");
+  section("Signal to noise, layer by layer", html("p", {}, `${ends}. On ${judged} of ${samples} samples${method && `, with ${method}`}.`),
     layers.length ? plot(layers) : []);
+  if (widening) {
+    const rows = [...widening.ops].sort((a, b) => b.effect - a.effect).map((op) => [link(op.node), op.op, op.before, op.after, percent(op.effect)]);
+    section("Widened operators", table(["node", "operator", "from", "to", "share of the noise before"], rows));
+  }
 }
 
 if (facts.memory) memorySection(facts.memory);

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ Lookup: TypeAlias = Callable[[Op], Precision]
 
 # Of the model's cost. Each widened op counts as this much more, so that few are.
 COST_OF_AN_OP = 0.002
+_DEAR = 0.005
 # A step that removes a smaller share of the noise is not worth a look.
 _LEAST_GAIN = 1e-4
 
@@ -29,6 +30,7 @@ class Move(NamedTuple):
 
     changes: Changes
     worth: float
+    cost: float = 0.0
 
 
 def readers(op: Op) -> tuple[list[Op], list[Op]]:
@@ -91,9 +93,10 @@ class Chooser:
         """Best first, until the noise is predicted to be low enough, or nothing helps."""
         best = {op: self._best_move(op) for op in self._effects if self._weight[op] > _LEAST_GAIN}
         moves: list[Move] = []
+        start = self._left()
         while not moves or (self._left() > self._allowed).any():
             move = max(filter(None, best.values()), key=lambda x: x.worth, default=None)
-            if move is None:
+            if move is None or self._is_premature(move, moves, start):
                 break
             move = move._replace(changes=self._tidied(move.changes))
             self._chosen |= move.changes
@@ -103,9 +106,16 @@ class Chooser:
             best |= {op: self._best_move(op) for op in best if op in near or best[op] is move}
         return moves
 
+    def _is_premature(self, move: Move, before: Sequence[Move], start: Array) -> bool:
+        """Ahead of a dear move, a measurement should tell what the cheap ones have achieved."""
+        is_dear = move.cost > max(_DEAR, sum(each.cost for each in before))
+        is_halved = self._left() <= np.maximum(start / 2, self._allowed)
+        return bool(before) and is_dear and bool(is_halved.all())
+
     def _left(self) -> Array:
         now = self._lookup({})
-        return np.sum([e.shares * self._left_of(op, now) for op, e in self._effects.items()], 0)
+        parts = [effect.shares * self._left_of(op, now) for op, effect in self._effects.items()]
+        return np.asarray(np.sum(parts, 0))
 
     def _left_of(self, op: Op, precision_of: Lookup) -> float:
         """The share of the op's noise that these precisions leave."""
@@ -120,7 +130,7 @@ class Chooser:
 
     def _share_of_weights(self, op: Op, precision: Precision) -> float:
         """Of the error besides its result's rounding. The rest is from its input or a table."""
-        if not (holds_parameters(op) or (only_moves(op) is False and not precision.is_integer)):
+        if precision.is_integer and not holds_parameters(op):
             return 0.0
         if precision.weights.bits != 8 or not input_noise_left(op, precision):
             return 1.0
@@ -128,8 +138,8 @@ class Chooser:
         return 1.0 if precision.is_integer and is_fed and any(_source(op)) else 0.5
 
     def _best_move(self, op: Op) -> Move | None:
-        moves = [Move(changes, self._worth(changes)) for changes in self._options(op)]
-        return max((x for x in moves if x.worth > 0), key=lambda x: x.worth, default=None)
+        moves = filter(None, map(self._weighed, self._options(op)))
+        return max(moves, key=lambda move: move.worth, default=None)
 
     def _options(self, op: Op) -> Iterator[Changes]:
         now = self._lookup({})
@@ -149,7 +159,7 @@ class Chooser:
             }
             yield from (own | others for others in (first, exact) if others)
 
-    def _worth(self, changes: Changes) -> float:
+    def _weighed(self, changes: Changes) -> Move | None:
         before, after = self._lookup({}), self._lookup(changes)
         touched = dict.fromkeys(x for op in changes for x in (op, *_source(op)))
         gain = sum(
@@ -158,9 +168,10 @@ class Chooser:
             if op in self._effects
         )
         if gain < _LEAST_GAIN:
-            return 0.0
+            return None
         cost = max(self._price(changes, after) - self._price(changes, before), 0)
-        return gain / (cost + COST_OF_AN_OP * sum(not only_moves(op) for op in changes) + 1e-6)
+        count = max(sum(not only_moves(op) for op in changes), 1)
+        return Move(changes, gain / (cost + COST_OF_AN_OP * count), cost)
 
     def _tidied(self, changes: Changes) -> Changes:
         """With the ops beside them that would cost more in conversions than they do when wider."""

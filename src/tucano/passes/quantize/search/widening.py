@@ -22,7 +22,7 @@ from tucano.passes.quantize.search.moves import COST_OF_AN_OP, Chooser, Lookup, 
 from tucano.passes.quantize.search.verdict import Criterion, Verdict
 from tucano.targets.litert import LiteRT
 
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 16
 # One ranking is trusted for this much less noise: what lies below its largest effects is coarse.
 _MOST_IN_A_ROUND = 30.0
 # A round aims this much lower than it has to, since its prediction is seldom quite reached.
