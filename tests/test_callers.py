@@ -68,6 +68,12 @@ def test_each_caller_is_told_in_its_own_words(tmp_path):
     assert "--" not in str(caught.value)
 
 
+def test_tensorflows_commands_are_told_their_own_flags(tmp_path):
+    flags = f"--saved_model_dir={MODEL}", f"--output_file={tmp_path / 'm.tflite'}"
+    message = refusal("toco", *flags, "--inference_type=UINT8")
+    assert "tucano convert's --calibration" in message
+
+
 def test_a_converter_is_pointed_to_convert_for_what_it_lacks():
     converter = lite.TFLiteConverter.from_saved_model(MODEL)
     with pytest.raises(tucano.UsageError, match=r"tucano\.convert's `target_runtime='micro'`"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from tucano.errors import TucanoError
@@ -36,8 +36,7 @@ def rewording_errors(wording: Callable[[Mention], str] | None = None) -> Iterato
     try:
         yield
     except TucanoError as error:
-        error.cause, error.remedy = reworded(error.cause, wording), reworded(error.remedy, wording)
-        error.args = (error.cause,)
+        error.reworded(partial(reworded, wording=wording))
         raise
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
@@ -29,6 +29,12 @@ class TucanoError(Exception):
         """Add context on the way up. The innermost file and node win."""
         self.file = self.file or file
         self.node = self.node or node
+        return self
+
+    def reworded(self, reword: Callable[[str], str]) -> Self:
+        """Put the cause and the remedy in the words of another caller."""
+        self.cause, self.remedy = reword(self.cause), reword(self.remedy)
+        self.args = (self.cause,)
         return self
 
     def __str__(self) -> str:

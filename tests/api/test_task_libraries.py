@@ -70,6 +70,7 @@ def detector(b, image, classes=6):
 
 
 DETECTOR = source(detector, FED, open_axes=[0])
+ONE_CLASS = source(lambda b, x: detector(b, x, 1), FED)
 
 
 def test_audio():
@@ -209,7 +210,7 @@ def test_only_what_a_conversion_spoils_is_said_of_a_models_own_metadata():
 
 
 def test_a_detector_with_other_outputs_is_told_which_it_needs():
-    data = source(lambda b, x: detector(b, x, 2)[1:], FED)
+    data = source(lambda b, x: detector(b, x, 1)[1:], FED)
     (warning,) = tucano.convert(data, **NORMALIZED).warnings
     assert "boxes, classes, scores and their count" in warning
 
@@ -220,7 +221,7 @@ def test_a_changed_interface_is_verified_against_the_source(tmp_path):
     for data, options in [
         (listener(1, 16, 1, open_axes=[0]), {"sample_rate": 8000}),
         (reader("int64"), {"vocabulary": words, "data": np.arange(6)}),
-        (DETECTOR, NORMALIZED | {"data": FED}),
+        (ONE_CLASS, NORMALIZED | {"data": FED}),
     ]:
         assert tucano.convert(data, verify=True, **options).verification.passed
 
@@ -253,7 +254,7 @@ def test_what_the_libraries_could_not_use_is_refused(data, options, words, tmp_p
 @pytest.mark.thorough
 def test_a_detectors_outputs_cannot_be_integers():
     with pytest.raises(tucano.UsageError, match=r"io_type=\('uint8', 'float32'\)"):
-        tucano.convert(DETECTOR, io_type="uint8", **NORMALIZED, **INT8)
+        tucano.convert(ONE_CLASS, io_type="uint8", **NORMALIZED, **INT8)
 
 
 def test_a_vocabulary_that_does_not_suit_gets_a_warning(tmp_path):

@@ -25,7 +25,7 @@ def network(b, x):
         b.origins = (name,)
         weights = random_array((32, 32), seed=len(name), low=-0.3, high=0.3)
         weights[0] *= name != "fine"
-        weights[:, 0] = 8 if name == "coarse" else weights[:, 0]
+        weights[:, 0] = 40 if name == "coarse" else weights[:, 0]
         x = b.add(ops.FullyConnected(x, b.constant(weights), activation=ops.Activation[activation]))
         x.name = name
     return x

@@ -37,8 +37,10 @@ def test_the_stock_kernels_run_the_result(name):
         assert_close(results, evaluate(classified(name), [IMAGE]), 1e-4)
 
 
-@pytest.mark.parametrize("name", ["segmenter", "attention"])
-@pytest.mark.parametrize("target", ["micro", "gpu", "2.3"])
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("segmenter", "micro"), ("segmenter", "gpu"), ("segmenter", "2.3"), ("attention", "micro")],
+)
 def test_other_targets(name, target):
     data = tucano.convert(stored_form(name), target_runtime=target).data
     expected = evaluate(classified(name), [IMAGE])

@@ -25,8 +25,8 @@ _FLAG = re.compile(
 # Values that look like prose, and prose that may end a clause right after a flag.
 _PLAIN_VALUES = {"dynamic", "gpu", "micro", "none"}
 _LAST_WORDS = {
-    "again", "allows", "alone", "and", "asks", "but", "does", "first", "instead", "names", "needs",
-    "nor", "off", "once", "or", "out", "says", "then", "too", "with", "without",
+    "again", "allows", "alone", "and", "asks", "but", "does", "first", "instead", "lists", "names",
+    "needs", "nor", "off", "once", "or", "out", "says", "then", "too", "with", "without",
 }  # fmt: skip
 
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from argparse import ArgumentTypeError
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tucano.api.outputs import summary_page
 from tucano.cli.commands import convert
+from tucano.cli.rewording import reword
 from tucano.cli.upstream.cut import read_cut
 from tucano.cli.upstream.flags import SOURCES, Flags, usage
 from tucano.cli.upstream.quantization import quantization_arguments
-from tucano.errors import UsageError
+from tucano.cli.upstream.wording import as_upstream_flag
+from tucano.errors import TucanoError, UsageError
 
 _FORMATS = {"TFLITE": "tflite", "TENSORFLOW_GRAPHDEF": "graphdef", "GRAPHVIZ_DOT": "dot"}
 
@@ -26,7 +29,10 @@ def run_upstream_command(command: str, words: Sequence[str]) -> int:
         arguments = _arguments(Flags(words), toco=command == "toco")
     except (ValueError, ArgumentTypeError) as error:
         raise UsageError(f"a flag has a wrong value: {error}", "See docs/migration.md.") from error
-    return convert(**arguments)
+    try:
+        return convert(**arguments)
+    except TucanoError as error:
+        raise error.reworded(partial(reword, wording=as_upstream_flag)) from None
 
 
 def _arguments(flags: Flags, *, toco: bool) -> dict[str, Any]:
