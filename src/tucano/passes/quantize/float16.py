@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DerivedTensor, DType, Graph, Model, Note, Op, Tensor, Value, constant
+from tucano.ir import Array, DerivedTensor, DType, Graph, Model, Note, Op, Tensor, Value, constant
 from tucano.passes.optimize.matching import MOST_ELEMENTS_READ, as_linear, magnitude
 from tucano.passes.optimize.noise import SMALLEST_FLOAT16_WEIGHTS
+from tucano.passes.quantize.balanced_rounding import balanced_float16
 from tucano.passes.quantize.operands import dequantized, float_constants
 
 # Smaller constants save less than the op that expands them would cost.
 _FEWEST = 64
+# Larger weights are rounded to the nearest, since sorting them would slow the conversion down.
+_MOST_BALANCED = 1 << 16
 # Four times float16's own rounding. Only a factor that underflows is further off.
 _MOST_RELATIVE_ERROR = 2.0**-9
 # Shifts above 4 round by more. They mostly cancel a mean, and their error is then what is left.
@@ -31,7 +34,8 @@ def store_as_float16(model: Model, users: Iterable[Op]) -> None:
             message = "weights outside the range of float16 stay in float32"
             model.notes.append(Note("notice", message, value.name))
             return None
-        tensor = DerivedTensor(DType.FLOAT16, value.constant.shape, np.asarray, [value.constant])
+        shape = value.constant.shape
+        tensor = DerivedTensor(DType.FLOAT16, shape, _rounding(value), [value.constant])
         return constant(tensor, name=value.name)
 
     expanded: dict[tuple[Graph | None, Value], Value] = {}
@@ -43,6 +47,24 @@ def store_as_float16(model: Model, users: Iterable[Op]) -> None:
                 if (op.graph, value) not in expanded:
                     expanded[op.graph, value] = dequantized(stored, op)
                 op.set_input(position, expanded[op.graph, value])
+
+
+def _rounding(value: Value) -> Callable[[Array], Array]:
+    layer, tensor = value.users[0], value.constant
+    assert tensor is not None
+    if not (isinstance(layer, ops.Affine) and value is layer.weights):
+        return np.asarray
+    if tensor.size > _MOST_BALANCED or len(tensor.shape) not in (2, 4):
+        return np.asarray
+    axis = layer.layout.output_axis
+    return partial(balanced_float16, output_axis=axis, is_rectified=_is_rectified(layer.x))
+
+
+def _is_rectified(x: Value) -> bool:
+    op = x.producer
+    if isinstance(op, ops.Affine | ops.Arithmetic):
+        return op.activation.bounds[0] == 0
+    return isinstance(op, ops.View | ops.Pool | ops.Mean) and _is_rectified(op.data)
 
 
 def _fits(tensor: Tensor) -> bool:
