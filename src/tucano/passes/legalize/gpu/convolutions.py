@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from tucano import ops
-from tucano.ir import Quantization, Value
+from tucano.ir import DType, Quantization, Value
 from tucano.ops import Builder, Padding
 from tucano.passes.legalize.cures import cures
 from tucano.rewrite.axes import add_like
@@ -21,8 +21,18 @@ _SMALL_FILTER = 1 << 12
 def _subsampled(b: Builder, op: ops.Conv2D) -> Value | None:
     if op.is_grouped or math.prod(op.weights.type.static_shape or ()) <= _SMALL_FILTER:
         return None
-    x = op.x[:, :: op.stride_h, :: op.stride_w]
+    x = _copied_with_strides(b, op) or op.x[:, :: op.stride_h, :: op.stride_w]
     return b.add(op.replaced(x=x, stride_h=1, stride_w=1), op.output.type)
+
+
+def _copied_with_strides(b: Builder, op: ops.Conv2D) -> Value | None:
+    """XNNPACK takes a depthwise filter of ones, where a strided slice would cut its graph."""
+    own, depth = op.x.type.quantization, op.x.dims(4)[3]
+    if own is None or op.x.dtype is not DType.INT8 or not isinstance(depth, int):
+        return None
+    ones = b.constant(np.ones((1, 1, 1, depth), np.int8), quantization=Quantization(1.0))
+    zeros = b.constant(np.zeros(depth, np.int32), quantization=Quantization(own.scale))
+    return b.add(ops.DepthwiseConv2D(op.x, ones, zeros, op.padding, op.stride_h, op.stride_w))
 
 
 @cures(Gpu.pointwise_filter, quantized=True)
