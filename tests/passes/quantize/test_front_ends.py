@@ -5,9 +5,10 @@ import pytest
 
 import tucano
 from tests.passes.quantize.test_schemes import float_tensors
-from tests.support import lite_ops, networks, run_tflite
+from tests.support import check_rule, lite_ops, networks, random_array, run_tflite
 from tests.support.networks import dense, tflite_of
 from tucano import ops
+from tucano.passes.quantize import thin_inputs
 
 FRAMES = 1, 8, 32
 
@@ -69,3 +70,16 @@ def test_one_hot_rows_become_a_lookup_that_gives_the_bias_out_of_range(dtype):
     result, ratio = converted(embedding, [ids], held_out, integer_only=True)
     assert ratio > 35
     assert not {"ONE_HOT", "GELU"} & lite_ops(result.data).keys()
+
+
+@pytest.mark.parametrize("padding", [ops.Padding.SAME, ops.Padding.VALID])
+@pytest.mark.parametrize(("taps", "stride", "depth"), [(7, 3, 1), (4, 2, 2), (5, 4, 1), (6, 2, 1)])
+def test_a_stride_folds_into_few_channels(monkeypatch, padding, taps, stride, depth):
+    def layer(b, x):
+        kernel = networks.weights(b, 4, 3, taps, depth)
+        return b.add(ops.Conv2D(x, kernel, networks.bias(b, 4), padding, 2, stride))
+
+    x, rules = random_array((1, 6, 24, depth)), [thin_inputs.fold_stride_into_channels]
+    check_rule(rules, layer, x, fires=False)
+    monkeypatch.setattr(thin_inputs, "_FEWEST_PRODUCTS", 0)
+    check_rule(rules, layer, x)

@@ -32,6 +32,11 @@ class Method(NamedTuple):
     clips: bool = False
     corrects_biases: bool = False
 
+    @property
+    def leaves_room(self) -> bool:
+        """Whether ranges of 8 bits go beyond the samples. Measuring tells if that is worth it."""
+        return self.clips or (self.corrects_biases and not self.gains)
+
     def __str__(self) -> str:
         parts = {
             "equalized channels": self.gains,
@@ -123,6 +128,7 @@ class Candidates:
         ranges = partial(
             Ranges,
             clips=method.clips,
+            leaves_room=method.leaves_room,
             counterparts=self._steps,
             centres_factors=self._target.relies_on_xnnpack,
         )

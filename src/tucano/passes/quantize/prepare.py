@@ -16,6 +16,7 @@ from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.recurrent import unfuse_for_int16, unroll_for_npu
 from tucano.passes.quantize.residual_means import centre_in_weights
 from tucano.passes.quantize.tables import tie_equal_tables
+from tucano.passes.quantize.thin_inputs import fold_stride_into_channels
 from tucano.rewrite import Rule, apply_rules, rule
 from tucano.rewrite.rule import Outcome
 from tucano.targets.litert import LiteRT
@@ -94,6 +95,8 @@ def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> N
     if plan.integer_types and not target.is_current:
         legalize(model, target)  # the optimizer may have fused what the target takes only apart
     if plan.default.is_integer and has_samples:
+        if plan.default.activations.bits == 8 and target.relies_on_xnnpack:
+            apply_rules(model, [as_planned(fold_stride_into_channels, plan)])
         if not target.prefers_gpu:
             apply_rules(model, [as_planned(form, plan) for form in one_hot.RULES])
         for graph in model.graphs():

@@ -23,6 +23,8 @@ from tucano.rewrite.interface import input_encodings
 
 # A tensor with other users is converted for a concatenation, rather than lose more than this.
 _MOST_WIDENING = 2.0
+# With fewer, too many inputs lie beyond the extremes, and too few are held out to show it.
+_ENOUGH_SAMPLES = 32
 _MOST_WIDENING_OF_A_FACTOR = 1.6
 _MOST_WIDENING_OF_A_STEP = {8: 4.0, 16: 64.0}
 
@@ -45,12 +47,13 @@ class Ranges:
         gains: Mapping[Value, Array],
         *,
         clips: bool,
+        leaves_room: bool = True,
         counterparts: Sequence[Sequence[Value]] = (),
         centres_factors: bool = False,
     ) -> None:
         self._plan, self._statistics = plan, statistics
         self.dtype, self.gains, self.statistics = dtype, gains, statistics
-        self._clips = clips and dtype.bits == 8
+        self._clips, self._leaves_room = clips and dtype.bits == 8, leaves_room
         self._centres_factors = centres_factors and dtype is DType.INT8
         # The least values of these matter as much as the greatest, so room is dear in 8 bits.
         norms = filter(None, map(norm_of, model.ops() if dtype.bits == 8 else ()))
@@ -188,7 +191,7 @@ class Ranges:
         below, above = statistics.headroom(1 << self.dtype.bits)
         if value in self._deviations:
             above = min(above, HEADROOM)
-        span = low * below, high * above
+        span = (low * below, high * above) if self._needs_room(value) else (low, high)
         is_end = value.producer is None or any(type(user) is Return for user in value.users)
         if self._clips and not is_end and np.isfinite(span).all():
             best = statistics.best_range(gains)
@@ -197,6 +200,12 @@ class Ranges:
             span = span[0] - _width(span) / (2 << self.dtype.bits), span[1]
         bounds = _implied_range(value) or span
         return max(span[0], bounds[0]), min(span[1], bounds[1])
+
+    def _needs_room(self, value: Value) -> bool:
+        """A logit beyond those seen has won or lost, wherever it saturates."""
+        if self.dtype.bits > 8 or self._statistics[value].samples < _ENOUGH_SAMPLES:
+            return True
+        return self._leaves_room and not all(isinstance(op, ops.Softmax) for op in value.users)
 
     def of(self, value: Value) -> Quantization | None:
         """None if nothing tells its range."""

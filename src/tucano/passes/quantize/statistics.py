@@ -67,6 +67,10 @@ class Statistics:
         self.highest_masked_peak = float(masked.max(initial=self.highest_masked_peak))
 
     @property
+    def samples(self) -> int:
+        return len(self._sample_extremes)
+
+    @property
     def mean(self) -> Array:
         return self.total / max(self.count, 1)
 
