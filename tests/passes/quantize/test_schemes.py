@@ -278,7 +278,7 @@ def test_the_report_names_the_op_that_loses_most():
         large = networks.named(b, "offset", ops.Add(b.tanh(y), b.constant(60.0)))
         return b.relu(networks.named(b, "cancel", ops.Sub(b.relu(large), b.constant(60.0))))
 
-    report = quantized(function, optimize=False)[1].quantization
+    report = quantized(function, optimize=False, min_snr=None)[1].quantization
     assert max(report.layers, key=lambda layer: layer.loss).node == "cancel"
     assert 0 < report.signal_to_noise["out0"] < 25
 

@@ -109,7 +109,7 @@ def _shares_of_ranges(region: Region, seen: Mapping[Value, Statistics]) -> Array
         np.maximum.at(sizes, numbers, need)
     for numbers, need in needs:
         np.maximum.at(shares, numbers, need / (need / sizes[numbers]).max())
-    return shares / (shares.max() or 1)
+    return np.asarray(shares / (shares.max() or 1))
 
 
 def _needs(statistics: Statistics) -> Array:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from tucano import ops
-from tucano.ir import DType, Value
+from tucano.ir import DerivedTensor, DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
+from tucano.passes.quantize.layers import float_array
 from tucano.rewrite import rule
 
 _ACTIVATIONS = ops.Gelu, ops.HardSwish, ops.Elu, ops.Tanh, ops.Logistic, ops.LeakyRelu
@@ -27,7 +28,7 @@ def look_up_one_hot_rows(b: Builder, op: ops.FullyConnected) -> Value | None:
     if not (keeps_rows and is_known and (op.bias is None or op.bias.constant is not None)):
         return None
     table = np.pad(weights.constant.numpy().T * np.float32(hot.x.uniform), [(1, 1), (0, 0)])
-    table = op.activation.clamp(table if op.bias is None else table + op.bias.array)
+    table = op.activation.clamp(table if op.bias is None else table + float_array(op.bias))
     rows = b.cast(b.clip(hot.indices, -1, depth), DType.INT32) + 1
     return b.gather(b.constant(table, name=weights.name), rows)
 
@@ -38,9 +39,10 @@ def activate_table(b: Builder, op: ops.Unary) -> Value | None:
     lookup = op.x.producer
     if not (isinstance(op, _ACTIVATIONS) and isinstance(lookup, ops.Gather) and op.x.has_one_use):
         return None
-    if lookup.x.constant is None or not lookup.x.has_one_use:
+    if (table := lookup.x.constant) is None or not lookup.x.has_one_use:
         return None
-    return b.add(lookup.replaced(x=b.add(op.replaced(x=lookup.x))))
+    activated = DerivedTensor(table.dtype, table.shape, op.evaluate, [table])
+    return b.add(lookup.replaced(x=b.constant(activated, name=lookup.x.name)))
 
 
 RULES = [look_up_one_hot_rows, activate_table]
