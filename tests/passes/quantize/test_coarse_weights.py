@@ -34,6 +34,15 @@ def test_a_loud_channel_between_two_layers(scheme, least_db, gain, per_channel):
     assert decibels(source, data, [X]) > least_db
 
 
+def test_quiet_channels_behind_a_tanh():
+    def model(b, x):
+        y = b.add(ops.Tanh(layer(b, x, normal(64, 64) / 8 / _gains(500, 8)[:, None])))
+        return layer(b, y, normal(32, 64, seed=1) * _gains(500, 8))
+
+    source = tflite_of(model, X)
+    assert decibels(source, tucano.convert(source, quantize="dynamic").data, [X]) > 30
+
+
 def test_only_the_layer_that_needs_it_is_finer():
     result = tucano.convert(_two_layers(_gains(500), 1 / _gains(500)), quantize="dynamic")
     assert stored_types(result.data) == ["float16", "int8"]

@@ -104,10 +104,10 @@ def test_what_the_kernels_cannot_take_in_blocks_gets_8_bits(shape, size, stored)
 @pytest.mark.thorough
 def test_shared_weights_inside_and_outside_a_loop():
     def model(b, x):
-        weights = b.constant(normal(64, 64, seed=3) / 8)
+        weights = b.constant(normal(64, 64, seed=3) / 32)
 
         def step(i, h):
-            return [i + 1, b.add(ops.Tanh(layer(b, h + 4, weights) / 4 + x))]
+            return [i + 1, b.add(ops.Tanh(layer(b, h + 4, weights) + x))]
 
         start = [b.constant(0), layer(b, x, weights)]
         return b.while_loop(lambda i, h: i < 30, step, start)[1]

@@ -55,7 +55,7 @@ def test_a_lookup_that_is_kept_in_float_has_its_own_table():
 @pytest.mark.parametrize(("change", "stored"), [(0, ["int8"]), (1, ["int8", "int8"])])
 def test_tables_are_tied_only_if_they_are_equal(change, stored):
     table, weights = normal(500, 64), normal(500, 64)
-    weights[-1] += change
+    weights[250] += change
 
     def model(b, ids):
         return layer(b, b.add(ops.Tanh(b.gather(b.constant(table), ids))), weights)

@@ -25,6 +25,7 @@ _LEAST_DB = {DType.INT4: 16.5, DType.INT8: 24.0, DType.FLOAT16: 30.0}
 _LEAST_EVENLY_WEIGHTED_DB = {DType.INT4: 13.0, DType.INT8: 18.0, DType.FLOAT16: 24.0}
 _ROWS, _WEIGHT_ROWS = 12, 64
 _DEEPEST = 12
+_OTHERS_WITH_WEIGHTS = ops.Gather, ops.GatherNd, ops.EmbeddingLookup, ops.BatchMatMul, ops.Cell
 _KEEP_CHANNELS = (
     ops.Relu, ops.LeakyRelu, ops.HardSwish, ops.Gelu, ops.Elu, ops.Pool, ops.Mean, ops.View,
     ops.Padder, ops.Resize,
@@ -37,9 +38,9 @@ def finer_precisions(
     """For the ops with float activations whose weights round badly. The model gets a notice."""
     finer: dict[Op, Precision] = {}
     for op, asked in precisions.items():
-        dtype = (
-            DType.INT8 if asked.weights is DType.INT4 and not takes_blocks(op) else asked.weights
-        )
+        dtype = asked.weights
+        if dtype is DType.INT4 and not takes_blocks(op):
+            dtype = DType.INT8
         while not asked.is_integer and dtype in _FINER and _rounds_badly(op, dtype, asked, target):
             dtype = _FINER[dtype]
             finer[op] = asked._replace(weights=dtype, is_expanded=False)
@@ -64,9 +65,7 @@ def _rounds_badly(op: Op, dtype: DType, precision: Precision, target: LiteRT) ->
     if isinstance(op, ops.FullyConnected | ops.Conv2D | ops.TransposeConv):
         inputs = DType.FLOAT32 if precision.is_expanded or dtype.is_float else DType.INT8
         return 1 in large and _is_layer_noisy(op, Rounding(dtype, inputs))
-    if not isinstance(
-        op, ops.Gather | ops.GatherNd | ops.EmbeddingLookup | ops.BatchMatMul | ops.Cell
-    ):
+    if not isinstance(op, _OTHERS_WITH_WEIGHTS):
         return False
     return _loses_lines(large.values(), Rounding(dtype, per_channel=table_of(op) is not None))
 
@@ -140,8 +139,11 @@ def _channel_sizes(x: Value, depth: int) -> Array | None:
         return None
     if isinstance(op, ops.Affine):
         return _result_sizes(op, depth)
-    if isinstance(op, ops.Logistic | ops.Tanh | ops.Relu6 | ops.Softmax):
+    if isinstance(op, ops.Logistic | ops.Softmax):
         return np.ones(1)
+    if isinstance(op, ops.Tanh | ops.Relu6):  # they bound a loud channel, and pass a quiet one
+        sizes = _channel_sizes(op.x, depth - 1)
+        return np.ones(1) if sizes is None else np.minimum(sizes, 6 * np.median(sizes))
     if isinstance(op, _KEEP_CHANNELS):
         return _channel_sizes(op.data, depth - 1)
     if (linear := as_linear(op)) is not None:

@@ -162,9 +162,9 @@ class Fitting:
 
 def _is_true_copy(layer: ops.FullyConnected, source: Op) -> bool:
     """It is none if gains for the channels have been folded into it."""
-    assert isinstance(source, ops.FullyConnected)
-    is_plain = is_plain_dense(source) and is_plain_dense(layer)
-    return is_plain and Parameters.of(source) == Parameters.of(layer)
+    if not isinstance(source, ops.FullyConnected) or not is_plain_dense(source):
+        return False
+    return is_plain_dense(layer) and Parameters.of(source) == Parameters.of(layer)
 
 
 def _rounding(precision: Precision) -> Rounding:

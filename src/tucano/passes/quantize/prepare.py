@@ -15,7 +15,7 @@ from tucano.passes.quantize.operands import float_operands, float_results
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.recurrent import unfuse_for_int16, unroll_for_npu
 from tucano.passes.quantize.residual_means import centre_in_weights
-from tucano.passes.quantize.tables import tie_equal_tables
+from tucano.passes.quantize.tables import tie_equal_weights
 from tucano.passes.quantize.thin_inputs import fold_stride_into_channels
 from tucano.rewrite import Rule, apply_rules, rule
 from tucano.rewrite.rule import Outcome
@@ -91,7 +91,7 @@ def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> N
     expansion = expand_wider_encodings if is_int4 else expand_encoded_weights
     encoded = [] if plan.integer_types else [expansion]
     apply_rules(model, _FLOAT_WEIGHTS + encoded + forms)
-    tie_equal_tables(model)
+    tie_equal_weights(model, among_layers=has_samples)
     if plan.integer_types and not target.is_current:
         legalize(model, target)  # the optimizer may have fused what the target takes only apart
     if plan.default.is_integer and has_samples:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -33,30 +34,33 @@ def is_tied(layer: Op) -> bool:
     return weights is not None and any(table_of(user) is weights for user in weights.users)
 
 
-def tied_pairs(model: Model) -> list[tuple[Op, ops.FullyConnected]]:
-    """Each lookup in a tied table, with each of the layers that have it as weights."""
-    return [
-        (op, user)
-        for op in model.ops()
-        if (table := table_of(op))
-        for user in table.users
-        if isinstance(user, ops.FullyConnected) and user.weights is table
-    ]
+def tie_equal_weights(model: Model, *, among_layers: bool) -> None:
+    """Make one value of equal tables, and of dense layers' weights that equal them.
 
-
-def tie_equal_tables(model: Model) -> None:
-    """An exporter may have written a tied table twice, or transposed."""
-    tables = dict.fromkeys(filter(None, map(table_of, model.ops())))
-    for op in model.ops() if tables else ():
-        if isinstance(op, ops.FullyConnected) and op.weights.constant and op.weights not in tables:
-            for table in tables:
-                if table.type == op.weights.type and _are_equal(table, op.weights):
-                    op.set_input(1, table)
+    An exporter may write a tied table twice, and a .tflite has a tensor in each subgraph. Layers
+    that are to be fitted to samples need this `among_layers` too, or each would get its own result.
+    """
+    matrices = dict.fromkeys(filter(None, map(table_of, model.ops())))
+    types = {table.type for table in matrices}
+    for op in model.ops():
+        if isinstance(op, ops.FullyConnected) and (tensor := op.weights.constant) is not None:
+            is_large = is_float32(op.weights) and tensor.size >= FEWEST_WEIGHTS
+            if is_large and (among_layers or op.weights.type in types):
+                matrices[op.weights] = None
+    counts = Counter(matrix.type for matrix in matrices)
+    alike: dict[tuple[TensorType, bytes], list[Value]] = {}
+    for matrix in matrices:
+        if counts[matrix.type] > 1 and matrix.constant is not None:
+            known = alike.setdefault((matrix.type, matrix.constant.numpy()[-1].tobytes()), [])
+            if same := next((other for other in known if _are_equal(other, matrix)), None):
+                matrix.replace_uses(same)
+            else:
+                known.append(matrix)
 
 
 def _are_equal(first: Value, second: Value) -> bool:
-    assert first.array is not None and second.array is not None
-    return all(map(np.array_equal, first.array, second.array))
+    assert first.constant is not None and second.constant is not None
+    return all(map(np.array_equal, first.constant.numpy(), second.constant.numpy()))
 
 
 def look_up_in(op: Op, table: Value, target: LiteRT) -> Value | None:
