@@ -287,6 +287,19 @@ case(title, lambda b, at: looked_up(b, at, 0.01), indices(4, 0))
 holds(title, lambda b, at: looked_up(b, at, np.linspace(0.004, 0.008, 5)), indices(4, 0))
 
 
+def looked_up_in_4_bits(b, at, quantization):
+    codes = random_array((5, 64), "int8", low=-8, high=7)
+    return b.add(ops.EmbeddingLookup(at, b.constant(codes, DType.INT4, quantization=quantization)))
+
+
+title = "scale blocks after lookup for gpu"
+BLOCKS = Quantization(np.arange(1, 11).reshape(5, 2) / 64, 0, 1, 32)
+case(title, lambda b, at: looked_up_in_4_bits(b, at, BLOCKS), indices(4, 0))
+holds(
+    title, lambda b, at: looked_up_in_4_bits(b, at, Quantization(BLOCKS.scale[:, 0])), indices(4, 0)
+)
+
+
 def in_int16(b, x, kind):
     def coded(op):
         return b.add(op, TensorType(DType.INT16, x.shape, Quantization(2.0**-11)))
