@@ -49,8 +49,10 @@ def _suppress_by_builtin(
     count = b.dim(scores, 0)
     passing = b.select(_is_above(scores, floor), scores, -math.inf)
     ordered, order = b.add_all(ops.TopK(passing, b.scalar(count)))
-    ramp = b.cast(b.range(0, count, -1), DType.FLOAT32)
-    ranks, boxes = b.select(_is_above(ordered, floor), ramp, 0), b.gather(boxes, order)
+    # The ranks are chosen as integers, which a quantization cannot make equal.
+    countdown, boxes = b.range(0, count, -1), b.gather(boxes, order)
+    ranks = b.cast(b.select(_is_above(ordered, floor), countdown, 0), DType.FLOAT32)
+    ramp = b.cast(countdown, DType.FLOAT32)
 
     # It chooses a box again and again unless the box suppresses itself. So each that cannot,
     # having no area, is swapped for one that overlaps only itself.

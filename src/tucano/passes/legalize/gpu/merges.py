@@ -30,7 +30,12 @@ _LARGEST_WINDOW = 9
 
 def _fenced(b: Builder, op: Op, x: Value) -> Value:
     """The op behind a subtraction of zero, which changes no bit and which nothing merges with."""
-    fence = x - 0
+    if (quantization := x.type.quantization) is None:
+        fence = x - 0
+    else:  # the kernel aborts on an operand without a scale
+        zero = np.array(quantization.zero_point.item(0), x.dtype.numpy)
+        subtraction = ops.Sub(x, b.constant(zero, quantization=quantization), pot_scale_int16=False)
+        fence = b.add(subtraction, x.type)
     changes = {position: fence for position, operand in enumerate(op.inputs) if operand is x}
     return b.add(with_operands(op, changes), op.output.type)
 
