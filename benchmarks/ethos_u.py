@@ -88,7 +88,7 @@ def main():
         wanted = real_results_in_micro(tucano.convert(path, target_runtime="micro").data, held_out)
 
         def convert(runtime, scheme, path=path, wanted=wanted):
-            options = {"calibration": samples, "integer_only": True}
+            options = {"calibration": samples, "integer_only": True, "min_snr": None}
             options["io_type"] = scheme.removesuffix("x8")
             data = tucano.convert(path, target_runtime=runtime, quantize=scheme, **options).data
             found = real_results_in_micro(data, held_out)

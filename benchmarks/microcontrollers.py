@@ -103,7 +103,7 @@ def compare_memory():
     print_header("model", *heads, "its added work")
     for name, model in architectures():
         samples = samples_for(model)
-        options = {"quantize": "int8", "io_type": "int8", "integer_only": True}
+        options = {"quantize": "int8", "io_type": "int8", "integer_only": True, "min_snr": None}
         ours = tucano.convert(model, target_runtime="micro", calibration=samples, **options)
         bare = tucano.convert(ours.data, target_runtime="micro", strip=True)
         theirs, patched = by_tensorflow(model, samples), smallest(ours.data)

@@ -94,7 +94,9 @@ def signal_to_noise(wanted, got):
 
 
 def scheme_flags(scheme, samples):
-    return ["--quantize", scheme, *["--calibration", samples] * scheme.startswith("int")]
+    """With no goal, so that both converters quantize the same ops."""
+    calibration = ["--calibration", samples] if scheme.startswith("int") else []
+    return ["--quantize", scheme, "--min-snr", "none", *calibration]
 
 
 def compare(subject, rival, work, gains):

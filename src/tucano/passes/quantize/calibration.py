@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -79,18 +79,24 @@ class Calibration:
     def observe(self, indices: Sequence[int]) -> None:
         """Add these samples to the `statistics`."""
         for index in progress(indices, "calibrating"):
-            try:
+            with self.naming(index):
                 self._remote.call("observe", index)
-            except VerificationError as error:
-                error.cause = f"calibration sample {self.samples[index].name}: {error.cause}"
-                error.remedy = "Check that the sample suits the model."
-                raise
         for value, statistics, peaks in zip(
             self._observed, *self._remote.call("results"), strict=True
         ):
             if statistics.count:
                 self.statistics[value] = statistics
                 self.cell_peaks.update(zip(_cells_fed(value), peaks, strict=True))
+
+    @contextmanager
+    def naming(self, index: int) -> Iterator[None]:
+        """Blame this sample if the float model fails inside."""
+        try:
+            yield
+        except VerificationError as error:
+            error.cause = f"calibration sample {self.samples[index].name}: {error.cause}"
+            error.remedy = "Check that the sample suits the model."
+            raise
 
     def write(self, model: Model, values: Sequence[Value], name: str) -> Instrumented:
         """A file that gives these values. It takes the place of the last one of that name."""

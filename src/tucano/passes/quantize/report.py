@@ -57,8 +57,9 @@ class Widening:
 
     def lines(self) -> Iterator[str]:
         count = f"{len(self.ops):,} operator{'s' if len(self.ops) > 1 else ''}"
-        time = f"an estimated {self.time_factor:.2g} times the time"
-        yield f"widened    {count}, for {max(self.extra_bytes, 0):,} more bytes and {time}"
+        time = f"an estimated {self.time_factor:.1f} times the time"
+        size = f"{abs(self.extra_bytes):,} {'fewer' if self.extra_bytes < 0 else 'more'} bytes"
+        yield f"widened    {count}, for about {size} and {time}"
         groups: dict[tuple[str, str], list[WidenedOp]] = {}
         for each in sorted(self.ops, key=lambda each: -each.effect):
             groups.setdefault((each.op, each.after), []).append(each)

@@ -13,8 +13,11 @@ from tucano.passes.quantize.goal import USUAL_LIMIT_DB, Goal
 from tucano.passes.quantize.plan import Plan, Precision
 from tucano.passes.quantize.report import LayerQuality, QuantizationReport, WidenedOp, Widening
 from tucano.passes.quantize.search.judged import output_names
+from tucano.passes.quantize.search.ladder import in_effect
 from tucano.passes.quantize.search.verdict import Verdict
 from tucano.passes.quantize.search.widening import Search
+
+_BYTES_OF_A_SCALE = 12
 
 
 def layer_qualities(
@@ -26,9 +29,8 @@ def layer_qualities(
     widened: Mapping[Op, Precision],
 ) -> dict[Op, LayerQuality]:
     """The ratio of merely rounding stands in for that of operands which are exact."""
-    floor = 6.0 * min(plan.default.activations.bits, max(plan.default.weights.bits, 16)) - 6
-    if plan.default.is_hybrid:
-        floor = 6.0 * plan.default.weights.bits - 6
+    default = plan.default
+    floor = 6.0 * (default.activations if default.is_integer else default.weights).bits - 6
     layers = {}
     for op in model.ops():
         if not (results := [value for value in op.outputs if value in ratios]):
@@ -42,8 +44,8 @@ def layer_qualities(
             signal_to_noise=after,
             loss=before - after,
             effect=None if effects is None else effects.get(op, 0.0),
-            precision=str(plan[op]),
-            widened_from=str(widened[op]) if op in widened else None,
+            precision=str(in_effect(op, plan[op])),
+            widened_from=str(in_effect(op, widened[op])) if op in widened else None,
             scale=copy.type.quantization.scale.item(0) if copy.type.quantization else None,
         )
     return layers
@@ -100,7 +102,7 @@ def widening(search: Search, plan: Plan, before: Verdict, after: Verdict) -> Wid
         WidenedOp(
             node=op.label,
             op=op.name,
-            before=str(narrow),
+            before=str(in_effect(op, narrow)),
             after=str(plan[op]),
             effect=search.first_effects.get(op, 0.0),
         )
@@ -110,8 +112,7 @@ def widening(search: Search, plan: Plan, before: Verdict, after: Verdict) -> Wid
         return None
     return Widening(
         ops=widened,
-        extra_bytes=_constant_bytes(after.candidate.model)
-        - _constant_bytes(before.candidate.model),
+        extra_bytes=_constant_bytes(after) - _constant_bytes(before),
         time_factor=search.cost().nanoseconds / search.cost_before.nanoseconds,
         signal_to_noise=before.by_output,
         agreement=shares(before),
@@ -119,8 +120,12 @@ def widening(search: Search, plan: Plan, before: Verdict, after: Verdict) -> Wid
     )
 
 
-def _constant_bytes(model: Model) -> int:
-    return sum(x.nbytes for x in {v.constant for op in model.ops() for v in op.operands} if x)
+def _constant_bytes(verdict: Verdict) -> int:
+    """With a scale and a zero point for each channel."""
+    operands = [x for op in verdict.candidate.model.ops() for x in op.operands]
+    stored = {x.constant: x.type.quantization for x in operands if x.constant}
+    scales = sum(each.scale.size for each in stored.values() if each and not each.block_size)
+    return sum(tensor.nbytes for tensor in stored) + _BYTES_OF_A_SCALE * scales
 
 
 def shares(verdict: Verdict) -> dict[str, float]:

@@ -6,13 +6,14 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from tucano.files import progress
 from tucano.ir import Model, Note, Op
 from tucano.passes.quantize import choices, quality, reporting, trials
 from tucano.passes.quantize.calibration import Calibration
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.goal import AUTOMATIC, Goal, goal_for
 from tucano.passes.quantize.plan import Plan
-from tucano.passes.quantize.report import QuantizationReport
+from tucano.passes.quantize.report import LayerQuality, QuantizationReport, Widening
 from tucano.passes.quantize.search.effects import Ranking, probed_values
 from tucano.passes.quantize.search.judge import Judge
 from tucano.passes.quantize.search.verdict import Verdict
@@ -58,59 +59,69 @@ class Selection:
 
     def run(self, *, ranks: bool) -> Selected:
         """Raises if the result is under the goal's limit. A poor one is ranked in any case."""
-        model, plan, goal, judge = self._model, self._plan, self._goal, self._judge
-        sites = probed_values(model, plan)
+        model, plan, goal = self._model, self._plan, self._goal
+        ranking = Ranking(model, plan, self._judge, probed_values(model, plan))
         plain = self._candidates.plain()
         best = first = self._confirmed(self._best_method(plain))
-        ranking = Ranking(model, plan, judge, sites)
-        search = None
-        # Who asks for integers alone has hardware in mind, on which 16 bits may be slow or absent.
-        is_asked = goal.aim == goal.limit or not plan.integer_only or first.is_refused(goal)
-        followed: list[Op] = []
+        search, followed = None, list[Op]()
         if self._given is not None:
             followed = choices.follow(self._given, model, plan, self._target)
             best = self._as_given(self._given.method, first, followed)
-        elif goal.widens and is_asked and not first.meets(goal):
-            search = Search(model, plan, self._target, goal, self._candidates, judge, ranking)
+        elif self._needs_search(first):
+            search = Search(model, plan, self._target, goal, self._candidates, self._judge, ranking)
             best = search.run(first)
-        effects = None
-        usual = goal_for(plan.default.weights, AUTOMATIC, None, None)
-        if ranks or best.is_refused(goal) or not best.meets(usual):
-            excesses = best.excesses(goal if goal.aim is not None else usual)
-            effects = blame(ranking.effects(best, excesses), excesses) if excesses else {}
+        effects = self._effects(ranking, best, ranks=ranks)
         refitted = self._refitted(best)
         written = refitted if refitted and self._is_as_good(refitted, best) else best
 
-        ratios, widened = judge.trace(written.candidate), search.widened if search else {}
-        layers = reporting.layer_qualities(model, plan, written.candidate, ratios, effects, widened)
-        # A model that has seen the samples may not claim more than it gave before it had.
-        report = QuantizationReport(
-            samples=len(self._calibration.samples),
-            judged_samples=len(judge.indices),
-            held_out=not set(judge.indices) <= set(self._calibration.fitting),
-            method=str(written.candidate.method) if plan.integer_types else "",
-            signal_to_noise=_least(best.by_output, written.by_output),
-            agreement=_least(reporting.shares(best), reporting.shares(written)),
-            judged_by=reporting.judged_by(best),
-            metric=best.metric if best.metric is None else min(best.metric, written.metric or 0),
-            layers=list(layers.values()),
-            widening=search and reporting.widening(search, plan, first, written),
-        )
-        ranges, statistics = (
-            {**written.candidate.ranges, **plain.ranges},
-            self._calibration.statistics,
-        )
+        candidate, widened = written.candidate, search.widened if search else {}
+        ratios = self._judge.trace(candidate)
+        layers = reporting.layer_qualities(model, plan, candidate, ratios, effects, widened)
+        widening = reporting.widening(search, plan, first, written) if search else None
+        report = self._report(best, written, list(layers.values()), widening)
+        ranges, statistics = {**candidate.ranges, **plain.ranges}, self._calibration.statistics
         warnings = list(quality.warnings(model, plan, ranges, statistics, report.samples))
         if best.is_refused(goal):
             signs = [_UNCOVERED] if refitted and not refitted.is_refused(goal) else []
             raise reporting.refusal(report, goal, plan, signs + [x.message for x in warnings])
         model.notes += [*reporting.shortfalls(model, report, goal, plan), *warnings]
-        steps = reporting.counterparts(written.candidate, list(layers))
         precisions = choices.by_key(model, plan, [*widened, *followed])
-        chosen = choices.Choices(
-            precisions, report.method, written is refitted if refitted else None
+        is_refitted = written is refitted if refitted else None
+        chosen = choices.Choices(precisions, report.method, is_refitted)
+        return Selected(candidate, report, reporting.counterparts(candidate, list(layers)), chosen)
+
+    def _needs_search(self, verdict: Verdict) -> bool:
+        """Who asks for integers alone has hardware in mind, where 16 bits may be slow or absent."""
+        goal = self._goal
+        is_asked = goal.aim == goal.limit or verdict.is_refused(goal)
+        return goal.widens and not verdict.meets(goal) and (is_asked or not self._plan.integer_only)
+
+    def _effects(
+        self, ranking: Ranking, verdict: Verdict, *, ranks: bool
+    ) -> dict[Op, float] | None:
+        goal, usual = self._goal, goal_for(self._plan.default.weights, AUTOMATIC, None, None)
+        if not ranks and verdict.meets(usual) and not verdict.is_refused(goal):
+            return None
+        excesses = verdict.excesses(usual if goal.aim is None else goal)
+        return blame(ranking.effects(verdict, excesses), excesses) if excesses else {}
+
+    def _report(
+        self, best: Verdict, written: Verdict, layers: list[LayerQuality], widening: Widening | None
+    ) -> QuantizationReport:
+        """A model that has seen the samples may not claim more than it gave before it had."""
+        metrics = [each.metric for each in (best, written) if each.metric is not None]
+        return QuantizationReport(
+            samples=len(self._calibration.samples),
+            judged_samples=len(self._judge.indices),
+            held_out=not set(self._judge.indices) <= set(self._calibration.fitting),
+            method=str(written.candidate.method) if self._plan.integer_types else "",
+            signal_to_noise=_least(best.by_output, written.by_output),
+            agreement=_least(reporting.shares(best), reporting.shares(written)),
+            judged_by=reporting.judged_by(best),
+            metric=min(metrics, default=None),
+            layers=layers,
+            widening=widening,
         )
-        return Selected(written.candidate, report, steps, chosen)
 
     def _as_given(self, name: str, first: Verdict, changed: list[Op]) -> Verdict:
         """By the method of this name, or else by the one that was best."""
@@ -131,7 +142,8 @@ class Selection:
         verdicts: dict[Model, Verdict] = {}
 
         def best_of(built: Iterable[Candidate | None]) -> trials.Measured | None:
-            best = max(map(self._judge.measure, filter(None, built)), key=self._score, default=None)
+            measured = map(self._judge.measure, progress(filter(None, built), "comparing"))
+            best = max(measured, key=self._score, default=None)
             if best is None:
                 return None
             verdicts[best.candidate.model] = best

@@ -99,7 +99,7 @@ class Bench:
     ) -> None:
         self.samples, self.scores = samples, scores
         self._folder, self._numbers = folder, numbers
-        self._reference, self._has_state = reference, has_state
+        self._reference, self._preparing, self._has_state = reference, reference, has_state
         self._contests: dict[int, dict[Scores, Contest]] = {}
         self._running: tuple[Shown, Session] | None = None
 
@@ -107,24 +107,22 @@ class Bench:
         """The float model, in its first state."""
         return self._reference.renewed() if self._has_state else self._reference
 
-    def start(self, shown: Shown, indices: Sequence[int]) -> None:
-        """Get ready to `tally` or give the `outputs` of these samples, in this order."""
-        if not self._contests.keys() >= set(indices):
-            self._prepare(indices)
+    def prepare(self, index: int, is_first: bool) -> None:
+        """Run the float model on a sample. A model with state gets them in their order."""
+        if is_first:
+            self._preparing = self._fresh_reference()
+        found = self._preparing.run(self.samples[index], borrow=True)
+        wanted = {n: np.array(found[n]) for n in self._numbers if n in found}
+        present = [s for s in self.scores if s.decisive in wanted and wanted[s.decisive].size]
+        self._contests[index] = {scores: scores.contest(wanted) for scores in present}
+        (self._folder / f"{index}.wanted").write_bytes(pickle.dumps(wanted))
+
+    def start(self, shown: Shown) -> None:
+        """Get ready to `tally` or give the `outputs` of samples that are prepared."""
         path = shown.instrumented.path
         if self._has_state or not self._running or self._running[0].instrumented.path != path:
             self._running = None  # its memory goes first
             self._running = shown, shown.session()
-
-    def _prepare(self, indices: Sequence[int]) -> None:
-        session = self._fresh_reference()
-        for index in indices:
-            found = session.run(self.samples[index], borrow=True)
-            wanted = {n: np.array(found[n]) for n in self._numbers if n in found}
-            del found
-            present = [s for s in self.scores if s.decisive in wanted and wanted[s.decisive].size]
-            self._contests[index] = {scores: scores.contest(wanted) for scores in present}
-            (self._folder / f"{index}.wanted").write_bytes(pickle.dumps(wanted))
 
     def outputs(self, index: int) -> tuple[dict[int, Array], dict[int, Array]]:
         """The float model's and the candidate's."""

@@ -18,7 +18,7 @@ from tucano.passes.quantize.search.probe import Finding, Findings, ProbeBuilder,
 from tucano.passes.quantize.search.verdict import Criterion, Verdict
 
 # A ranking runs the float model for about this long, on up to so many samples.
-_SECONDS, _MOST_SAMPLES = 3.0, 8
+_SECONDS, _MOST_SAMPLES = 2.0, 8
 _FEWEST_RUNS = 80
 
 

@@ -68,6 +68,7 @@ class Judge:
         fitted = sorted(set(calibration.fitting) - set(self.indices))
         count = min(int(_SECONDS_TO_CONFIRM / self.seconds), _ENOUGH_SAMPLES - len(self.indices))
         self.confirming = calibration.samples.some_of(fitted, max(count, 0))
+        self._prepared: set[int] = set()
         self._last: tuple[Candidate, Shown, dict[int, Tally]] | None = None
 
     def measure(self, candidate: Candidate) -> Verdict:
@@ -90,8 +91,15 @@ class Judge:
             verdict = verdict.beside(self._verdict(candidate, tallies))
         return verdict._replace(metric=self._metric(verdict.candidate))
 
+    def _start(self, shown: Shown, indices: Sequence[int]) -> None:
+        for index in () if self._prepared.issuperset(indices) else indices:
+            with self.calibration.naming(index):
+                self.calibration.call("ask", Bench, "prepare", index, index == indices[0])
+        self._prepared.update(indices)
+        self.ask("start", shown)
+
     def _tallies(self, shown: Shown, indices: Sequence[int]) -> dict[int, Tally]:
-        self.ask("start", shown, indices)
+        self._start(shown, indices)
         return {index: self.ask("tally", index) for index in progress(indices, "measuring")}
 
     def _verdict(self, candidate: Candidate, tallies: Mapping[int, Tally]) -> Verdict:
@@ -115,7 +123,7 @@ class Judge:
         shown = self.show(candidate, [value for _, value in output_names(self._model)])
         scores: list[float] = []
         for indices in self.indices, self.confirming:
-            self.ask("start", shown, indices)
+            self._start(shown, indices)
             scores += [self._score(index, *self.ask("outputs", index)) for index in indices]
         return float(np.min([np.mean(scores[: len(self.indices)]), np.mean(scores)]))
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from tucano import ops
 from tucano.ir import DType, Op
-from tucano.passes.quantize.operands import float_operands, stored, weights_of
+from tucano.passes.quantize.blockwise import takes_blocks
+from tucano.passes.quantize.operands import FEWEST_WEIGHTS, float_operands, stored, weights_of
 from tucano.passes.quantize.plan import FLOAT, SCHEMES, WEIGHT_ONLY, Plan, Precision
 from tucano.passes.quantize.search.costs import constant_elements
 from tucano.targets.litert import LiteRT
 
 _HYBRID, _HALF, _INT16 = SCHEMES["dynamic"], SCHEMES["float16"], SCHEMES["int16x8"]
-# Fewer weights than this stay in float in any case.
-_FEWEST_WEIGHTS = 1024
 # Of the noise's power from a range for all samples, what a range for each leaves.
 _LEFT_BY_HYBRID = 0.3
 
@@ -20,6 +19,18 @@ def width(precision: Precision) -> tuple[int, int]:
     """Sorts precisions from the narrowest."""
     is_rounded = precision.is_hybrid and not precision.is_expanded
     return precision.weights.bits, 12 if is_rounded else precision.activations.bits
+
+
+def in_effect(op: Op, precision: Precision) -> Precision:
+    """What an op with float activations really gets: its weights may not suit what is asked."""
+    if precision.is_integer:
+        return precision
+    if not constant_elements(op) or (
+        precision.is_hybrid and constant_elements(op) < FEWEST_WEIGHTS
+    ):
+        return FLOAT
+    is_too_odd = precision.weights is DType.INT4 and not takes_blocks(op)
+    return precision._replace(weights=DType.INT8) if is_too_odd else precision
 
 
 def wider_precisions(
@@ -31,7 +42,7 @@ def wider_precisions(
     rungs = [_INT16] if _takes_int16(op, precision, plan, target) else []
     if not plan.integer_only and (leaves_npu or not target.npu):
         rungs += [*_forms_of_weights(op, target), FLOAT]
-    wider = [rung for rung in rungs if width(rung) > width(precision)]
+    wider = [rung for rung in rungs if width(rung) > width(in_effect(op, precision))]
     per_channel = precision.per_channel
     return [x._replace(per_channel=per_channel) if x.weights.is_integer else x for x in wider]
 
@@ -51,7 +62,7 @@ def _takes_int16(op: Op, precision: Precision, plan: Plan, target: LiteRT) -> bo
 
 
 def _forms_of_weights(op: Op, target: LiteRT) -> list[Precision]:
-    if constant_elements(op) < _FEWEST_WEIGHTS or not target.dequantizes_weights:
+    if constant_elements(op) < FEWEST_WEIGHTS or not target.dequantizes_weights:
         return []
     is_table = isinstance(op, ops.Gather | ops.GatherNd) and stored(op.x) in float_operands(op)
     is_layer = weights_of(op) is not None

@@ -9,8 +9,8 @@ import numpy as np
 
 from tucano.errors import UnsupportedError
 from tucano.files import progress
-from tucano.ir import Model, Op
-from tucano.passes.quantize.candidates import Candidate, Candidates
+from tucano.ir import DType, Model, Op
+from tucano.passes.quantize.candidates import Candidate, Candidates, Method
 from tucano.passes.quantize.delegation import float_islands
 from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.plan import FLOAT, Plan, Precision
@@ -27,12 +27,13 @@ _MOST_ROUNDS = 16
 _MOST_IN_A_ROUND = 30.0
 # A round aims this much lower than it has to, since its prediction is seldom quite reached.
 _OVERSHOOT = 1.15
-# In dB: less than this is no progress, and nothing to pay for.
-_PROGRESS = 0.3
+# In dB: less than the one is no progress, and less than the other nothing to pay for.
+_PROGRESS, _WORTHWHILE = 0.3, 1.0
 _MOST_IDLE_ROUNDS = 4
 # Taking moves back may take about so many seconds, within these counts of trials.
 _SECONDS, _FEWEST_TRIALS, _MOST_TRIALS = 12.0, 2, 24
 _SECONDS_TO_BUILD_AN_OP, _SECONDS_TO_BUILD_A_WEIGHT = 2e-3, 3e-8
+_SLOWNESS_OF_INT16 = 4
 # It ends once so many moves in a row have proved necessary.
 _MOST_FAILURES = 5
 _MOST_OBJECTIONS = 8
@@ -55,7 +56,7 @@ class Search:
         self._candidates, self._judge, self._ranking = candidates, judge, ranking
         self._narrow = {op: plan[op] for op in model.ops()}
         self._barred: set[tuple[Op, Precision]] = set()
-        self._leaves_npu = False
+        self._leaves_npu, self._method = False, Method()
         self._costs = Costs(model, target, (plan.input_type, plan.output_type))
         self.cost_before = self.cost()
         self._float_time = self._costs.of(None, lambda _: FLOAT).nanoseconds
@@ -87,6 +88,9 @@ class Search:
             verdict, everything = self._try([*moves, *rest]) if rest else (None, [])
             if verdict and not verdict.is_refused(self._goal):
                 best, moves = verdict, everything
+        is_as_far = self._standing(start) >= self._standing(best)
+        if is_as_far and self._gain(start, best) < _WORTHWHILE:
+            best, moves = start, []
         if moves and not best.is_refused(self._goal):
             best, moves = self._prune(best, moves)
         self._apply(moves)
@@ -115,7 +119,10 @@ class Search:
             if number == 0 and not self._suffices(verdict) and self._affordable_trials() > 6:
                 verdict = self._by_best_method(verdict)
             current = verdict
-            if self._suffices(current) or self._gain(best, current) >= _PROGRESS:
+            if (
+                self._standing(current) > self._standing(best)
+                or self._gain(best, current) >= _PROGRESS
+            ):
                 best, moves, idle = current, reached, 0
             else:
                 idle += 1
@@ -145,11 +152,8 @@ class Search:
         reached = best
 
         def is_enough(verdict: Verdict) -> bool:
-            if self._suffices(reached):
-                return self._suffices(verdict)
-            is_as_good = verdict.meets(self._goal) or not reached.meets(self._goal)
-            is_allowed = is_as_good and not verdict.is_refused(self._goal)
-            return is_allowed and self._gain(verdict, reached) < _PROGRESS
+            is_near = self._suffices(verdict) or self._gain(verdict, reached) < _WORTHWHILE
+            return is_near and self._standing(verdict) >= self._standing(reached)
 
         pending = sorted((x for x in moves if x.worth < np.inf), key=lambda move: move.worth)
         size = max(len(pending) // 4, 1)
@@ -169,6 +173,11 @@ class Search:
                 pending, failures = pending[1:], failures + saves
         return best, moves
 
+    def _standing(self, verdict: Verdict) -> int:
+        """From refused, by way of accepted and at the aim, to there with a margin."""
+        goal = self._goal
+        return (not verdict.is_refused(goal)) + verdict.meets(goal) + self._suffices(verdict)
+
     def _suffices(self, verdict: Verdict) -> bool:
         excesses = verdict.excesses(self._goal).values()
         return verdict.meets(self._goal) and max(excesses, default=0) <= 1
@@ -186,9 +195,8 @@ class Search:
     def _affordable_trials(self) -> int:
         every = list(self._model.ops())
         seconds = self._judge.seconds * (len(self._judge.indices) + len(self._judge.confirming))
-        seconds *= (
-            1 if self._plan.default.activations.bits != 16 and not self._plan.integer_only else 4
-        )
+        if self._plan.integer_only or DType.INT16 in self._plan.integer_types:
+            seconds *= _SLOWNESS_OF_INT16
         seconds += len(every) * _SECONDS_TO_BUILD_AN_OP
         seconds += sum(map(constant_elements, every)) * _SECONDS_TO_BUILD_A_WEIGHT
         return min(max(int(_SECONDS / seconds), _FEWEST_TRIALS), _MOST_TRIALS)
@@ -229,7 +237,7 @@ class Search:
                 return self._measure(candidate), moves
             widened = self.widened
             near = [[op] if op in widened else neighbours(op) for op in objections]
-            culprits = {(op, self._plan[op]) for ops in near for op in ops if op in widened}
+            culprits = {(op, self._plan[op]) for group in near for op in group if op in widened}
             if not culprits:
                 break
             self._barred |= culprits
