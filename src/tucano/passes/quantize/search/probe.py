@@ -243,7 +243,9 @@ def _bisect(
     groups = [(list(part), effect_of(part)) for part in _parts(sites, 2 * _PARTS)]
     heap = [(-(effect / total).max(), group, effect) for group, effect in groups]
     heapq.heapify(heap)
-    alone, shared, runs = {}, {}, runs - len(groups)
+    alone: dict[int, Array] = {}
+    shared: dict[int, Array] = {}
+    runs -= len(groups)
     while heap:
         share, group, effect = heapq.heappop(heap)
         if len(group) == 1:
