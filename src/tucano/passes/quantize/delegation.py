@@ -6,7 +6,7 @@ In 8 bits each softmax, norm and GELU falls to a builtin kernel, and cuts the de
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import Graph, Model, Op, Value
+from tucano.ir import Model, Op
 from tucano.passes.quantize.norms import norm_of
 from tucano.passes.quantize.operands import float_operands, float_results, holds_parameters, stored
 from tucano.passes.quantize.plan import Plan
@@ -20,21 +20,15 @@ def float_islands(model: Model, plan: Plan, target: LiteRT) -> list[Op]:
     """The integer ops that have to be in float for the graph to stay whole."""
     if plan.integer_only or not target.relies_on_xnnpack:
         return []
-    cutting = [op for graph in model.graphs() for op in _cutting_ops(graph, plan)]
+    cutting = [op for op in model.ops() if plan[op].activations.bits == 8 and _cuts(op)]
     return [step for op in cutting for step in _island(op) if plan[step].is_integer]
 
 
-def _cutting_ops(graph: Graph, plan: Plan) -> list[Op]:
-    """One that no layer follows, such as a classifier's softmax, cuts nothing."""
-    found: list[Op] = []
-    before_layers: set[Value] = set()
-    for op in reversed(graph):
-        if holds_parameters(op) or before_layers.intersection(op.outputs):
-            before_layers.update(op.operands)
-            is_narrow = plan[op].activations.bits == 8
-            if is_narrow and isinstance(op, _ONLY_IN_FLOAT) and not XNNPACK.objection(op):
-                found.append(op)
-    return found
+def _cuts(op: Op) -> bool:
+    """One at the very end, such as a classifier's softmax, cuts nothing."""
+    if not isinstance(op, _ONLY_IN_FLOAT) or XNNPACK.objection(op):
+        return False
+    return any(user.outputs for user in op.output.users)
 
 
 def _island(op: Op) -> list[Op]:
