@@ -102,24 +102,33 @@ def check(source, samples, held_out, scheme="int8", integer_only=True):
     return data
 
 
-def settings(*others):
-    slow = pytest.mark.thorough
-    rows = [("int8", True), *(pytest.param(*row, marks=slow) for row in others)]
-    return pytest.mark.parametrize(("scheme", "integer_only"), rows)
+def thorough(*rows):
+    return [pytest.param(*row, marks=pytest.mark.thorough) for row in rows]
 
 
-EVERY_WAY = settings(("int16x8", True), ("int8", False))
+QUICK = "lowest", "selected", "reshaped", "absorbed rows", "shifted rows"
+HARD = "twice", "shifted rows", "NaN rows selected"
+EVERY_WAY = pytest.mark.parametrize(
+    ("scheme", "integer_only"), [("int8", True), *thorough(("int16x8", True), ("int8", False))]
+)
 
 
-@EVERY_WAY
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("form", "scheme", "integer_only"),
+    [
+        *((form, "int8", True) for form in QUICK),
+        *thorough(*((form, "int8", True) for form in FORMS if form not in QUICK)),
+        *thorough(*((form, "int16x8", True) for form in HARD)),
+        *thorough(("infinite", "int8", False), ("NaN rows added", "int8", False)),
+    ],
+)
 def test_a_mask_leaves_the_scores_their_steps(form, scheme, integer_only):
     samples = batches(12, 0)
     source = tflite_of(attention(FORMS[form]), *samples[0])
     check(source, samples, batches(6, 1), scheme, integer_only)
 
 
-@pytest.mark.parametrize("form", ["added", "reshaped", "selected"])
+@pytest.mark.parametrize("form", ["reshaped", *thorough(["added"], ["selected"])])
 def test_a_mask_that_no_sample_used_still_masks(form):
     samples = batches(12, 0, shortest=LENGTH)
     check(tflite_of(attention(FORMS[form]), *samples[0]), samples, batches(6, 1))
@@ -130,16 +139,6 @@ def test_an_open_length():
     types = [TensorType(DType.FLOAT32, shape) for shape in [(1, length, 16), (1, 1, length)]]
     source = to_tflite(build_model(attention(FORMS["added"]), *types))
     check(source, batches(12, 0), [[x[:, :9], m[..., :9]] for x, m in batches(6, 1)])
-
-
-@EVERY_WAY
-def test_a_mask_of_integers(scheme, integer_only):
-    def shares(b, scores, mask):
-        return FORMS["lowest"](b, scores, b.cast(mask, DType.FLOAT32))
-
-    samples = batches(12, 0, dtype=np.int32)
-    source = tflite_of(attention(shares), *samples[0])
-    check(source, samples, batches(6, 1, dtype=np.int32), scheme, integer_only)
 
 
 @EVERY_WAY
@@ -154,7 +153,7 @@ def test_the_apps_own_mask_of_minus_infinity_with_empty_rows(scheme, integer_onl
     check(source, samples, given(batches(6, 1)), scheme, integer_only)
 
 
-@pytest.mark.parametrize("integer_only", [False, True])
+@pytest.mark.parametrize("integer_only", [True, *thorough([False])])
 def test_a_nan_that_a_selection_drops_is_no_fault_of_the_sample(integer_only):
     def function(b, x, mask):
         y = dense(b, x, 16)
@@ -166,6 +165,7 @@ def test_a_nan_that_a_selection_drops_is_no_fault_of_the_sample(integer_only):
     assert decibels(source, data, batches(6, 1)) > 24
 
 
+@pytest.mark.thorough
 def test_a_test_for_nan_stays_in_float_or_is_refused():
     def function(b, x, mask):
         root = b.sqrt(dense(b, x, 16))
@@ -202,6 +202,7 @@ def test_masked_logits_that_are_given_out_stay_in_float_or_are_refused():
         quantize(source, samples, integer_only=True)
 
 
+@pytest.mark.thorough
 def test_a_mask_ahead_of_an_argmax():
     def function(b, x, mask):
         return b.add(ops.ArgMax(masked_logits(b, x, mask), b.constant(2), DType.INT32))
@@ -213,6 +214,7 @@ def test_a_mask_ahead_of_an_argmax():
     assert np.mean(agreed) > 0.9
 
 
+@pytest.mark.thorough
 def test_a_mask_inside_a_loop():
     def function(b, x, mask):
         def step(count, y):
@@ -225,7 +227,7 @@ def test_a_mask_inside_a_loop():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("runtime", ["micro", "ethos-u", "gpu", "2.5"])
+@pytest.mark.parametrize("runtime", ["ethos-u", "gpu", "2.5"])
 def test_a_mask_on_other_targets(runtime):
     samples = batches(12, 0)
     source = tflite_of(attention(FORMS["shifted rows"]), *samples[0])

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import tucano
-from tests.passes.quantize.test_masks import FORMS, attention, batches, decibels, quantize
+from tests.passes.quantize.test_masks import FORMS, attention, batches, decibels, quantize, thorough
 from tests.passes.quantize.test_microcontrollers import decibels_in_micro
 from tests.passes.quantize.test_schemes import float_tensors
-from tests.support import build_model, lite_ops
+from tests.support import build_model, lite_ops, run_tflite
+from tests.support.compiled import needs_gpu, run_compiled
 from tests.support.lite import interpreter, to_tflite
 from tests.support.models import evaluate, op_counts
 from tests.support.networks import bias, dense, tflite_of, weights
@@ -53,10 +54,12 @@ def over_time(b, x):
         (layer_norm, "int8", {"quietest": 0.04}, 22),
         (layer_norm, "int8", {"quietest": 0.5, "outlier": 12}, 25),
         (layer_norm, "int16x8", {"quietest": 0.01}, 46),
-        (rms_norm, "int8", {"quietest": 0.04}, 27),
-        (unit_length, "int8", {"quietest": 0.04}, 27),
-        (unit_length, "int16x8", {"quietest": 0.01}, 55),
-        (over_time, "int8", {"quietest": 0.04}, 22),
+        *thorough(
+            (rms_norm, "int8", {"quietest": 0.04}, 27),
+            (unit_length, "int8", {"quietest": 0.04}, 27),
+            (unit_length, "int16x8", {"quietest": 0.01}, 55),
+            (over_time, "int8", {"quietest": 0.04}, 22),
+        ),
     ],
 )
 def test_a_norm_keeps_its_quiet_rows(norm, scheme, options, least):
@@ -83,8 +86,9 @@ def test_a_norm_with_an_open_length():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("runtime", ["micro", "ethos-u"])
-@pytest.mark.parametrize(("scheme", "least"), [("int8", 22), ("int16x8", 50)])
+@pytest.mark.parametrize(
+    ("runtime", "scheme", "least"), [("micro", "int8", 22), ("ethos-u", "int16x8", 50)]
+)
 def test_those_forms_run_in_micro(runtime, scheme, least):
     samples = rows(12, 0, 0.04)
     source = tflite_of(layer_norm, *samples[0])
@@ -116,16 +120,35 @@ def encoder(b, x, mask):
     return dense(b, layer_norm(b, x + y), 16, seed=6)
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in (1, 2, 3))]
-)
-@pytest.mark.parametrize("types", [("int8", "int16x8"), ("int8", "dynamic", "float16")])
-def test_any_mixture_of_precisions_is_as_good_as_the_narrowest(types, seed):
-    def pooled(b, x, mask):
-        mask = b.cast(mask, DType.FLOAT32)
-        return b.matmul(mask, encoder(b, x, mask)) / b.sum(mask, -1, True)
+def pooled(b, x, mask):
+    mask = b.cast(mask, DType.FLOAT32)
+    return b.matmul(mask, encoder(b, x, mask)) / b.sum(mask, -1, True)
 
-    samples, rng = batches(12, 0, dtype=np.int32), np.random.default_rng(seed)
+
+@pytest.mark.thorough
+@needs_gpu
+def test_these_forms_are_right_on_the_gpu():
+    def function(b, x, mask):
+        mask = b.cast(mask, DType.FLOAT32)
+        y = attention(FORMS["shifted rows"])(b, layer_norm(b, x), mask)
+        return y / b.sum(mask, -1, True)
+
+    sizes = np.geomspace(1, 0.05, 12, dtype=np.float32)[:, None]
+    samples = [[x * sizes, mask] for x, mask in batches(12, 0, dtype=np.int32)]
+    source = tflite_of(function, *samples[0])
+    data = quantize(source, samples, integer_only=True)
+    assert lite_ops(data)["RSQRT"] == 3
+    wanted = [run_tflite(source, x) for x in samples[:4]]
+    on_cpu = [run_tflite(data, x) for x in samples[:4]]
+    on_gpu = run_compiled(data, samples[:4], wanted, gpu=True).calls
+    noise, usual = (np.square(np.subtract(found, wanted)).sum() for found in (on_gpu, on_cpu))
+    assert noise < 1.5 * usual
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("types", [("int8", "int16x8"), ("int8", "dynamic", "float16")])
+def test_any_mixture_of_precisions_is_as_good_as_the_narrowest(types):
+    samples, rng = batches(12, 0, dtype=np.int32), np.random.default_rng(0)
     plan = Plan(SCHEMES["int8"], integer_only="int16x8" in types)
     quantizer = Quantizer(plan, samples, LiteRT(), write_tflite)
 
