@@ -233,3 +233,13 @@ def test_a_mask_on_other_targets(runtime):
     source = tflite_of(attention(FORMS["shifted rows"]), *samples[0])
     data = quantize(source, samples, target_runtime=runtime, io_type="float32")
     assert decibels(source, data, batches(6, 1)) > 24
+
+
+def test_divisors_of_unlike_sizes_in_16_bits():
+    def function(b, x, mask):
+        sizes = np.geomspace(1, 0.002, LENGTH, dtype=np.float32)[:, None]
+        return x * sizes / ((b.sigmoid(x) + 1) * sizes)
+
+    samples = batches(12, 0)
+    data = check(tflite_of(function, *samples[0]), samples, batches(6, 1), "int16x8")
+    assert "DIV" in lite_ops(data)

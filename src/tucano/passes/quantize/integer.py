@@ -47,7 +47,7 @@ class IntegerBuilder(ConvertingCloner):
         self._cell_peaks, self._corrections = cell_peaks, corrections
         first = next(iter(ranges.values()))
         self._gains, self._saturation = first.gains, first.saturation
-        self._substitutes = substitutes.Substitutes(plan, first.statistics, first.saturation)
+        self._substitutes = substitutes.Substitutes(plan, target, first)
         self._rounding_bias = cache(partial(RoundingBias, statistics=corrections))
         self._entries, self._state_type = entry_graphs(model), state_type(plan)
         self._state = {v for values in integer_state(model, plan) for v in values if not stored(v)}

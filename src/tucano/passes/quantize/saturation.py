@@ -28,7 +28,9 @@ _REACH: dict[int, dict[type[Op], float]] = {
 _SOFTMAX_REACH = 10.0
 # What is cut by less than this factor is not worth the risk to the tensors before it.
 _LEAST_CUT = 1.5
+# An input that is a mask goes this many times further down than up.
 _DWARFING = 100
+# Scores that span fewer steps are lost.
 _FEWEST_STEPS = 4
 # Saturating their operands is saturating their results.
 _SELECTING = ops.Mover, ops.Extremum, ops.MaxPool2D
@@ -151,9 +153,8 @@ class Saturation:
         if isinstance(op, ops.Mul | ops.Div):  # it scales the scores as it does the mask
             masked = next(x for x in operands if x in self._masks)
             factor = self._size(others[0]) or 1.0
-            shares = [
-                self._score_size(masked) * (factor if isinstance(op, ops.Mul) else 1 / factor)
-            ]
+            factor = factor if isinstance(op, ops.Mul) else 1 / factor
+            shares = [self._score_size(masked) * factor]
         if 0 < max(shares) < math.inf:
             self._scores |= dict.fromkeys(float_results(op), max(shares))
 
@@ -245,17 +246,16 @@ class Saturation:
 
     def _useful_to_product(self, op: ops.Binary, value: Value, other: Value, span: Range) -> Range:
         """Only the larger factor is cut, to what saturates the product with the smallest other."""
-        if self._size(value) <= self._size(other) and value not in self._masks:
+        is_known = other.constant is not None or self._is_switch(other)
+        if value not in self._masks and not (is_known and self._size(value) > self._size(other)):
             return EVERYTHING
         if other in self._masks or (isinstance(op, ops.Div) and other is not op.y):
             return EVERYTHING
         least, most = self._seen(other)
         if least == most and value.constant is not None:
             # The samples never switched the mask on. It can only go to the side that is cut.
-            is_down = math.isfinite(span[0])
-            least = most = self._switches[other] = (
-                1 if (self._seen(value)[0] < 0) == is_down else -1
-            )
+            has_its_sign = (self._seen(value)[0] < 0) == math.isfinite(span[0])
+            least = most = self._switches[other] = 1 if has_its_sign else -1
         if (factor := self._smallest_factor(op, other)) is None:
             return EVERYTHING
         low, high = span[0] / factor, span[1] / factor

@@ -6,7 +6,6 @@ They are chosen as the model is built, when an op's precision and its samples ar
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -17,10 +16,13 @@ from tucano.passes.quantize import parameters
 from tucano.passes.quantize.fixed_point import at_least, beside, computed, quantization_of, step_of
 from tucano.passes.quantize.operands import is_float32
 from tucano.passes.quantize.plan import Plan
-from tucano.passes.quantize.saturation import Saturation
+from tucano.passes.quantize.ranges import Ranges
 from tucano.passes.quantize.statistics import Statistics
+from tucano.targets.litert import LiteRT
 
 _LONGEST_TABLE = 4096
+# Of the greatest to the least. For more, the table of RSQRT in int16 is coarser than DIV.
+_WIDEST_DIVISORS = 32
 # Beyond this, adding a mask in float32 leaves too little of the scores to matter.
 _ABSORBING = 1e7
 
@@ -28,18 +30,18 @@ _ABSORBING = 1e7
 class Substitutes:
     """Each method takes an op of the float model, and its operands as they are quantized."""
 
-    def __init__(
-        self, plan: Plan, statistics: Mapping[Value, Statistics], saturation: Saturation
-    ) -> None:
-        self._plan, self._statistics, self._saturation = plan, statistics, saturation
+    def __init__(self, plan: Plan, target: LiteRT, ranges: Ranges) -> None:
+        self._plan, self._target = plan, target
+        self._statistics, self._saturation = ranges.statistics, ranges.saturation
 
     def result(self, b: Builder, op: Op, twin: Op, type: TensorType) -> Value | None:
         """None if the op's own kernel will do. `twin` is the op on those operands."""
-        if isinstance(twin, ops.Div) and (
-            least := least_divisor(self._statistics.get(op.operand("y")))
-        ):
-            assert type.quantization is not None
-            return _divide_by_roots(b, twin, least, type.quantization)
+        seen = self._statistics.get(op.y) if isinstance(op, ops.Div) else None
+        if isinstance(twin, ops.Div) and seen and (least := least_divisor(seen)):
+            is_even = seen.extremes()[1] < _WIDEST_DIVISORS * least
+            if is_even or not self._target.has_integer_kernel(op, type.dtype):
+                assert type.quantization is not None
+                return _divide_by_roots(b, twin, least, type.quantization)
         # A root in float needs its epsilon, as far as the legalizer can tell.
         if isinstance(twin, ops.Add) and all(self._plan[x].is_integer for x in op.output.users):
             return _unchanged_term(twin, type)
@@ -51,6 +53,9 @@ class Substitutes:
             seen = self._statistics.get(op.x)
             if seen and seen.extremes()[0] < 0:  # the kernel would stop, where a NaN is dropped
                 return [x and at_least(b, x, 0) for x in inputs]
+        if isinstance(op, ops.Div) and least_divisor(self._statistics.get(op.y)):
+            x, y = inputs
+            return [x, y and at_least(b, y, step_of(y))]  # and on a zero
         if self._keeps_scores_in_masked_rows(op):
             masks = [i for i, x in enumerate(op.operands) if self._saturation.is_mask(x)]
             if len(masks) == 1 and (mask := inputs[masks[0]]) and mask.type.shape:
@@ -125,6 +130,5 @@ def _unchanged_term(op: ops.Add, result: TensorType) -> Value | None:
     x, term = (op.x, op.y) if op.y.constant is not None else (op.y, op.x)
     if op.activation is not ops.Activation.NONE or term.array is None or x.type != result:
         return None
-    return (
-        x if np.abs(quantization_of(term).dequantize(term.array)).max() < step_of(x) / 2 else None
-    )
+    size = np.abs(quantization_of(term).dequantize(term.array)).max(initial=0)
+    return x if size < step_of(x) / 2 else None
