@@ -73,13 +73,25 @@ def test_one_hot_rows_become_a_lookup_that_gives_the_bias_out_of_range(dtype):
 
 
 @pytest.mark.parametrize("padding", [ops.Padding.SAME, ops.Padding.VALID])
-@pytest.mark.parametrize(("taps", "stride", "depth"), [(7, 3, 1), (4, 2, 2), (5, 4, 1), (6, 2, 1)])
-def test_a_stride_folds_into_few_channels(monkeypatch, padding, taps, stride, depth):
+@pytest.mark.parametrize(
+    ("taps", "stride", "depth", "units"), [(7, 3, 1, 8), (16, 2, 2, 1), (9, 1, 1, 3), (6, 2, 1, 16)]
+)
+def test_pixels_fold_into_few_channels(monkeypatch, padding, taps, stride, depth, units):
     def layer(b, x):
-        kernel = networks.weights(b, 4, 3, taps, depth)
-        return b.add(ops.Conv2D(x, kernel, networks.bias(b, 4), padding, 2, stride))
+        kernel = networks.weights(b, units, 3, taps, depth)
+        return b.add(ops.Conv2D(x, kernel, networks.bias(b, units), padding, 2, stride))
 
-    x, rules = random_array((1, 6, 24, depth)), [thin_inputs.fold_stride_into_channels]
+    x, rules = random_array((1, 6, 24, depth)), [thin_inputs.fold_pixels_into_channels]
     check_rule(rules, layer, x, fires=False)
     monkeypatch.setattr(thin_inputs, "_FEWEST_PRODUCTS", 0)
     check_rule(rules, layer, x)
+
+
+@pytest.mark.parametrize(("depth", "last", "fires"), [(1, 0, True), (1, 1, False), (2, 0, False)])
+def test_a_large_image_of_one_channel_is_padded_in_rows(depth, last, fires):
+    def padded(b, x):
+        return b.pad(x, [(0, 0), (1, 0), (2, 3), (0, last)])
+
+    check_rule(
+        [thin_inputs.pad_whole_rows], padded, random_array((1, 128, 128, depth)), fires=fires
+    )

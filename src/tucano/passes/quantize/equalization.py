@@ -119,7 +119,7 @@ def _needs(statistics: Statistics) -> Array:
     below, above = np.clip(-low, 0, max(-least, 0)), np.clip(high, 0, max(largest, 0))
     widths = below + above
     if not widths.max() > 0:
-        return np.zeros_like(widths)
+        return np.zeros(len(widths))
     widths = np.maximum(widths, widths.max() / _MOST_GAIN)
     needs = np.maximum(above, below * _SKEWS[:, None])
     needs = np.maximum(needs, needs.max(1, keepdims=True) / _MOST_GAIN)

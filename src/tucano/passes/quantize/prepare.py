@@ -10,13 +10,12 @@ from tucano.ops import Builder
 from tucano.passes.legalize import legalize
 from tucano.passes.legalize.gpu.blockwise_tables import join_codes_and_scales
 from tucano.passes.optimize.sharing import share_results
-from tucano.passes.quantize import integer_forms, one_hot
+from tucano.passes.quantize import integer_forms, one_hot, thin_inputs
 from tucano.passes.quantize.operands import float_operands, float_results
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.recurrent import unfuse_for_int16, unroll_for_npu
 from tucano.passes.quantize.residual_means import centre_in_weights
 from tucano.passes.quantize.tables import tie_equal_weights
-from tucano.passes.quantize.thin_inputs import fold_stride_into_channels
 from tucano.rewrite import Rule, apply_rules, rule
 from tucano.rewrite.rule import Outcome
 from tucano.targets.litert import LiteRT
@@ -96,7 +95,7 @@ def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> N
         legalize(model, target)  # the optimizer may have fused what the target takes only apart
     if plan.default.is_integer and has_samples:
         if plan.default.activations.bits == 8 and target.relies_on_xnnpack:
-            apply_rules(model, [as_planned(fold_stride_into_channels, plan)])
+            apply_rules(model, [as_planned(form, plan) for form in thin_inputs.RULES])
         if not target.prefers_gpu:
             apply_rules(model, [as_planned(form, plan) for form in one_hot.RULES])
         for graph in model.graphs():
