@@ -79,7 +79,16 @@ def worst_channel(source, result):
 
 
 @pytest.mark.parametrize(
-    "function", [hard_swish, swish, relu6, squeeze_excite, residual, split_and_joined, sequence]
+    "function",
+    [
+        swish,
+        squeeze_excite,
+        split_and_joined,
+        *(
+            pytest.param(each, marks=pytest.mark.thorough)
+            for each in (hard_swish, relu6, residual, sequence)
+        ),
+    ],
 )
 def test_narrow_channels_keep_their_bits(function):
     source, result = converted(function, calibration=samples(count=64))
@@ -87,6 +96,7 @@ def test_narrow_channels_keep_their_bits(function):
     assert worst_channel(source, result) > 26
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("function", "name"),
     [(hard_swish, "gate"), (hard_swish, "uneven1"), (hard_swish, "out0"), (swish, "gate")],
@@ -101,6 +111,7 @@ def test_xnnpack_takes_a_hard_swish_whole():
     assert [op["op_name"] for op in lite._get_ops_details()].count("DELEGATE") == 1
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("target", ["micro", "ethos-u", "gpu"])
 def test_other_targets_keep_the_builtin_unless_the_channels_need_gains(target):
     def even(b, x):
