@@ -82,7 +82,7 @@ def test_a_mask_is_looked_up_without_floats():
 
 def test_an_embedding_has_8_bit_weights_beside_16_bit_activations():
     ids = np.int32([[3, 0, 7, 3]])
-    source = tflite_of(lambda b, x: b.tanh(b.gather(weights(b, 8, 6), x, 0)), ids)
+    source = tflite_of(lambda b, x: b.tanh(b.gather(weights(b, 8, 6), x, 0) + 0.1), ids)
     data = on_integers(source, "int16x8", [ids]).data
     assert not float_tensors(data)
     (found,) = run_in_micro(data, [ids], 1)

@@ -73,6 +73,18 @@ def test_a_norm_keeps_its_quiet_rows(norm, scheme, options, least):
     assert decibels(source, data, rows(4, 1, **options)) > least
 
 
+def test_quiet_rows_are_saved_although_the_loud_ones_meet_the_goal():
+    def uneven(count, seed):
+        return [[x * np.float32([1] * 7 + [0.03])[:, None]] for (x,) in rows(count, seed)]
+
+    source = tflite_of(
+        lambda b, x: layer_norm(b, b.matmul(x, weights(b, WIDTH, 32))), *rows(1, 0)[0]
+    )
+    result = tucano.convert(source, quantize="int8", calibration=uneven(16, 0), min_snr=12)
+    (x,) = uneven(1, 1)
+    np.testing.assert_allclose(run_tflite(result.data, x)[0], run_tflite(source, x)[0], atol=0.08)
+
+
 def test_a_norm_of_even_rows_stays_plain():
     samples = rows(12, 0)
     counts = lite_ops(quantize(tflite_of(layer_norm, *samples[0]), samples))

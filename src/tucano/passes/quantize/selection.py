@@ -13,6 +13,7 @@ from tucano.passes.quantize.calibration import Calibration
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.goal import AUTOMATIC, Goal, goal_for
 from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.quiet_rows import ops_that_round_quiet_rows
 from tucano.passes.quantize.report import LayerQuality, QuantizationReport, Widening
 from tucano.passes.quantize.search.effects import Ranking, probed_values
 from tucano.passes.quantize.search.judge import Judge
@@ -67,9 +68,9 @@ class Selection:
         if self._given is not None:
             followed = choices.follow(self._given, model, plan, self._target)
             best = self._as_given(self._given.method, first, followed)
-        elif self._needs_search(first):
+        elif (needed := self._needed_ops()) or self._needs_search(first):
             search = Search(model, plan, self._target, goal, self._candidates, self._judge, ranking)
-            best = search.run(first)
+            best = search.run(first, needed)
         effects = self._effects(ranking, best, ranks=ranks)
         refitted = self._refitted(best)
         written = refitted if refitted and self._is_as_good(refitted, best) else best
@@ -89,6 +90,12 @@ class Selection:
         is_refitted = written is refitted if refitted else None
         chosen = choices.Choices(precisions, report.method, is_refitted)
         return Selected(candidate, report, reporting.counterparts(candidate, list(layers)), chosen)
+
+    def _needed_ops(self) -> list[Op]:
+        if not self._goal.widens or self._goal.aim is None:
+            return []
+        statistics = self._calibration.statistics
+        return ops_that_round_quiet_rows(self._model, self._plan, self._target, statistics)
 
     def _needs_search(self, verdict: Verdict) -> bool:
         """Who asks for integers alone has hardware in mind, where 16 bits may be slow or absent."""

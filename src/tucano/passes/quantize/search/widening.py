@@ -72,9 +72,10 @@ class Search:
         """The ops that are wider now, with the precisions that they had."""
         return {op: narrow for op, narrow in self._narrow.items() if self._plan[op] != narrow}
 
-    def run(self, start: Verdict) -> Verdict:
+    def run(self, start: Verdict, needed: Sequence[Op] = ()) -> Verdict:
+        """The `needed` ops are widened whatever the measurements say."""
         self._method = start.candidate.method
-        best, moves = self._climb(*self._with_whole_graph(start))
+        best, moves = self._climb(*self._first_moves(start, needed))
         if best.is_refused(self._goal) and self._target.npu and not self._plan.integer_only:
             self._leaves_npu = True
             best, moves = self._climb(best, moves)
@@ -89,17 +90,19 @@ class Search:
             if verdict and not verdict.is_refused(self._goal):
                 best, moves = verdict, everything
         is_as_far = self._standing(start) >= self._standing(best)
-        if is_as_far and self._gain(start, best) < _WORTHWHILE:
+        if is_as_far and not needed and self._gain(start, best) < _WORTHWHILE:
             best, moves = start, []
         if moves and not best.is_refused(self._goal):
             best, moves = self._prune(best, moves)
         self._apply(moves)
         return best
 
-    def _with_whole_graph(self, start: Verdict) -> tuple[Verdict, list[Move]]:
-        """Since floats are needed anyway, those that join the delegate's parts come first."""
-        if islands := float_islands(self._model, self._plan, self._target):
-            verdict, moves = self._try([Move(dict.fromkeys(islands, FLOAT), np.inf)])
+    def _first_moves(self, start: Verdict, needed: Sequence[Op]) -> tuple[Verdict, list[Move]]:
+        """Since floats are needed anyway, those that join the delegate's parts come first too."""
+        changes = {op: rungs[0] for op in needed if (rungs := self._rungs(op, self._plan[op]))}
+        changes |= dict.fromkeys(float_islands(self._model, self._plan, self._target), FLOAT)
+        if changes:
+            verdict, moves = self._try([Move(changes, np.inf)])
             if verdict is not None:
                 return verdict, moves
             self._apply([])
