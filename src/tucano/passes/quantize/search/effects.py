@@ -13,6 +13,7 @@ from tucano.files import progress
 from tucano.ir import Array, Model, Op, Value
 from tucano.passes.quantize.operands import entry_graphs, float_operands, float_results, stored
 from tucano.passes.quantize.plan import FLOAT, Plan
+from tucano.passes.quantize.search.costs import elements
 from tucano.passes.quantize.search.judge import Judge
 from tucano.passes.quantize.search.probe import Finding, Findings, ProbeBuilder, ProbeFile, Prober
 from tucano.passes.quantize.search.verdict import Criterion, Verdict
@@ -20,6 +21,8 @@ from tucano.passes.quantize.search.verdict import Criterion, Verdict
 # A ranking runs the float model for about this long, on up to so many samples.
 _SECONDS, _MOST_SAMPLES = 2.0, 8
 _FEWEST_RUNS = 80
+# On fewer numbers of an output, a large effect may come out small by chance.
+_FEWEST_NUMBERS = 8
 
 
 class Effect(NamedTuple):
@@ -136,7 +139,9 @@ class Ranking:
         judge, calibration = self._judge, self._judge.calibration
         runs = int(_SECONDS / judge.seconds)
         if not self._indices:
-            count = min(max(runs // max(len(self._sites), 1), 1), _MOST_SAMPLES)
+            numbers = min(elements(value) for value, _ in excesses)
+            count = max(runs // max(len(self._sites), 1), -(-_FEWEST_NUMBERS // max(numbers, 1)))
+            count = min(count, _MOST_SAMPLES)
             self._indices = self._samples(verdict.noisiest_samples(excesses), count)
         criteria = [(calibration.numbers[value], among) for value, among in excesses]
         shown = judge.show(verdict.candidate, [*self._sites, *self._ends()])

@@ -121,6 +121,8 @@ class Search:
                 break
             if number == 0 and not self._suffices(verdict) and self._affordable_trials() > 6:
                 verdict = self._by_best_method(verdict)
+            if self._gain(current, verdict) < _WORTHWHILE:
+                self._ranking.forget_samples()
             current = verdict
             if (
                 self._standing(current) > self._standing(best)
@@ -129,7 +131,6 @@ class Search:
                 best, moves, idle = current, reached, 0
             else:
                 idle += 1
-                self._ranking.forget_samples()
         self._apply(moves)
         self._method = best.candidate.method
         return best, moves
