@@ -10,7 +10,9 @@ from tests.passes.quantize.test_plan import INT8, follow
 from tests.passes.quantize.test_schemes import quantized, samples, signal_to_noise
 from tests.support import build_model
 from tests.support.keras import both, build, saved, seed_weights
+from tests.support.lite import to_tflite
 from tests.support.networks import conv
+from tests.support.stages import prepare_tflite
 from tucano import ops
 from tucano.ir.clone import clone
 from tucano.passes.legalize import legalize
@@ -77,6 +79,15 @@ def test_arithmetic_that_a_file_spells_out_is_no_formula(runtime):
     source, result = quantized(function, integer_only=True, target_runtime=runtime)
     assert result.data == quantized(function, target_runtime=runtime)[1].data
     assert signal_to_noise(source, result.data) > 30
+
+
+@pytest.mark.parametrize("kind", [ops.Erf, ops.Softplus])
+def test_an_approximation_is_found_again_in_a_tflite(kind):
+    model = build_model(lambda b, x: conv(b, b.add(kind(conv(b, x, 8))), 4, "last"), samples()[0])
+    prepare_tflite(model, LiteRT())
+    result = tucano.convert(to_tflite(model), quantize="int8", calibration=samples(), min_snr=None)
+    assert result.result.operators["QUANTIZE"] == result.result.operators["DEQUANTIZE"] == 2
+    assert {x.op for x in result.quantization.layers if x.precision == "int8"} == {"CONV_2D"}
 
 
 def kept_with(K, function, kind, folder):

@@ -3,11 +3,40 @@
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import Model, Op, Value
+from tucano.ir import Formula, Model, Op, Value
 from tucano.passes.quantize.operands import holds_parameters
 from tucano.passes.quantize.plan import Plan
 
 _FEWEST_HORNER_STEPS = 3
+# No function that is written by hand, such as a swish or a mish, has this many.
+_FEWEST_STEPS_OF_AN_APPROXIMATION = 8
+
+
+def find_approximations(model: Model) -> None:
+    """Give a formula again to the steps of an erf or a softplus, since a .tflite records none.
+
+    They are a long function of one tensor, with a division or with a series in its square.
+    """
+    sources: dict[Value, Value] = {}
+    functions: dict[Value, list[Op]] = {}
+    for op in model.ops():
+        variables = {sources.get(x, x) for x in op.operands if x.uniform is None}
+        if op.elementwise and op.formula is None and len(variables) == 1:
+            source = sources[op.output] = variables.pop()
+            functions.setdefault(source, []).append(op)
+    for steps in functions.values():
+        if len(steps) >= _FEWEST_STEPS_OF_AN_APPROXIMATION and any(
+            map(_marks_approximation, steps)
+        ):
+            formula = Formula()
+            for op in steps:
+                op.formula = formula
+
+
+def _marks_approximation(op: Op) -> bool:
+    if isinstance(op, ops.Square) or (isinstance(op, ops.Mul) and op.x is op.y):
+        return len(op.output.users) >= _FEWEST_HORNER_STEPS
+    return isinstance(op, ops.Div) and op.y.constant is None
 
 
 def leave_whole_formulas(model: Model, plan: Plan) -> None:

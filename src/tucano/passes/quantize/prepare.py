@@ -11,6 +11,7 @@ from tucano.passes.legalize import legalize
 from tucano.passes.legalize.gpu.blockwise_tables import join_codes_and_scales
 from tucano.passes.optimize.sharing import share_results
 from tucano.passes.quantize import integer_forms, one_hot, thin_inputs
+from tucano.passes.quantize.formulas import find_approximations
 from tucano.passes.quantize.operands import float_operands, float_results
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.recurrent import unfuse_for_int16, unroll_for_npu
@@ -85,6 +86,8 @@ def expand_weights(model: Model) -> None:
 def prepare(model: Model, plan: Plan, target: LiteRT, *, has_samples: bool) -> None:
     """Weights become plain floats. For integers, ops with no such kernel become ones with it."""
     forms = [as_planned(form, plan) for form in integer_forms.EVERYWHERE]
+    if plan.integer_types and not plan.integer_only:
+        find_approximations(model)
     # An integer scheme keeps the scales that they have.
     is_int4 = plan.default.weights is DType.INT4
     expansion = expand_wider_encodings if is_int4 else expand_encoded_weights

@@ -42,7 +42,9 @@ class Verdict(NamedTuple):
         agreements = dict(wider.agreements)
         for value, own in self.agreements.items():
             other = agreements.setdefault(value, own)
-            agreements[value] = min(own, other, key=lambda x: x.share)._replace(excess=other.excess)
+            # Among a dozen rows, one lost winner would be 8%, so it counts among them all.
+            if own.clear - own.kept > 1 and own.share < other.share:
+                agreements[value] = own._replace(excess=other.excess)
         ratios = {x: min(ratio, self.ratios.get(x, ratio)) for x, ratio in wider.ratios.items()}
         safe_ratios = {x: min(ratio, ratios[x]) for x, ratio in wider.safe_ratios.items()}
         return wider._replace(ratios=ratios, safe_ratios=safe_ratios, agreements=agreements)
