@@ -24,6 +24,7 @@ CONVERTING = {
     "io_type": None, "integer_only": False, "keep_float": (), "per_channel": True,
     "input_stats": None, "default_range": None, "fake_quant": True, "description": None,
     "labels": None, "input_mean": None, "input_std": None, "max_arena": None, "strip": False,
+    "min_snr": "auto", "metric": None, "min_metric": None, "widen": True,
 }  # fmt: skip
 # For each function: its positional arguments in order, and its keywords; each with its default.
 ARGUMENTS = {
@@ -54,7 +55,7 @@ FLAGS = {
         --dump-ir --target-runtime --keep --feedback --allow-custom-ops --allow-flex-ops
         --quantize --calibration --io-type --integer-only --keep-float --per-tensor
         --input-stats --default-range --no-fake-quant --description --labels --input-mean
-        --input-std --fuse-recurrent""",
+        --input-std --fuse-recurrent --min-snr""",
     "inspect": f"{READING_FLAGS} --json --html",
     "run": f"{READING_FLAGS} --data -o",
     "verify": f"{READING_FLAGS} --data --tolerance",

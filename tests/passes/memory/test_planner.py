@@ -228,7 +228,7 @@ def test_products_keep_no_copies(scheme, adj_x):
     x = random_array((12, 12, 12), low=-0.3, high=0.3)
     source = to_tflite(build_model(function, x))
     if scheme:
-        source = tucano.convert(source, quantize=scheme, calibration=[[x]]).data
+        source = tucano.convert(source, quantize=scheme, calibration=[[x]], min_snr=None).data
     lean, plain = (
         tucano.convert(source, target_runtime="micro", optimize=optimize)
         for optimize in (True, False)

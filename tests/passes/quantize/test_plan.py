@@ -129,7 +129,7 @@ def test_each_layer_gets_its_own_precision():
 REWRITTEN = {
     "SQUARE": lambda b, x: b.square(x),
     "NEG": lambda b, x: b.add(ops.Neg(x)),
-    "DIV": lambda b, x: b.add(ops.Div(x, b.constant(np.arange(1, 33, dtype="f")))),
+    "DIV": lambda b, x: b.add(ops.Div(x, b.constant(np.linspace(2, 3, 32, dtype="f")))),
     "ADD_N": lambda b, x: b.add(ops.AddN([x, b.tanh(x), b.sigmoid(x)])),
 }
 
