@@ -34,9 +34,19 @@ def copied(name, folder, edit=lambda model: None):
     return path
 
 
-@pytest.mark.parametrize("name", ["images", "sequences", "loop_v1", "loop_v2", "table"])
+@pytest.mark.parametrize(
+    "name", ["images", "sequences", "unlike", "chain", "loop_v1", "loop_v2", "table"]
+)
 def test_a_model_gives_its_recorded_outputs(name):
     assert check(DATA / name / "model.json", name).source.format == "tfjs"
+
+
+def test_a_mask_of_another_length_is_refused(tmp_path):
+    def edit(model):
+        model["modelTopology"]["config"]["layers"][-2]["config"]["padding"] = "valid"
+
+    with pytest.raises(tucano.UnsupportedError, match="no mask reaches this layer"):
+        tucano.convert(copied("chain", tmp_path, edit))
 
 
 def test_fused_ops_are_fused_again():

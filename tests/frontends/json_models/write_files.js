@@ -57,6 +57,46 @@ function sequences() {
   return tf.model({ inputs: ids, outputs });
 }
 
+// A model hands a layer a list of inputs, on which those that resize fail.
+function unlisted(layer) {
+  const call = layer.call.bind(layer);
+  return Object.assign(layer, { call: (inputs) => call(inputs[0]) });
+}
+
+// These compute something else than the layers of Keras that have their names.
+function unlike() {
+  const ids = tf.input({ shape: [6], dtype: "int32" });
+  const masked = L.embedding({ inputDim: 4, outputDim: 8, maskZero: true }).apply(ids);
+  const image = () => L.reshape({ targetShape: [6, 4, 2] }).apply(masked);
+  const copy = () => L.reshape({ targetShape: [6] }).apply(ids);
+  const outputs = [
+    L.globalAveragePooling1d({}).apply(masked),
+    L.depthwiseConv2d({ kernelSize: 2, dilationRate: 2, padding: "same" }).apply(image()),
+    L.centerCrop({ height: 3, width: 3 }).apply(image()),
+    L.centerCrop({ height: 1, width: 4 }).apply(image()),
+    unlisted(L.centerCrop({ height: 7, width: 2 })).apply(image()),
+    L.categoryEncoding({ numTokens: 4 }).apply(copy()),
+    L.categoryEncoding({ numTokens: 4, outputMode: "count" }).apply(copy()),
+  ];
+  for (const interpolation of ["bilinear", "nearest"]) {
+    for (const cropToAspectRatio of [false, true]) {
+      const layer = L.resizing({ height: 3, width: 5, interpolation, cropToAspectRatio });
+      outputs.push(unlisted(layer).apply(image()));
+    }
+  }
+  return tf.model({ inputs: ids, outputs });
+}
+
+function chain() {
+  const layers = [
+    L.inputLayer({ inputShape: [5], dtype: "int32" }),
+    L.embedding({ inputDim: 4, outputDim: 3, maskZero: true }),
+    L.conv1d({ filters: 2, kernelSize: 2, padding: "same" }),
+    L.lstm({ units: 2 }),
+  ];
+  return tf.sequential({ layers });
+}
+
 async function write(build, folder) {
   const model = build();
   model.weights.forEach((weight, seed) => {
@@ -65,7 +105,7 @@ async function write(build, folder) {
   });
   const { shape, dtype } = model.inputs[0];
   const input = tf.randomUniform([2, ...shape.slice(1)], -0.9, 3, "float32", 7).cast(dtype);
-  const outputs = model.predict(input).map((y) => y.arraySync());
+  const outputs = [model.predict(input)].flat().map((y) => y.arraySync());
   const short = (_, value) => (typeof value === "number" ? +value.toPrecision(7) : value);
   const save = async ({ weightSpecs, weightData, ...rest }) => {
     const weightsManifest = [{ paths: ["./weights.bin"], weights: weightSpecs }];
@@ -78,4 +118,5 @@ async function write(build, folder) {
   await model.save(tf.io.withSaveHandler(save));
 }
 
-for (const build of [images, sequences]) write(build, `${process.argv[2]}/${build.name}`);
+for (const build of [images, sequences, unlike, chain])
+  write(build, `${process.argv[2]}/${build.name}`);

@@ -17,6 +17,8 @@ from tucano.formats.json_text import parse_json
 from tucano.frontends.keras.hdf5 import MOST_COMPRESSED, SAVE_AGAIN, Hdf5, reading
 from tucano.ir import Note, Tensor
 
+# Of a model that TensorFlow.js itself has saved.
+WEB_BACKEND = "tensor_flow.js"
 _WEIGHTS = "model.weights.h5"
 _VOCABULARY = "vocabulary.txt"
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -70,14 +72,14 @@ class Saved(NamedTuple):
     @property
     def standalone(self) -> bool:
         """Whether its Keras was not yet, or only just, a part of TensorFlow."""
-        if self.backend == "tensor_flow.js":  # which was modelled on such a release
+        if self.backend == WEB_BACKEND:  # which was modelled on such a release
             return True
         return self.version < ((2, 2) if self.release.endswith("-tf") else (2, 4))
 
     @property
     def reverses_stacks(self) -> bool:
         """Whether the states of stacked cells may come in the opposite order."""
-        return release_numbers(self.release) < (2, 2, 3) or self.backend == "tensor_flow.js"
+        return release_numbers(self.release) < (2, 2, 3) or self.backend == WEB_BACKEND
 
     @property
     def layer_names(self) -> list[str]:

@@ -18,6 +18,7 @@ from tucano.frontends.keras.calls import (
     dtype_named,
     policy_of,
 )
+from tucano.frontends.keras.containers import WEB_BACKEND
 from tucano.frontends.keras.custom import WAYS_ON, call_composite
 from tucano.frontends.keras.registry import find_recipe
 from tucano.frontends.keras.schedule import DAMAGED, Step, schedule
@@ -86,7 +87,8 @@ class NetworkTracer(Tracer):
         if training is not None and not (self.overrides_training and self.training is not None):
             self.training = bool(training)
         try:
-            results = self._dispatch(layer, Arguments(positional, named))
+            dispatch = self._dispatch_on_web if self.backend == WEB_BACKEND else self._dispatch
+            results = dispatch(layer, Arguments(positional, named))
         except TucanoError as error:
             error.at(node=layer.name)
             raise
@@ -103,6 +105,12 @@ class NetworkTracer(Tracer):
             if not result.value.name:
                 result.value.name = f"{layer.name}:{index}" if index else layer.name
         return results
+
+    def _dispatch_on_web(self, layer: Layer, arguments: Arguments) -> list[Masked]:
+        from tucano.frontends.keras.web_masks import handed_on, require_own_mask
+
+        require_own_mask(self.path, arguments.positional)
+        return handed_on(self.path, arguments.positional, self._dispatch(layer, arguments))
 
     def _dispatch(self, layer: Layer, arguments: Arguments) -> list[Masked]:
         if layer.composite:

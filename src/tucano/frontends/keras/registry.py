@@ -45,6 +45,7 @@ _FAMILIES = (
     "layers.spectrograms",
     "layers.legacy",
     "layers.keras_1",
+    "layers.javascript",
     "lambdas.layer",
     "optimized.wrappers",
     "optimized.quantized",

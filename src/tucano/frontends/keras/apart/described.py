@@ -13,7 +13,7 @@ from tucano.formats.json_text import parse_json
 from tucano.frontends.keras.apart.stores import Scattered
 from tucano.frontends.keras.apart.weight_files import find_weights, joined, open_weights
 from tucano.frontends.keras.architecture import entries_in, trusting_the_configuration
-from tucano.frontends.keras.containers import Saved
+from tucano.frontends.keras.containers import WEB_BACKEND, Saved
 from tucano.ir import Note, Tensor
 
 _NEWEST_KERAS_2, _NEWEST_KERAS_3 = "2.15", "3.16"
@@ -40,7 +40,7 @@ def open_described(path: Path, weights: Path | None, stack: ExitStack) -> Saved:
         if release.startswith("tfjs"):
             from tucano.frontends.keras.apart.javascript import as_keras_2
 
-            release, backend = _NEWEST_KERAS_2, "tensor_flow.js"
+            release, backend = _NEWEST_KERAS_2, WEB_BACKEND
             as_keras_2(config)
         elif not (release := release or _release_beside(path)):
             release = _likely_release(config)

@@ -15,7 +15,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "Bidirectional": {"merge_mode": "concat"},
 }
 _TANH_GELU = {"class_name": "function", "config": "gelu", "module": "keras.ops"}
-_UNLIKE_KERAS = "CategoryEncoding", "CenterCrop", "RandomWidth", "Resizing"
+_UNLIKE_KERAS = "CategoryEncoding", "CenterCrop", "Resizing"
 
 
 def as_keras_2(model: Any) -> None:
@@ -24,14 +24,17 @@ def as_keras_2(model: Any) -> None:
         kind, config = entry["class_name"], entry.get("config")
         if not isinstance(config, dict):
             continue
+        if kind == "RandomWidth":
+            cause = "in TensorFlow.js, RandomWidth gives a random size at inference too"
+            raise UnsupportedError(cause, "Save the model without it.", node=config.get("name"))
         if kind in _UNLIKE_KERAS:
-            cause = f"TensorFlow.js defines {kind} in a way of its own, which tucano does not know"
-            remedy = "Save the model without it, and prepare the inputs in the app."
-            raise UnsupportedError(cause, remedy, node=config.get("name"))
+            entry["class_name"] = f"Web{kind}"
         # It has no other classes of these names, though it leaves out keys that Keras writes.
         entry["module"] = "keras.layers"
         for key, default in _DEFAULTS.get(kind, {}).items():
             config[key] = default if config.get(key) is None else config[key]
+        if kind == "DepthwiseConv2D":  # which saves a dilation, and does not apply it
+            config["dilation_rate"] = [1, 1]
         if kind == "RNN":  # which repeats the options of its cell
             config.pop("cells", None)
         if config.get("activation") == "gelu_new":

@@ -8,6 +8,7 @@ from tucano.errors import UnsupportedError
 from tucano.frontends.keras.annotations import EXPORT_INSTEAD
 from tucano.frontends.keras.arguments import Steps, per_axis
 from tucano.frontends.keras.calls import Call
+from tucano.frontends.keras.containers import WEB_BACKEND
 from tucano.frontends.keras.lattice import as_float, quotient_dtype
 from tucano.frontends.keras.layers.windows import sliding_of, with_channels_last
 from tucano.frontends.keras.registry import in_ranks, layer
@@ -73,7 +74,8 @@ def global_pool(
     b, axes = c.b, _spatial_axes(inputs, data_format)
     if "Max" in c.layer.kind:
         return b.max(inputs, axes, keepdims)
-    mask = c.mask_as_given("inputs", mask) if inputs.rank == 3 else None
+    takes_mask = inputs.rank == 3 and c.tracer.backend != WEB_BACKEND
+    mask = c.mask_as_given("inputs", mask) if takes_mask else None
     # Keras 2 averages integers as integers, unless it divides by a mask.
     if not inputs.dtype.is_float and (c.keras_3 or mask or inputs.dtype is DType.BOOL):
         dtype = quotient_dtype(inputs.dtype) if mask else as_float(inputs.dtype, c.version)
