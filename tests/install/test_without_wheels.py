@@ -36,6 +36,7 @@ def test_a_conversion_gives_the_same_file(command, tmp_path):
 def test_what_needs_an_interpreter_says_so(command, tmp_path, flags):
     done = command("convert", DIGITS / "saved_model", "-o", tmp_path / "digits.tflite", *flags)
     assert done.returncode and "ai-edge-litert is not installed" in done.stderr
+    assert ("--calibration needs" in done.stderr) == (len(flags) > 1)
     assert not (tmp_path / "digits.tflite").exists()
 
 

@@ -16,12 +16,12 @@ from tucano.ir import Array
 NAME = "the LiteRT interpreter"
 
 
-def require(needy: str = "running a .tflite") -> None:
+def require(needy: str = "running a .tflite", instead: str = "") -> None:
     """Raise UsageError where LiteRT is missing, as it is on platforms that have no wheel of it."""
     if find_spec("ai_edge_litert") is None:
         cause = f"{needy} needs {NAME}, and the package ai-edge-litert is not installed"
-        remedy = "Do without, or use a platform that has it: Linux, Windows on x64, Apple silicon."
-        raise UsageError(cause, remedy)
+        remedy = "Run `pip install ai-edge-litert`. Intel Macs and Windows on Arm have no wheel."
+        raise UsageError(cause, f"{remedy} {instead}".strip())
 
 
 def _threads() -> int:

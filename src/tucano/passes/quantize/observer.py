@@ -14,7 +14,7 @@ from tucano.passes.quantize.instrumentation import Instrumented
 from tucano.passes.quantize.samples import Sample, SampleFile
 from tucano.passes.quantize.statistics import Statistics
 from tucano.runtime.arrays import fit
-from tucano.runtime.litert import LiteSession
+from tucano.runtime.litert import LiteSession, require
 
 
 class Watch(NamedTuple):
@@ -34,6 +34,7 @@ class Session:
 
     def __init__(self, instrumented: Instrumented) -> None:
         self._instrumented = instrumented
+        require("--calibration", "Without it, --quantize takes dynamic, float16 and int4.")
         self._lite = LiteSession(instrumented.path, xnnpack=instrumented.suits_xnnpack)
 
     def run(self, sample: Sample, borrow: bool = False) -> dict[int, Array]:
