@@ -1,5 +1,6 @@
 """Sound files of other tools: compiled for an NPU, compressed for Micro, or loosely typed."""
 
+import gzip
 import json
 import re
 
@@ -60,6 +61,10 @@ def test_a_compiled_model_is_inspected_and_copied_whole(data, runtime, tmp_path)
     tucano.convert(data, tmp_path / "model.cc", target_runtime=runtime)
     assert array_bytes(tmp_path / "model.cc") == data
     assert tucano.convert(data, target_runtime=runtime).data == data
+
+
+def test_a_compiled_model_is_copied_out_of_an_archive():
+    assert tucano.convert(gzip.compress(compiled())).data == compiled()
 
 
 def test_the_resolver_of_a_compiled_model_has_the_npu():

@@ -118,7 +118,7 @@ def _zip(name):
         (b'{"format": "graph-model"}', "JSON"),
         (b'node { name: "x" junk: "%s" }' % (b"long" * 99), 'no field named "junk"'),
         (pickle.dumps([1]), "pickle"),
-        (gzip.compress(b"x"), "gzip"),
+        (gzip.compress(b"x")[:-9], "truncated"),
         (b"<!DOCTYPE html><html>", "web page"),
         (b"PK\x03\x04 cut short", "truncated"),
         (b"\x89HDF\r\n\x1a\n cut short", "damaged"),

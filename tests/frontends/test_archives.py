@@ -1,5 +1,8 @@
+import bz2
 import gc
+import gzip
 import io
+import lzma
 import shutil
 import tarfile
 import tempfile
@@ -72,6 +75,42 @@ def test_a_model_of_another_format(tmp_path):
     model = ROOT / "tests/frontends/json_models/data/fused"
     files = {f"web/{file.name}": file.read_bytes() for file in model.iterdir()}
     assert tucano.convert(tarred(tmp_path, files)).data == tucano.convert(model).data
+
+
+@pytest.mark.parametrize("name", ["1.tflite", "model.onnx"])
+def test_one_file_beside_what_hubs_add(name, expected, tmp_path):
+    data = expected if name == "1.tflite" else (DIGITS / "digits.onnx").read_bytes()
+    files = {name: data, "config.json": b"{}", "model.json": b'{"labels": []}', f"._{name}": b""}
+    conversion = tucano.convert(zipped(tmp_path, files))
+    assert conversion.data == tucano.convert(data).data
+    assert f"the model in the archive is {name!r}" in conversion.notices
+
+
+@pytest.mark.parametrize("codec", [gzip, bz2, lzma])
+def test_a_file_that_is_compressed_alone(codec, expected, tmp_path, monkeypatch):
+    (path := tmp_path / "m.tflite.z").write_bytes(codec.compress(expected))
+    assert tucano.convert(path).data == tucano.convert(expected).data
+    monkeypatch.setattr(archives, "ALWAYS_UNPACKED_BYTES", 0)
+    path.write_bytes(codec.compress(b"?" * (1 << 20)))
+    with pytest.raises(tucano.UnsupportedError, match="would unpack to more than"):
+        tucano.convert(path)
+
+
+def test_json_is_known_by_its_content(tmp_path):
+    model = ROOT / "tests/frontends/json_models/data/chain"
+    text = (model / "model.json").read_bytes()
+    files = {"my-model.json": text, ".ipynb_checkpoints/my-model-checkpoint.json": text}
+    files |= {"weights.bin": (model / "weights.bin").read_bytes(), "a.tflite": b""}
+    files |= {"tokenizer.json": b'{"class_name": "Tokenizer", "config": {}}'}
+    assert tucano.convert(zipped(tmp_path, files)).data == tucano.convert(model).data
+
+
+def test_weights_may_name_a_member(tmp_path):
+    model = ROOT / "tests/frontends/json_models/data/chain"
+    files = {"web/model.json": (model / "model.json").read_bytes()}
+    path = zipped(tmp_path, files | {"web/best.bin": (model / "weights.bin").read_bytes()})
+    for name in "best.bin", "web/best.bin":
+        assert tucano.convert(path, weights=name).data == tucano.convert(model).data
 
 
 @either

@@ -28,7 +28,7 @@ def copy_finished(source: Source, result: Path, settings: Settings) -> Model | N
     if is_unchanged and _wants_copy(model, backend, target) and (stored := source.stored_model()):
         objection = _first_objection(stored, target)
         if objection is None:
-            backend.copy(source.path, result, stored)
+            backend.copy(source.unpacked, result, stored)
             reason = model.bound_by or "it is prepared for Micro"
             stored.notes = [Note("notice", f"the model is copied byte for byte: {reason}")]
             pipeline.run_stages([], stored, pipeline.Settings(target), settings.outputs.dump)

@@ -77,7 +77,8 @@ def _inspect(source: Source, page: Path | None) -> ModelInfo:
 
 def _command(source: Source, info: ModelInfo) -> str:
     """A command line to convert the model with."""
-    words = ["tucano", "convert", str(source.path), "-o", f"{source.path.stem or 'model'}.tflite"]
+    stem = source.path.stem.removesuffix(".tar") or "model"
+    words = ["tucano", "convert", str(source.path), "-o", f"{stem}.tflite"]
     options, signature = source.options, info.signatures[0]
     guessed = source.has_guessed_interface
     for tensor in signature.inputs:

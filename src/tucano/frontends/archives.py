@@ -1,24 +1,35 @@
-"""Unpacks a ZIP or tar archive into a folder, within the limits, and finds the model in it."""
+"""Unpacks an archive or a compressed file, within the limits, and finds the model in it."""
 
 from __future__ import annotations
 
 import lzma
-import shutil
+import re
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from types import ModuleType
 from typing import IO, NamedTuple
 
 from tucano.errors import InvalidModelError, UnsupportedError, UsageError, listing
 from tucano.frontends.limits import ALWAYS_UNPACKED_BYTES, MOST_MEMBERS, MOST_UNPACKED_RATIO
-from tucano.frontends.other_files import MODEL_FILES, ZIP_MARK
+from tucano.frontends.other_files import (
+    COMPRESSION_MARKS,
+    MODEL_FILES,
+    WEIGHT_SUFFIXES,
+    ZIP_MARK,
+    head_of,
+)
 
 _EXTRACT = "Extract it, and name the model inside."
-_OF_A_FOLDER = *MODEL_FILES[0], "model.weights.h5"
+_KERAS_WEIGHTS = "model.weights.h5"
+_OF_A_FOLDER = *MODEL_FILES[0], _KERAS_WEIGHTS
+_KERAS_MODEL = re.compile(rb'class_name\\?":\s*\\?"(Sequential|Model|Functional)\\?"')
+_PIECE_BYTES = 1 << 20
 _DAMAGES = zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError
 
 
@@ -31,11 +42,15 @@ class _Member(NamedTuple):
 
 def unpack_model(archive: Path, folder: Path) -> Path:
     """Returns the path of the model. `folder` does not exist yet."""
-    with open(archive, "rb") as file:
-        noun = "ZIP archive" if file.read(len(ZIP_MARK)) == ZIP_MARK else "tar archive"
+    head, noun = head_of(archive), "compressed file"
     try:
-        members = _zip_members if noun == "ZIP archive" else _tar_members
-        _unpack(members(archive), folder, archive.stat().st_size)
+        if head.startswith(ZIP_MARK):
+            noun, members = "ZIP archive", _zip_members(archive)
+        elif (codec := _codec(head)) is None or tarfile.is_tarfile(archive):
+            noun, members = "tar archive", _tar_members(archive)
+        else:
+            members = iter([_Member(archive.stem, 0, True, partial(codec.open, archive))])
+        _unpack(members, folder, archive.stat().st_size)
     except RuntimeError as error:  # a password, or a method that Python lacks
         raise UnsupportedError(
             f"this {noun} cannot be unpacked ({error!s:.120})", _EXTRACT
@@ -46,9 +61,19 @@ def unpack_model(archive: Path, folder: Path) -> Path:
             raise UsageError(f"this {noun} cannot be unpacked: {error.strerror}", remedy) from error
         cause = f"this {noun} is truncated or damaged ({error!s:.120})"
         raise InvalidModelError(cause, "Save or download it again.") from error
+    return next(folder.iterdir()) if noun == "compressed file" else _only_model(folder, noun)
+
+
+def _codec(head: bytes) -> ModuleType | None:
+    names = (name for mark, name in COMPRESSION_MARKS.items() if head.startswith(mark))
+    return next(map(import_module, names), None)
+
+
+def _only_model(folder: Path, noun: str) -> Path:
+    files = [PureWindowsPath(file.relative_to(folder)) for file in folder.rglob("*")]
     for patterns in MODEL_FILES:
-        found = sorted(file for pattern in patterns for file in folder.rglob(pattern))
-        models = {file.parent if file.name in _OF_A_FOLDER else file for file in found}
+        found = (folder / x.as_posix() for x in files if any(map(x.match, patterns)))
+        models = {x.parent if x.name in _OF_A_FOLDER else x for x in found if _may_be_model(x)}
         if len(models) > 1:
             names = listing(sorted(model.relative_to(folder).as_posix() for model in models))
             raise UsageError(f"this {noun} holds several models: {names}", _EXTRACT)
@@ -57,6 +82,21 @@ def unpack_model(archive: Path, folder: Path) -> Path:
     raise InvalidModelError(
         f"this {noun} holds no file that is named like a source model", _EXTRACT
     )
+
+
+def _may_be_model(file: Path) -> bool:
+    """Most JSON is something else, and layers are no model without their weights beside them."""
+    if not file.is_file() or ".ipynb_checkpoints" in file.parts:
+        return False
+    if file.suffix.lower() != ".json":
+        return True
+    if file.name == "config.json" and file.with_name(_KERAS_WEIGHTS).is_file():
+        return False  # which stands for the folder
+    text = file.read_bytes()
+    if b'"modelTopology"' in text:
+        return True
+    has_weights = any(x.name.lower().endswith(WEIGHT_SUFFIXES) for x in file.parent.iterdir())
+    return bool(_KERAS_MODEL.search(text)) and (has_weights or file.name == "model.json")
 
 
 def _zip_members(path: Path) -> Iterator[_Member]:
@@ -77,7 +117,7 @@ def _tar_members(path: Path) -> Iterator[_Member]:
                 )
         # Only at its end does a compressed stream check its sum, and tar has none for the data.
         assert archive.fileobj is not None
-        archive.fileobj.read(1 << 20)
+        archive.fileobj.read(_PIECE_BYTES)
 
 
 def _require_few(number: int) -> None:
@@ -86,23 +126,31 @@ def _require_few(number: int) -> None:
 
 
 def _unpack(members: Iterator[_Member], folder: Path, packed: int) -> None:
-    """Neither library reads more of a member than the size that it declares."""
+    """A file that is compressed alone declares no size, so the bytes are counted too."""
     room = limit = max(packed * MOST_UNPACKED_RATIO, ALWAYS_UNPACKED_BYTES)
     folder.mkdir()
     for number, member in enumerate(members):
         _require_few(number)
-        if (room := room - max(member.size, 0)) < 0:
-            cause = f"the archive would unpack to more than {limit:,} bytes, the limit for its size"
-            raise UnsupportedError(cause, _EXTRACT)
+        if member.size > room:
+            raise _too_large(limit)
         name = _inner_path(member)
         # What macOS adds has the same names as the files that it describes.
         if "__MACOSX" in name.parts or name.name.startswith("._"):
+            room -= max(member.size, 0)
             continue
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         data = member.open()
         assert data is not None
         with data, open(folder / name, "wb") as file:
-            shutil.copyfileobj(data, file)
+            while piece := data.read(_PIECE_BYTES):
+                if (room := room - len(piece)) < 0:
+                    raise _too_large(limit)
+                file.write(piece)
+
+
+def _too_large(limit: int) -> UnsupportedError:
+    cause = f"the archive would unpack to more than {limit:,} bytes, the limit for its size"
+    return UnsupportedError(cause, _EXTRACT)
 
 
 def _inner_path(member: _Member) -> PurePosixPath:

@@ -11,14 +11,18 @@ ZIP_MARK = b"PK\x03\x04"
 # The names of the models in an archive. An earlier row wins, as an export does over a checkpoint.
 MODEL_FILES = (
     ("saved_model.pb", "saved_model.pbtxt"),
-    ("model.json",),
+    ("*.json",),
     ("*.keras", "*.h5", "*.hdf5"),
     ("*.pb", "*.onnx"),
     ("*.meta",),
+    ("*.tflite", "*.lite"),
 )
+# Of the files that Keras's weights may be in.
+WEIGHT_SUFFIXES = ".h5", ".hdf5", ".hd5", ".hdf", ".weights", ".keras", ".weights.json", ".index"
 _HEAD_BYTES = 512
 _TAR_MARKS = b"ustar\x0000", b"ustar  \0"
-_COMPRESSION_MARKS = b"\x1f\x8b", b"BZh", b"\xfd7zXZ"
+# With the module that reads each.
+COMPRESSION_MARKS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 
 SOURCES = "tucano reads GraphDef, SavedModel, Keras, TensorFlow.js, ONNX, jax.export and .tflite."
 _TO_ONNX = "Export it with torch.onnx.export, and convert the .onnx file."
@@ -88,20 +92,16 @@ def refusal(path: Path, head: bytes) -> InvalidModelError:
 
 
 def is_packed_model(path: Path, head: bytes) -> bool:
-    """Whether it is a tar archive, or a ZIP archive with a member that is named like a model."""
+    """Whether it is compressed, a tar archive, or a ZIP archive with what is named like a model."""
     if head.startswith(ZIP_MARK):
         names = archive_names(path)
-        patterns = [pattern for row in MODEL_FILES for pattern in row]
-        files = (PureWindowsPath(name) for name in names if name)
-        return any(any(map(x.match, patterns)) for x in files) and not is_pytorch_archive(names)
-    if head.startswith(_COMPRESSION_MARKS):
-        import tarfile
+        return any(map(is_named_like_a_model, names)) and not is_pytorch_archive(names)
+    return head.startswith(tuple(COMPRESSION_MARKS)) or head[257:265] in _TAR_MARKS
 
-        try:
-            return tarfile.is_tarfile(path)
-        except EOFError:  # cut short, which unpacking will tell
-            return True
-    return head[257:265] in _TAR_MARKS
+
+def is_named_like_a_model(member: str) -> bool:
+    """Whether the name of an archive's member is in `MODEL_FILES`."""
+    return any(PureWindowsPath(member).match(pattern) for row in MODEL_FILES for pattern in row)
 
 
 def archive_names(path: Path) -> list[str]:
@@ -126,4 +126,6 @@ def _archive_kind(names: list[str]) -> tuple[str, str]:
         return "a PyTorch model", _TO_ONNX
     if names and all(name.endswith(".npy") for name in names):
         return "an .npz file of arrays", SOURCES
+    if any(map(is_named_like_a_model, names)):  # within another archive
+        return "a ZIP archive", _EXTRACT
     return "a ZIP archive with no file that is named like a source model", _EXTRACT

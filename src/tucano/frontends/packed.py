@@ -1,11 +1,12 @@
-"""A model in a ZIP or tar archive."""
+"""A model in a ZIP or tar archive, or compressed alone."""
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from tucano.errors import TucanoError, context
 from tucano.frontends.archives import unpack_model
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.source import Source
-from tucano.ir import DType
+from tucano.ir import DType, Model, Note
 
 if TYPE_CHECKING:
     from tucano.runtime.runners import Runner
@@ -32,7 +33,7 @@ class PackedSource(Source):
         try:
             inner = unpack_model(path, folder)
             with context(file=inner):
-                self._inner = source = read(inner, options)
+                self._inner = source = read(inner, _with_member(options, [inner.parent, folder]))
         except BaseException as error:
             shutil.rmtree(scratch, ignore_errors=True)
             if isinstance(error, TucanoError) and Path(str(error.file)).is_relative_to(folder):
@@ -43,6 +44,10 @@ class PackedSource(Source):
         self.format, self.written_for = source.format, source.written_for
         self.has_guessed_interface = source.has_guessed_interface
         self.takes_weights = source.takes_weights
+        self.unpacked = inner
+        if inner != folder:
+            name = inner.relative_to(folder).as_posix()
+            self.model.notes.append(Note("notice", f"the model in the archive is {name!r}"))
 
     def parts(self) -> Iterable[Path]:
         return self._inner.parts()
@@ -50,8 +55,19 @@ class PackedSource(Source):
     def metadata(self) -> dict[str, Any]:
         return self._inner.metadata()
 
+    def stored_model(self) -> Model | None:
+        return self._inner.stored_model()
+
     def hidden_dtypes(self) -> set[DType]:
         return self._inner.hidden_dtypes()
 
     def open_runner(self) -> Runner:
         return self._inner.open_runner()
+
+
+def _with_member(options: ImportOptions, folders: Sequence[Path]) -> ImportOptions:
+    """Weights that are nowhere outside the archive may be in it."""
+    if options.weights is None or os.path.lexists(options.weights):
+        return options
+    members = (folder / options.weights for folder in folders)
+    return options._replace(weights=next(filter(os.path.isfile, members), options.weights))

@@ -50,6 +50,8 @@ class Source:
         self.path = path
         # The model's folder if it has one, even where the user named a file in it.
         self.root = path
+        # Where the model itself lies, if the user named an archive.
+        self.unpacked = path
         self.options = options
         self.model = model
         self.operators = operators

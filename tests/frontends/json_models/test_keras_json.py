@@ -58,6 +58,7 @@ def test_shards(tmp_path):
     shards = sorted(tmp_path.glob("*.h5"))
     assert len(shards) > 3
     check(model, path := described(model, tmp_path))
+    check(model, path, weights=shards[0])
     with pytest.raises(tucano.InvalidModelError, match="`weights`"):
         tucano.convert(tmp_path / "w.weights.json")
     shards[1].unlink()
@@ -87,6 +88,16 @@ def test_weights_go_by_order_if_their_layers_have_other_names(tmp_path):
     check(second, described(first, tmp_path))
     first.save(str(whole := tmp_path / "whole.h5"))
     check(second, whole, weights=weights)
+
+
+def test_the_weights_of_a_sequential_go_by_order_whatever_their_names(tmp_path):
+    L = tf_keras.layers
+    first, second = (
+        tf_keras.Sequential([L.InputLayer((3,)), *(L.Dense(3, "tanh", name=x) for x in names)])
+        for names in ("ab", "ba")
+    )
+    first.save_weights(str(tmp_path / "w.h5"))
+    check(first, described(second, tmp_path))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

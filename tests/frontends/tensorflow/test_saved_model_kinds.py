@@ -93,7 +93,7 @@ def test_a_keras_2_model_without_signatures(tmp_path):
 
 def test_functions_keep_their_names_and_several_traces_are_refused(tmp_path):
     model = tf.Module()
-    with pytest.raises(tucano.InvalidModelError, match="none of its functions"):
+    with pytest.raises(tucano.InvalidModelError, match="own functions was traced"):
         tucano.convert(save_unsigned(model, tmp_path))
     model.double = tf.function(lambda x: x * 2)
     model.halve = tf.function(lambda x: x / 2).get_concrete_function(tf.TensorSpec([2, 3]))

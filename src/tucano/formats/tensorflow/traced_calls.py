@@ -54,7 +54,7 @@ def _chosen_traces(objects: SavedObjectGraph) -> list[_Trace]:
         if (name == _CALL or name[:1] != "_") and (traces := _traces(objects, name, saved))
     }
     if not traced:
-        raise UnsupportedError("none of its functions was traced for inference")
+        raise UnsupportedError("none of the saved object's own functions was traced for inference")
     traced = {_CALL: traced[_CALL]} if _CALL in traced else traced
     if several := [name for name, traces in traced.items() if len(traces) > 1]:
         raise UnsupportedError(f"{listing(several)} was traced for several kinds of arguments")

@@ -5,8 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.other_files import ZIP_MARK, archive_names, is_pytorch_archive
+from tucano.frontends.other_files import (
+    ZIP_MARK,
+    archive_names,
+    is_named_like_a_model,
+    is_pytorch_archive,
+)
 from tucano.frontends.source import Source
+
+_MEMBERS = "config.json", "metadata.json", "model.weights.h5"
 
 
 def claims(path: Path, head: bytes) -> bool:
@@ -15,9 +22,9 @@ def claims(path: Path, head: bytes) -> bool:
         return (path / "model.weights.h5").is_file()
     if head.startswith(ZIP_MARK):
         names = archive_names(path)
-        is_other = is_pytorch_archive(names) or not {"saved_model.pb", "model.json"}.isdisjoint(
-            names
-        )
+        # Hubs put a config.json beside models of any format.
+        others = (x for x in names if x not in _MEMBERS and not x.startswith("assets/"))
+        is_other = is_pytorch_archive(names) or any(map(is_named_like_a_model, others))
         return "config.json" in names and not is_other
     return head.startswith(b"\x89HDF\r\n\x1a\n")
 

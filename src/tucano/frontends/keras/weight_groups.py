@@ -29,7 +29,10 @@ def weight_groups(model: Layer, saved: Saved) -> dict[Layer, Group]:
     filled = [name for name, group in stored.items() if group.names]
     # The first releases do not save the name of a nested Sequential.
     is_one_file = not saved.files and all(x.name in stored for x in layers if x.is_sequential)
-    if is_one_file or {layer.name for layer in layers}.issuperset(filled):
+    named = [layer.name for layer in layers if layer.name in filled]
+    # Releases list the layers of a Functional model in different orders.
+    names_fit = named == filled if model.is_sequential else set(named) == set(filled)
+    if is_one_file or names_fit:
         return {layer: _group(saved, layer.name) for layer in model.children}
     weighted = [layer for layer in layers if any(map(slot_names, layer.walk()))]
     if len(weighted) < len(filled):  # so the layers of the user's own have some

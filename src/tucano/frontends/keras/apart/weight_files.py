@@ -14,15 +14,14 @@ from tucano.formats.wire import refuse_lfs_pointer
 from tucano.frontends.keras.apart.stores import Scattered
 from tucano.frontends.keras.containers import Saved, is_hdf5, open_container
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN, Hdf5, reading
-from tucano.frontends.other_files import ZIP_MARK, head_of
+from tucano.frontends.other_files import WEIGHT_SUFFIXES, ZIP_MARK, head_of
 
-_SUFFIXES = ".h5", ".hdf5", ".hd5", ".hdf", ".weights", ".keras", ".weights.json", ".index"
 _SHARDS = "_[0-9][0-9][0-9][0-9][0-9].weights.h5"
 
 
 def find_weights(path: Path) -> Path:
     """The only file of weights in the folder of a model's JSON."""
-    files = sorted(x for x in path.parent.iterdir() if x.name.lower().endswith(_SUFFIXES))
+    files = sorted(x for x in path.parent.iterdir() if x.name.lower().endswith(WEIGHT_SUFFIXES))
     indexes = [x.name.removesuffix(".weights.json") for x in files if x.suffix == ".json"]
     files = [x for x in files if x != path and x.is_file() and not x.name.startswith("._")]
     files = [x for x in files if not any(x.match(f"{stem}{_SHARDS}") for stem in indexes)]
@@ -53,6 +52,9 @@ def _holds_other_arrays(file: Path) -> bool:
 
 def open_weights(path: Path, stack: ExitStack) -> Saved:
     """Only its weights, release and backend count."""
+    if path.match(f"*{_SHARDS}"):  # one shard stands for all
+        index = path.with_name(f"{path.name.rpartition('_')[0]}.weights.json")
+        path = index if index.is_file() else path
     with context(file=path):
         if path.suffix == ".index" or os.path.isfile(f"{path}.index"):
             from tucano.frontends.keras.apart.checkpoints import open_checkpoint
