@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
 _LONGEST_LINE = 600
 _NAMES_LISTED = 8
+GIVE_SHAPES = "Give the model's input shapes, as in --input NAME=1,224,224,3."
 
 
 class TucanoError(Exception):
@@ -85,6 +86,11 @@ def listing(names: Iterable[str]) -> str:
     names = list(names)
     more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
     return (", ".join(map(repr, names[:_NAMES_LISTED])) or "none") + more
+
+
+def in_words(flags: Sequence[str]) -> str:
+    """Flags as a sentence lists them."""
+    return " and ".join(filter(None, [", ".join(flags[:-1]), *flags[-1:]]))
 
 
 def suggestion(name: str, real_names: Iterable[str]) -> str:

@@ -18,6 +18,7 @@ from tucano.targets.litert import LiteRT
 from tucano.targets.target import Target
 
 if TYPE_CHECKING:
+    from tucano.passes.legalize.refusal import Unsupported
     from tucano.passes.quantize import Plan
 
 T = TypeVar("T", bound=Target)
@@ -322,7 +323,7 @@ def run_stages(
         _dump(model, dump, ran)
 
 
-def try_stages(model: Model, settings: Settings[LiteRT]) -> list[str]:
+def try_stages(model: Model, settings: Settings[LiteRT]) -> list[Unsupported]:
     """Run `TO_TFLITE`, but stop where the legalizer would refuse, and return what it would list."""
     legalizing = TO_TFLITE.index(legalize)
     run_stages(TO_TFLITE[:legalizing], model, settings)
@@ -330,7 +331,7 @@ def try_stages(model: Model, settings: Settings[LiteRT]) -> list[str]:
         refused = legalizer.unsupported(model, settings.target)
     if not refused:
         run_stages(TO_TFLITE[legalizing:], model, settings)
-    return list(map(str, refused))
+    return refused
 
 
 def _dump(model: Model, folder: Path | None, ran: Sequence[str]) -> None:

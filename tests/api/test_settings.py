@@ -8,9 +8,9 @@ MISTAKES = [
     ({"target_runtime": "other"}, "is not a runtime"),
     ({"keep": {"op": "other"}}, "cannot be kept as"),
     ({"input_stats": {"x": (0, 1)}, "io_type": "int16"}, "takes encoded inputs only"),
-    ({"integer_only": True}, "without a scheme"),
     ({"tolerance": 0.1}, "serve only a verification"),
     ({"to": "graphdef", "description": "text"}, "apply only to"),
+    ({"integer_only": True}, "without a scheme"),
     ({}, "cannot be read"),
 ]
 

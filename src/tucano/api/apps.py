@@ -47,4 +47,5 @@ class App:
         graph = self._model.main
         if self._detections and any(y.type.quantization for y in graph.outputs):
             cause = "a detector's outputs have to stay floats, or apps would read wrong classes"
-            raise UsageError(cause, f"Use --io-type {graph.inputs[0].dtype},float32.")
+            io_type = f"{graph.inputs[0].dtype},float32"
+            raise UsageError(cause, f"Quantize the float model with --io-type {io_type}.")

@@ -147,6 +147,7 @@ def convert(
             default_range=default_range,
             fake_quant=fake_quant,
             numeric_verify=numeric_verify,
+            saves_plan=save_plan is not None,
         ),
         footprint=FootprintSettings(max_arena, strip, sparse),
         metadata=MetadataSettings(

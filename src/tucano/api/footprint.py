@@ -6,7 +6,7 @@ import re
 
 from tucano.api.outputs import Outputs
 from tucano.backends.tflite import TFLiteBackend
-from tucano.errors import UsageError
+from tucano.errors import UsageError, in_words
 from tucano.ir import Model
 from tucano.ops import CustomOp, Densify
 from tucano.targets.litert import LiteRT
@@ -22,14 +22,18 @@ class FootprintSettings:
 
     def check(self, outputs: Outputs, target: LiteRT) -> None:
         """Refuse a format or a target to which they do not apply."""
+        given = {"--max-arena": self.max_arena, "--strip": self.strip, "--sparse": self.sparse}
+        flags = [flag for flag, value in given.items() if value]
+        if flags and not isinstance(outputs.backend, TFLiteBackend):
+            cause = f"{flags[0]} applies only to a .tflite or a C array"
+            raise UsageError(cause, f"Leave {in_words(flags)} out.")
         if self.max_arena is not None and not target.plans_arena:
             if target.npu is not None:
                 cause = "--max-arena does not apply to an NPU, whose compiler lays out the arena"
-                raise UsageError(cause, "Give the bound to Vela, as --arena-cache-size.")
-            raise UsageError("--max-arena is for TFLite Micro", "Add --target-runtime micro.")
-        for flag, is_given in ("--strip", self.strip), ("--sparse", self.sparse):
-            if is_given and not isinstance(outputs.backend, TFLiteBackend):
-                raise UsageError(f"{flag} applies only to a .tflite or a C array", "Leave it out.")
+                remedy = "Leave --max-arena out, and give the bound to Vela as --arena-cache-size."
+                raise UsageError(cause, remedy)
+            remedy = "Leave --max-arena out." if self.sparse else "Use --target-runtime micro."
+            raise UsageError("--max-arena is for TFLite Micro", remedy)
         if self.sparse and (target.prefers_gpu or not target.has(Densify)):
             raise UsageError(f"{target.name} cannot expand sparse weights", "Leave --sparse out.")
 

@@ -20,7 +20,7 @@ _BRIGHTEST = 255
 _ROUNDING = 1.25
 # Samples this many times the encoding's range away from it are in other units.
 _FAR = 4
-_KEEP_FLOAT = "keep the input in float with --io-type float32,uint8"
+_KEEP_FLOAT = "keep the input in float with --io-type float32"
 
 
 class Pixels:

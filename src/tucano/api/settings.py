@@ -13,7 +13,7 @@ from tucano.api.footprint import FootprintSettings
 from tucano.api.metadata import MetadataSettings
 from tucano.api.outputs import Outputs, PathLike
 from tucano.api.sources import as_list
-from tucano.errors import UsageError
+from tucano.errors import UsageError, in_words
 from tucano.frontends.options import FLOAT_SCHEMES, ImportOptions
 from tucano.ir import DType, Model
 from tucano.targets.litert import LiteRT
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from tucano.api.pixels import Pixels
     from tucano.passes import quantize
     from tucano.passes.quantize.plan_file import GivenPlan
-
-_WITHOUT_SCHEME = "quantization options were given without a scheme", "Add --quantize."
 
 
 class TargetSettings(NamedTuple):
@@ -68,8 +66,11 @@ class QuantizationSettings:
         default_range: tuple[float, float] | None,
         fake_quant: bool,
         numeric_verify: str | None = None,
+        saves_plan: bool = False,
     ) -> None:
         self.plan = plan
+        self._is_named = scheme is not None
+        self._wants_int16 = "int16" in str(io_type)
         given = None if plan is None else _given_plan(plan)
         self.scheme = scheme = str(given.default) if given and scheme is None else scheme
         self.calibration = calibration
@@ -78,12 +79,24 @@ class QuantizationSettings:
         self.numeric_verify = numeric_verify
         if numeric_verify not in (None, "layer", "model"):
             raise UsageError(f"--numeric-verify takes layer or model, not {numeric_verify!r}")
-        if numeric_verify and scheme in FLOAT_SCHEMES:
-            raise UsageError("only integer activations can be debugged", "Use --quantize int8.")
         self.input_encoding = None
         if input_stats and scheme in FLOAT_SCHEMES:
             self.input_encoding = InputEncoding(input_stats, _encoded_dtype(io_type))
             input_stats, io_type = {}, None
+        options = {
+            "--calibration": calibration is not None,
+            "--io-type": io_type,
+            "--integer-only": integer_only,
+            "--keep-float": keep_float,
+            "--default-range": default_range,
+            "--min-snr": min_snr not in ("auto", "none", None),
+            "`metric`": metric,
+            "`min_metric`": min_metric is not None,
+            "--numeric-verify": numeric_verify,
+            "--save-plan": saves_plan,
+        }
+        # The flags that were given, and mean nothing without a scheme.
+        self.options = [flag for flag, is_given in options.items() if is_given]
         self._for_quantizer: quantize.Settings | None = None
         if scheme is not None:
             from tucano.passes import quantize
@@ -103,16 +116,6 @@ class QuantizationSettings:
                 widen=widen,
                 given=given,
             )
-        elif (
-            io_type
-            or integer_only
-            or keep_float
-            or default_range
-            or min_snr not in ("auto", "none", None)
-            or metric
-            or min_metric is not None
-        ):
-            raise UsageError(*_WITHOUT_SCHEME)
 
     @property
     def changes_model(self) -> bool:
@@ -121,10 +124,25 @@ class QuantizationSettings:
     def check_scheme(self, target: LiteRT) -> None:
         """Refuse an unknown scheme, and the options that it does not take."""
         has_samples = self.calibration is not None
+        samples = "" if has_samples else " with --calibration"
+        if self.numeric_verify and self.scheme in FLOAT_SCHEMES:
+            remedy = f"Use --quantize int8{samples}, or leave --numeric-verify out."
+            raise UsageError("only integer activations can be debugged", remedy)
         if self._for_quantizer is not None:
             self._for_quantizer.check(calibrated=has_samples)
-        elif has_samples and not target.prefers_gpu:  # there they check float16's range
-            raise UsageError(*_WITHOUT_SCHEME)
+        # For the GPU, samples check float16's range.
+        elif self.options and not (target.prefers_gpu and self.options == ["--calibration"]):
+            scheme = "int16x8" if self._wants_int16 else "int8"
+            raise UsageError(
+                "quantization options were given without a scheme",
+                f"Add --quantize {scheme}{samples}, or leave {in_words(self.options)} out.",
+            )
+
+    @property
+    def flags(self) -> list[str]:
+        """All that have to go for a conversion without quantization."""
+        named = ["--plan"] if self.plan is not None else []
+        return (["--quantize"] if self._is_named else []) + named + self.options
 
     def range_check(self, target: LiteRT) -> Callable[[Model], None] | None:
         """For the GPU: what names the tensors that leave float16's range on the samples."""
@@ -149,6 +167,7 @@ class QuantizationSettings:
             stats = pixels.input_stats(settings.io_types[0], settings.input_stats)
             settings = settings._replace(input_stats=stats)
         plan, goal = settings.plan(), settings.goal()
+        plan.flags = self.flags
         quantizer = Quantizer(plan, self.calibration, target, write_tflite, goal)
         quantizer.choices = settings.given.choices if settings.given else None
         return quantizer
@@ -175,8 +194,8 @@ class VerificationSettings:
     """Whether the result is compared with its source, on what, and how closely."""
 
     def __init__(self, is_asked: bool, data: Any, tolerance: float | None) -> None:
-        if not is_asked and (data is not None or tolerance is not None):
-            raise UsageError("--data and --tolerance serve only a verification", "Add --verify.")
+        given = {"--verify": is_asked or None, "--data": data, "--tolerance": tolerance}
+        self.flags = [flag for flag, value in given.items() if value is not None]
         self.is_asked = is_asked
         self.data = data
         self.tolerance = tolerance
@@ -208,20 +227,30 @@ class Settings:
         self._check()
 
     def _check(self) -> None:
-        verifies = self.verification.is_asked
-        if verifies and self.targeting.feedback:
-            cause = "with feedback the result has other inputs than the source"
-            raise UsageError(cause, "Verify without it.")
-        needs_litert = self.quantization.scheme or self.targeting.is_named or self.metadata.is_given
-        if needs_litert and self.target is not self.targeting.litert:
-            raise UsageError("quantization, metadata and target runtimes apply only to .tflite")
-        if verifies and not self.outputs.backend.is_runnable:
-            raise UsageError("a drawing cannot be verified", "Leave --verify out.")
-        if self.outputs.plan is not None and not self.quantization.scheme:
-            raise UsageError(*_WITHOUT_SCHEME)
+        self._check_verification()
+        if self.target is not self.targeting.litert:
+            self._require_nothing_for_litert()
         self.quantization.check_scheme(self.targeting.litert)
         self.metadata.check()
         self.footprint.check(self.outputs, self.targeting.litert)
+
+    def _check_verification(self) -> None:
+        if not self.verification.flags:
+            return
+        remedy = f"Leave {in_words(self.verification.flags)} out."
+        if self.targeting.feedback:
+            raise UsageError("with feedback the result has other inputs than the source", remedy)
+        if not self.outputs.backend.is_runnable:
+            raise UsageError("a drawing cannot be verified", remedy)
+        if not self.verification.is_asked:
+            raise UsageError("--data and --tolerance serve only a verification", "Add --verify.")
+
+    def _require_nothing_for_litert(self) -> None:
+        flags = self.quantization.flags + ["--target-runtime"] * self.targeting.is_named
+        if flags or self.metadata.is_given:
+            cause = "quantization, metadata and target runtimes apply only to .tflite"
+            flags += self.metadata.flags
+            raise UsageError(cause, f"Leave {in_words(flags)} out, or write a .tflite.")
 
     @property
     def changes_model(self) -> bool:

@@ -17,6 +17,7 @@ from tucano.frontends.source import Source
 from tucano.ir import Model
 from tucano.ops import CustomOp, StableHloComposite
 from tucano.pipeline import in_stage
+from tucano.rewrite.open_inputs import name_open_inputs
 
 if TYPE_CHECKING:
     from tucano.composite import Composite
@@ -147,6 +148,7 @@ def _read_as_stored(path: Path, options: ImportOptions) -> Source:
         source = read_model(path, options)
         _keep_stored_composites(source.model, options)
         _expand_custom_ops(source.model, options)
+        name_open_inputs(source.model)
         if options.keep:
             from tucano.frontends.keeping import require_kept
 

@@ -32,7 +32,7 @@ def fit_interface(model: Model, metadata: MetadataSettings, *, rounds_classes: b
     if metadata.sample_rate is not None:
         _fit_audio(model)
     if metadata.vocabulary is not None:
-        _fit_tokens(model)
+        _fit_tokens(model, metadata.text_flags)
     if detections is not None:
         _fit_detections(model, detections, rounds_classes)
     return len(model.notes) > notes
@@ -86,7 +86,7 @@ def _fit_audio(model: Model) -> None:
         _retype_input(model, 0, fed, lambda b, x: b.reshape(x, sizes))
 
 
-def _fit_tokens(model: Model) -> None:
+def _fit_tokens(model: Model, flags: str) -> None:
     """They feed int32, where PyTorch takes int64 and Keras takes floats by default."""
     keys, inputs = model.signatures[0].input_keys, model.main.inputs
     are_ids = all(
@@ -99,7 +99,7 @@ def _fit_tokens(model: Model) -> None:
             "a tokenizer feeds one input of [1, length], or BERT's ids, mask and segments,"
             f" and the model has {found}"
         )
-        raise UsageError(cause, "Leave --vocabulary out, and make the tokens in the app.")
+        raise UsageError(cause, f"Leave {flags} out, and make the tokens in the app.")
     if len(inputs) == 1:
         _fixed_sizes(inputs[0], keys[0])
     for position, value in enumerate(inputs):

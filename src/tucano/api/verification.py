@@ -20,7 +20,7 @@ from tucano.api.comparison.runtimes import ON_GPU_IN_FLOAT16, open_runtimes
 from tucano.api.comparison.signatures import SignatureComparison
 from tucano.api.sources import import_options, model_file, read_source
 from tucano.backends.backend import Backend
-from tucano.errors import TucanoError, UsageError, VerificationError, context
+from tucano.errors import TucanoError, UsageError, VerificationError, context, in_words
 from tucano.frontends.options import ImportOptions
 from tucano.frontends.source import Source
 from tucano.ir import Array, Model, Signature
@@ -126,11 +126,12 @@ def verify_conversion(
                 error.file = None
             raise
     if not verification.passed:
-        raise _refusal(verification)
+        given = {"--verify": True, "--data": data, "--tolerance": tolerance}
+        raise _refusal(verification, in_words([flag for flag, x in given.items() if x is not None]))
     return verification
 
 
-def _refusal(verification: Verification) -> VerificationError:
+def _refusal(verification: Verification, flags: str) -> VerificationError:
     failed = [d for d in verification.differences if not d.passed][:_LINES_IN_ERROR]
     lines = replace(verification, differences=failed).lines()
     if all(isinstance(d, Unproven) for d in failed):
@@ -139,11 +140,11 @@ def _refusal(verification: Verification) -> VerificationError:
     cause = "the result differs from the source, so it was not written"
     remedy = "Give real inputs with --data, or another --tolerance."
     if all(d.remark.endswith(f"only in {compiled.NAME}") for d in failed):
-        remedy = "The file is right only for the Interpreter API. Without --verify it is written."
+        remedy = f"The file is right only for the Interpreter API. Without {flags} it is written."
     if all(d.remark.endswith(f"only {ON_GPU_IN_FLOAT16}") for d in failed):
         remedy = (
             "On these inputs the file is right only with enforce_f32. Give real ones with --data;"
-            " without --verify it is written, and --calibration names what leaves float16's range."
+            f" without {flags} it is written, and --calibration names what leaves float16's range."
         )
     return VerificationError("\n".join([cause, *lines]), remedy)
 

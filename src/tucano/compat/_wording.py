@@ -24,7 +24,7 @@ WORDS = {
     "--quantize dynamic": "`optimizations` alone",
     "--quantize float16": "`optimizations` with float16 in `supported_types`",
     "--quantize int16x8": "`optimizations` with the 16x8 `OpsSet`",
-    "--quantize int8": "`optimizations` with a `representative_dataset`",
+    "--quantize int8": "`optimizations` for int8",
     "--signature": "`signature_keys`",
     "--sparse": "`Optimize.EXPERIMENTAL_SPARSITY`",
     "--tag": "`tags`",

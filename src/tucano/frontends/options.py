@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     ]
 
 # The values of `--quantize` that leave activations in float.
-FLOAT_SCHEMES = None, "float16", "dynamic"
+FLOAT_SCHEMES = None, "float16", "dynamic", "int4"
 
 
 class ImportOptions(NamedTuple):

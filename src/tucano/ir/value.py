@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
-from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.errors import GIVE_SHAPES, InvalidModelError, UnsupportedError
 from tucano.ir.dims import Dim, Shape, Symbol, fresh_dims
 from tucano.ir.dtypes import Array, DType
 from tucano.ir.tensor import SplatTensor, Tensor
@@ -25,8 +25,7 @@ class UnknownRankError(UnsupportedError):
     """Raised by `Value.shape`. An op's `infer` may let it pass, to get `infer_unranked`."""
 
     def __init__(self) -> None:
-        remedy = "Give the model's input shapes, as in --input NAME=1,224,224,3."
-        super().__init__("the rank of an operand is unknown", remedy)
+        super().__init__("the rank of an operand is unknown", GIVE_SHAPES)
 
 
 class Operators(Protocol):

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable
 from functools import reduce
 
-from tucano.errors import InvalidModelError, UnsupportedError
+from tucano.errors import GIVE_SHAPES, InvalidModelError, UnsupportedError
 from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder, Size
@@ -29,7 +29,7 @@ def constant_int(value: Value, what: str) -> int:
 def static_size(x: Value, axis: int, what: str) -> int:
     """The size of an axis that must be known. `what` names it in the refusal."""
     if not isinstance(size := x.shape[normalize_axis(axis, x.rank)], int):
-        raise UnsupportedError(f"only the run knows {what}", "Fix the shapes with --input.")
+        raise UnsupportedError(f"only the run knows {what}", GIVE_SHAPES)
     return size
 
 

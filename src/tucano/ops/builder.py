@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from tucano.errors import UnsupportedError
+from tucano.errors import GIVE_SHAPES, UnsupportedError
 from tucano.ir import (
     DType,
     GraphBuilder,
@@ -280,7 +280,7 @@ class Builder(GraphBuilder):
         """The slices along an axis, without that axis. Its size must be known."""
         count = x.shape[axis]
         if isinstance(count, Symbol):
-            raise UnsupportedError("the size of an axis is unknown", "Fix it with --input.")
+            raise UnsupportedError("the size of an axis is unknown", GIVE_SHAPES)
         return self.add_all(joining.Unpack(x, count, axis))
 
     def split(self, x: Value, parts: int | Sequence[int], axis: int = 0) -> list[Value]:

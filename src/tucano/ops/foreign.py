@@ -34,6 +34,8 @@ class TfOp(Foreign):
     encoding: str = ""
     # False for a node of another framework that neither a custom nor a Flex op may stand for.
     may_stay: bool = True
+    # False where its front end looks for no Composite of its name.
+    is_definable: bool = True
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ from tucano import ops
 from tucano.errors import UsageError, suggestion
 from tucano.ir import DType, Model, Quantization, Signature, SplatTensor, Value
 from tucano.ops import Builder
+from tucano.rewrite.open_inputs import input_flags, open_inputs
 
 
 def _position(keys: Sequence[str], name: str, side: str) -> int:
@@ -35,7 +36,9 @@ def feed_back(model: Model, feedback: Mapping[str, str], visible: Sequence[str] 
         state, result = graph.inputs[i].type, graph.outputs[j].type
         if state.static_shape is None or result.refined(state) != state:
             cause = f"{output_keys[j]!r} is {result}, and cannot feed {input_keys[i]!r} of {state}"
-            raise UsageError(cause, "Give the input that fixed shape with --input.")
+            if flags := input_flags(open_inputs(model)):
+                raise UsageError(cause, f"State needs a fixed shape. Give {flags}")
+            raise UsageError(cause, "Feed back an output of the input's own type and shape.")
         element = SplatTensor(
             state.dtype,
             state.static_shape,

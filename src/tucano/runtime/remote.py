@@ -14,7 +14,7 @@ from tucano.errors import TucanoError, VerificationError
 
 _LONGEST_MESSAGE = 400
 _REMEDY = "The inputs may not suit the model. Seeded ones can be replaced with --data."
-_NO_KERNEL = "Run the model without that op, or with --keep NAME=composite, which needs no kernel."
+_NO_KERNEL = "Convert it without that op, or with --keep NAME=composite, which needs no kernel."
 _QUIET = {"TF_CPP_MIN_LOG_LEVEL": "2", "TF_ENABLE_ONEDNN_OPTS": "0", "CUDA_VISIBLE_DEVICES": ""}
 # The child finds modules where the parent does, and nowhere else, such as beside a model.
 _START = "import sys; sys.path[:] = sys.argv[1:]; from tucano.runtime.remote import serve; serve()"

@@ -46,12 +46,17 @@ class EthosU(Micro):
         found = [(f"{op.name}: {reason}", op.label) for op, reason in VELA.obstacles(model).items()]
         return super().model_objections(model) + found
 
+    def remedy(self, model: Model) -> str:
+        if any(map(self.objection, model.ops())) or super().model_objections(model):
+            return super().remedy(model)
+        return f"{super().remedy(model)} Or do without the NPU: use --target-runtime micro."
+
     def cautions(self, model: Model) -> list[Note]:
         notes = []
         if left := [op for graph in model.graphs() for op in operators(graph) if VELA.refusal(op)]:
             message = f"Vela will leave {_kinds(left)} to the CPU"
             if not any(op.is_quantized for op in model.ops()):
-                message += "; the NPU needs --quantize int8 or int16x8"
+                message += "; the NPU needs --quantize int8 or int16x8, with --calibration"
             notes.append(Note("warning", message))
         if tables := list(filter(_is_table, model.ops())):
             message = f"Micro has no integer {_kinds(tables)}, so it runs this file only after Vela"

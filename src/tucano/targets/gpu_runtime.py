@@ -22,7 +22,6 @@ class GpuRuntime(LiteRT):
     static_shapes = True
     prefers_gpu = True
     speeds = GPU_SPEEDS
-    remedy = "Convert the float model that it was made from, or leave --target-runtime out."
 
     @property
     def is_current(self) -> bool:
@@ -30,6 +29,11 @@ class GpuRuntime(LiteRT):
 
     def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
         return f"{self.name} takes no int16 activations" if activations is DType.INT16 else None
+
+    def remedy(self, model: Model) -> str:
+        if not any(op.is_quantized for op in model.ops()):
+            return "Leave --target-runtime out."
+        return "Convert the float model that it was made from, or leave --target-runtime out."
 
     def has(self, kind: type[Op]) -> bool:
         return not issubclass(kind, ops.Cell) and super().has(kind)

@@ -60,8 +60,6 @@ class LiteRT(Target):
     lstm_gate_scale: ClassVar[float] = 2.0**-12
     # For choosing which ops to widen.
     speeds: ClassVar[Speeds] = PHONE
-    # What to do about an op that it cannot run.
-    remedy: ClassVar[str] = "Cut those nodes off with --input and --output."
 
     def __init__(self, *, custom_ops: bool = False, flex_ops: bool = False) -> None:
         """The options tell whether the app brings kernels of its own, and the Flex delegate."""
@@ -93,6 +91,10 @@ class LiteRT(Target):
 
     def has(self, kind: type[Op]) -> bool:
         return not issubclass(kind, _WITHOUT_BUILTIN)
+
+    def remedy(self, model: Model) -> str:
+        """What to do about a finished model that it cannot run."""
+        return "Cut those nodes off with --input and --output."
 
     def _reasons(self, op: Op, *kinds: str) -> Iterator[str]:
         for reason in super()._reasons(op, *kinds):

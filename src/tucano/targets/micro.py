@@ -115,7 +115,6 @@ class Micro(LiteRT):
     has_lstm_variants = False
     dense_scales_are_dear = True
     speeds = MICROCONTROLLER
-    remedy = "Fix the shapes with --input, or cut those nodes off with --input and --output."
 
     def has(self, kind: type[Op]) -> bool:
         if kind.builtin or kind.custom:
@@ -159,8 +158,8 @@ class Micro(LiteRT):
             return []
         message = (
             "a dense layer has a scale per channel, which takes room in the arena and gives wrong "
-            "numbers on ESP-NN and on Micro from before 2024; for those, quantize with "
-            "--per-tensor-dense"
+            "numbers on ESP-NN and on Micro from before 2024; for those, quantize the float "
+            "model with --per-tensor-dense"
         )
         return [Note("warning", message, op.label) for op in dear]
 

@@ -59,7 +59,6 @@ class OldRelease(LiteRT):
 
     prefers_loops = False
     has_bidirectional_layers = False
-    remedy = "Choose a newer --target-runtime, or cut those nodes off with --input and --output."
 
     def __init__(self, release: Release, text: str, *, custom_ops: bool, flex_ops: bool) -> None:
         super().__init__(custom_ops=custom_ops, flex_ops=flex_ops)
@@ -97,6 +96,14 @@ class OldRelease(LiteRT):
     def model_objections(self, model: Model) -> list[tuple[str, str]]:
         needs = edge_requirements(model)
         return [(_unmet(need), x.name) for need, x in needs if need.release > self._release]
+
+    def remedy(self, model: Model) -> str:
+        needs = [need for op in model.ops() for need in requirements(op)]
+        needs += [need for need, _ in edge_requirements(model)]
+        newest = max((need.release for need in needs), default=self._release)
+        # Else it has a fault, which today's releases lack.
+        named = format_release(newest if newest > self._release else RECENT).removesuffix(".0")
+        return f"Use --target-runtime {named}, or cut those nodes off with --input and --output."
 
     def has(self, kind: type[Op]) -> bool:
         return super().has(kind) and (kind.builtin is None or self._has_version(kind, 1))

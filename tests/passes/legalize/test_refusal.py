@@ -61,7 +61,7 @@ def test_many_kinds_fit_in_fifteen_lines():
     assert len(text.splitlines()) <= 15
     assert all(f"{name} x1" in text for name in names)
     assert "--allow-custom-ops" in text
-    assert "--allow-flex-ops" in text
+    assert "--allow-flex-ops" not in text  # it would let only Svd through
 
 
 def test_custom_and_flex_ops_need_their_own_permission():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tucano
 from tests.support import assert_close, networks, run_tflite
-from tests.support.command import refusal, succeeds
+from tests.support.command import succeeds
 from tests.support.export import export_graph_def, run_graph_def
 from tests.support.networks import tflite_of
 from tests.support.small_weights import (
@@ -147,7 +147,8 @@ def test_the_command_writes_a_file_that_reads_back(tmp_path):
     again = tucano.convert(small).data
     assert len(again) <= len(data)
     assert_close(run_tflite(again, [IDS[0]]), run_tflite(data, [IDS[0]]), 0)
-    assert "cannot run" in refusal("convert", small, "-o", source, "--target-runtime", "2.13")
+    succeeds("convert", small, "-o", source, "--target-runtime", "2.13")
+    assert decibels(data, source.read_bytes(), IDS) > 35
 
 
 @pytest.mark.thorough

@@ -51,7 +51,7 @@ def _is_other_image(value: Value, entry: dict[str, Any]) -> bool:
 
 def _of_image(key: str, value: Value, entry: dict[str, Any]) -> Iterator[str]:
     if value.dtype not in (DType.UINT8, DType.FLOAT32):
-        remedy = "use --io-type uint8" if value.type.quantization else "the app has to feed it"
+        remedy = _other_io_type(value, "uint8,float32") or "the app has to feed it"
         yield f"take images only as uint8 or float32, and {key!r} is {value.dtype}: {remedy}"
     if value.dtype is DType.FLOAT32 and "mean" not in entry:
         yield "refuse a float image without --input-mean and --input-std"
@@ -68,7 +68,8 @@ def _of_image(key: str, value: Value, entry: dict[str, Any]) -> Iterator[str]:
 
 def _of_audio(key: str, value: Value) -> Iterator[str]:
     if value.dtype is not DType.FLOAT32:
-        yield f"feed audio only as float32, and {key!r} is {value.dtype}: use --io-type float32"
+        remedy = _other_io_type(value, "float32") or "the app has to feed it"
+        yield f"feed audio only as float32, and {key!r} is {value.dtype}: {remedy}"
 
 
 def _of_tokens(key: str, value: Value) -> Iterator[str]:
@@ -84,8 +85,7 @@ def _of_outputs(model: Model, stated: list[dict[str, Any]]) -> Iterator[str]:
             " a batch: choose them with --output"
         )
     elif others := [y for y in outputs if y.dtype not in (DType.FLOAT32, DType.UINT8, DType.BOOL)]:
-        is_quantized = others[0].type.quantization is not None
-        remedy = "change the outputs' with --io-type" if is_quantized else "cut it with --output"
+        remedy = _other_io_type(others[0], "float32") or "cut it with --output"
         key = model.signatures[0].output_keys[outputs.index(others[0])]
         yield f"read only float32 and uint8, and {key!r} is {others[0].dtype}: {remedy}"
     elif len({y.dtype is DType.FLOAT32 for y in outputs}) > 1:
@@ -101,6 +101,13 @@ def _of_operators(model: Model) -> Iterator[str]:
         yield "cannot load a fused recurrent op: leave --fuse-recurrent and --integer-only out"
     if any(isinstance(op, ops.TfOp | ops.CustomOp) and op.is_flex for op in model.ops()):
         yield "have no Flex delegate"
+
+
+def _other_io_type(value: Value, for_8_bits: str) -> str | None:
+    if value.type.quantization is None:
+        return None
+    io_type = for_8_bits if value.dtype.bits == 8 else "float32"
+    return f"quantize the float model with --io-type {io_type}"
 
 
 def _has_batch(value: Value) -> bool:

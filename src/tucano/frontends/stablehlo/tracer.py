@@ -242,4 +242,4 @@ class Call:
         op = TfOp(
             [*operands], types, f"{name!s:.80}", {}, reason, stateful=has_effect, may_stay=False
         )
-        return self.b.add_all(op)
+        return self.b.add_all(op.replaced(is_definable=False))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tucano.errors import UnsupportedError
+from tucano.errors import GIVE_SHAPES, UnsupportedError
 from tucano.ir import DType, Value
 from tucano.lib import philox, threefry
 from tucano.lib.axes import first_along
@@ -62,7 +62,7 @@ def xla_bit_generator(
         return rng_bit_generator(b, state, shape, dtype, by_threefry=by_threefry)
     sizes = [size for size in shape if isinstance(size, int)]
     if len(sizes) < len(shape):
-        raise UnsupportedError("only the run knows their shape", "Fix the shapes with --input.")
+        raise UnsupportedError("only the run knows their shape", GIVE_SHAPES)
     axis = next((a for a, size in enumerate(sizes) if size % 2 == 0), sizes.index(max(sizes)))
     before, half, after = sizes[:axis], (sizes[axis] + 1) // 2, sizes[axis + 1 :]
     blocks = [*before, half, *after, 2]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tucano import ops
@@ -14,6 +14,14 @@ from tucano.targets.litert import LiteRT
 
 _MOST_LINES = 10
 _FOLLOWS = "it depends on an op that is refused"
+_ALLOWANCES: dict[tuple[str, ...], str] = {
+    ("flex",): "--allow-flex-ops leaves TensorFlow's ops to a runtime with the Flex delegate.",
+    ("custom",): "--allow-custom-ops leaves them to kernels of your own.",
+    ("flex", "custom"): (
+        "--allow-flex-ops with --allow-custom-ops leaves TensorFlow's ops to the Flex delegate,"
+        " and the others to kernels of your own."
+    ),
+}
 
 
 class Unsupported(NamedTuple):
@@ -29,6 +37,8 @@ class Unsupported(NamedTuple):
     follows: bool = False
     # Of "flex" and "custom", the forms that the op could be written in.
     encodings: tuple[str, ...] = ()
+    # Whether a Composite of its name would take its place.
+    is_definable: bool = False
 
     def __str__(self) -> str:
         return f"{self.op} x{self.occurrences}, at {self.node!r}: {' '.join(self.reason.split())}"
@@ -41,6 +51,7 @@ def find_unsupported(model: Model, target: LiteRT, refused: Mapping[Op, str]) ->
     for op in model.ops():
         if isinstance(op, ops.TfOp):
             entry = _encode(op, target, model.notes)
+            entry = entry and entry._replace(is_definable=op.is_definable)
         elif reason := refused.get(op) or (checks_kernels and exceeded_limit(op)):
             entry = Unsupported(op.name, 1, op.label, reason)
         else:
@@ -56,7 +67,8 @@ def merged(entries: Iterable[Unsupported]) -> list[Unsupported]:
     for entry in entries:
         key = entry.op, "" if entry.follows else entry.reason
         first = found.get(key, entry._replace(occurrences=0))
-        found[key] = first._replace(occurrences=first.occurrences + 1)
+        shared = tuple(encoding for encoding in first.encodings if encoding in entry.encodings)
+        found[key] = first._replace(occurrences=first.occurrences + 1, encodings=shared)
     return sorted(found.values(), key=lambda entry: entry.follows)
 
 
@@ -84,6 +96,9 @@ def _encode(op: ops.TfOp, target: LiteRT, notes: list[Note]) -> Unsupported | No
         return None
     default = "it has no equivalent among the builtins" if op_def else "it is not a TensorFlow op"
     reason = op.reason or (_FOLLOWS if op.follows else default)
+    if target.has_static_arena:  # it has no Flex delegate, and a kernel cannot size its results
+        is_static = all(y.type.static_shape is not None for y in op.outputs)
+        encodings = ["custom"] if "custom" in encodings and is_static else []
     return Unsupported(op.op, 1, op.label, reason, op.follows, tuple(encodings))
 
 
@@ -109,19 +124,21 @@ def refusal(found: list[Unsupported], target: str = "TensorFlow Lite") -> Unsupp
         lines.append("  and " + ", ".join(f"{entry.op} x{entry.occurrences}" for entry in rest))
     if following := sum(entry.occurrences for entry in found) - total:
         lines.append(f"  ({following} more can be judged only when these convert.)")
-    ways = [
-        "Cut the graph short of them with --input and --output,",
-        "or define them with --composites FILE.py.",
+    ways = "Cut the graph short of them with --input and --output"
+    if all(entry.is_definable for entry in listed):
+        ways += ", or define them with --composites FILE.py"
+    others = [_ALLOWANCES[encodings] for encodings in sufficient_encodings(found)]
+    return UnsupportedError("\n".join(lines), f"{ways}.\n{' '.join(others)}".rstrip())
+
+
+def sufficient_encodings(found: Sequence[Unsupported]) -> list[tuple[str, ...]]:
+    """Each choice of encodings that would let all these ops through."""
+    # One that follows, and can have none, may convert once the others' results have types.
+    options = [set(entry.encodings) for entry in found if entry.encodings or not entry.follows]
+    enough = [
+        choice for choice in _ALLOWANCES if options and all(o.intersection(choice) for o in options)
     ]
-    encodings = {encoding for entry in listed for encoding in entry.encodings}
-    others = []
-    if "custom" in encodings:
-        others.append("--allow-custom-ops leaves them to kernels of your own.")
-    if "flex" in encodings:
-        others.append(
-            "--allow-flex-ops leaves TensorFlow's ops to a runtime with the Flex delegate."
-        )
-    return UnsupportedError("\n".join(lines), f"{' '.join(ways)}\n{' '.join(others)}")
+    return [choice for choice in enough if len(choice) == 1] or enough
 
 
 def require_runnable(model: Model, target: LiteRT) -> None:
@@ -140,4 +157,4 @@ def require_runnable(model: Model, target: LiteRT) -> None:
         lines.append(f"  {cause}, at {first!r}{more}")
     if len(nodes) > _MOST_LINES:
         lines.append(f"  and {len(nodes) - _MOST_LINES} other kinds")
-    raise UnsupportedError("\n".join(lines), target.remedy)
+    raise UnsupportedError("\n".join(lines), target.remedy(model))

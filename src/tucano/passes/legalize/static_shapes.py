@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from tucano import ops
 from tucano.errors import UnsupportedError, listing
-from tucano.ir import DType, Graph, Model, Note, Op, Symbol, Value
+from tucano.ir import DType, Graph, Model, Note, Op, Symbol, TensorType, Value
+from tucano.rewrite.open_inputs import input_flags, open_inputs
 from tucano.targets.litert import LiteRT
 from tucano.targets.target import Target
 
@@ -46,26 +47,33 @@ def fix_batch(model: Model, target: LiteRT) -> bool:
         raise UnsupportedError(f"{target.name} runs only one of {keys}", "Choose with --signature.")
     if not model.first_open_value():
         return False
-    fixed = {graph: _with_batch_of_one(model, graph, target) for graph in graphs}
+    _require_only_batch_open(model, target)
+    fixed = {graph: _with_batch_of_one(model, graph) for graph in graphs}
     for graph in graphs:
         graph.release()
     model.signatures = [entry._replace(graph=fixed[entry.graph]) for entry in model.signatures]
     return any(x.type.static_shape is None for graph in graphs for x in graph.inputs)
 
 
-def _with_batch_of_one(model: Model, old: Graph, target: Target) -> Graph:
+def _one_sample(type: TensorType) -> TensorType:
+    shape = type.shape
+    return type.with_shape((1, *shape[1:])) if shape and isinstance(shape[0], Symbol) else type
+
+
+def _require_only_batch_open(model: Model, target: Target) -> None:
+    types = {key: _one_sample(type) for key, type in open_inputs(model).items()}
+    if types := {key: type for key, type in types.items() if type.static_shape is None}:
+        key = next(iter(types))
+        cause = f"{target.name} needs static shapes, but the input {key!r} is {types[key]}"
+        raise UnsupportedError(cause, f"Fix it with {input_flags(types)}")
+
+
+def _with_batch_of_one(model: Model, old: Graph) -> Graph:
     graph = Graph(old.name)
-    keys = next(entry.input_keys for entry in model.signatures if entry.graph is old)
-    for value, key in zip(old.inputs, keys, strict=True):
-        shape = value.type.shape
-        if shape and isinstance(shape[0], Symbol):
-            shape = (1, *shape[1:])
+    for value in old.inputs:
+        if value.type.static_shape is None:
             model.notes.append(Note("notice", f"the batch of {value.name!r} is fixed at 1"))
-        if (type := value.type.with_shape(shape)).static_shape is None:
-            cause = f"{target.name} needs static shapes, but the input {value.name!r} is {type}"
-            sizes = [str(n) if isinstance(n, int) else "SIZE" for n in shape or ()] or ["SIZE,..."]
-            raise UnsupportedError(cause, f"Fix it with --input {key}={','.join(sizes)}")
-        graph.add_input(type, value.name)
+        graph.add_input(_one_sample(value.type), value.name)
     with _Specializer(graph, model.notes) as b:
         graph.set_outputs(b.inline(old, graph.inputs), old.output_names)
     graph.remove_dead_ops()

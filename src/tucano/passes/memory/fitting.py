@@ -95,5 +95,5 @@ def _refusal(least: _Trial, limit: int) -> UnsupportedError:
     lines.append(f"The other {least.size - in_use[step]:,} are records, state and gaps.")
     remedy = f"Pass --max-arena {least.size}, or make the input or those layers smaller."
     if any(value.dtype.is_float for value in live):
-        remedy += " With --quantize int8 and --io-type int8, floats take a quarter."
+        remedy += " With --quantize int8, --calibration and --io-type int8, floats take a quarter."
     return UnsupportedError("\n".join(lines), remedy)

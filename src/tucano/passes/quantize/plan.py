@@ -88,6 +88,8 @@ class Plan:
         self.default_range = default_range
         # Whether gains may pass a swish or a hard swish where that takes another op.
         self.spells_out_gates = False
+        # The user's flags, which all have to go for a conversion in float.
+        self.flags = ["--quantize"]
         # Why each op that computes on floats does so.
         self.reasons: dict[Op, str] = {}
         self._ops: dict[Op, Precision] = {}
@@ -167,7 +169,7 @@ class Plan:
                 remedy = f"Use {', '.join(_NAMES.values())}."
                 raise UnsupportedError(f"no op can be quantized to {precision}", remedy)
             if reason := target.objection_to_precision(precision.activations, precision.weights):
-                raise UnsupportedError(reason, "Use --quantize int8.")
+                raise UnsupportedError(reason, self._other_precision(precision))
         for name, precision in self.names.items():
             kind = name.upper()
             if any(op.name == kind or _is_named(op, name) for op in model.ops()):
@@ -177,6 +179,14 @@ class Plan:
                 known = dict.fromkeys(n for op in model.ops() for n in (op.name, op.label))
                 raise UsageError(cause, suggestion(name, known))
             model.notes.append(Note("warning", f"{cause}; if it was rewritten, name its node"))
+
+    def _other_precision(self, refused: Precision) -> str:
+        """Every target has int8."""
+        samples = "" if "--calibration" in self.flags else " with --calibration"
+        if "--plan" in self.flags:
+            return f"Replace {refused} in the plan by int8{samples}."
+        has_int16 = DType.INT16 in (self.input_type, self.output_type)
+        return f"Use --quantize int8{' and --io-type int8' if has_int16 else ''}{samples}."
 
 
 def _is_named(op: Op, name: str) -> bool:

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tucano import ops
-from tucano.errors import UsageError
-from tucano.ir import Array, Model, Note, Op
+from tucano.errors import UsageError, in_words
+from tucano.ir import Array, DType, Model, Note, Op
 from tucano.passes.quantize import choices, reporting, trials
 from tucano.passes.quantize.calibration import Calibration, observed_values, split_samples
 from tucano.passes.quantize.candidates import Candidate, Candidates
@@ -88,7 +88,7 @@ class Quantizer:
 
     def _quantize_activations(self, model: Model) -> None:
         if _is_on_integers(model):
-            raise UsageError("the layers are quantized already", "Leave --quantize out.")
+            raise UsageError("the layers are quantized already", self._without_quantization())
         if self._data is not None:
             separate_for_int16(model, self.plan, self._target)
         leave_unfit_ops(model, self.plan, self._target)
@@ -104,8 +104,12 @@ class Quantizer:
         plan = self.plan
         has_ranges = any(isinstance(op, ops.FakeQuant | ops.Dequantize) for op in model.ops())
         if not has_ranges and not plan.default_range:
+            self._require_floats(model)
             needy = plan.default if plan.default.is_integer else plan.integer_types[0]
-            remedy = "Give samples with --calibration, or use --quantize dynamic."
+            remedy = "Give samples with --calibration."
+            has_hybrids = not self._target.objection_to_precision(DType.FLOAT32, DType.INT8)
+            if has_hybrids and plan.flags == ["--quantize"] and not plan.input_stats:
+                remedy = "Give samples with --calibration, or use --quantize dynamic."
             raise UsageError(f"{needy} needs ranges, and the model has none", remedy)
         trials.spare_dense_scales_unmeasured(model, plan, self._target)
         self._follow_choices(model)
@@ -115,10 +119,16 @@ class Quantizer:
         if self.choices is not None:
             choices.follow(self.choices, model, self.plan, self._target)
 
-    def _calibrated(self, model: Model) -> Candidate:
+    def _without_quantization(self) -> str:
+        return f"Leave {in_words(self.plan.flags)} out."
+
+    def _require_floats(self, model: Model) -> None:
         if not observed_values(model, self.plan):
             cause = "the model has no float activations to quantize"
-            raise UsageError(cause, "Leave --quantize out.")
+            raise UsageError(cause, self._without_quantization())
+
+    def _calibrated(self, model: Model) -> Candidate:
+        self._require_floats(model)
         with TemporaryDirectory() as name:
             samples = SampleFile(Path(name, "samples"), self._data, model)
             self.first_sample = samples[0].inputs if samples[0].signature == 0 else None

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tucano import ops
-from tucano.errors import UnsupportedError, listing
-from tucano.ir import Model, Note, Op, Value
+from tucano.errors import UnsupportedError, in_words, listing
+from tucano.ir import DType, Model, Note, Op, Value
 from tucano.passes.quantize.candidates import Candidate
 from tucano.passes.quantize.goal import USUAL_LIMIT_DB, Goal
 from tucano.passes.quantize.plan import Plan, Precision
@@ -160,19 +160,22 @@ def refusal(
 
 
 def _remedy(goal: Goal, plan: Plan) -> str:
-    if plan.integer_only:
-        return "Leave --integer-only out, so that the noisiest ops may run in float."
+    if "--plan" in plan.flags:
+        return "Widen the noisiest ops in the plan, or name them in --keep-float."
     if not goal.widens:
         return "Let ops be widened, or name the noisiest in --keep-float."
+    if plan.integer_only:
+        return "Leave --integer-only out, so that the noisiest ops may run in float."
     if plan.input_type.is_integer or plan.output_type.is_integer:
         return "Integer inputs and outputs are never widened, so try --io-type float32."
-    return "Check that the samples are typical, or leave --quantize out."
+    return f"Check that the samples are typical, or leave {in_words(plan.flags)} out."
 
 
 def shortfalls(model: Model, report: QuantizationReport, goal: Goal, plan: Plan) -> Iterator[Note]:
     """Of a result that is accepted."""
     remedy = _remedy(goal, plan)
-    if plan.integer_only and goal.widens and not report.widening and goal.aim != goal.limit:
+    may_widen = plan.default.activations is DType.INT8 and goal.widens and not report.widening
+    if plan.integer_only and may_widen and goal.aim != goal.limit:
         remedy = f"With --min-snr {goal.aim:g}, ops are widened to 16 bits." if goal.aim else remedy
     elif not goal.is_set:
         remedy = "Without --min-snr none, ops are widened."

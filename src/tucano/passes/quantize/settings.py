@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from tucano.errors import UsageError
+from tucano.errors import UsageError, in_words
 from tucano.ir import DType
 from tucano.passes.quantize.goal import AUTOMATIC, Goal, Metric, goal_for
 from tucano.passes.quantize.plan import FLOAT, SCHEMES, Plan
@@ -64,10 +64,17 @@ class Settings(NamedTuple):
         if self.given and str(self.given.default) != self.scheme:
             cause = f"the plan's default is {self.given.default}, and not {self.scheme}"
             raise UsageError(cause, "Leave --quantize out.")
-        ranged = self.integer_only or self.input_stats or self.default_range
+        options = {
+            "--integer-only": self.integer_only,
+            "--input-stats": self.input_stats,
+            "--default-range": self.default_range,
+        }
+        ranged = [flag for flag, is_given in options.items() if is_given]
         if ranged and not SCHEMES[self.scheme].is_integer:
             cause = f"the scheme {self.scheme} keeps activations in float, and needs no ranges"
-            raise UsageError(cause, "Use --quantize int8, or leave the other options out.")
+            samples = "" if calibrated or self.default_range else " with --calibration"
+            use = "Make int8 the plan's default" if self.given else "Use --quantize int8"
+            raise UsageError(cause, f"{use}{samples}, or leave {in_words(ranged)} out.")
         if self.default_range and not self.default_range[0] < self.default_range[1]:
             raise UsageError("the default range must have its minimum first")
         _ = self.io_types

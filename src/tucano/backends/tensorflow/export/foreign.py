@@ -37,7 +37,9 @@ def refuse_unconverted(model: Model) -> None:
         from tucano.passes.legalize.refusal import Unsupported, merged, refusal
 
         entries = [
-            Unsupported(op.op, 1, op.label, op.reason, op.follows) for op in unknown if op.reason
+            Unsupported(op.op, 1, op.label, op.reason, op.follows, is_definable=op.is_definable)
+            for op in unknown
+            if op.reason
         ]
         raise refusal(merged(entries), "TensorFlow")
 

@@ -151,7 +151,8 @@ def _steps(c: Call, name: str, count: int) -> Array:
 def _float8_kernel(c: Call) -> Value:
     if c.tracer.options.scheme is None:
         cause = "Keras rounds its input to float8, which LiteRT cannot"
-        raise UnsupportedError(cause, "Add --quantize float16 or another scheme in its place.")
+        remedy = "Convert it to a .tflite with --quantize float16, or another scheme, in its place."
+        raise UnsupportedError(cause, remedy)
     kernel, scale = c.layer.weights["kernel"], decoding.variable(c, "kernel_scale")
     assert kernel.constant is not None
 

@@ -16,6 +16,7 @@ from tucano.targets.litert import LiteRT
 _BEFORE_DECOMPOSING = [
     weights.scale_channels_after_dequantizing,
     weights.expand_stored_weights,
+    weights.look_up_in_int8,
     weights.store_weights_plainly,
     weights.dequantize_hybrid_weights,
     weights.drop_newer_options,

@@ -116,6 +116,8 @@ def compute_in_float(b: Builder, op: Op, target: LiteRT) -> list[Value] | None:
         return None
     if isinstance(op, Recoding | ops.Cast) or (isinstance(op, Affine) and op.is_shuffled):
         return None
+    if op.outputs[0].type.quantization and op.outputs[0].dtype.bits < 8:
+        return None  # no QUANTIZE would lead back to it
     if isinstance(op, Cell) and not all(state.has_one_use for state in op.states):
         return None
     inputs = list(op.inputs)

@@ -73,6 +73,18 @@ def expand_stored_weights(
 
 
 @quantized_fallback
+def look_up_in_int8(b: Builder, op: ops.Dequantize, target: LiteRT) -> Value | None:
+    """A table of narrower integers gets a byte for each, with the same values."""
+    lookup = op.x.producer
+    if not isinstance(lookup, ops.Gather) or lookup.x.constant is None or op.x.dtype.bits >= 8:
+        return None
+    warn(b, target, f"lacks this {op.x.dtype} lookup, so its table is stored as int8")
+    table = recoded(lookup.x, DType.INT8, lookup.x.type.quantization)
+    rows = b.add(lookup.replaced(x=table), op.x.type.with_dtype(DType.INT8, op.x.type.quantization))
+    return b.add(ops.Dequantize(rows), op.output.type)
+
+
+@quantized_fallback
 def store_weights_plainly(b: Builder, op: Affine, target: LiteRT) -> Value | None:
     """Sparse weights become dense, and narrow integers int8."""
     weights, parameters = op.weights, op.weights.type.quantization
