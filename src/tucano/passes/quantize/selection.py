@@ -23,6 +23,8 @@ from tucano.targets.litert import LiteRT
 
 # With so many samples fitted, those that were held out add nothing to the ranges.
 _PLENTY_OF_SAMPLES = 300
+# With so many they add little, which is not worth more than this time in the float model.
+_ENOUGH_SAMPLES, _SECONDS_TO_REFIT = 32, 0.5
 # In dB: what chance may take from a model that is fitted again.
 _LOST_BY_CHANCE = 1.0
 # Of the noise that the goal allows.
@@ -185,7 +187,9 @@ class Selection:
         """The same model with ranges from all the samples, now that the choices are made."""
         calibration = self._calibration
         unseen = sorted(set(calibration.judging) - set(calibration.fitting))
-        if not (unseen and self._plan.integer_types):
+        is_slow = self._judge.seconds * len(unseen) > _SECONDS_TO_REFIT
+        is_needless = is_slow and len(calibration.fitting) >= _ENOUGH_SAMPLES
+        if not (unseen and self._plan.integer_types) or is_needless:
             return None
         calibration.observe(unseen)
         if len(calibration.fitting) >= _PLENTY_OF_SAMPLES:

@@ -69,7 +69,7 @@ def test_what_was_widened_is_printed_with_its_cost(rescued):
     text = "\n".join(rescued[1].quantization.lines())
     assert "judged     on 6 that the fitting did not use" in text
     assert "% agreement (before widening: " in text
-    assert "more bytes and an estimated" in text and "ADD to float, at 'lift'" in text
+    assert " bytes and an estimated" in text and "ADD to float, at 'lift'" in text
 
 
 def test_each_layer_is_tied_to_its_operators(rescued, tmp_path):

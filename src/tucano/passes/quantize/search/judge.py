@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -69,27 +70,25 @@ class Judge:
         count = min(int(_SECONDS_TO_CONFIRM / self.seconds), _ENOUGH_SAMPLES - len(self.indices))
         self.confirming = calibration.samples.some_of(fitted, max(count, 0))
         self._prepared: set[int] = set()
-        self._last: tuple[Candidate, Shown, dict[int, Tally]] | None = None
+        self._tallied: WeakKeyDictionary[Model, dict[int, Tally]] = WeakKeyDictionary()
+        # The candidate whose judged tensors are in the latest file.
+        self._last: tuple[Candidate, Shown] | None = None
 
     def measure(self, candidate: Candidate) -> Verdict:
         """On the samples that were held out."""
-        shown = self.show(candidate, _measured(self.judged))
-        self._last = candidate, shown, self._tallies(shown, self.indices)
-        return self._verdict(candidate, self._last[2])
+        tallies = self._tallied[candidate.model] = self._tallies(candidate, self.indices)
+        return self._verdict(candidate, tallies)
 
     def confirmed(self, verdict: Verdict) -> Verdict:
         """With the user's metric, and lowered where the fitted samples show worse.
 
         They cannot speak for a model, but they can against it, and a few held out may be lucky.
         """
+        candidate = verdict.candidate
         if self.confirming:
-            if self._last is None or self._last[0] is not verdict.candidate:
-                self.measure(verdict.candidate)
-            assert self._last is not None
-            candidate, shown, tallies = self._last
-            tallies = tallies | self._tallies(shown, self.confirming)
+            tallies = self._tallied[candidate.model] | self._tallies(candidate, self.confirming)
             verdict = verdict.beside(self._verdict(candidate, tallies))
-        return verdict._replace(metric=self._metric(verdict.candidate))
+        return verdict._replace(metric=self._metric(candidate))
 
     def _start(self, shown: Shown, indices: Sequence[int]) -> None:
         for index in () if self._prepared.issuperset(indices) else indices:
@@ -98,8 +97,10 @@ class Judge:
         self._prepared.update(indices)
         self.ask("start", shown)
 
-    def _tallies(self, shown: Shown, indices: Sequence[int]) -> dict[int, Tally]:
-        self._start(shown, indices)
+    def _tallies(self, candidate: Candidate, indices: Sequence[int]) -> dict[int, Tally]:
+        if self._last is None or self._last[0] is not candidate:
+            self._last = candidate, self.show(candidate, _measured(self.judged))
+        self._start(self._last[1], indices)
         return {index: self.ask("tally", index) for index in progress(indices, "measuring")}
 
     def _verdict(self, candidate: Candidate, tallies: Mapping[int, Tally]) -> Verdict:
