@@ -54,6 +54,18 @@ def steps(row):
     return float(row["mean_squared_error"]) ** 0.5 / float(row["scale"])
 
 
+def test_the_debugger_takes_the_datasets_that_a_converter_takes():
+    def keyed():
+        return (("serving_default", {"in0": x}) for x in SAMPLES)
+
+    model = Debugger(converter=converter()).get_debug_quantized_model()
+    plain, wrapped = (
+        rows(Debugger(quant_debug_model_content=model, debug_dataset=samples))
+        for samples in (dataset, lite.RepresentativeDataset(keyed))
+    )
+    assert len(plain) == 3 and wrapped == plain
+
+
 def test_the_debugger_finds_the_layer_that_loses_most_and_leaves_it_in_float():
     options = Options(
         layer_debug_metrics={"largest": lambda errors: np.abs(errors).max()},

@@ -92,7 +92,7 @@ class QuantizationDebugger:
         self.options = debug_options or QuantizationDebugOptions()
         self._debug_model = quant_debug_model_path or quant_debug_model_content
         self._float_model = float_model_path or float_model_content
-        self._dataset = debug_dataset
+        self._dataset = getattr(debug_dataset, "input_gen", debug_dataset)
         self._layers: dict[str, _Layer] = {}
         # Averages over the samples, once it has been `run`.
         self.layer_statistics: dict[str, dict[str, float]] | None = None
@@ -129,7 +129,7 @@ class QuantizationDebugger:
         with _opened(debug_model) as quantized, _opened(float_model) as reference:
             assert quantized is not None
             self._layers = _verified_layers(quantized.path)
-            for sample in self._dataset():
+            for sample in quantized.own_samples(self._dataset()):
                 outputs, count = quantized.call(sample), count + 1
                 for name, layer in self._layers.items():
                     for metric, result in self._measured(quantized.session, layer):
@@ -138,9 +138,8 @@ class QuantizationDebugger:
                 for metric, function in model_metrics.items():
                     by_metric[metric].append(function(expected, outputs))
         if not count:
-            raise UsageError(
-                "debug_dataset has no samples", "Pass a function that yields them anew."
-            )
+            cause = "debug_dataset has no samples for the first signature"
+            raise UsageError(cause, "Pass a function that yields them anew.")
         self.layer_statistics = {name: _averages(found) for name, found in by_layer.items()}
         self.model_statistics = _averages(by_metric) or None
 
@@ -185,8 +184,17 @@ class _Running:
     """An interpreter that takes and gives real values, and keeps its inner tensors."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._signature = path, read_tflite(path).signatures[0]
+        model = read_tflite(path)
+        self.path, self._signature, self._twins = path, model.signatures[0], model.twins()
         self.session = LiteSession(str(path), xnnpack=False, keep_tensors=True)
+
+    def own_samples(self, samples: Iterable[Any]) -> Iterator[Any]:
+        """Those of the main graph, where samples come in pairs with a signature's key."""
+        for sample in samples:
+            if not (isinstance(sample, tuple) and len(sample) == 2 and isinstance(sample[0], str)):
+                yield sample
+            elif self._twins.get(sample[0]) == self._signature.key:
+                yield sample[1]
 
     def call(self, sample: Any) -> list[Array]:
         keys, graph = self._signature.input_keys, self._signature.graph
