@@ -6,6 +6,7 @@ import pytest
 
 import tucano
 from tests.support import assert_close, build_model, evaluate, random_array, run_tflite, to_tflite
+from tests.support.compiled import check_compiled
 from tests.support.export import run_graph_def
 from tests.support.lite import lite_ops
 from tests.support.mediapipe_ops import (
@@ -60,6 +61,13 @@ def test_the_export_has_plain_nodes(name):
     )
     expected = evaluate(classified(name), [IMAGE])
     assert_close(next(run_graph_def(graph_def, [[IMAGE]], len(expected))), expected, 1e-4)
+
+
+@pytest.mark.thorough
+def test_the_resampler_agrees_with_the_gpus_kernel():
+    data = stored_form("resampler")
+    expected = run_tflite(tucano.convert(data).data, [IMAGE])
+    check_compiled(data, [[IMAGE]], [expected], gpu=True, tolerance=1e-3)
 
 
 def test_xnnpack_agrees_also_where_the_file_has_the_delegates_size():
