@@ -81,6 +81,14 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def shell_word(text: str) -> str:
+    """A flag's value or a file's name, quoted if a shell or the rewording of flags would cut it."""
+    from shlex import quote
+
+    word = quote(text)
+    return f"'{word}'" if word.startswith("-") else word
+
+
 def listing(names: Iterable[str]) -> str:
     """A few of the names, quoted."""
     names = list(names)

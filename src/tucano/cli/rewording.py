@@ -7,6 +7,7 @@ what its value becomes, so a new flag needs no entry here.
 from __future__ import annotations
 
 import re
+import shlex
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from functools import cache
@@ -15,10 +16,11 @@ from typing import Any, NamedTuple
 from tucano.cli.parser import make_convert_parser
 
 _FLAG = re.compile(
-    r"""(?<!\w)'[^'\n]*'(?!\w) | "[^"\n]*" | `[^`\n]*`  # names and commands stay as they are
+    r"""(?<!\w)'(?:[^'\\\n]|\\.)*'(?!\w) | "[^"\n]*" | `[^`\n]*`  # names and commands stay
     | (?<![\w-])tucano\ (?:convert|inspect|run|verify)\ .*
     | (?<![\w/=-])(?P<flag>--[a-z][a-z0-9-]*)(?![\w=])
-      (?:\ (?P<word>(?!--)[^\s'"`(]*[^\s.,;:)'"`(])(?=(?P<end>[.,;:)]*(?:\ --|\n|$)|[.,;:)]\ )?))?
+      (?:\ (?P<word>'[^'\n]*'(?:"'"'[^'\n]*')* | (?!--)[^\s'"`(]*[^\s.,;:)'"`(])
+         (?=(?P<end>[.,;:)]*(?:\ --|\n|$)|[.,;:)]\ )?))?
     """,
     re.VERBOSE,
 )
@@ -81,13 +83,15 @@ def _argument(action: Action, value: str | None) -> str:
         return f"{action.dest}={action.const!r}"
     if value is None:
         return action.dest
+    if value.startswith("'"):  # by `shell_word`
+        (value,) = shlex.split(value)
     given = Namespace(**{action.dest: None})
     try:
         typed: Any = action.type(value) if callable(action.type) else value
         action(_parser(), given, typed)
     except (ValueError, ArgumentTypeError):  # it holds a placeholder, as in x=SHAPE
-        name, equals, rest = value.partition("=")
-        spelt = f"({rest or name})" if "," in value else rest or name
+        name, equals, rest = value.rpartition("=")
+        spelt = f"({rest})" if "," in rest else rest
         return f"{action.dest}={{{name!r}: {spelt}}}" if equals else f"{action.dest}={spelt}"
     parsed = getattr(given, action.dest)
     return f"{action.dest}={value if parsed == value and value.isdigit() else repr(parsed)}"

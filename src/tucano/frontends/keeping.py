@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tucano.errors import UnsupportedError, UsageError, listing
+from tucano.errors import UnsupportedError, UsageError, listing, shell_word
 from tucano.frontends.options import ImportOptions
 from tucano.ir import DType, Effect, Graph, Tensor, Value
 from tucano.ops import Builder, StableHloComposite, TfOp
@@ -43,7 +43,7 @@ def keep_region(
     graph.release()
     if has_state:
         cause = f"{name!r} uses a variable or a table, which a custom op cannot reach"
-        raise UnsupportedError(cause, f"Use --keep {name}=composite.")
+        raise UnsupportedError(cause, f"Use --keep {shell_word(f'{name}=composite')}.")
     if any(type.dtype is DType.UNKNOWN for type in types):
         cause = f"the body of {name!r} does not tell the types of its results"
         raise UnsupportedError(cause, "Pass each result through an Identity.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tucano.errors import InvalidModelError, UnsupportedError, UsageError, context
+from tucano.errors import InvalidModelError, UnsupportedError, UsageError, context, shell_word
 from tucano.formats.wire import LARGEST_DIMENSION, LARGEST_RANK
 from tucano.frontends.keras.annotations import EXPORT_INSTEAD
 from tucano.frontends.keras.architecture import (
@@ -158,7 +158,7 @@ class _Reader:
         saved, dtype = declared_input(layer) if layer.kind == "InputLayer" else self._after(layer)
         shape: Sequence[int | None] | None = self.shapes.get(key)
         if shape is None and (shape := saved) is None:
-            remedy = f"Give it, as in --input {key}=1,224,224,3."
+            remedy = f"Give it, as in --input {shell_word(f'{key}=1,224,224,3')}."
             raise UsageError("the model was saved without the shape of its input", remedy)
         if not _is_shape(shape):
             raise InvalidModelError(f"{shape!r:.80} is no shape for {key!r}")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tucano import ops
-from tucano.errors import InvalidModelError
+from tucano.errors import InvalidModelError, shell_word
 from tucano.formats.tensorflow.attributes import FunctionName
 from tucano.formats.tensorflow.graph import Body
 from tucano.formats.tensorflow.library import Library
@@ -130,7 +130,8 @@ def warn_of_dummy(
     varies = any(isinstance(x, Value) and x.constant is None for x in operands)
     if results and (not _reads_inputs(body) or (varies and all(map(is_blank, results)))):
         message = f"the body of {name!r} ignores its inputs, and was inlined"
-        b.note("warning", f"{message}; if a kernel of yours does its work, use --keep {name}")
+        remedy = f"if a kernel of yours does its work, use --keep {shell_word(name)}"
+        b.note("warning", f"{message}; {remedy}")
 
 
 def has_dummy_detection(library: Library) -> bool:

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from tucano.errors import UsageError, context, suggestion
+from tucano.errors import UsageError, context, shell_word, suggestion
 from tucano.ir import Array, Model, Signature
 from tucano.runtime.arrays import SAVE_ARRAYS, as_mapping, by_input, fit, load_arrays
 
@@ -92,7 +92,7 @@ def _raw_samples(data: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(data, str | os.PathLike) and Path(data).is_dir():
         for file in sorted(Path(data).iterdir()):
             if file.suffix.lower() in (".npy", ".npz") and not file.name.startswith("."):
-                yield file.name, load_arrays(file)
+                yield shell_word(file.name), load_arrays(file)
         return
     if isinstance(data, str | os.PathLike):
         data = _stacked_file(Path(data))

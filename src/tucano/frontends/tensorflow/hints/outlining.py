@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from tucano.errors import UsageError
+from tucano.errors import UsageError, shell_word
 from tucano.formats.tensorflow.graph import Body, Node, prune, reachable, sources
 from tucano.frontends.tensorflow.hints import INPUT_INDICES, LSTM, OUTLINED, RNN, UUID
 from tucano.frontends.tensorflow.hints.marks import INPUT_INDEX, Hint, find_hints, is_mark, unmarked
@@ -126,7 +126,7 @@ def _unneeded_marks(
             for name in sorted(reachable(marks - present, absent)):
                 if whole[name].op in PLACEHOLDERS:
                     cause = f"the kept op {hint.name!r} needs {name!r}, which is not an input"
-                    raise UsageError(cause, f"Add --input {name}.")
+                    raise UsageError(cause, f"Add --input {shell_word(name)}.")
                 restored[name] = whole[name]
     return restored
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tucano import ops
+from tucano.errors import shell_word
 from tucano.ir import Model, Note, Symbol
 
 _KEEP_RANK = (
@@ -24,7 +25,7 @@ def settle_input_ranks(model: Model) -> None:
                 continue
             message = (
                 f"the input {key!r} has an unknown rank, so it is stored as a scalar that must be "
-                f"resized before each run; --input {key}=SHAPE avoids that"
+                f"resized before each run; --input {shell_word(f'{key}=SHAPE')} avoids that"
             )
             if (note := Note("warning", message)) not in model.notes:
                 model.notes.append(note)
