@@ -3,9 +3,11 @@
 import inspect
 import pickle
 
+import numpy as np
 import pytest
 
 import tucano
+from tests.support import build_model, to_tflite
 from tests.support.command import DIGITS, refusal
 from tucano.callers import reworded
 from tucano.cli.parser import make_convert_parser
@@ -46,6 +48,22 @@ def test_flags_become_arguments(message, expected):
 )
 def test_names_and_other_commands_stay(message):
     assert reworded(message) == message
+
+
+@pytest.mark.parametrize("name", ["my input", "a --strip b", "it's", "a'b\" --strip", "--strip"])
+def test_a_name_stays_whole_as_a_flags_value(name):
+    model = build_model(lambda b, x: x * 2, np.zeros((1, 8), "f4"), open_axes=[1])
+    model.signatures[0].input_keys[0] = name
+    with pytest.raises(tucano.UsageError) as caught:
+        tucano.convert(to_tflite(model), sample_rate=8000)
+    assert repr(name) in caught.value.cause
+    assert caught.value.remedy == f"Fix it with `inputs={{{name!r}: (1,LENGTH)}}`."
+
+
+def test_the_name_of_a_samples_file_stays(tmp_path):
+    np.save(tmp_path / "a --strip b.npy", np.zeros(3, "f4"))
+    with pytest.raises(tucano.UsageError, match=r"a --strip b\.npy"):
+        tucano.convert(MODEL, quantize="int8", calibration=tmp_path)
 
 
 def test_every_flag_becomes_an_argument_that_exists():

@@ -102,6 +102,37 @@ def test_text_by_regex(tmp_path):
     assert ids == [[1, 3, 5, 2, 8, 8], [2, 3, 1, 0, 0, 0], [7, 4, 1, 0, 0, 0]]
 
 
+def test_words_of_any_script_are_found_and_ids_beyond_the_embedding_are_not(tmp_path):
+    ids = {"<OOV>": 1, "très": 2, "хороший": 3, "हिन्दी": 4, "rare": 9}
+    conversion = tucano.convert(reader(), vocabulary=written(tmp_path, "v.json", json.dumps(ids)))
+    (warning,) = conversion.warnings
+    assert "only 9 rows" in warning
+    (scores,) = run_tasks(("TextClassifier", conversion.data, "très «хороший», rare हिन्दी"))
+    assert by_index(scores).tolist() == [2, 3, 1, 4, 0, 0]
+
+
+def test_ids_that_the_model_replaces_itself_stay(tmp_path):
+    def function(b, ids):
+        return b.gather(b.constant(np.float32([5, 6])), b.select(ids < 2, ids, 0))
+
+    data = source(function, np.zeros((1, 6), "i4"))
+    assert not tucano.convert(data, vocabulary=written(tmp_path, "v.txt", "a\nb\nc")).warnings
+
+
+@pytest.mark.parametrize("open_axes", [[], pytest.param([0, 1], marks=pytest.mark.thorough)])
+def test_a_bert_without_segments_gets_them(open_axes, tmp_path):
+    data = source(
+        lambda b, ids, mask: b.cast(ids + mask * 100, DType.FLOAT32),
+        *[np.zeros((1, 4), "i8")] * 2,
+        keys=["input_ids", "attention_mask"],
+        open_axes=open_axes,
+    )
+    words = written(tmp_path, "vocab.txt", BERT_WORDS)
+    conversion = tucano.convert(data, vocabulary=words, verify=bool(open_axes))
+    (scores,) = run_tasks(("TextClassifier", conversion.data, "playing"))
+    assert by_index(scores).tolist() == [103, 105, 106, 104]
+
+
 def test_text_for_bert(tmp_path):
     words = written(tmp_path, "vocab.txt", BERT_WORDS)
     conversions = [
@@ -215,6 +246,38 @@ def test_a_detector_with_other_outputs_is_told_which_it_needs():
     assert "boxes, classes, scores and their count" in warning
 
 
+def test_a_detector_is_told_of_boxes_in_pixels():
+    def messages(change):
+        def function(b, x):
+            *others, boxes = detector(b, x, 1)
+            return [*others, change(b, boxes)]
+
+        conversion = tucano.convert(source(function, FED), **NORMALIZED)
+        groups = conversion.warnings, conversion.notices
+        return [sum("from 0 to 1" in text for text in group) for group in groups]
+
+    sides = np.float32([48, 64, 48, 64])
+    assert messages(lambda b, boxes: b.clip(boxes, 0, 1) * b.constant(sides)) == [1, 0]
+    assert messages(lambda b, boxes: b.clip(boxes, 0, 64) / b.constant(sides)) == [0, 0]
+    assert messages(lambda b, boxes: boxes) == [0, 1]
+
+
+def test_outputs_of_sizes_that_the_libraries_refuse_get_a_warning(tmp_path):
+    def unpadded(b, x):
+        count, *lists = detector(b, x, 1)
+        return [count, *(b.gather(y, b.range(b.scalar(count)), 1) for y in lists)]
+
+    frames = source(lambda b, x: b.reshape(x, [8, 2]), np.zeros(16, "f4"))
+    audio = tucano.convert(frames, sample_rate=8000, labels=written(tmp_path, "l.txt", "a\nb"))
+    boxes = tucano.convert(source(unpadded, FED), **NORMALIZED)
+    assert "one row of scores" in audio.warnings[0]
+    assert any("fixed number of boxes" in warning for warning in boxes.warnings)
+    results = run_tasks(
+        ("AudioClassifier", audio.data, ([0.0] * 16, 8000)), ("ObjectDetector", boxes.data, PIXELS)
+    )
+    assert all(isinstance(result, str) for result in results)
+
+
 @pytest.mark.thorough
 def test_a_changed_interface_is_verified_against_the_source(tmp_path):
     words = written(tmp_path, "words.txt", "a\nb")
@@ -234,6 +297,7 @@ def test_a_changed_interface_is_verified_against_the_source(tmp_path):
         (listener(1, 16, open_axes=[1]), {"sample_rate": 8000}, "fixed length"),
         (PLAIN, {"vocabulary": "a"}, "a tokenizer feeds"),
         (reader(), {"vocabulary": ""}, "no vocabulary"),
+        (reader(), {"vocabulary": "the 5000\nof 4000"}, "only 9 rows"),
         (reader(), {"vocabulary": "not good\nbad"}, "with spaces"),
         (reader(), {"vocabulary": "a", "token_delimiter": " *"}, "no RE2 pattern"),
         (reader(), {"vocabulary": "a", "token_delimiter": "(?<=a)b"}, "no RE2 pattern"),
@@ -258,8 +322,9 @@ def test_a_detectors_outputs_cannot_be_integers():
 
 
 def test_a_vocabulary_that_does_not_suit_gets_a_warning(tmp_path):
-    long = written(tmp_path, "long.txt", "\n".join("abcdefghij"))
-    assert "only 9 rows" in tucano.convert(reader(), vocabulary=long).warnings[0]
+    joined = written(tmp_path, "joined.txt", "good\nwell-made")
+    assert "'well-made'" in tucano.convert(reader(), vocabulary=joined).warnings[0]
+    assert not tucano.convert(reader(), vocabulary=joined, token_delimiter=" +").warnings
     cased = written(tmp_path, "cased.txt", f"{BERT_WORDS}Paris")
     assert "cased" in tucano.convert(bert("mask", "ids", "types"), vocabulary=cased).warnings[0]
 

@@ -1,6 +1,6 @@
 """Gives a model that gets metadata the types and shapes in which the task libraries feed and read.
 
-The values stay the same: only casts and reshapes are added.
+The values stay the same: only casts, reshapes and an unread input are added.
 """
 
 from __future__ import annotations
@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 from tucano import ops
 from tucano.api.metadata import MetadataSettings
-from tucano.errors import UsageError, listing
+from tucano.errors import UsageError, listing, shell_word
+from tucano.formats.tflite.metadata import BERT_INPUTS
 from tucano.ir import DType, Model, Note, TensorType, Value
 from tucano.ops import Builder
 from tucano.passes.legalize.static_shapes import fix_batch
@@ -32,6 +33,7 @@ def fit_interface(model: Model, metadata: MetadataSettings, *, rounds_classes: b
     if metadata.sample_rate is not None:
         _fit_audio(model)
     if metadata.vocabulary is not None:
+        _complete_bert_inputs(model)
         _fit_tokens(model, metadata.text_flags)
     if detections is not None:
         _fit_detections(model, detections, rounds_classes)
@@ -66,7 +68,7 @@ def _fixed_sizes(value: Value, key: str) -> list[int]:
     if not shape or len(sizes := [n for n in shape if isinstance(n, int)]) < len(shape):
         example = ",".join(str(n) if isinstance(n, int) else "LENGTH" for n in shape) or "1,LENGTH"
         cause = f"the task libraries need a fixed length, and {key!r} is {value.type}"
-        raise UsageError(cause, f"Fix it with --input {key}={example}.")
+        raise UsageError(cause, f"Fix it with --input {shell_word(f'{key}={example}')}.")
     return sizes
 
 
@@ -107,6 +109,20 @@ def _fit_tokens(model: Model, flags: str) -> None:
             _retype_input(
                 model, position, value.type.with_dtype(DType.INT32), _cast_to(value.dtype)
             )
+
+
+def _complete_bert_inputs(model: Model) -> None:
+    """They feed all three, where DistilBERT has no segments and Keras-BERT no mask."""
+    from tucano.backends.tflite.vocabulary import bert_role
+
+    keys, graph = model.signatures[0].input_keys, model.main
+    roles = list(map(bert_role, keys))
+    lacking = [role for role in BERT_INPUTS if role not in roles]
+    if len(model.signatures) == len(lacking) == 1 and len(keys) == 2 and "ids" in roles:
+        (key,), ids = lacking, graph.inputs[roles.index("ids")]
+        graph.add_input(ids.type.with_dtype(DType.INT32), key)
+        model.signatures = [model.signatures[0]._replace(input_keys=[*keys, key])]
+        _note(model, f"the input {key!r} is added and never read, as the task libraries feed it")
 
 
 def _cast_to(dtype: DType) -> Callable[[Builder, Value], Value]:

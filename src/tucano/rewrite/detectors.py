@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from tucano import ops
 from tucano.ir import Model, Value
 
 _KEEPS_WHOLE = ops.Mover, ops.Cast, ops.Add, ops.Sub, ops.Mul, ops.Maximum, ops.Minimum
+_STEPS_BACK = 12
 
 
 class Detections(NamedTuple):
@@ -44,6 +46,31 @@ def find_detections(model: Model) -> Detections | None:
         [i for i, shape in enumerate(shapes) if len(shape) == 1 and is_whole(outputs[i])],
     )
     return Detections(*(i for (i,) in found)) if set(map(len, found)) == {1} else None
+
+
+def upper_bound(value: Value, steps: int = _STEPS_BACK) -> float:
+    """What the last clamps and constant factors before a value keep it below, or infinity."""
+    if value.array is not None:
+        return float(value.array.max(initial=0))
+    op = value.producer
+    if op is None or not steps:
+        return math.inf
+    if isinstance(op, ops.Logistic | ops.Relu0To1):
+        return 1
+    if isinstance(op, ops.Mul | ops.Div):
+        return _scaled_bound(op, steps - 1)
+    if not isinstance(op, ops.Minimum | ops.Maximum | ops.Mover | ops.Relu | ops.Cast):
+        return math.inf
+    bounds = [upper_bound(x, steps - 1) for x in op.operands if x.dtype.is_float]
+    return (min if isinstance(op, ops.Minimum) else max)(bounds or [math.inf])
+
+
+def _scaled_bound(op: ops.Mul | ops.Div, steps: int) -> float:
+    is_product = isinstance(op, ops.Mul)
+    x, factor = (op.y, op.x.array) if is_product and op.y.array is None else (op.x, op.y.array)
+    if factor is None or not factor.size or factor.min() <= 0:
+        return math.inf
+    return upper_bound(x, steps) * float(factor.max() if is_product else 1 / factor.min())
 
 
 def is_whole(value: Value) -> bool:

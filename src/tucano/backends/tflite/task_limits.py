@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tucano import ops
+from tucano.errors import shell_word
 from tucano.formats.tflite.metadata import describe_metadata
 from tucano.ir import DType, Model, Value
 from tucano.rewrite.detectors import suppresses_boxes
@@ -37,7 +38,8 @@ def task_refusals(model: Model) -> list[str]:
             continue
         is_for_a_task = True
     if is_for_a_task:
-        reasons += [*_of_outputs(model, found.get("outputs", [])), *_of_operators(model)]
+        outputs = found.get("outputs", [])
+        reasons += [*_of_outputs(model, outputs), *_of_sizes(model, outputs), *_of_operators(model)]
     return [f"the task libraries {reason}" for reason in dict.fromkeys(reasons)]
 
 
@@ -63,7 +65,7 @@ def _of_image(key: str, value: Value, entry: dict[str, Any]) -> Iterator[str]:
         yield f"take only RGB images of [1, height, width, 3], and {key!r} is {_shape(value)}"
     elif _has_batch(value) or not all(isinstance(size, int) for size in shape[1:]):
         sizes = ",".join(str(n) if isinstance(n, int) else "SIZE" for n in shape[1:])
-        yield f"feed one image of a fixed size: give --input {key}=1,{sizes}"
+        yield f"feed one image of a fixed size: give --input {shell_word(f'{key}=1,{sizes}')}"
 
 
 def _of_audio(key: str, value: Value) -> Iterator[str]:
@@ -90,6 +92,26 @@ def _of_outputs(model: Model, stated: list[dict[str, Any]]) -> Iterator[str]:
         yield f"read only float32 and uint8, and {key!r} is {others[0].dtype}: {remedy}"
     elif len({y.dtype is DType.FLOAT32 for y in outputs}) > 1:
         yield "need all outputs in float32, or none"
+
+
+def _of_sizes(model: Model, stated: list[dict[str, Any]]) -> Iterator[str]:
+    is_detector = any(entry.get("content") == "bounding boxes" for entry in stated)
+    keys, outputs = model.signatures[0].output_keys, model.main.outputs
+    for key, value, entry in zip(keys, outputs, stated, strict=False):
+        shape = value.type.shape or ()
+        if is_detector and not all(isinstance(size, int) for size in shape[1:]):
+            yield (
+                f"need a fixed number of boxes, and {key!r} is {_shape(value)}: end the model in"
+                " a padded suppression, such as CombinedNonMaxSuppression"
+            )
+            return
+        # One of rank 4 is a segmenter's.
+        has_rows = len(shape) < 4 and any(isinstance(n, int) and n > 1 for n in shape[:-1])
+        if has_rows and "labels" in entry and not is_detector:
+            yield (
+                f"classify with one row of scores, and {key!r} is {_shape(value)}: end the model"
+                " in one, such as their mean"
+            )
 
 
 def _of_operators(model: Model) -> Iterator[str]:

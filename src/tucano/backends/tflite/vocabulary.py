@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 from tucano import ops
 from tucano.errors import UsageError, context, listing, suggestion
 from tucano.formats.tflite.metadata import BERT_INPUTS, MetadataEditor
-from tucano.ir import Model, Note, Value
+from tucano.ir import Model, Note, Op, Value
 
-# All but the characters of words, as in Model Maker's text classifiers.
-_DELIMITER = r"[^\w\']+"
+# All but the characters of words, in any script: RE2's \w is only ASCII.
+_DELIMITER = r"[^\pL\pM\pN_']+"
 _NOT_IN_RE2 = re.compile(r"\(\?<?[=!]|\\[1-9]")
 # The regex tokenizer needs these two tokens by these names. Keras has its own.
 _SPECIAL = {
@@ -41,19 +42,24 @@ def attach_vocabulary(
         raise UsageError(cause, f"Leave {flag} out.")
     with context(file=path):
         ids = _read_ids(path, may_have_ids=not is_bert)
+    roles = _bert_roles(keys, bert_inputs) if is_bert else ["ids"]
+    with context(file=path):
+        ids = _within(ids, _embedding_rows(model.main.inputs[roles.index("ids")]), model.notes)
         lines = _bert_lines(ids, model.notes) if is_bert else _regex_lines(ids, model.notes)
     if is_bert:
-        roles = _bert_roles(keys, bert_inputs)
-        replaced, tokens = editor.tokenize_as_bert(roles, name), roles.index("ids")
+        replaced = editor.tokenize_as_bert(roles, name)
     else:
-        replaced, tokens = editor.tokenize_by_regex(_checked(delimiter), name), 0
+        replaced = editor.tokenize_by_regex(_checked(delimiter), name)
+        model.notes += _on_punctuation(ids) if delimiter is None else []
     for old in replaced:
         model.associated_files.pop(old, None)
     model.associated_files[name] = "".join(f"{line}\n" for line in lines).encode()
-    rows = _embedding_rows(model.main.inputs[tokens])
-    if rows is not None and (largest := max(ids.values())) >= rows:
-        message = f"the vocabulary's ids reach {largest}, and the embedding has only {rows} rows"
-        model.notes.append(Note("warning", f"{message}: leave the later tokens out"))
+
+
+def bert_role(key: str) -> str:
+    """Which of `BERT_INPUTS` an input's name tells, or nothing."""
+    patterns = _WORDS_OF_ROLES.items()
+    return next((role for role, words in patterns if re.search(words, key.lower())), "")
 
 
 def _read_ids(path: Path, *, may_have_ids: bool) -> dict[str, int]:
@@ -76,6 +82,36 @@ def _ids_of_lines(text: str, may_have_ids: bool) -> dict[str, int]:
     if may_have_ids and all(pairs):
         return {pair[1]: int(pair[2]) for pair in pairs if pair}
     return {token: i for i, token in enumerate(lines)}
+
+
+def _within(ids: dict[str, int], rows: int | None, notes: list[Note]) -> dict[str, int]:
+    """A Keras tokenizer lists every word, whatever its `num_words`. A later id fails the lookup."""
+    if rows is None or (largest := max(ids.values())) < rows:
+        return ids
+    message = f"the vocabulary's ids reach {largest}, and the embedding has only {rows} rows"
+    if min(ids.values()) >= rows:
+        raise UsageError(message, "Give the vocabulary that the model was trained with.")
+    notes.append(Note("warning", f"{message}, so the later tokens count as unknown"))
+    return {token: i for token, i in ids.items() if i < rows}
+
+
+def _on_punctuation(ids: dict[str, int]) -> list[Note]:
+    """Where the default delimiter cannot give the tokens that the model was trained on."""
+    words = [token for token in ids if token[:1] not in "<["]
+    if split := [word for word in words if not all(map(_is_in_words, word))]:
+        message = (
+            f"the tokenizer splits at punctuation, and never finds {len(split)} token(s) such as"
+            f" {split[0]!r}: say what lies between tokens with --token-delimiter"
+        )
+        return [Note("warning", message)]
+    if ids.get("") == 0 and not any("'" in word for word in words):
+        message = 'Keras reads "it\'s" as "its", and the app has to remove punctuation too'
+        return [Note("notice", message)]
+    return []
+
+
+def _is_in_words(character: str) -> bool:
+    return character in "_'" or unicodedata.category(character)[0] in "LMN"
 
 
 def _regex_lines(ids: dict[str, int], notes: list[Note]) -> list[str]:
@@ -109,8 +145,7 @@ def _bert_lines(ids: dict[str, int], notes: list[Note]) -> list[str]:
 def _bert_roles(keys: list[str], named: Sequence[str] | None) -> list[str]:
     """For each input, which of `BERT_INPUTS` it is."""
     if named is None:
-        patterns = _WORDS_OF_ROLES.items()
-        roles = [next((r for r, w in patterns if re.search(w, key.lower())), "") for key in keys]
+        roles = list(map(bert_role, keys))
     elif unknown := [name for name in named if name not in keys]:
         raise UsageError(f"there is no input {unknown[0]!r}", suggestion(unknown[0], keys))
     else:
@@ -146,9 +181,17 @@ def _embedding_rows(ids: Value) -> int | None:
                 return _fixed(op.x.shape[0])
             if isinstance(op, ops.Gather) and op.indices is value and op.axis == 0:
                 return _fixed(op.x.shape[0])
-            if isinstance(op, ops.Cast | ops.View | ops.SelectV2) and op.output not in pending:
+            if _keeps_ids(op) and op.output not in pending:
                 pending.append(op.output)
     return None
+
+
+def _keeps_ids(op: Op) -> bool:
+    """Keras selects another id only for a negative one."""
+    if isinstance(op, ops.SelectV2):
+        test = op.operands[0].producer
+        return isinstance(test, ops.Less) and test.y.uniform == 0
+    return isinstance(op, ops.Cast | ops.View)
 
 
 def _fixed(size: object) -> int | None:
