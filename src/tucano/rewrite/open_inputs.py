@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from tucano.errors import GIVE_SHAPES
+from tucano.errors import GIVE_SHAPES, shell_word
 from tucano.ir import Model, TensorType
 from tucano.ops import TfOp
 
@@ -23,7 +23,8 @@ def open_inputs(model: Model) -> dict[str, TensorType]:
 
 def input_flags(types: Mapping[str, TensorType]) -> str:
     """One for each input, or following a remedy would only lead to the next input's refusal."""
-    flags = [f"--input {key}={_to_fill_in(type)}" for key, type in types.items()]
+    values = [f"{key}={_to_fill_in(type)}" for key, type in types.items()]
+    flags = [f"--input {shell_word(value)}" for value in values]
     starts = range(0, len(flags), _FLAGS_IN_A_LINE)
     return "\n  ".join(" ".join(flags[start : start + _FLAGS_IN_A_LINE]) for start in starts)
 
