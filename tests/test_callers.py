@@ -90,6 +90,8 @@ def test_tensorflows_commands_are_told_their_own_flags(tmp_path):
     flags = f"--saved_model_dir={MODEL}", f"--output_file={tmp_path / 'm.tflite'}"
     message = refusal("toco", *flags, "--inference_type=UINT8")
     assert "tucano convert's --calibration" in message
+    graphdef = "--output_format=TENSORFLOW_GRAPHDEF", "--post_training_quantize"
+    assert "--post_training_quantize out" in refusal("toco", *flags, *graphdef)
 
 
 def test_a_converter_is_pointed_to_convert_for_what_it_lacks():

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import tensorflow as tf
 
 import tucano
 from tests.support.command import DIGITS, refusal, succeeds, tucano_command
@@ -66,6 +67,7 @@ def convert(source, flags=""):
     [
         "--quantize float16 --integer-only --default-range -6,6",
         "--quantize float16 --io-type int8",
+        "--input-stats image=0,255 --io-type int16",
         "--quantize int8",
         "--quantize dynamic --target-runtime micro",
         "--max-arena 1M --target-runtime 2.3",
@@ -224,3 +226,43 @@ def test_inspect_suggests_no_command_where_none_would_work():
         onnx_file("(string[2] x) => (string[2] y) { y = StringNormalizer(x) }")
     )
     assert tucano.inspect(MODEL.read_bytes()).command is None
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--input imge",
+        "--output score",
+        "--signature imge",
+        "--channels-last imge",
+        "--input-stats imge=0,255",
+        "--quantize float16 --keep-float imge",
+    ],
+)
+@pytest.mark.parametrize("source", ["digits.onnx", "saved_model", "tflite"])
+def test_the_first_name_offered_for_a_wrong_one_is_taken(source, flags):
+    if source == "tflite":
+        succeeds(*convert(MODEL, "-o digits.tflite"))
+    source = "digits.tflite" if source == "tflite" else DIGITS / source
+    offered = re.search(r"(?:names|them) are '([^']+)'", refusal(*convert(source, flags)))[1]
+    succeeds(*convert(source, re.sub(r"\b(imge|score)\b", offered, flags)))
+
+
+@pytest.mark.thorough
+def test_a_decoder_in_a_later_signature_is_cut_off_or_left_out():
+    def traced(function, dtype):
+        return tf.function(function, autograph=False).get_concrete_function(
+            tf.TensorSpec([2], dtype)
+        )
+
+    signatures = {
+        "serving_default": traced(lambda x: -x, tf.float32),
+        "bytes": traced(lambda x: -tf.io.decode_raw(x, tf.float32), tf.string),
+    }
+    tf.saved_model.save(tf.Module(), "model", signatures)
+    words = convert("model")
+    (way,) = re.findall(r"gives with (--input [^,]+)", refusal(*words))
+    succeeds(*applied(words, way, {}))
+    command = suggested_command("model")
+    assert command[-2:] == ["--signature", "serving_default"]
+    succeeds(*command)

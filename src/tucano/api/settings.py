@@ -187,7 +187,8 @@ def _encoded_dtype(io_type: str | tuple[str, str] | None) -> DType:
     for dtype in DType.UINT8, DType.INT8:
         if (io_type or "uint8") in (str(dtype), (str(dtype), "float32")):
             return dtype
-    raise UsageError("a float model takes encoded inputs only as uint8 or int8, and gives floats")
+    cause = "a float model takes encoded inputs only as uint8 or int8, and gives floats"
+    raise UsageError(cause, "Use --io-type uint8,float32 or int8,float32.")
 
 
 class VerificationSettings:

@@ -70,7 +70,8 @@ def _cut(
     copies = {}
     for value, (name, shape) in entries.items():
         if shape is not None and value.type.shape is not None and len(shape) != value.rank:
-            raise UsageError(f"{name!r} is {value.type}, so it cannot have the shape {list(shape)}")
+            cause = f"{name!r} is {value.type}, so it cannot have the shape {list(shape)}"
+            raise UsageError(cause, f"Give {value.rank} sizes.")
         type = value.type if shape is None else value.type.with_shape(open_dims(shape))
         copies[value] = graph.add_input(type, value.name if value in keys else name)
     with Builder(graph, model.notes) as b:

@@ -14,9 +14,19 @@ _FLAGS = {
     "--signature": "--saved_model_signature_key",
     "--tag": "--saved_model_tag_set",
 }
+# These stand for a flag of ours only with just this value, or with none.
+_WHOLE = {
+    "--io-type": "--inference_input_type",
+    "--quantize": "--inference_type or --post_training_quantize",
+    "--quantize dynamic": "--post_training_quantize",
+}
 
 
 def as_upstream_flag(mention: Mention) -> str:
     """What they have no flag for takes `tucano convert`."""
     ours = " ".join(filter(None, [mention.flag, mention.value]))
-    return _FLAGS.get(mention.flag, f"tucano convert's {ours}")
+    if ours in _WHOLE:
+        return _WHOLE[ours]
+    if mention.flag not in _FLAGS:
+        return f"tucano convert's {ours}"
+    return _FLAGS[mention.flag] + (f" ({mention.value})" if mention.value else "")

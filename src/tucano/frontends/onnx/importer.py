@@ -158,7 +158,8 @@ class _Importer:
 def _reshaped(name: str, type: TensorType, shape: Sequence[int]) -> TensorType:
     check_given_shape(name, shape)
     if type.shape is not None and len(shape) != len(type.shape):
-        raise UsageError(f"{name!r} is {type}, so it cannot have the shape {list(shape)}")
+        cause = f"{name!r} is {type}, so it cannot have the shape {list(shape)}"
+        raise UsageError(cause, f"Give {len(type.shape)} sizes.")
     return type.with_shape(open_dims(shape))
 
 

@@ -29,7 +29,9 @@ _OPTIONS = [MODE, "quantization_config", "use_bias", "bias_axes", "gptq_unpacked
 _EQUATION = re.compile(
     r"(\.\.\.)?([a-zA-Z]+)(\.\.\.)?,([a-zA-Z]+)->(?:\.\.\.)?([a-zA-Z]+)(?:\.\.\.)?"
 )
-_ROUNDED_IN_FLOAT = "inputs are rounded in float, as Keras does; --quantize dynamic is faster"
+_ROUNDED_IN_FLOAT = (
+    "inputs are rounded in float, as Keras does; in LiteRT, --quantize dynamic is faster"
+)
 _LARGEST_FLOAT8 = 448
 
 

@@ -65,11 +65,28 @@ def resolve_cuts(program: Program, options: ImportOptions) -> list[Cut]:
             if keys.isdisjoint([name, name.removesuffix(":0")]) and parse_port(name) not in ports
         }
         if inner and not options.signatures:
-            signatures = dict([next(iter(signatures.items()))])
-        cuts = [_cut(program, options, *item, inner) for item in signatures.items()]
+            cuts = [_first_cut(program, options, signatures, inner)]
+        else:
+            cuts = [_cut(program, options, *item, inner) for item in signatures.items()]
         found = [cut for cut in cuts if cut is not None]
         _check_all_used(options, [signatures[cut.key] for cut in found], inner, keys)
         return found
+
+
+def _first_cut(
+    program: Program,
+    options: ImportOptions,
+    signatures: Mapping[str, SignatureDef],
+    inner: set[str],
+) -> Cut | None:
+    """Of the first signature that has the nodes, which may lie in a function that it calls."""
+    errors = []
+    for key, signature in signatures.items():
+        try:
+            return _cut(program, options, key, signature, inner)
+        except UnknownNameError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _chosen_signatures(program: Program, options: ImportOptions) -> dict[str, SignatureDef]:

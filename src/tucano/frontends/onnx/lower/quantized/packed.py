@@ -21,7 +21,7 @@ from tucano.ir import Array, DerivedTensor, DType, Quantization, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
 
-_EXPANDED = "weights in blocks are read as floats, and are small only with --quantize int4"
+_EXPANDED = "weights in blocks are read as floats, and are small only with --quantize int4 or int8"
 # The accuracy level at which the input of a product may be rounded to 8 bits, as LiteRT's is.
 _INT8_INPUTS = 4
 # What XNNPACK and the builtin kernel need of a dense layer's blocks.
