@@ -188,8 +188,8 @@ def test_the_report_has_the_memory_at_each_operator(tmp_path):
     conversion = for_micro(FLOATS, report=(page := tmp_path / "page.html"))
     memory = json.loads(re.search(r'id="data">(.*?)</script>', page.read_text())[1])["memory"]
     assert memory["arena"] == conversion.arena
-    assert [step[2] // X.nbytes for step in memory["steps"]] == [2, 2, 1, 1]
-    assert memory["peak"][0] == ["in0", "float32[4,256]", X.nbytes]
+    assert [step[1] // X.nbytes for step in memory["steps"]] == [2, 2, 1, 1]
+    assert memory["peak"][0] == [0, "float32[4,256]", X.nbytes]
 
 
 def test_a_file_for_vela_has_no_plan():

@@ -11,7 +11,7 @@ from tucano import pipeline
 from tucano.api.collector import collector_paused
 from tucano.api.footprint import FootprintSettings, arena_notices, planned_arena
 from tucano.api.metadata import MetadataSettings
-from tucano.api.outputs import Outputs, PathLike, write_page, write_plan
+from tucano.api.outputs import Outputs, PathLike, write_plan
 from tucano.api.settings import (
     QuantizationSettings,
     Settings,
@@ -190,17 +190,32 @@ def _convert(source: Source, result: Path, settings: Settings) -> Conversion:
     notices = settings.targeting.litert.instructions(model) + arena_notices(model, arena)
     quantization = quantizer.report if quantizer else None
     runs_result = settings.target if outputs.backend.is_runnable else None
-    if outputs.report is not None:
-        write_page(model, runs_result, outputs.report, source.path.name, quantization)
     plan = _plan_entries(quantizer) if quantizer else None
-    if plan and outputs.plan is not None:
-        write_plan(plan, outputs.plan)
     if settings.footprint.strip:
         model.signatures = [model.signatures[0]._replace(key=None)]
     after = summarize(model, outputs.backend.format, result, operators, runs_result)
+    after = replace(after, bytes=outputs.backend.model_bytes(result) or after.bytes)
+    if outputs.report is not None:
+        from tucano.api.page import write_page
+        from tucano.backends.report.subject import File, Subject
+
+        name = outputs.destination.name if outputs.destination else f"{after.format} in memory"
+        subject = Subject(
+            File(name, after.format, after.bytes),
+            runs_result,
+            source=File(source.path.name, before.format, before.bytes),
+            scheme=settings.quantization.scheme,
+            integer_only=settings.quantization.integer_only,
+            has_arena_bound=settings.footprint.max_arena is not None,
+            quantization=quantization,
+            notices=notices,
+        )
+        write_page(model, subject, outputs.report)
+    if plan and outputs.plan is not None:
+        write_plan(plan, outputs.plan)
     return Conversion(
         source=before,
-        result=replace(after, bytes=outputs.backend.model_bytes(result) or after.bytes),
+        result=after,
         warnings=messages(model, "warning"),
         notices=messages(model, "notice") + notices,
         data=result.read_bytes() if outputs.destination is None else None,

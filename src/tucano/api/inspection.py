@@ -14,7 +14,7 @@ import numpy as np
 
 from tucano import pipeline
 from tucano.api.collector import collector_paused
-from tucano.api.outputs import optional_path, require_inputs_spared, write_page
+from tucano.api.outputs import optional_path, require_inputs_spared
 from tucano.api.sources import import_options, model_file, read_source
 from tucano.api.summary import ModelInfo, summarize_source
 from tucano.errors import TucanoError, context
@@ -80,8 +80,11 @@ def _inspect(source: Source, options: ImportOptions, page: Path | None) -> Model
     if target is not None:
         info = replace(info, placements=place_everywhere(source.model, target))
     if page is not None:
-        with pipeline.in_stage("report"):
-            write_page(source.model, target, page, source.path.name)
+        from tucano.api.page import write_page
+        from tucano.backends.report.subject import File, Subject
+
+        file = File(source.path.name, info.format, info.bytes)
+        write_page(source.model, Subject(file, target, unsupported=info.unsupported), page)
     return info
 
 

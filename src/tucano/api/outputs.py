@@ -8,18 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from tucano.backends.backend import BESIDE_IT
 from tucano.backends.registry import find_backend
 from tucano.errors import UsageError
 from tucano.files import require_generated, staged
 from tucano.frontends.source import Source
-from tucano.ir import Model
-from tucano.targets.target import Target
-
-if TYPE_CHECKING:
-    from tucano.passes.quantize import QuantizationReport
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -86,20 +81,6 @@ class Outputs:
         if dump and os.path.isdir(dump):
             files += [file for file in dump.iterdir() if _DUMP_NAME.fullmatch(file.name)]
         require_inputs_spared(files, source, inputs)
-
-
-def write_page(
-    model: Model,
-    target: Target | None,
-    destination: Path,
-    title: str,
-    quantization: QuantizationReport | None = None,
-) -> None:
-    """Write the page of `--report` or `--html`, whole or not at all."""
-    from tucano.backends.report.html import write_report
-
-    with staged(destination) as path:
-        write_report(model, target, path, title=title, quantization=quantization)
 
 
 def write_plan(entries: Mapping[str, Any], destination: Path) -> None:

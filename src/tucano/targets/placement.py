@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tucano.ir import Model, Op
 from tucano.targets.gpu import GPU
@@ -51,11 +52,20 @@ class Placement:
         return f"{self.engine} takes {share} {self.operators:,} operators, in {parts}"
 
 
-def place(model: Model, engine: Target) -> Placement:
+class Partitioning(NamedTuple):
+    """The operators that an engine is offered, its parts, and why it leaves each of the others."""
+
+    operators: list[Op]
+    parts: list[list[Op]]
+    left: dict[Op, str]
+
+
+def partitioned(model: Model, engine: Target) -> Partitioning:
     """Partition the model for an engine, as the runtime would."""
     obstacles = engine.obstacles(model)
     left = dict(obstacles)
-    count = parts = 0
+    offered: list[Op] = []
+    parts: list[list[Op]] = []
     graphs = model.entries()
     for graph in graphs:
         if obstacles:
@@ -63,37 +73,48 @@ def place(model: Model, engine: Target) -> Placement:
             left |= {op: engine.refusal(op) or "it takes nothing of this model" for op in rest}
         else:
             left |= engine.left_out(graph)
-        count += len(operators(graph))
-        parts += len(engine.parts(graph, left))
+        offered += operators(graph)
+        parts += engine.parts(graph, left)
         # A delegate that takes a composite has no use for its definition.
         callers = (op for op in graph if op in left or isinstance(engine, LiteRT))
         for inner in (inner for op in callers for inner in op.subgraphs):
             if inner not in graphs:
                 graphs.append(inner)
+    return Partitioning(offered, parts, left)
+
+
+def place(model: Model, engine: Target) -> Placement:
+    """The counts of `partitioned`."""
+    offered, parts, left = partitioned(model, engine)
     return Placement(
         engine=engine.name,
-        operators=count,
-        taken=count - len(left),
-        parts=parts,
-        left=_grouped(left),
+        operators=len(offered),
+        taken=len(offered) - len(left),
+        parts=len(parts),
+        left=[
+            LeftOut(op=name, reason=why, count=len(ops), nodes=[x.label for x in ops[:_EXAMPLES]])
+            for (name, why), ops in reasons(left).items()
+        ],
     )
 
 
-def place_everywhere(model: Model, target: Target | None) -> list[Placement]:
-    """For XNNPACK, the GPU, Micro, the target's own accelerator, and on integers Ethos-U."""
+def engines_for(model: Model, target: Target | None) -> list[Target]:
+    """XNNPACK, the GPU, Micro, the target's own accelerator, and on integers Ethos-U."""
     own = target.accelerator if isinstance(target, LiteRT) else None
     is_on_integers = any(y.type.quantization for op in model.ops() for y in op.outputs)
     npu = VELA if is_on_integers else None
-    engines = dict.fromkeys(filter(None, [XNNPACK, GPU, Micro(), npu, own]))
-    return [place(model, engine) for engine in engines]
+    return list(dict.fromkeys(filter(None, [XNNPACK, GPU, Micro(), npu, own])))
 
 
-def _grouped(left: Mapping[Op, str]) -> list[LeftOut]:
-    groups: dict[tuple[str, str], list[str]] = {}
+def place_everywhere(model: Model, target: Target | None) -> list[Placement]:
+    """For each of `engines_for`."""
+    return [place(model, engine) for engine in engines_for(model, target)]
+
+
+def reasons(left: Mapping[Op, str]) -> dict[tuple[str, str], list[Op]]:
+    """The operators that are left, by their kind and the reason."""
+    groups: dict[tuple[str, str], list[Op]] = {}
     for op, reason in left.items():
         name = builtin_name(op) or op.name
-        groups.setdefault((name, reason.removeprefix(f"{name} ")), []).append(op.label)
-    return [
-        LeftOut(op=name, reason=reason, count=len(nodes), nodes=nodes[:_EXAMPLES])
-        for (name, reason), nodes in groups.items()
-    ]
+        groups.setdefault((name, reason.removeprefix(f"{name} ")), []).append(op)
+    return groups

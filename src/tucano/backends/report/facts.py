@@ -1,109 +1,105 @@
-"""Everything that the page shows, as plain data."""
+"""Everything that the page shows, as plain data. It refers to nodes by their numbers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
 
-from tucano.backends.report import describe
+from tucano.backends.report.advice import GpuTrial, advise, keep_float_flag
 from tucano.backends.report.memory import memory_facts
-from tucano.ir import Graph, Model, Value
-from tucano.ops.work import multiply_adds
-from tucano.targets.placement import place_everywhere
+from tucano.backends.report.nodes import Facts, Nodes
+from tucano.backends.report.subject import Subject
+from tucano.ir import Model
+from tucano.targets.litert import LiteRT
+from tucano.targets.placement import Partitioning, engines_for, partitioned, reasons
+from tucano.targets.speeds import PHONE
 from tucano.targets.target import Target
 
-if TYPE_CHECKING:
-    from tucano.passes.quantize import QuantizationReport
-
-_EXAMPLES = 3
+_EXAMPLES = 200
+_KINDS_OF_NOTE = "warning", "notice", "skipped", "decomposed", "rewritten"
 
 
-def gather_facts(
-    model: Model, target: Target | None, title: str, quantization: QuantizationReport | None
-) -> dict[str, Any]:
+def gather_facts(model: Model, subject: Subject, try_on_gpu: GpuTrial) -> Facts:
     """What the page's scripts read, ready for JSON."""
-    graphs = model.graphs()
-    keys = {signature.graph: signature.key for signature in model.signatures}
-    numbers = {graph: i for i, graph in enumerate(graphs)}
-    counted: set[Value] = set()
+    target = subject.target
+    speeds = target.speeds if isinstance(target, LiteRT) else PHONE
+    nodes = Nodes(model, speeds, is_as_stored=subject.is_as_stored)
+    placed = {engine: partitioned(model, engine) for engine in engines_for(model, target)}
     required = target.required_runtime(model) if target else None
     release, needed_by = required or (None, None)
+    quantization = _quantization(model, subject, nodes)
+    layer_nodes = [layer["nodes"] for layer in quantization["layers"]] if quantization else []
+    advice = advise(model, subject, nodes, placed, layer_nodes, try_on_gpu)
     return {
-        "title": title,
+        "file": subject.file._asdict(),
+        "source": subject.source and subject.source._asdict(),
+        "target": target and target.name,
+        "processor": speeds.processor,
         "runtime": {"release": release, "culprit": needed_by},
-        "colours": describe.COLOURS,
-        "interface": list(_interface(model)),
-        "graphs": [
-            {
-                "name": keys.get(graph) or f"{i}: {graph.name or 'subgraph'}",
-                "nodes": list(_nodes(graph, numbers, counted)),
-            }
-            for graph, i in numbers.items()
-        ],
-        "placements": [
-            asdict(placement) | {"summary": str(placement)}
-            for placement in place_everywhere(model, target)
-        ],
-        "memory": memory_facts(model),
-        "notes": _grouped(((note.kind, note.message), note.node) for note in model.notes),
-        "quantization": None if quantization is None else asdict(quantization),
+        "needs": target.app_needs(model) if target else {},
+        "interface": list(_interface(model, nodes)),
+        "nodes": nodes.nodes,
+        "graphs": nodes.graphs,
+        "advice": [each._asdict() for each in advice],
+        "placements": list(_placements(placed, target, nodes)),
+        "memory": memory_facts(model, nodes),
+        "notes": list(_notes(model, subject, nodes)),
+        "quantization": quantization,
     }
 
 
-def _interface(model: Model) -> Iterator[list[str]]:
+def _interface(model: Model, nodes: Nodes) -> Iterator[Facts]:
     for key, graph, input_keys, output_keys in model.signatures:
-        sides = ("input", input_keys, graph.inputs), ("output", output_keys, graph.outputs)
-        for side, names, values in sides:
-            for name, value in zip(names, values, strict=True):
-                yield [key or "", side, name, str(value.type)]
+        inputs = zip(input_keys, graph.inputs, strict=True)
+        outputs = enumerate(zip(output_keys, graph.outputs, strict=True))
+        ends = [(name, str(x.type), nodes.of_value[x]) for name, x in inputs]
+        ends += [(name, str(y.type), nodes.of_output[graph, i]) for i, (name, y) in outputs]
+        yield {"key": key, "ends": ends}
 
 
-def _grouped(entries: Iterable[tuple[tuple[str, str], str]]) -> list[dict[str, Any]]:
-    """One row for each pair of a kind and a text, with its count and some of its nodes."""
-    groups: dict[tuple[str, str], list[str]] = {}
-    for key, node in entries:
-        groups.setdefault(key, []).append(node)
-    return [
-        {"kind": kind, "text": text, "count": len(nodes), "nodes": nodes[:_EXAMPLES]}
-        for (kind, text), nodes in groups.items()
-    ]
-
-
-def _nodes(
-    graph: Graph, numbers: dict[Graph, int], counted: set[Value]
-) -> Iterator[dict[str, Any]]:
-    """Inputs, ops and outputs. `from` lists the edges: a node's position and the tensor's type."""
-    positions = {value: i for i, value in enumerate(graph.inputs)}
-
-    def edges(values: Iterable[Value]) -> list[tuple[int, str]]:
-        return [(positions[v], str(v.type).split()[0]) for v in values if v in positions]
-
-    def end(kind: str, name: str, value: Value) -> dict[str, Any]:
-        details = [["type", describe.value_text(value)]]
-        return {"op": kind, "name": name, "family": "end", "from": [], "details": details}
-
-    yield from (end("input", value.name, value) for value in graph.inputs)
-    for position, op in enumerate(graph, len(graph.inputs)):
-        positions |= dict.fromkeys(op.outputs, position)
-        own = set(op.operands) - counted  # a shared constant counts for its first user
-        counted.update(own)
-        operands = zip(describe.operand_names(op), op.inputs, strict=True)
-        details = [(name, describe.value_text(value)) for name, value in operands if value]
-        details += [("result", str(value.type)) for value in op.outputs]
-        details += describe.attribute_texts(op).items()
+def _placements(
+    placed: Mapping[Target, Partitioning], target: Target | None, nodes: Nodes
+) -> Iterator[Facts]:
+    own = (target.accelerator or target) if isinstance(target, LiteRT) else None
+    # The engine that the model is made for comes first.
+    for engine in sorted(placed, key=lambda engine: type(engine) is not type(own)):
+        cut = placed[engine]
         yield {
-            "op": op.name,
-            "name": op.label,
-            "family": describe.family(op),
-            "from": edges(op.operands),
-            "details": details,
-            "origins": op.origins,
-            "subgraphs": [
-                (r, numbers[g]) for r, g in zip(op.graph_names, op.subgraphs, strict=True)
+            "engine": engine.name,
+            "operators": len(cut.operators),
+            "parts": [[nodes.of_op[op] for op in part] for part in cut.parts],
+            "left": [
+                {"op": kind, "reason": reason, "nodes": [nodes.of_op[op] for op in left]}
+                for (kind, reason), left in reasons(cut.left).items()
             ],
-            "bytes": sum(value.constant.nbytes for value in own if value.constant),
-            "multiplyAdds": multiply_adds(op),
         }
-    for name, value in zip(graph.output_names, graph.outputs, strict=True):
-        yield end("output", name, value) | {"from": edges([value])}
+
+
+def _notes(model: Model, subject: Subject, nodes: Nodes) -> Iterator[Facts]:
+    """Each message once. A note knows only source nodes, each with all ops that came of it."""
+    made: dict[str, list[int]] = {}
+    for op, number in nodes.of_op.items():
+        for origin in dict.fromkeys(op.origins):
+            made.setdefault(origin, []).append(number)
+    names: dict[tuple[str, str], list[str]] = {}
+    names |= {("warning", f"Does not convert: {text}"): [] for text in subject.unsupported}
+    for kind, message, node in sorted(model.notes, key=lambda x: _KINDS_OF_NOTE.index(x.kind)):
+        if subject.source or kind in ("warning", "notice"):
+            names.setdefault((kind, message), []).append(node)
+    names |= {("notice", text): [] for text in subject.notices}
+    for (kind, text), at in names.items():
+        known = list(dict.fromkeys(filter(None, at)))[:_EXAMPLES]
+        origins = [(name, made.get(name, [])[:_EXAMPLES]) for name in known]
+        yield {"kind": kind, "text": text, "count": len(at), "origins": origins}
+
+
+def _quantization(model: Model, subject: Subject, nodes: Nodes) -> Facts | None:
+    if (report := subject.quantization) is None:
+        return None
+    facts, graphs = asdict(report), [list(graph) for graph in model.graphs()]
+    for layer, entry in zip(report.layers, facts["layers"], strict=True):
+        found = [nodes.of_op[graphs[i][j]] for i, j in entry.pop("operators")]
+        # The last is the one that a link opens: of the layer's own kind, if the result has that.
+        entry["nodes"] = sorted(found, key=lambda node: nodes.nodes[node]["op"] == layer.op)
+        entry["flag"] = keep_float_flag(layer, subject)
+    return facts

@@ -5,33 +5,22 @@ from __future__ import annotations
 import json
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from tucano.backends.report.advice import GpuTrial
+from tucano.backends.report.facts import gather_facts
+from tucano.backends.report.subject import Subject
 from tucano.ir import Model
-from tucano.targets.target import Target
-
-if TYPE_CHECKING:
-    from tucano.passes.quantize import QuantizationReport
 
 _PARTS = Path(__file__).with_name("page")
 
 
-def write_report(
-    model: Model,
-    target: Target | None,
-    path: Path,
-    *,
-    title: str,
-    quantization: QuantizationReport | None = None,
-) -> None:
-    """Write the page. `target` is what runs the model, if anything does.
-
-    `quantization` adds the table of each layer's loss.
-    """
-    from tucano.backends.report.facts import gather_facts
-
+def write_report(model: Model, subject: Subject, path: Path, try_on_gpu: GpuTrial) -> None:
+    """Write the page of `--report` and `--html`."""
+    # JSON has no infinity, which is the ratio of a layer without noise.
+    text = json.dumps(gather_facts(model, subject, try_on_gpu))
+    plain = json.loads(text, parse_constant={"Infinity": 1e308, "-Infinity": -1e308}.get)
     # The model's names reach the page only as JSON, in which no "<" can end the script element.
-    facts = json.dumps(gather_facts(model, target, title, quantization), separators=(",", ":"))
+    facts = json.dumps(plain, separators=(",", ":"))
 
     def part(match: re.Match[str]) -> str:
         if match[1] == "facts":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tucano.backends.report.nodes import Nodes
 from tucano.ir import Model
 from tucano.passes.memory.arena import Allocator
 from tucano.passes.memory.sharing import bytes_in_use, find_blocks, placed_block
@@ -13,7 +14,7 @@ from tucano.targets.micro_memory import byte_count
 _TENSORS_LISTED = 6
 
 
-def memory_facts(model: Model) -> dict[str, Any] | None:
+def memory_facts(model: Model, nodes: Nodes) -> dict[str, Any] | None:
     """None unless the model was planned for Micro, or is one static graph as Micro's are."""
     plan = model.memory_plan
     if plan is None and (model.bound_by or model.first_open_value() or len(model.graphs()) > 1):
@@ -31,9 +32,13 @@ def memory_facts(model: Model) -> dict[str, Any] | None:
     peak = max(timeline.steps.values(), key=in_use.__getitem__)
     return {
         "arena": plan and Allocator(timeline).arena_bytes(plan),
-        "steps": [[op.name, op.label, in_use[step]] for op, step in timeline.steps.items()],
+        "steps": [[nodes.of_op[op], in_use[step]] for op, step in timeline.steps.items()],
         "peak": [
-            [value.label, str(value.type.with_dtype(value.dtype)), byte_count(value.type)]
+            [
+                nodes.of_value.get(value),
+                str(value.type.with_dtype(value.dtype)),
+                byte_count(value.type),
+            ]
             for value in timeline.live_at(peak)[:_TENSORS_LISTED]
         ],
     }

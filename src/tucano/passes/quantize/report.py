@@ -41,6 +41,8 @@ class WidenedOp:
     before: str
     after: str
     effect: float
+    # Its position among the report's layers, if it is one of them.
+    layer: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,10 +106,15 @@ class QuantizationReport:
             lines.append(f"metric     {self.metric:.4g}{before}")
         lines += self.widening.lines() if self.widening else []
         # In a good result, the largest share of the noise is nothing to act on.
-        is_noisy = min(self.signal_to_noise.values(), default=USUAL_AIM_DB) < USUAL_AIM_DB
-        if is_noisy or min(self.agreement.values(), default=1) < USUAL_AGREEMENT:
+        if self.is_noisy:
             lines += [f"noise      {x.effect:.0%} from {x.op} {x.node}" for x in self.noisiest()]
         return lines
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether an output is short of what is usually aimed at."""
+        is_weak = min(self.signal_to_noise.values(), default=USUAL_AIM_DB) < USUAL_AIM_DB
+        return is_weak or min(self.agreement.values(), default=1) < USUAL_AGREEMENT
 
     def noisiest(self) -> list[LayerQuality]:
         """The few layers with the greatest effect."""

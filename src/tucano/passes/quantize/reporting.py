@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tucano import ops
@@ -96,8 +96,11 @@ def _weight_scales(steps: Sequence[Op]) -> tuple[float, float] | None:
     return float(scales.min()), float(scales.max())
 
 
-def widening(search: Search, plan: Plan, before: Verdict, after: Verdict) -> Widening | None:
+def widening(
+    search: Search, plan: Plan, before: Verdict, after: Verdict, layers: Iterable[Op]
+) -> Widening | None:
     """None if the search changed nothing."""
+    positions = {op: i for i, op in enumerate(layers)}
     widened = [
         WidenedOp(
             node=op.label,
@@ -105,6 +108,7 @@ def widening(search: Search, plan: Plan, before: Verdict, after: Verdict) -> Wid
             before=str(in_effect(op, narrow)),
             after=str(plan[op]),
             effect=search.first_effects.get(op, 0.0),
+            layer=positions.get(op),
         )
         for op, narrow in search.widened.items()
     ]

@@ -80,7 +80,7 @@ class Selection:
         candidate, widened = written.candidate, search.widened if search else {}
         ratios = self._judge.trace(candidate)
         layers = reporting.layer_qualities(model, plan, candidate, ratios, effects, widened)
-        widening = reporting.widening(search, plan, first, written) if search else None
+        widening = reporting.widening(search, plan, first, written, layers) if search else None
         report = self._report(best, written, list(layers.values()), widening)
         ranges, statistics = {**candidate.ranges, **plain.ranges}, self._calibration.statistics
         warnings = list(quality.warnings(model, plan, ranges, statistics, report.samples))

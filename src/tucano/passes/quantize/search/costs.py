@@ -12,14 +12,11 @@ from typing import NamedTuple
 
 from tucano import ops
 from tucano.ir import DType, Model, Op, Value
-from tucano.ops.work import multiply_adds
 from tucano.passes.quantize.operands import float_operands, float_results, stored
 from tucano.passes.quantize.plan import FLOAT, Precision
 from tucano.targets.litert import LiteRT
 from tucano.targets.speeds import PHONE, Speeds
 
-# Depthwise layers reuse little of what they load.
-_DEPTHWISE_FACTOR = 4.0
 # The part of float's time by which a hybrid kernel is slower than an integer one, for each input.
 _PASSES_OVER_HYBRID_INPUT = 2
 _HOST_SECONDS_FOR_A_RUN = 2e-4
@@ -52,8 +49,7 @@ def op_cost(op: Op, precision: Precision, speeds: Speeds) -> Cost:
         return Cost(0.0, size)
     is_quantized = precision.is_hybrid and not precision.is_expanded
     dtype = precision.activations
-    products = multiply_adds(op) * speeds.multiply_add(DType.INT8 if is_quantized else dtype)
-    products *= _DEPTHWISE_FACTOR if isinstance(op, ops.DepthwiseConv2D) else 1
+    products = speeds.products(op, DType.INT8 if is_quantized else dtype)
     touched = max((elements(x) for x in (*op.operands, *op.outputs) if not stored(x)), default=0)
     if is_quantized and products:
         touched += _PASSES_OVER_HYBRID_INPUT * elements(op.data)

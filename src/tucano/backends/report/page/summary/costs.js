@@ -1,0 +1,18 @@
+// Where the time and the bytes go, by kind of operator and by node.
+function costSection() {
+  if (!operators.length) return null;
+  const weight = (among) => shareOf(among, "time") + shareOf(among, "bytes");
+  const ranked = (groups) => largestFirst(groups.map((among) => ({ among, weight: weight(among) })), (row) => row.weight).map((row) => row.among);
+  function figures(among) {
+    const size = total(among, "bytes"), isShared = !size && total(among, "sharedBytes");
+    return [bar(shareOf(among, "time"), percent(shareOf(among, "time"))), bar(shareOf(among, "bytes"), isShared ? "shared" : size && bytes(size))];
+  }
+  const kinds = ranked([...grouped(operators, (node) => node.op).values()]);
+  return section("costs", "Where the time and the bytes go",
+    html("div", { id: "kinds" }, table({ operator: "name", count: "figure", time: "figure", constants: "figure" }, kinds, 6,
+      (among) => [kindLink(among[0].op), counted(among.length), ...figures(among)])),
+    html("div", { id: "heaviest" }, table({ "heaviest nodes": "name", time: "figure", constants: "figure" }, ranked(operators.map((node) => node.nodes)), 6,
+      (among) => [nodeLink(among[0]), ...figures(among)])),
+    remark(`Time is an estimate for ${facts.processor}, not a measurement. An open size counts as one, and a loop's body once. `,
+      "A constant counts for its first reader."));
+}
