@@ -7,7 +7,6 @@ from pathlib import Path
 from tucano import pipeline
 from tucano.backends.report.html import write_report
 from tucano.backends.report.subject import Subject
-from tucano.errors import TucanoError
 from tucano.files import staged
 from tucano.ir import Model
 from tucano.ir.clone import clone
@@ -26,6 +25,6 @@ def _try_on_gpu(model: Model, target: LiteRT) -> Model | None:
     gpu = GpuRuntime(custom_ops=target.custom_ops, flex_ops=target.flex_ops)
     try:
         refused = pipeline.try_stages(copy, pipeline.Settings(gpu))
-    except TucanoError:
+    except Exception:  # whatever stops the trial costs the advice, and not the result
         return None
     return None if refused else copy

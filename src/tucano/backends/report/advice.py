@@ -177,10 +177,11 @@ def _on_xnnpack(subject: Subject, nodes: Nodes, left: Mapping[Op, str]) -> Itera
 def _on_gpu(nodes: Nodes, placed: Partitioning, tried: Partitioning) -> Iterator[Advice]:
     if len(tried.left) >= len(placed.left):
         return
-    outcome = f"all but {len(tried.left):,}" if tried.left else "all of them"
+    outcome = f"all but {len(tried.left):,}" if tried.left else "all"
     yield Advice(
         f"The GPU leaves {len(placed.left):,} of the {len(placed.operators):,} operators.",
-        f"In a trial with this flag, which fixes the shapes, it took {outcome}.",
+        f"A trial with this flag, which fixes the shapes, gave {len(tried.operators):,} operators,"
+        f" and it took {outcome}.",
         "--target-runtime gpu",
         [nodes.of_op[op] for op in placed.left],
     )

@@ -87,10 +87,10 @@ def _notes(model: Model, subject: Subject, nodes: Nodes) -> Iterator[Facts]:
         if subject.source or kind in ("warning", "notice"):
             names.setdefault((kind, message), []).append(node)
     names |= {("notice", text): [] for text in subject.notices}
-    for (kind, text), at in names.items():
+    for (sort, text), at in names.items():
         known = list(dict.fromkeys(filter(None, at)))[:_EXAMPLES]
         origins = [(name, made.get(name, [])[:_EXAMPLES]) for name in known]
-        yield {"kind": kind, "text": text, "count": len(at), "origins": origins}
+        yield {"kind": sort, "text": text, "count": len(at), "origins": origins}
 
 
 def _quantization(model: Model, subject: Subject, nodes: Nodes) -> Facts | None:

@@ -46,7 +46,7 @@ def fold(
     readers = {x: node for node in reversed(range(count)) for x in sources[node]}
     operators = sorted(
         range(inputs, count - outputs),
-        key=lambda node: node if sources[node] else readers.get(node, node) - 0.5,
+        key=lambda node: node if sources[node] else readers.get(node, count) - 0.5,
     )
     return [
         *folder.ends("inputs", range(inputs)),

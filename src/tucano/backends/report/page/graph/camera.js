@@ -58,7 +58,7 @@ function moveCamera(x, y, scale = camera.scale) {
 const pan = (right, down) => moveCamera(camera.x + right, camera.y + down);
 
 function zoom(factor, x = camera.width / 2, y = camera.height / 2) {
-  const scale = Math.min(Math.max(camera.scale * factor, Math.min(SMALLEST_SCALE, camera.scale)), LARGEST_SCALE);
+  const scale = Math.min(Math.max(camera.scale * factor, SMALLEST_SCALE), LARGEST_SCALE);
   const change = scale / camera.scale;
   moveCamera(x - (x - camera.x) * change, y - (y - camera.y) * change, scale);
 }

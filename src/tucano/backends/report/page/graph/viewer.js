@@ -1,5 +1,5 @@
 // Which graph is shown, which of its groups are open, and what is selected.
-const MOST_NODES_UNFOLDED = 60, LEGIBLE_SCALE = 0.45, COMFORTABLE_SCALE = 0.8;
+const MOST_NODES_UNFOLDED = 60, SMALLEST_FITTED_SCALE = 0.3, LEGIBLE_SCALE = 0.45, COMFORTABLE_SCALE = 0.8;
 
 // `traced` holds the links to and from the selected node.
 const view = { graph: null, layout: null, look: null, selected: null, traced: new Set(), openedFrom: null };
@@ -53,7 +53,7 @@ function showTop(scale) {
 
 const showStart = () => showTop(fittingScale() > 0.8 * COMFORTABLE_SCALE ? fittingScale() : COMFORTABLE_SCALE);
 
-// Closes groups from the inside out, until the whole can be read.
+// Closes groups from the inside out, until the whole can be read. What is still too wide overflows.
 function fit() {
   const openGroups = () => view.layout.items.filter((item) => item.isOpen);
   while (fittingScale() < LEGIBLE_SCALE && openGroups().length) {
@@ -61,7 +61,7 @@ function fit() {
     for (const group of view.graph.groups) if (group.depth >= deepest) group.isOpen = false;
     updateLayout();
   }
-  showTop(fittingScale());
+  showTop(Math.max(fittingScale(), SMALLEST_FITTED_SCALE));
 }
 
 function setAllOpen(isOpen) {
