@@ -127,3 +127,28 @@ def test_no_range_is_spent_where_the_gate_is_shut():
         return b.add(ops.HardSwish(b.minimum(x, 0.01) * 200 + x))
 
     assert worst_channel(*converted(mostly_shut, keep_float=["MINIMUM", "MUL", "ADD"])) > 30
+
+
+def test_no_gain_drives_a_channel_into_its_relu6():
+    def joined(b, x):
+        both = b.concat([uneven(b, x, RELU6), uneven(b, x * 4, seed=2)], 3)
+        return evened(b, both, np.concatenate([SIZES, SIZES * 4]))
+
+    source, result = converted(joined)
+    assert "equalized" in result.quantization.method
+    assert worst_channel(source, result) > 20
+
+
+def test_xnnpack_starts_on_a_hard_swish_of_huge_values():
+    assert worst_channel(*converted(lambda b, x: b.add(ops.HardSwish(x * 1e6)))) > 30
+
+
+def test_a_layer_after_a_loop_gets_its_bias_corrected():
+    def function(b, x):
+        def step(count, y):
+            return [count + 1, b.tanh(y)]
+
+        y = b.while_loop(lambda count, _: count < 2, step, [b.constant(0), x])[1]
+        return networks.conv(b, y, 4, activation=NONE)
+
+    assert worst_channel(*converted(function)) > 30

@@ -160,7 +160,7 @@ def _is_made(value: Value, passes: Callable[[Op], bool]) -> bool:
     source = value.producer
     if not isinstance(source, ops.Affine):
         return bool(_carried(source, passes))
-    # Under gains of one or more, RELU6 clips no sooner than the range does.
+    # Gains are one or more, and keep a channel under the clamp of a RELU6 unless it reached that.
     is_scalable = source.activation in (*_HOMOGENEOUS, ops.Activation.RELU6)
     return is_scalable and _is_plain_layer(source) and _depth(value) is not None
 

@@ -74,7 +74,7 @@ class Equalizer:
         if not seen or not all(np.isfinite(each.peaks).all() for each in seen.values()):
             return {}
         shares = np.maximum(_shares_of_ranges(region, seen), 1 / _most_gains(region, seen))
-        full = np.maximum(_HEADROOM / shares, 1)
+        full = np.maximum(np.minimum(_HEADROOM / shares, _room_under_clamps(region, seen)), 1)
 
         dense = [op for op in region.readers if not isinstance(op, ops.DepthwiseConv2D)]
         if not has_scales_per_channel:
@@ -98,6 +98,16 @@ def _most_gains(region: Region, seen: Mapping[Value, Statistics]) -> Array:
     for value, each in seen.items():
         np.maximum.at(active, region.channels[value], each.count * (each.kept != 0).mean(0))
     return np.asarray(np.minimum(_TRUST * np.sqrt(active + 1), _MOST_GAIN))
+
+
+def _room_under_clamps(region: Region, seen: Mapping[Value, Statistics]) -> Array:
+    """A layer's RELU6 stays at 6, however wide the range of what it is joined or added to."""
+    room = np.full(region.size, np.inf)
+    for layer in region.writers:
+        if (bound := layer.activation.bounds[1]) is not None and layer.output in seen:
+            peaks = np.maximum(seen[layer.output].expected()[1], bound / _MOST_GAIN)
+            np.minimum.at(room, region.channels[layer.output], bound / peaks)
+    return room
 
 
 def _shares_of_ranges(region: Region, seen: Mapping[Value, Statistics]) -> Array:

@@ -73,8 +73,9 @@ def _hard_sigmoid(b: Builder, x: Value, inverses: Array) -> Value:
     dtype, slope, shape = x.dtype, 0.5 / _HARD_SIGMOID_REACH, x.type.shape or ()
     gate = x.type.with_dtype(dtype, parameters.for_range((0, 1), dtype))
     product = Quantization(x.type.quantization.scale * np.float32(slope / _STEPS))
-    fits_bias = product.scale.item() * DType.INT32.limits[1] > 1
-    if dtype.bits == 8 and len(shape) == 4 and isinstance(shape[3], int) and fits_bias:
+    # Under this the bias overflows, and above it XNNPACK fails to start.
+    fits = 1 / DType.INT32.limits[1] < product.scale.item() < 1
+    if dtype.bits == 8 and len(shape) == 4 and isinstance(shape[3], int) and fits:
         weights = _steps(np.broadcast_to(inverses, (1, 1, 1, shape[3])), slope, dtype)
         bias = parameters.quantized_constant(np.full(shape[3], 0.5), product, DType.INT32, "")
         return b.add(ops.DepthwiseConv2D(x, weights, bias, activation=ops.Activation.RELU), gate)

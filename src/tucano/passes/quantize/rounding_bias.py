@@ -56,7 +56,9 @@ class RoundingBias:
         return np.where(is_sure, mean, np.float32(0))
 
     def _inherited(self, op: Op, depth: int) -> Array | float:
-        channels = len(self._statistics[op.outputs[0]].low)
+        if len(op.outputs) != 1:
+            return 0
+        channels = len(self._statistics[op.output].low)
         seen = [self._statistics.get(x) for x in op.operands if x.constant is None]
         if not all(each and len(each.low) == channels for each in seen):
             return 0
