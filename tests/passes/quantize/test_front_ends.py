@@ -32,6 +32,10 @@ def log_of_probabilities(b, x):
     return b.log(b.add(ops.Softmax(dense(b, hidden, 8) * 8)) + 1e-12)
 
 
+def log_of_sigmoid(b, x):
+    return b.log(b.sigmoid(dense(b, x, 16) * 12) + 1e-12)
+
+
 def narrow_logarithm(b, x):
     return dense(b, b.log(dense(b, x, 16, seed=5) + 5), 4)
 
@@ -45,7 +49,9 @@ def converted(function, calibration, held_out, **options):
     return result, 10 * np.log10(np.square(wanted).sum() / np.square(wanted - got).sum())
 
 
-@pytest.mark.parametrize(("function", "layers"), [(log_spectrum, 1), (log_of_probabilities, 2)])
+@pytest.mark.parametrize(
+    ("function", "layers"), [(log_spectrum, 1), (log_of_probabilities, 2), (log_of_sigmoid, 1)]
+)
 def test_a_logarithm_of_many_decades_stays_in_float_and_the_layers_do_not(function, layers):
     result, ratio = converted(function, tones(16, 0), tones(1, 1)[0])
     assert ratio > 30

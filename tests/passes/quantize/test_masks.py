@@ -8,6 +8,7 @@ from tests.support import lite_ops, run_tflite
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.models import build_model
 from tests.support.networks import dense, tflite_of
+from tests.support.runtimes import run_in_micro
 from tucano import ops
 from tucano.ir import DType, Symbol, TensorType
 
@@ -243,3 +244,21 @@ def test_divisors_of_unlike_sizes_in_16_bits():
     samples = batches(12, 0)
     data = check(tflite_of(function, *samples[0]), samples, batches(6, 1), "int16x8")
     assert "DIV" in lite_ops(data)
+
+
+@pytest.mark.parametrize(
+    ("form", "scheme"), [("shifted rows", "int16x8"), *thorough(("NaN rows added", "int8"))]
+)
+def test_rows_that_are_all_masked_need_no_kernel_that_micro_lacks(form, scheme):
+    samples = batches(12, 0)
+    source = tflite_of(attention(FORMS[form]), *samples[0])
+    data = quantize(source, samples, scheme, target_runtime="micro", integer_only=True)
+    (found,), (wanted,) = run_in_micro(data, samples[0], 1), run_tflite(source, samples[0], True)
+    np.testing.assert_allclose(found, wanted, atol=0.1 if scheme == "int8" else 0.02)
+
+
+@pytest.mark.thorough
+def test_a_large_factor_keeps_its_size_for_the_finer_steps_of_16_bits():
+    samples = batches(12, 0)
+    source = tflite_of(lambda b, x, mask: b.sigmoid(x * 2000), *samples[0])
+    assert decibels(source, quantize(source, samples, "int16x8"), batches(40, 1)) > 45

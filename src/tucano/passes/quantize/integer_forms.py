@@ -12,6 +12,7 @@ from tucano.ir import DType, Value
 from tucano.ir.dims import normalize_axis
 from tucano.lib.axes import slice_along
 from tucano.ops import Builder
+from tucano.passes.optimize.attention import drop_nan_test_of_softmax
 from tucano.passes.optimize.matching import is_unclamped, with_number
 from tucano.rewrite import rule
 
@@ -142,6 +143,7 @@ def cast_by_comparing(b: Builder, op: ops.Cast) -> Value | None:
 
 # No runtime has these ops for integers, but for the last, which would only add noise.
 EVERYWHERE = [
+    drop_nan_test_of_softmax,  # the optimizer leaves it where the target lacks REDUCE_ANY
     square_by_multiplying,
     negate_by_multiplying,
     add_in_pairs,

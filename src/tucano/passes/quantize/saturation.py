@@ -32,6 +32,7 @@ _LEAST_CUT = 1.5
 _DWARFING = 100
 # Scores that span fewer steps are lost.
 _FEWEST_STEPS = 4
+_STEPS_TO_A_LOGARITHM = 4
 # Saturating their operands is saturating their results.
 _SELECTING = ops.Mover, ops.Extremum, ops.MaxPool2D
 _CARRYING = (
@@ -47,6 +48,16 @@ def is_test_for_infinity(op: Op) -> bool:
 
 def is_test_for_nan(op: Op) -> bool:
     return isinstance(op, ops.Equal | ops.NotEqual) and op.x is op.y and is_float32(op.x)
+
+
+def _feeds_logarithm(value: Value, depth: int = _STEPS_TO_A_LOGARITHM) -> bool:
+    """That tells apart what a sigmoid gives near its ends, as in log(1 - p + epsilon)."""
+    return any(
+        isinstance(op, ops.Log)
+        or (depth > 0 and any(_feeds_logarithm(y, depth - 1) for y in op.outputs))
+        for op in value.users
+        if isinstance(op, (*_CARRYING, ops.Clamp, ops.Log))
+    )
 
 
 class Saturation:
@@ -171,7 +182,8 @@ class Saturation:
 
     def _useful_to(self, user: Op, value: Value) -> Range:
         if limit := self._reach.get(type(user)):
-            return -limit, limit
+            needs_tails = value not in self._masks and _feeds_logarithm(user.output)
+            return EVERYTHING if needs_tails else (-limit, limit)
         if isinstance(user, ops.Softmax):
             return self._useful_to_softmax(user)
         if isinstance(user, ops.ArgMax) and value in self._masks:
@@ -274,4 +286,4 @@ class Saturation:
         else:
             arrays = [*self._statistics[factor].rows, np.ones(1)]
         smallest = min(float(np.abs(x[x != 0]).min(initial=math.inf)) for x in arrays)
-        return max(smallest, largest / 255) if math.isfinite(smallest) else None
+        return max(smallest, largest / (self._steps - 1)) if math.isfinite(smallest) else None

@@ -60,7 +60,7 @@ class Substitutes:
             masks = [i for i, x in enumerate(op.operands) if self._saturation.is_mask(x)]
             if len(masks) == 1 and (mask := inputs[masks[0]]) and mask.type.shape:
                 kind = ops.ReduceMin if isinstance(op, ops.Sub) and masks[0] else ops.ReduceMax
-                inputs[masks[0]] = _lift_masked_rows(b, mask, kind)
+                inputs[masks[0]] = _lift_masked_rows(b, mask, kind, self._target)
         return inputs
 
     def _keeps_scores_in_masked_rows(self, op: Op) -> bool:
@@ -114,14 +114,21 @@ def _divide_by_roots(b: Builder, op: ops.Div, least: float, result: Quantization
     return computed(b, ops.Mul(op.x, inverse, op.activation), result)
 
 
-def _lift_masked_rows(b: Builder, mask: Value, kind: type[ops.Reduction]) -> Value:
+def _lift_masked_rows(b: Builder, mask: Value, kind: type[ops.Reduction], target: LiteRT) -> Value:
     """Take from each row of a mask what all of it has, which a softmax does not see."""
     quantization = quantization_of(mask)
     extreme = kind(mask, b.vector([mask.rank - 1]), keep_dims=True)
     if mask.array is not None:
         reals = quantization.dequantize(mask.array)
         return beside(mask, reals - extreme.evaluate(reals, np.array([-1])))
-    common = computed(b, extreme, quantization)
+    if mask.dtype is DType.INT16 and not target.has_integer_kernel(extreme, mask.dtype):
+        # Nor does the softmax see how coarsely that is known.
+        narrow = parameters.converted(quantization, mask.dtype, DType.INT8)
+        coarse = b.add(ops.Quantize(mask), mask.type.with_dtype(DType.INT8, narrow))
+        found = computed(b, extreme.replaced(x=coarse), narrow)
+        common = b.add(ops.Quantize(found), found.type.with_dtype(mask.dtype, quantization))
+    else:
+        common = computed(b, extreme, quantization)
     return computed(b, ops.Sub(mask, common), quantization)
 
 
