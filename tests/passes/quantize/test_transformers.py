@@ -1,5 +1,7 @@
 """Norms on integers, and the forms that keep a transformer's graph whole."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -185,10 +187,17 @@ def parts(data):
 def test_xnnpack_leaves_only_what_it_has_no_integer_kernel_for():
     samples = batches(16, 0)
     source = tflite_of(encoder, *samples[0])
-    data = tucano.convert(source, quantize="int8", calibration=samples).data
-    assert len(float_tensors(data)) == 3
-    assert parts(data) == 5  # around a softmax, two roots and a GELU
-    assert decibels(source, data, batches(4, 1)) > 24
+    result = tucano.convert(source, quantize="int8", calibration=samples)
+    assert len(float_tensors(result.data)) == 3
+    assert parts(result.data) == 5  # around a softmax, two roots and a GELU
+    assert decibels(source, result.data, batches(4, 1)) > 24
+
+    (notice,) = [text for text in result.notices if "XNNPACK" in text]
+    assert "keep_float" in notice
+    kinds = set(re.findall("[A-Z]{4,}", notice)) - {"XNNPACK"}
+    whole = tucano.convert(source, quantize="int8", calibration=samples, keep_float=sorted(kinds))
+    assert parts(whole.data) == 1
+    assert not any("XNNPACK" in text for text in whole.notices)
 
 
 def test_a_transformer_that_has_to_be_widened_is_one_part():

@@ -6,7 +6,8 @@ In 8 bits each softmax, norm and GELU falls to a builtin kernel, and cuts the de
 from __future__ import annotations
 
 from tucano import ops
-from tucano.ir import Model, Op
+from tucano.errors import in_words
+from tucano.ir import Model, Note, Op
 from tucano.passes.quantize.norms import norm_of
 from tucano.passes.quantize.operands import float_operands, float_results, holds_parameters, stored
 from tucano.passes.quantize.plan import Plan
@@ -18,10 +19,24 @@ _ONLY_IN_FLOAT = ops.Softmax, ops.Gelu, ops.Rsqrt, ops.SquaredDifference
 
 def float_islands(model: Model, plan: Plan, target: LiteRT) -> list[Op]:
     """The integer ops that have to be in float for the graph to stay whole."""
+    cutting = _cutting_ops(model, plan, target)
+    return [step for op in cutting for step in _island(op) if plan[step].is_integer]
+
+
+def cut_notes(model: Model, plan: Plan, target: LiteRT) -> list[Note]:
+    """For a model that stays on integers all the same: how to have it whole."""
+    if not (cutting := _cutting_ops(model, plan, target)):
+        return []
+    kinds = in_words(list(dict.fromkeys(op.name for op in cutting)))
+    cause = f"XNNPACK takes {kinds} only in float, so each on integers cuts its graph"
+    advice = "to avoid that, name each kind with --keep-float"
+    return [Note("notice", f"{cause} ({len(cutting)} in all); {advice}")]
+
+
+def _cutting_ops(model: Model, plan: Plan, target: LiteRT) -> list[Op]:
     if plan.integer_only or not target.relies_on_xnnpack:
         return []
-    cutting = [op for op in model.ops() if plan[op].activations.bits == 8 and _cuts(op)]
-    return [step for op in cutting for step in _island(op) if plan[step].is_integer]
+    return [op for op in model.ops() if plan[op].activations.bits == 8 and _cuts(op)]
 
 
 def _cuts(op: Op) -> bool:

@@ -15,6 +15,7 @@ from tucano.passes.quantize import choices, reporting, trials
 from tucano.passes.quantize.calibration import Calibration, observed_values, split_samples
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
+from tucano.passes.quantize.delegation import cut_notes
 from tucano.passes.quantize.fitting import Fitting
 from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
 from tucano.passes.quantize.goal import Goal
@@ -98,6 +99,7 @@ class Quantizer:
 
             add_numeric_verify(model, best, whole_model=self.numeric_verify == "model")
         model.notes += best.model.notes + float_notes(self.plan)
+        model.notes += cut_notes(model, self.plan, self._target)
         model.signatures = best.model.signatures
 
     def _uncalibrated(self, model: Model) -> Candidate:
