@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from tucano.errors import TucanoError
 from tucano.ir import DType, Model, verify_in_tests
-from tucano.ops import FakeQuant, Gelu, Recoding, SequenceLstm, SequenceRnn, While
+from tucano.ops import Densify, FakeQuant, Gelu, Recoding, SequenceLstm, SequenceRnn, While
 from tucano.passes import legalize as legalizer
 from tucano.passes import optimize as optimizer
 from tucano.rewrite import apply_rules
@@ -40,8 +40,6 @@ class Settings(NamedTuple, Generic[T]):
     max_arena: int | None = None
     # Whether pruned weights are stored without their zeros.
     sparse: bool = False
-    # Whether the source is a file that was written so, whose DENSIFY ops have readers to keep.
-    was_sparse: bool = False
     # What the quantizer will follow, for the stages that have to know beforehand.
     quantization_plan: Plan | None = None
 
@@ -246,7 +244,7 @@ def sparsify(model: Model, settings: Settings[LiteRT]) -> bool:
 def finalize(model: Model, settings: Settings[LiteRT]) -> bool:
     """Take the last steps, which any other stage would undo."""
     changed = legalizer.finalize(model, settings.target)
-    if is_sparse := settings.sparse or settings.was_sparse:
+    if is_sparse := any(type(op) is Densify for op in model.ops()):
         from tucano.passes.sparsify import keep_densify_on_cpu
 
         keep_densify_on_cpu(model)

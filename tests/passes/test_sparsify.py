@@ -158,3 +158,54 @@ def test_the_drop_in_option_quantizes_nothing_by_itself():
     assert converter.convert() == tucano.convert(source, sparse=True).data
     converter.optimizations = [lite.Optimize.DEFAULT, lite.Optimize.EXPERIMENTAL_SPARSITY]
     assert converter.convert() == tucano.convert(source, sparse=True, quantize="dynamic").data
+
+
+def _sparse_file(function, x):
+    """As other tools write it: a DENSIFY, a DEQUANTIZE and no RANK."""
+
+    def model(b, x):
+        sparse = sparse_form(ArrayTensor(pruned(128, 32).astype(np.float16)), np.inf)
+        return function(b, x, b.add(ops.Dequantize(b.add(ops.Densify(constant(sparse))))))
+
+    return to_tflite(build_model(model, x))
+
+
+def test_a_rewrite_gives_another_tools_file_such_readers():
+    def layer(b, x, weights):
+        bias = b.add(
+            ops.Dequantize(b.constant(np.linspace(-1, 1, 128, dtype=np.float16))), folding=False
+        )
+        return b.add(ops.FullyConnected(x, weights, bias))
+
+    source = _sparse_file(layer, x := SAMPLES[0, 0])
+    data = tucano.convert(source).data
+    assert lite_ops(data)["RANK"] == 1
+    assert_close(run_tflite(data, [x], xnnpack=True), run_tflite(source, [x]), 1e-5)
+
+
+def test_a_lookup_in_another_tools_file_is_right_beside_xnnpack():
+    ids = np.arange(9, dtype=np.int32)
+    source = _sparse_file(lambda b, ids, rows: b.tanh(b.gather(rows, ids)) + 1, ids)
+    data = tucano.convert(source).data
+    assert_close(run_tflite(data, [ids], xnnpack=True), run_tflite(source, [ids]), 1e-5)
+
+
+@pytest.mark.parametrize("scheme", [None, "float16", "dynamic"])
+def test_a_tied_table_is_stored_once(scheme):
+    def model(b, ids):
+        rows = b.constant(pruned(512, 64))
+        return b.add(ops.FullyConnected(b.tanh(b.gather(rows, ids)), rows))
+
+    ids = np.arange(9, dtype=np.int32)
+    dense, sparse = converted(to_tflite(build_model(model, ids)), scheme)
+    assert len(sparse) < 21_000
+    assert_close(run_tflite(sparse, [ids], True), run_tflite(dense, [ids]), tolerance(scheme))
+
+
+def test_weights_that_another_op_needs_dense_are_not_stored_twice():
+    def model(b, x):
+        weights = b.constant(pruned(128, 32))
+        return b.add(ops.FullyConnected(x, weights)), weights * x[0]
+
+    dense, sparse = converted(to_tflite(build_model(model, SAMPLES[0, 0])), None)
+    assert sparse == dense

@@ -10,7 +10,6 @@ from tucano.api.settings import Settings
 from tucano.backends.tflite import TFLiteBackend
 from tucano.formats.tflite.schema import TASK_METADATA
 from tucano.ir import Model
-from tucano.ops import Densify, Rank
 from tucano.rewrite.interface import encode_inputs, feed_back
 
 if TYPE_CHECKING:
@@ -104,7 +103,6 @@ def _run_stages(
         single_graph=app is not None and app.needs_single_graph,
         max_arena=settings.footprint.max_arena,
         sparse=settings.footprint.sparse,
-        was_sparse=any(type(op) is Rank and type(op.x.producer) is Densify for op in model.ops()),
         quantization_plan=quantizer.plan if quantizer else None,
     )
     pipeline.run_stages(stages, model, stage_settings, outputs.dump)

@@ -5,6 +5,8 @@ No layer reads sparse weights itself: XNNPACK would leave it, and the GPU comput
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tucano import ops
@@ -28,9 +30,16 @@ _EXPANDED_TYPES = DType.FLOAT32, DType.FLOAT16, DType.INT8
 def store_sparsely(model: Model, target: LiteRT) -> None:
     """Change each layer and lookup whose weights get smaller, and tell the user what that saved."""
     apply_rules(model, [fold_fake_quant])
-    store = _Store(target)
+    store, readers = _Store(target), dict[Value, list[Op]]()
+    for op in model.ops():
+        if (stored := _stored_weights(op)) is not None:
+            readers.setdefault(stored, []).append(op)
+    planned = dict[Op, DType | None]()
+    for stored, users in readers.items():
+        planned |= dict.fromkeys(users, store.common_type(stored, users))
     for op in list(model.ops()):
-        store.visit(op)
+        if dtype := planned.get(op):
+            store.visit(op, dtype)
     for graph in model.graphs():
         graph.remove_dead_ops()
     model.notes += store.notes()
@@ -39,14 +48,26 @@ def store_sparsely(model: Model, target: LiteRT) -> None:
 def keep_densify_on_cpu(model: Model) -> None:
     """Give each DENSIFY ahead of a DEQUANTIZE a reader that no delegate takes.
 
-    Else, where the GPU takes the layer, XNNPACK drops the DENSIFY and keeps the DEQUANTIZE.
+    Else, where XNNPACK does not get the layer, it drops the DENSIFY and keeps the DEQUANTIZE.
     """
     for op in list(model.ops()):
         users = op.output.users if isinstance(op, ops.Densify) else []
-        if op.graph and any(isinstance(user, ops.Dequantize) for user in users):
+        expansions = [user for user in users if isinstance(user, ops.Dequantize)]
+        if op.graph and expansions and not any(isinstance(user, ops.Rank) for user in users):
             reader = ops.Rank(op.output)
             reader.origins = op.origins
             op.graph.insert(reader, [reader.infer()], op.next)
+            for layer in expansions[0].output.users:
+                _expand_bias(layer)
+
+
+def _expand_bias(layer: Op) -> None:
+    """This saves an op for the one that was added, at two bytes for each channel."""
+    bias = layer.bias if isinstance(layer, ops.Affine) else None
+    expansion = bias.producer if bias and bias.has_one_use else None
+    if bias and isinstance(expansion, ops.Dequantize) and expansion.x.constant and expansion.graph:
+        bias.replace_uses(recoded(expansion.x, bias.dtype, None))
+        expansion.graph.erase(expansion)
 
 
 def _weights_position(op: Op) -> int | None:
@@ -65,6 +86,38 @@ def _weights_position(op: Op) -> int | None:
     return None
 
 
+def _weights(op: Op) -> Value | None:
+    return None if (position := _weights_position(op)) is None else op.operands[position]
+
+
+def _stored_weights(op: Op) -> Value | None:
+    """The dense constant that the op has its weights from, unless that is in blocks."""
+    weights = _weights(op)
+    stored = (
+        weights.producer.x if weights and isinstance(weights.producer, ops.Dequantize) else weights
+    )
+    if stored is None or stored.constant is None or stored.is_sparse:
+        return None
+    quantization = stored.type.quantization
+    return None if quantization and quantization.block_size else stored
+
+
+def _whole_bytes(dtype: DType) -> DType:
+    return DType.INT8 if dtype.bits < 8 else dtype
+
+
+def _is_hybrid_layer(op: Op, weights: Value) -> bool:
+    """XNNPACK fails on one whose weights are no constant, or computes it wrongly."""
+    return isinstance(op, ops.Affine | ops.BatchMatMul) and is_hybrid(op.data, weights)
+
+
+def _needs_floats(op: Op) -> bool:
+    """Whether a DEQUANTIZE has to follow the DENSIFY, unless floats are stored."""
+    weights = _weights(op)
+    assert weights is not None
+    return isinstance(weights.producer, ops.Dequantize) or _is_hybrid_layer(op, weights)
+
+
 class _Store:
     def __init__(self, target: LiteRT) -> None:
         self._target = target
@@ -74,25 +127,26 @@ class _Store:
         self._dense_bytes: dict[Value, int] = {}
         self._hybrids: list[Op] = []
 
-    def visit(self, op: Op) -> None:
-        if (position := _weights_position(op)) is None or op.graph is None:
-            return
-        weights = op.operands[position]
-        is_expanded = isinstance(weights.producer, ops.Dequantize)
-        stored = weights.producer.data if weights.producer and is_expanded else weights
-        quantization = stored.type.quantization
-        if (
-            stored.constant is None
-            or stored.is_sparse
-            or (quantization and quantization.block_size)
-        ):
-            return
-        is_layer = isinstance(op, ops.Affine | ops.BatchMatMul)
-        # XNNPACK fails on a hybrid layer whose weights are no constant, or computes it wrongly.
-        was_hybrid = is_layer and is_hybrid(op.data, weights)
-        dtype = DType.INT8 if stored.dtype.bits < 8 else stored.dtype
-        if (is_expanded or was_hybrid) and not self._dequantizes(op, stored, dtype):
-            dtype = DType.FLOAT32
+    def common_type(self, stored: Value, readers: Sequence[Op]) -> DType | None:
+        """The type to store for these ops. None if another would keep the dense weights."""
+        expansions = [op for op in stored.users if isinstance(op, ops.Dequantize)]
+        users = {*stored.users, *(user for op in expansions for user in op.output.users)}
+        if users - {*readers, *expansions}:
+            return None
+        dtype = _whole_bytes(stored.dtype)
+        expanding = [op for op in readers if _needs_floats(op)]
+        return (
+            dtype
+            if all(self._dequantizes(op, stored, dtype) for op in expanding)
+            else DType.FLOAT32
+        )
+
+    def visit(self, op: Op, dtype: DType) -> None:
+        position, stored = _weights_position(op), _stored_weights(op)
+        assert position is not None and stored is not None and op.graph is not None
+        was_hybrid, needs_floats = _is_hybrid_layer(op, op.operands[position]), _needs_floats(op)
+        if not needs_floats:
+            dtype = _whole_bytes(stored.dtype)
         # It fails on such a dense layer of int8 too, but not on a convolution.
         convolves = isinstance(op, ops.FullyConnected) and op.x.dtype is DType.INT8
         if not (sparse := self._form(stored, dtype, convolves)):
@@ -100,7 +154,7 @@ class _Store:
         b = Builder(op.graph)
         b.move_before(op)
         b.stand_in_for(op)
-        key = op.graph, sparse, (is_expanded or was_hybrid) and dtype is not DType.FLOAT32
+        key = op.graph, sparse, needs_floats and dtype is not DType.FLOAT32
         if key not in self._expanded:
             dense = b.add(ops.Densify(sparse))
             self._expanded[key] = b.add(ops.Dequantize(dense)) if key[2] else dense
