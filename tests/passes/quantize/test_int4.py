@@ -54,7 +54,8 @@ def _correlated(count, seed):
 def test_later_columns_make_up_for_earlier_ones():
     weights, unseen = normal(16, 640), _correlated(100, seed=2)
     scales = blockwise.best_scales(weights, "w")
-    codes = compensation.compensated_codes(weights, scales, _correlated(400, seed=1), weights.size)
+    inputs = compensation.Inputs(_correlated(400, seed=1))
+    codes = compensation.compensated_codes(weights, scales, inputs, weights.size)
     assert codes.min() >= -8 and codes.max() <= 7
     errors = scales.dequantize(codes) - weights, _error(weights, scales)
     compensated, nearest = (np.square(unseen @ error.T).sum() for error in errors)
@@ -64,7 +65,8 @@ def test_later_columns_make_up_for_earlier_ones():
 def test_pruned_weights_stay_zero():
     weights = normal(16, 640) * (normal(16, 640, seed=1) > 0)
     scales = blockwise.best_scales(weights, "w")
-    codes = compensation.compensated_codes(weights, scales, _correlated(64, seed=2), weights.size)
+    inputs = compensation.Inputs(_correlated(64, seed=2))
+    codes = compensation.compensated_codes(weights, scales, inputs, weights.size)
     assert not codes[weights == 0].any()
 
 
@@ -81,6 +83,35 @@ def test_samples_make_it_better_on_other_inputs():
     fitted = tucano.convert(source, quantize="int4", calibration=samples, min_snr=None).data
     assert stored_types(plain) == stored_types(fitted) == ["int4"]
     assert decibels(source, fitted, held_out) > decibels(source, plain, held_out) + 6
+
+
+def test_a_block_of_zeros_has_a_positive_scale():
+    weights, x = normal(16, 128), normal(4, 128, seed=1)
+    weights[::2, :32], weights[1::2, 32:64] = 0.0, -0.0
+    source = tflite_of(lambda b, x: layer(b, x, weights), x)
+    assert decibels(source, tucano.convert(source, quantize="int4").data, [x]) > 19
+
+
+def test_a_layer_that_flattens_its_input_is_fitted_too():
+    samples, held_out = (list(_correlated(160, seed).reshape(-1, 8, 10, 64) + 3) for seed in (1, 2))
+    weights = normal(16, 640)
+    source = tflite_of(lambda b, x: b.add(ops.FullyConnected(x, b.constant(weights))), samples[0])
+    plain = tucano.convert(source, quantize="int4").data
+    fitted = tucano.convert(source, quantize="int4", calibration=samples, min_snr=None).data
+    assert decibels(source, fitted, held_out) > decibels(source, plain, held_out) + 6
+
+
+def test_fitting_a_tied_layer_spares_the_lookup():
+    def model(b, ids):
+        table = b.constant(normal(500, 64))
+        rows = b.gather(table, ids)
+        return rows, layer(b, b.tanh(rows) * np.float32([30] * 2 + [1] * 62), table) * 1e-6
+
+    source = tflite_of(model, IDS[0])
+    samples = token_ids(12, seed=1)
+    data = tucano.convert(source, quantize="int4", calibration=samples, min_snr=None).data
+    assert stored_types(data) == ["int4"]
+    assert decibels(source, data, IDS) > 19
 
 
 @pytest.mark.parametrize(

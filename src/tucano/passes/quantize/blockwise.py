@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from tucano import ops
 from tucano.ir import Array, DerivedTensor, DType, Op, Quantization, Value, constant
 from tucano.passes.quantize.layer_noise import BLOCK_SIZE
 from tucano.passes.quantize.operands import FEWEST_WEIGHTS, is_float32
-from tucano.passes.quantize.parameters import finite
+from tucano.passes.quantize.parameters import bands, finite
 from tucano.passes.quantize.tables import table_of
 
 _LOWEST, _HIGHEST = DType.INT4.limits
 # The shares of the scale that clips nothing, among which each block chooses.
 _CLIPPINGS = np.array([1.04, 1.0, 0.96, 0.92, 0.88, 0.83, 0.77], np.float32)
-# So many weights, and the temporaries for them, fit the cache.
-_BAND = 1 << 15
 # The builtin kernel takes no fewer.
 _FEWEST_ROWS = 4
 _SMALLEST_SCALE, _LARGEST_SCALE = 2.0**-24, 2.0**15
@@ -37,12 +33,6 @@ def takes_blocks(op: Op) -> bool:
     return rows * columns >= FEWEST_WEIGHTS and rows >= _FEWEST_ROWS and columns % BLOCK_SIZE == 0
 
 
-def bands(weights: Array, elements: int = _BAND) -> Iterator[slice]:
-    """Runs of rows with about so many elements each."""
-    count = max(elements // weights.shape[1], 1)
-    return (slice(start, start + count) for start in range(0, len(weights), count))
-
-
 def best_scales(
     weights: Array, name: str, importance: Array | None = None, *, signed: bool = False
 ) -> Quantization | None:
@@ -58,7 +48,8 @@ def best_scales(
     for band in bands(weights):
         blocks = _blocks(weights[band])
         low, high = blocks.min(0), blocks.max(0)
-        full = finite(np.maximum(low / _LOWEST, high / _HIGHEST), name)
+        # A block of zeros may give -0.0, and XNNPACK refuses a negative scale.
+        full = np.abs(finite(np.maximum(low / _LOWEST, high / _HIGHEST), name))
         if signed:
             full = np.where(high > -low, -np.maximum(high / -_LOWEST, low / -_HIGHEST), full)
         largest = max(largest, float(np.abs(full).max()))

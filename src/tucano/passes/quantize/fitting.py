@@ -16,6 +16,7 @@ from tucano.passes.quantize import blockwise, compensation, smoothing
 from tucano.passes.quantize.instrumentation import Writer
 from tucano.passes.quantize.layer_inputs import LayerInputs, dense_readers, is_plain_dense
 from tucano.passes.quantize.layer_noise import Rounding
+from tucano.passes.quantize.parameters import bands
 from tucano.passes.quantize.plan import Plan, Precision
 from tucano.passes.quantize.samples import SampleFile
 from tucano.passes.quantize.smoothing import Parameters, Smoothing
@@ -140,16 +141,18 @@ class Fitting:
         if not parts:
             nearest = blockwise.nearest_weights(weights)
             return _Rounded(nearest, {}) if nearest else None
-        rows, array = np.concatenate(parts), weights.array
+        readers = {user for source in means for user in source.operand("weights").users}
+        inputs = compensation.Inputs(np.concatenate(parts), not readers <= means.keys())
+        array = weights.array
         del parts, seen
         assert array is not None
-        quantization = blockwise.best_scales(array, weights.name, compensation.importance_of(rows))
+        quantization = blockwise.best_scales(array, weights.name, inputs.importance())
         if quantization is None:
             return None
-        codes = compensation.compensated_codes(array, quantization, rows, self._largest_layer())
+        codes = compensation.compensated_codes(array, quantization, inputs, self._largest_layer())
         # The bias takes up what the errors do to the mean of the input.
         centres, shifts = np.stack(list(means.values()), 1), []
-        for band in blockwise.bands(array):
+        for band in bands(array):
             scales = quantization.scale[band].repeat(quantization.block_size, 1)
             shifts.append((array[band] - codes[band] * scales) @ centres)
         self._spool = self._spool or _Spool()

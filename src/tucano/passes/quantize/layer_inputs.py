@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -26,13 +29,31 @@ _FEWEST_ROWS = 8
 
 
 def is_plain_dense(op: Op) -> bool:
-    """Whether it is a float dense layer of stored weights, whose rows are its input's last axis."""
+    """Whether it is a float dense layer of stored weights, whose rows are its input's last axes."""
     if not isinstance(op, ops.FullyConnected) or (weights := op.weights.constant) is None:
         return False
-    has_rows = (op.x.type.shape or ())[-1:] == weights.shape[1:] and op.x.constant is None
+    has_rows = op.x.constant is None and row_shape(op) is not None
     is_float = is_float32(op.x) and is_float32(op.weights)
     has_stored_bias = op.bias is None or op.bias.constant is not None
     return has_rows and is_float and has_stored_bias and weights.size >= FEWEST_WEIGHTS
+
+
+def row_shape(layer: ops.FullyConnected) -> tuple[int, ...] | None:
+    """The last axes of its input, which make a row. They are several behind attention's heads.
+
+    None if a row ends inside an axis, or if the layer flattens what another takes in other rows.
+    """
+    x, depth = layer.x, layer.weights.dims(2)[1]
+    sizes = tuple(takewhile(lambda size: isinstance(size, int), (x.type.shape or ())[::-1]))
+    count = next((n for n in range(1, len(sizes) + 1) if math.prod(sizes[:n]) == depth), 0)
+    others = (op.weights for op in x.users if isinstance(op, ops.FullyConnected))
+    if not count or (count > 1 and any(weights.dims(2)[1] != depth for weights in others)):
+        return None
+    return cast(tuple[int, ...], sizes[:count][::-1])
+
+
+def _depth(layer: Op) -> int:
+    return cast(int, layer.operand("weights").shape[1])
 
 
 def dense_readers(x: Value) -> list[ops.FullyConnected]:
@@ -56,7 +77,7 @@ class LayerInputs:
         """Some of the rows that it got. None if they are too few to go by, or not all finite."""
         if (path := self._paths.get(layer)) is None or not path.exists():
             return None
-        rows = np.fromfile(path, np.float32).reshape(-1, layer.operand("weights").shape[1])  # type: ignore[arg-type]
+        rows = np.fromfile(path, np.float32).reshape(-1, _depth(layer))
         return rows if len(rows) >= _FEWEST_ROWS and np.isfinite(rows).all() else None
 
     def follow(self, layer: Op, change: Callable[[Array], Array]) -> None:
@@ -72,7 +93,8 @@ class LayerInputs:
             return {}
         path = self._folder / "layer_inputs.tflite"
         instrumented = write_instrumented(self._model, list(paths), path, self._write)
-        files = [(file, x.shape[-1]) for x, file in paths.items()]
+        depths = {op.data: _depth(op) for op in layers}
+        files = [(file, depths[x]) for x, file in paths.items()]
         arguments = instrumented, self._samples, files, len(self._indices)
         # Calibration meets the same failure, and tells which sample it is.
         with suppress(VerificationError), Remote(litert.NAME, Recorder, *arguments) as remote:

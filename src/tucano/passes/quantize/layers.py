@@ -158,9 +158,28 @@ def _saturated(bias: Array, op: ops.Affine, quantization: Quantization, spec: La
     return np.asarray(np.clip(bias, low - reach, high + reach))
 
 
+def _mean_errors(op: ops.Affine, weights: _Weights, mean: Array, error: Array | None) -> Array:
+    """What rounding adds to each channel of the result, for an input's mean and its mean error."""
+    axis, whole, floats = op.layout.output_axis, weights.quantization, weights.floats()
+    others = tuple(a for a in range(floats.ndim) if a != axis)
+    shifts = []
+    for band in parameters.bands(floats) if axis == 0 else [slice(None)]:
+        own = (
+            whole
+            if whole.per_tensor
+            else Quantization(whole.scale[band], whole.zero_point[band], axis)
+        )
+        rounded = own.dequantize(parameters.round_weights(floats[band], own, weights.dtype))
+        shift = (rounded - floats[band]) * _per_input_channel(op, mean.astype(np.float32))
+        if error is not None:
+            shift += rounded * _per_input_channel(op, error)
+        shifts.append(shift.sum(others))
+    return np.concatenate(shifts)
+
+
 def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None]:
     """The weights and the bias."""
-    axis, rank = op.layout.output_axis, op.weights.rank
+    axis = op.layout.output_axis
     bias = np.zeros(op.channels) if op.bias is None else float_array(op.bias).astype(np.float64)  # type: ignore[arg-type]
     if spec.output_gains is not None:
         bias = bias * spec.output_gains
@@ -176,13 +195,7 @@ def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None
     quantization = weights.quantization
 
     if spec.input_mean is not None and not weights.is_trained:
-        floats = weights.floats()
-        rounded = parameters.round_weights(floats, quantization, weights.dtype)
-        error = quantization.dequantize(rounded) - floats
-        shift = error * _per_input_channel(op, spec.input_mean.astype(np.float32))
-        if spec.input_error is not None:
-            shift += (floats + error) * _per_input_channel(op, spec.input_error)
-        bias = bias - shift.sum(tuple(a for a in range(rank) if a != axis))
+        bias = bias - _mean_errors(op, weights, spec.input_mean, spec.input_error)
     elif op.bias is None and isinstance(op, ops.FullyConnected | ops.TransposeConv):
         return weights.constant(), None
     bias_quantization = Quantization(quantization.scale.astype(np.float64) * spec.input_scale)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +15,8 @@ from tucano.ops import FakeQuant
 Range: TypeAlias = tuple[float, float]
 
 NARROWEST = 1e-6
+# So many weights, and the temporaries for them, fit the cache.
+_BAND = 1 << 15
 
 
 def for_range(span: Range, dtype: DType) -> Quantization:
@@ -87,19 +89,29 @@ def symmetric_scales(
     return np.atleast_1d(np.maximum(finite(peaks, name), least_peak) / np.float32(127))
 
 
+def bands(weights: Array, elements: int = _BAND) -> Iterator[slice]:
+    """Runs of rows with about so many elements each."""
+    count = max(elements // max(weights[0].size, 1), 1)
+    return (slice(start, start + count) for start in range(0, len(weights), count))
+
+
 def round_weights(
     weights: Array, quantization: Quantization, dtype: DType, narrow: bool = True
 ) -> Array:
-    """With one float temporary, since weights may be huge. `narrow` leaves -128 out."""
+    """A few rows at a time, since weights may be huge. `narrow` leaves -128 out."""
     shape = (
         [-1] + [1] * (weights.ndim - 1 - quantization.axis) if not quantization.per_tensor else []
     )
-    steps = weights / quantization.scale.reshape(shape)
-    np.rint(steps, out=steps)
-    steps += quantization.zero_point.astype(np.float32).reshape(shape)
+    scale, zero_point = (
+        np.broadcast_to(parameter.astype(np.float32).reshape(shape), weights.shape)
+        for parameter in (quantization.scale, quantization.zero_point)
+    )
     first, last = dtype.limits
     first = max(first, -last) if narrow else first
-    return np.asarray(np.clip(steps, first, last, out=steps).astype(dtype.numpy))
+    codes = np.empty(weights.shape, dtype.numpy)
+    for band in bands(weights) if weights.ndim > 1 and weights.size else [...]:
+        codes[band] = np.clip(np.rint(weights[band] / scale[band]) + zero_point[band], first, last)
+    return codes
 
 
 def lazy_weights(
@@ -126,6 +138,10 @@ def symmetric_weights(weights: Value, axis: int | None, least_peak: float = NARR
 
 
 def quantized_constant(array: Array, quantization: Quantization, dtype: DType, name: str) -> Value:
-    return constant(
-        quantization.quantize(array, dtype), dtype, name=name, quantization=quantization
-    )
+    if quantization.per_tensor and array.size > _BAND:  # a table, and rounding takes float64
+        codes = np.empty(array.shape, dtype.numpy)
+        for band in bands(array):
+            codes[band] = quantization.quantize(array[band], dtype)
+    else:
+        codes = quantization.quantize(array, dtype)
+    return constant(codes, dtype, name=name, quantization=quantization)

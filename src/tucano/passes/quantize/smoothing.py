@@ -14,6 +14,7 @@ from tucano import ops
 from tucano.ir import Array, DerivedTensor, DType, Op, Tensor, Value, constant
 from tucano.passes.optimize.matching import Linear, as_linear, is_unclamped
 from tucano.passes.quantize.blockwise import has_steps
+from tucano.passes.quantize.layer_inputs import row_shape
 from tucano.passes.quantize.layer_noise import Rounding, some_rows
 
 _ROWS, _WEIGHT_ROWS = 256, 64
@@ -49,9 +50,9 @@ class Norm(NamedTuple):
     shifting: ops.Add | None
 
 
-def norm_ahead(x: Value, layers: Sequence[Op]) -> Norm | None:
+def norm_ahead(x: Value, layers: Sequence[ops.FullyConnected]) -> Norm | None:
     """The ops that could take up a smoothing of these layers' input."""
-    if len(x.uses) != len(layers):
+    if len(x.uses) != len(layers) or x.shape[-1] != layers[0].weights.shape[1]:
         return None
     while isinstance(view := x.producer, ops.View) and view.data.has_one_use:
         if (view.data.type.shape or ())[-1:] != x.shape[-1:]:
@@ -182,10 +183,12 @@ def fold_into_norm(norm: Norm, smoothing: Smoothing) -> Op | None:
 def insert_ahead(layers: Sequence[ops.FullyConnected], smoothing: Smoothing) -> None:
     """Smooth the input with ops of their own. The layers are in the order in which they run."""
     first, x = layers[0], layers[0].x
+    shape = row_shape(first)
+    assert shape is not None
     if smoothing.mean is not None:
-        x = _after(x, ops.Sub(x, constant(smoothing.mean)), first.previous)
+        x = _after(x, ops.Sub(x, constant(smoothing.mean.reshape(shape))), first.previous)
     if smoothing.gains is not None:
-        x = _after(x, ops.Mul(x, constant(smoothing.gains)), first.previous)
+        x = _after(x, ops.Mul(x, constant(smoothing.gains.reshape(shape))), first.previous)
     for layer in layers:
         layer.set_input(0, x)
 
