@@ -49,6 +49,20 @@ def test_only_the_layer_that_needs_it_is_finer():
     assert any("stored as float16" in notice for notice in result.notices)
 
 
+def test_a_branch_that_no_sample_takes():
+    def model(b, x):
+        def rare():
+            y = layer(b, x, normal(64, 64) * _gains(2000)[:, None], "first", RELU)
+            return [layer(b, y, normal(64, 64, seed=1) / _gains(2000), "second")]
+
+        return b.cond(b.sum(x, [0, 1]) > 500, rare, lambda: [layer(b, x, normal(64, 64, seed=2))])
+
+    source = tflite_of(model, X)
+    data = tucano.convert(source, quantize="dynamic", calibration=list(normal(8, 8, 64))).data
+    assert stored_types(data) == ["float16", "int8", "int8"]
+    assert decibels(source, data, [X + 2]) > 30
+
+
 def test_a_channel_that_was_trained_away_costs_nothing():
     source = _two_layers(_gains(1e-4, 8), _gains(1e-4, 8))
     assert stored_types(tucano.convert(source, quantize="dynamic").data) == ["int8", "int8"]

@@ -174,7 +174,8 @@ class Candidates:
     ) -> dict[Value, Value]:
         """Of the ops with float activations. Returns the `copies` as they are afterwards."""
         precisions = {copy: stored_precision(op, self._plan) for copy, op in sources.items()}
-        replaced = store_weights(model, precisions, self._target, sources, self._fitting)
+        reached = {value.graph for value in self._statistics}
+        replaced = store_weights(model, precisions, self._target, sources, self._fitting, reached)
         return {value: replaced.get(copy, copy) for value, copy in copies.items()}
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from tucano import ops
 from tucano.files import progress
-from tucano.ir import DerivedTensor, DType, Model, Note, Op, Value, constant
+from tucano.ir import DerivedTensor, DType, Graph, Model, Note, Op, Value, constant
 from tucano.passes.quantize import blockwise, tables
 from tucano.passes.quantize.coarse_weights import finer_precisions
 from tucano.passes.quantize.dynamic_range import DynamicRange, has_hybrid_kernel
@@ -27,17 +27,19 @@ def store_weights(
     target: LiteRT,
     sources: Mapping[Op, Op] | None = None,
     fitting: Fitting | None = None,
+    reached: Container[Graph | None] = (),
 ) -> dict[Value, Value]:
     """Change these ops in place. Returns the new value for each result that was replaced.
 
-    If the model is a copy, `sources` has each op's in the float model. `fitting` needs samples.
+    If the model is a copy, `sources` has each op's in the float model. `fitting` needs samples,
+    which measure only the graphs of that model that they have `reached`.
     """
     done = store_hybrids_as_trained(precisions, target)
     _fold_fake_quant(model)
     present = {op: p for op, p in precisions.items() if op.graph is not None and op not in done}
     sources = {op: sources[op] if sources else op for op in present}
-    if fitting is None:
-        present |= finer_precisions(model, present, target)
+    unmeasured = {op: p for op, p in present.items() if sources[op].graph not in reached}
+    present |= finer_precisions(model, unmeasured, target)
     ties = _settle_ties(tables.copies_of_ties(sources), present)
     own = {op: precision for op, precision in present.items() if op not in ties}
 
