@@ -64,6 +64,7 @@ def convert(
     channels_last: bool | Sequence[str] = False,
     weights: PathLike | None = None,
     lora_scale: float | None = None,
+    lambda_tf: int | None = None,
     keep: Mapping[str, str] | Sequence[str] | None = None,
     optimize: bool = True,
     target_runtime: str | None = None,
@@ -129,6 +130,7 @@ def convert(
             channels_last,
             weights,
             lora_scale,
+            lambda_tf,
         ),
         quantization=QuantizationSettings(
             quantize,

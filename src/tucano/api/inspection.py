@@ -40,6 +40,7 @@ def inspect(
     channels_last: bool | Sequence[str] = False,
     weights: str | os.PathLike[str] | None = None,
     lora_scale: float | None = None,
+    lambda_tf: int | None = None,
 ) -> ModelInfo:
     """Describe a model, and write a page about it to `html` if that is given."""
     options = import_options(
@@ -53,6 +54,7 @@ def inspect(
         channels_last,
         weights,
         lora_scale,
+        lambda_tf,
     )
     with collector_paused(), model_file(source) as path, context(file=path):
         info = _inspect(read_source(path, options), options, optional_path(html))
@@ -134,6 +136,7 @@ def _command(source: Source, options: ImportOptions, info: ModelInfo, flags: lis
         "--weights": [str(options.weights)] if options.weights else (),
         "--composites": list(map(str, options.composite_files)),
         "--lora-scale": () if options.lora_scale is None else [str(options.lora_scale)],
+        "--lambda-tf": [str(options.lambda_tf)] if options.lambda_tf else (),
     }
     for flag, values in repeated.items():
         for value in values:

@@ -34,6 +34,7 @@ def run(
     channels_last: bool | Sequence[str] = False,
     weights: str | os.PathLike[str] | None = None,
     lora_scale: float | None = None,
+    lambda_tf: int | None = None,
 ) -> dict[str, Array]:
     """Run a model's first signature, or the one named, and return its outputs by name.
 
@@ -50,6 +51,7 @@ def run(
         channels_last,
         weights,
         lora_scale,
+        lambda_tf,
     )
     return _run(source, data, options, None)
 

@@ -36,12 +36,15 @@ def import_options(
     channels_last: bool | Sequence[str] = False,
     weights: str | os.PathLike[str] | None = None,
     lora_scale: float | None = None,
+    lambda_tf: int | None = None,
 ) -> ImportOptions:
     """The public arguments in the form that readers take."""
     cuts = inputs if isinstance(inputs, Mapping) else dict.fromkeys(as_list(inputs or ()))
     kept: Any = keep if isinstance(keep, Mapping) else dict.fromkeys(as_list(keep or ()), "custom")
     if wrong := set(kept.values()) - {"custom", "composite"}:
         raise UsageError(f"an op cannot be kept as {wrong.pop()!r}", "Use custom or composite.")
+    if lambda_tf not in (None, 1, 2):
+        raise UsageError(f"there is no TensorFlow {lambda_tf!r}", "Give --lambda-tf 1 or --lambda-tf 2.")
     definitions = as_list(composites or ())
     return ImportOptions(
         inputs={name: _sizes(name, shape) for name, shape in cuts.items()},
@@ -51,6 +54,7 @@ def import_options(
         tags=None if tags is None else as_list(tags),
         weights=None if weights is None else Path(weights),
         lora_scale=lora_scale,
+        lambda_tf=lambda_tf,
         composites=_load_composites(definitions) if definitions else (),
         composite_files=[Path(item) for item in definitions if isinstance(item, str | os.PathLike)],
         keep=kept,

@@ -78,6 +78,7 @@ def verify(
     channels_last: bool | Sequence[str] = False,
     weights: str | os.PathLike[str] | None = None,
     lora_scale: float | None = None,
+    lambda_tf: int | None = None,
 ) -> Verification:
     """Run two models on `data`, or on seeded inputs. The other arguments cut `reference`."""
     options = import_options(
@@ -91,6 +92,7 @@ def verify(
         channels_last,
         weights,
         lora_scale,
+        lambda_tf,
     )
     with model_file(reference) as first, model_file(candidate) as second:
         sources = read_source(first, options), read_source(second, ImportOptions())

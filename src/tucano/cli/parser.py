@@ -69,6 +69,8 @@ def _add_reading(parser: ArgumentParser) -> None:
         help="the weights of a Keras model.json; default: the only such file beside it")
     add("--lora-scale", type=float, metavar="SCALE",
         help="LoRA's alpha over its rank, where an .h5 does not record it")
+    add("--lambda-tf", type=int, metavar="1|2",
+        help="which TensorFlow a Keras Lambda calls, where they differ; 1 is also tf.compat.v1")
     add("--composites", action="append", default=[], metavar="FILE.py",
         help="run this Python file, and expand the ops that it defines")
     add("--channels-last", action="append", nargs="?", const="", default=[], metavar="NAME",

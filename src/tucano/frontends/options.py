@@ -36,6 +36,8 @@ class ImportOptions(NamedTuple):
     weights: Path | None = None
     # LoRA's alpha over its rank, for the updates whose scale a Keras file does not record.
     lora_scale: float | None = None
+    # Whether the functions that a Keras Lambda calls are TensorFlow 1's or 2's.
+    lambda_tf: int | None = None
     composites: Sequence[Composite] = ()
     # The files that the user named for them.
     composite_files: Sequence[Path] = ()

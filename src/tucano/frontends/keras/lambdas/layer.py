@@ -9,6 +9,7 @@ from tucano.errors import TucanoError, UnsupportedError
 from tucano.frontends.keras.architecture import leaves, mapped
 from tucano.frontends.keras.calls import Call, Masked
 from tucano.frontends.keras.custom import WAYS_ON
+from tucano.frontends.keras.lambdas.generations import SAY_WHICH
 from tucano.frontends.keras.lambdas.interpreter import apply, restored
 from tucano.frontends.keras.lambdas.stored import Written, stored_function
 from tucano.frontends.keras.registry import layer
@@ -66,4 +67,5 @@ def lambda_layer(
     try:
         return _results(c, c.given["inputs"], mask, arguments or {})
     except TucanoError as error:
-        raise UnsupportedError(f"this Lambda cannot be read: {error.cause}", WAYS_ON) from error
+        remedy = SAY_WHICH if error.remedy == SAY_WHICH else WAYS_ON
+        raise UnsupportedError(f"this Lambda cannot be read: {error.cause}", remedy) from error

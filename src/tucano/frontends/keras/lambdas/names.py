@@ -14,10 +14,10 @@ from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.lambdas.libraries import backend, keras_3, python, shared, tensorflow
 
 _PACKAGES = ("tensorflow", "keras", "tf_keras", "numpy", "math")
-# `K` stays as it is: what it means depends on the release.
+# `K` and `tf` stay as they are: each is customary for two modules.
 CUSTOMARY = {
     **{package: package for package in _PACKAGES},
-    "tf": "tensorflow",
+    "tf": "tf",
     "np": "numpy",
     "K": "K",
     "backend": "K",
@@ -25,8 +25,9 @@ CUSTOMARY = {
 }
 # Other ways to the same modules, in the order in which they are undone.
 _SPELLINGS = [
-    (r"^tensorflow\.compat\.v2\.", "tensorflow."),
-    (r"^(tensorflow(\.compat\.v1|\.python)?\.keras|tf_keras)\.", "keras."),
+    (r"^(K|keras\.backend)\.tf\.", "tensorflow."),
+    (r"^tf\.(?=(compat|keras|python)\.)", "tensorflow."),
+    (r"^(tensorflow(\.compat\.v[12]|\.python)?\.keras|tf_keras)\.", "keras."),
     (r"^K\.(?=(activations|applications|backend|ops|random)\.)", "keras."),
     (r"^keras\.(src\.)?(_?legacy\.)?", "keras."),
     (r"^keras\.backend\.tensorflow_backend\.", "keras.backend."),
@@ -50,7 +51,7 @@ def told(c: Call, root: str) -> str:
     """What a customary name is taken for, in a message."""
     if CUSTOMARY[root] == "K":
         return "keras.backend or keras.ops" if c.keras_3 else "keras.backend"
-    return CUSTOMARY[root]
+    return "tensorflow" if root == "tf" else CUSTOMARY[root]
 
 
 def imported(path: str) -> str:

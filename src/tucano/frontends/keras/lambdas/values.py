@@ -15,6 +15,7 @@ from tucano.frontends.keras.arguments import numbers
 from tucano.frontends.keras.calls import Call, Masked, compute_dtype, dtype_named
 from tucano.frontends.keras.functions.arrays import get_item
 from tucano.frontends.keras.functions.tensorflow import call_function
+from tucano.frontends.keras.lambdas.generations import require_elementwise_equality
 from tucano.frontends.keras.promotion import common_dtype
 from tucano.frontends.keras.registry import words
 from tucano.ir import DType, Value
@@ -88,11 +89,6 @@ def has_tensors(x: Any) -> bool:
     return any(isinstance(leaf, Value) for leaf in leaves(x))
 
 
-def is_tensorflow_1(c: Call) -> bool:
-    """Whether the Keras that wrote the file could run on it."""
-    return c.tracer.standalone or c.version < (2, 3)
-
-
 def shape(c: Call, x: Value) -> Shape:
     """Known sizes as ints, as `x.shape` has them."""
     return Shape(c.b.dims(x))
@@ -144,8 +140,8 @@ def operate(c: Call, symbol: str, *operands: Any) -> Any:
 
 def _on_tensors(c: Call, symbol: str, operands: list[Any]) -> Any:
     name = _OPERATORS[symbol][0]
-    if symbol in ("==", "!=") and is_tensorflow_1(c):
-        raise UnsupportedError(f"what {symbol} does with tensors differs in TensorFlow 1 and 2")
+    if symbol in ("==", "!="):
+        require_elementwise_equality(c, symbol)
     tensors = [x for x in operands if isinstance(x, Value)]
     # A quotient of open sizes is a Python float there, which takes the type of a tensor beside it.
     if narrow := [x.dtype for x in tensors if x.dtype.is_float and x.rank]:

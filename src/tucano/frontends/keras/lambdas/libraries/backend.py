@@ -10,7 +10,6 @@ from tucano.frontends.keras.annotations import call_checked
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.arguments import Steps, counted, require_rank
 from tucano.frontends.keras.calls import Call, Masked
-from tucano.frontends.keras.functions import arrays
 from tucano.frontends.keras.lambdas import values
 from tucano.frontends.keras.lambdas.libraries import keras_3, shared, tensorflow
 from tucano.frontends.keras.lambdas.libraries.signatures import by_name, signatures
@@ -89,12 +88,6 @@ def _repeat(c: Call, x: Value, n: Any) -> Any:
     return call(c, "tile", c.b.expand_dims(x, 1), multiples=[1, n, 1])
 
 
-def _switch(c: Call, condition: Value, then_expression: Value, else_expression: Value) -> Value:
-    """The condition covers the leading axes."""
-    aligned = c.b.expand_dims(condition, *[-1] * (then_expression.rank - condition.rank))
-    return arrays.where(c.b, aligned, then_expression, else_expression)
-
-
 def _resize_images(
     c: Call,
     x: Value,
@@ -140,7 +133,7 @@ FUNCTIONS: dict[str, Any] = {
     "repeat": _repeat,
     "repeat_elements": lambda c, x, rep, axis: call(c, "repeat", x, repeats=rep, axis=axis),
     "resize_images": _resize_images,
-    "switch": _switch,
+    "switch": shared.switch,
     "constant": _constant,
     "cast_to_floatx": lambda c, value: call(c, "cast", value, dtype="float32"),
     "arange": lambda c, start, stop=None, step=1, dtype="int32": call(

@@ -10,6 +10,7 @@ from tucano.errors import UnsupportedError
 from tucano.frontends.keras.activations import ACTIVATIONS
 from tucano.frontends.keras.annotations import call_checked
 from tucano.frontends.keras.calls import Call, dtype_named
+from tucano.frontends.keras.functions import arrays
 from tucano.frontends.keras.layers.activations import floats
 from tucano.frontends.keras.layers.noise import drawn, drop
 from tucano.frontends.keras.promotion import integers, tensor
@@ -47,6 +48,12 @@ def activation(name: str, is_keras_2: bool, c: Call, x: Value, /, *given: Any, *
         return c.b.clip(x * 0.2 + 0.5, 0, 1)
     with c.b.one_formula():
         return call_checked(ACTIVATIONS[name], c.b, x, *given, **named)
+
+
+def switch(c: Call, condition: Value, then_expression: Value, else_expression: Value) -> Value:
+    """`K.switch`, and TensorFlow 1's `where`: the condition covers the leading axes."""
+    aligned = c.b.expand_dims(condition, *[-1] * (then_expression.rank - condition.rank))
+    return arrays.where(c.b, aligned, then_expression, else_expression)
 
 
 def _preprocess(mode: str | None, c: Call, x: Value, data_format: str | None = None) -> Value:

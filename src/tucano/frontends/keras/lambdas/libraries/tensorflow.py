@@ -1,4 +1,4 @@
-"""TensorFlow's functions. What TensorFlow 1 and 2 read differently depends on the file's Keras."""
+"""TensorFlow's functions, under each name of its module."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from tucano.frontends.keras.architecture import leaves
 from tucano.frontends.keras.arguments import require_rank
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.functions.tensorflow import call_function
+from tucano.frontends.keras.lambdas.generations import V1, V2, generation, of_resize, of_where
 from tucano.frontends.keras.lambdas.libraries import shared
 from tucano.frontends.keras.lambdas.libraries.signatures import by_name, signatures
-from tucano.frontends.keras.lambdas.values import DTYPES, TopK, has_tensors, is_tensorflow_1
+from tucano.frontends.keras.lambdas.values import DTYPES, TopK, has_tensors
 from tucano.frontends.keras.promotion import integers, promoted, tensor
 from tucano.frontends.keras.registry import words
 from tucano.frontends.tensorflow.lower.registry import tf_op
@@ -109,16 +110,17 @@ def call(c: Call, function: str, first: Any, /, **named: Any) -> Any:
     return results if function in _GIVE_SEVERAL else next(leaves(results))
 
 
-def _listed(module: str, function: str, is_v1: bool, c: Call, /, *given: Any, **named: Any) -> Any:
+def _listed(module: str, function: str, root: str, c: Call, /, *given: Any, **named: Any) -> Any:
     parameters = SIGNATURES[module][function]
     arguments = by_name(f"tf.{module}{function}", parameters, given, named)
     first = arguments.pop(parameters[0])
-    if function == "resize" and is_v1:
-        return call_checked(_resize_in_v1, c, first, **arguments)
-    ranks = [x.rank for x in (first, *arguments.values()) if isinstance(x, Value)]
-    picks_rows = function == "where" and ranks[:1] == [1] and max(ranks) > 1
-    if (function == "resize" or picks_rows) and (is_v1 or is_tensorflow_1(c)):
-        raise UnsupportedError(f"TensorFlow 1 and 2 differ in this tf.{module}{function}")
+    if function == "resize":
+        if generation(c, root, "tf.image.resize", of_resize(first, arguments)) == 1:
+            return call_checked(_resize_in_v1, c, first, **arguments)
+    elif function == "where":
+        x, y = arguments.get("x"), arguments.get("y")
+        if generation(c, root, "tf.where", of_where(first, x, y)) == 1 and x is not None:
+            return call_checked(shared.switch, c, tensor(c.b, first), x, y)
     return call(c, function, first, **arguments)
 
 
@@ -166,7 +168,7 @@ def _standardized(c: Call, image: Value) -> Value:
 
 
 def _dropout(
-    is_v1: bool,
+    root: str,
     c: Call,
     x: Value,
     share: float | None = None,
@@ -177,18 +179,19 @@ def _dropout(
     keep_prob: float | None = None,
 ) -> Value:
     """By position, TensorFlow 1 takes the share to keep, and TensorFlow 2 that to drop."""
-    if share is not None and (is_v1 or not is_tensorflow_1(c)):
+    if share is not None:
+        is_v1 = share != 0.5 and generation(c, root, "tf.nn.dropout") == 1
         rate = 1 - share if is_v1 else share
     elif keep_prob is not None:
         rate = 1 - keep_prob
     if rate is None:
-        raise UnsupportedError("TensorFlow 1 and 2 differ in the argument of this tf.nn.dropout")
+        raise UnsupportedError("it calls tf.nn.dropout without a rate")
     return shared.dropout(c, x, rate, noise_shape)
 
 
-def _names(root: str, is_v1: bool) -> dict[str, Any]:
+def _names(root: str) -> dict[str, Any]:
     names: dict[str, Any] = {
-        f"{module}{function}": partial(_listed, module, function, is_v1)
+        f"{module}{function}": partial(_listed, module, function, root)
         for module, functions in SIGNATURES.items()
         for function in functions
     }
@@ -198,7 +201,7 @@ def _names(root: str, is_v1: bool) -> dict[str, Any]:
         "constant": constant,
         "einsum": _einsum,
         "to_float": lambda c, x: call(c, "cast", x, dtype="float32"),
-        "nn.dropout": partial(_dropout, is_v1),
+        "nn.dropout": partial(_dropout, root),
         **dict.fromkeys(["random.normal", "random_normal"], shared.normal),
         **dict.fromkeys(["random.uniform", "random_uniform"], shared.uniform),
         "image.per_image_standardization": _standardized,
@@ -212,7 +215,7 @@ def _names(root: str, is_v1: bool) -> dict[str, Any]:
     return {f"{root}.{path}": meaning for path, meaning in names.items()}
 
 
-NAMES = _names("tensorflow", is_v1=False) | _names("tensorflow.compat.v1", is_v1=True)
+NAMES = _names("tf") | _names("tensorflow") | _names(V1) | _names(V2)
 
 
 def public_path(module: str, function: str) -> str | None:
@@ -220,7 +223,7 @@ def public_path(module: str, function: str) -> str | None:
     if not re.fullmatch(_DEFINING_MODULES, module):
         return None
     # Where there are two of one name, TensorFlow 1's is that without a mark.
-    root = "tensorflow" if function.endswith("_v2") else "tensorflow.compat.v1"
+    root = V2 if function.endswith("_v2") else V1
     function = function.removesuffix("_v2").replace("resize_images", "resize")
     within = ["image."] if "image" in module else ["nn."] if "nn_" in module else ["", "math."]
     return next(filter(NAMES.__contains__, (f"{root}.{inner}{function}" for inner in within)), None)
