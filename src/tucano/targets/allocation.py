@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from tucano import ops
 from tucano.ir import Graph, Op, Value
@@ -79,12 +79,16 @@ def _resizes(op: Op) -> bool:
     return any(x.type.shape != y.type.shape for x, y in pairs)
 
 
-def overwritten_operands(graph: Graph) -> Iterator[tuple[Op, int]]:
+def overwritten_operands(
+    graph: Graph, may_overtake: Callable[[Op], object]
+) -> Iterator[tuple[Op, int]]:
     """Each op that would overwrite an operand whose memory is still needed, with its position.
 
     A reshape shares its operand's memory, and so does arithmetic on an operand that has no other
     use. The planner counts the uses of both ends of such a chain, but not of the links between
     them. An operand that is replaced before the next is asked for counts as mended.
+
+    A delegate regroups the ops, so one that it leaves `may_overtake` any that it does not wait for.
     """
     if not any(isinstance(op, _VIEWS) for op in graph):
         return
@@ -92,6 +96,8 @@ def overwritten_operands(graph: Graph) -> Iterator[tuple[Op, int]]:
     roots: dict[Value, Value] = {}
     # For a value that shares memory: when the earlier links of its chain are last read.
     needed_until: dict[Value, int] = {}
+    # And the other ops that read those links.
+    readers: dict[Value, set[Op]] = {}
     # Of several views of one value, any may be read at any later time.
     views = Counter(op.x for op in graph if isinstance(op, _VIEWS))
     for op in graph:
@@ -99,16 +105,32 @@ def overwritten_operands(graph: Graph) -> Iterator[tuple[Op, int]]:
             roots[op.output] = roots.get(op.x, op.x)
             last_read = liveness.end if views[op.x] > 1 else liveness.lifetimes[op.x].last
             needed_until[op.output] = max(needed_until.get(op.x, 0), last_read)
+            readers[op.output] = readers.get(op.x, set()) | (set(op.x.users) - {op})
         elif isinstance(op, _OVERWRITING) and graph.end not in op.output.users:
             reusable = op.operands if isinstance(op, ops.Arithmetic) else op.operands[:1]
             for position, value in enumerate(reusable):
                 root = roots.get(value, value)
                 if not (_may_be_overwritten(value, op) and root.has_one_use):
                     continue
-                if needed_until.get(value, 0) > liveness.steps[op]:
+                if needed_until.get(value, 0) > liveness.steps[op] or (
+                    readers.get(value) and may_overtake(op) and not _waits_for(op, readers[value])
+                ):
                     yield op, position
                     root = op.operands[position]
                 roots.setdefault(op.output, root)
+
+
+def _waits_for(op: Op, others: set[Op]) -> bool:
+    """Whether it needs a result of each."""
+    missing, reached, seen = set(others), [op], {op}
+    for user in reached:
+        producers = {x.producer for x in user.operands if x.producer is not None} - seen
+        seen |= producers
+        reached += producers
+        missing -= producers
+        if not missing:
+            return True
+    return False
 
 
 def _may_be_overwritten(value: Value, op: Op) -> bool:

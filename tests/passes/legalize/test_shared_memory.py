@@ -4,6 +4,7 @@ import pytest
 from tests.support import assert_close, build_model, evaluate, op_counts, random_array
 from tests.support.lite import run_tflite, to_tflite
 from tests.support.stages import legalize_fully
+from tucano.ir import DType
 
 X = random_array((2, 6))
 
@@ -31,6 +32,17 @@ def test_no_copy_is_made_once_the_other_users_have_run():
         return b.tanh(y) * 2, (b.reshape(y, [3, 4]) + 1) * 6
 
     assert "SLICE" not in op_counts(legalized(function))
+
+
+def test_a_delegate_may_put_off_the_other_users():
+    """The maximum waits for XNNPACK's tanh, and the sum does not."""
+
+    def function(b, x):
+        y = b.reshape(b.cast(x * 100, DType.INT32), [3, 4])
+        late = b.cast(b.tanh(b.cast(y, DType.FLOAT32)) * 9, DType.INT32)
+        return b.maximum(y, late), b.reverse(b.reshape(y, [12]) + 1000, 0)
+
+    assert op_counts(legalized(function))["SLICE"] == 1
 
 
 @pytest.mark.parametrize("seeds", np.arange(200).reshape(4, -1), ids=range(4))

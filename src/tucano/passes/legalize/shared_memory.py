@@ -7,6 +7,7 @@ from tucano.ops import Builder
 from tucano.rewrite.operands import whole_slice
 from tucano.targets.allocation import overwritten_operands
 from tucano.targets.litert import LiteRT
+from tucano.targets.xnnpack import XNNPACK
 
 
 def protect_shared_memory(model: Model, target: LiteRT) -> bool:
@@ -16,7 +17,7 @@ def protect_shared_memory(model: Model, target: LiteRT) -> bool:
     changed = False
     for graph in model.graphs():
         b = Builder(graph)
-        for op, position in overwritten_operands(graph):
+        for op, position in overwritten_operands(graph, XNNPACK.refusal):
             b.move_before(op)
             b.stand_in_for(op)
             op.set_input(position, whole_slice(b, op.operands[position]))
