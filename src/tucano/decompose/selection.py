@@ -46,4 +46,8 @@ def select_by_arithmetic(b: Builder, op: ops.SelectV2) -> Value | None:
     if op.x.dtype is not DType.INT32:
         return None
     chosen = b.cast(op.condition, DType.INT32)
+    match op.x.producer:
+        case ops.Add(activation=ops.Activation.NONE) as sum_ if op.y in sum_.operands:
+            # As an index that counts from the end does.
+            return op.y + chosen * (sum_.y if sum_.x is op.y else sum_.x)
     return chosen * op.x + (1 - chosen) * op.y

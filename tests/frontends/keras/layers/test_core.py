@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 
+from tests.support import lite_ops
 from tests.support.keras import both, check
 
 L = keras.layers
@@ -11,6 +12,13 @@ IDS = np.int32([[0, 3, -1], [-7, 6, -2]])
 @pytest.mark.parametrize("dtype", ["int32", "int64", "float32"])
 def test_negative_ids_count_from_the_end(dtype):
     check(keras, L.Embedding(7, 2), (None, 3), dtype=dtype, arrays=[IDS.astype(dtype)])
+
+
+def test_negative_ids_cost_micro_four_operators():
+    data = check(
+        keras, L.Embedding(7, 2), (2, 3), dtype="int32", arrays=[IDS], target_runtime="micro"
+    )
+    assert lite_ops(data) == dict.fromkeys(["LESS", "CAST", "MUL", "ADD", "GATHER"], 1)
 
 
 @pytest.mark.parametrize(
