@@ -21,6 +21,7 @@ from tucano.frontends.keras.layers.cells import (
     slots_of_inner_cell,
 )
 from tucano.frontends.keras.layers.convolution import convolve
+from tucano.frontends.keras.layers.distributed import differs_by_step, step_by_step
 from tucano.frontends.keras.layers.recurrent_dropout import with_dropped_steps
 from tucano.frontends.keras.layers.sequences import scan
 from tucano.frontends.keras.registry import find_recipe, in_ranks, layer
@@ -204,6 +205,8 @@ def time_distributed(c: Call, inputs: Any, mask: Any = None) -> list[Masked]:
             Masked(_unmerged(b, y.value, steps), y.mask and _unmerged(b, y.mask, steps))
             for y in made
         ]
+        if differs_by_step(c, inner, [*tensors, *filter(None, [mask])], made):
+            results = step_by_step(c, inner, inputs, mask if mask and mask.rank > 2 else None)
     if c.keras_3 and compute_dtype(c.layer) is DType.FLOAT64 and not inner.is_model:
         # Keras bypasses the inner layer's cast, so the wider floats prevail.
         results = [Masked(c.real(y.value)) if y.dtype.is_float else y for y in results]
