@@ -149,3 +149,14 @@ def test_floor_division_rounded_its_quotient_first_before_3_16(tmp_path):
     model, x = build(keras, lambda x: x // 0.1, (1, 3)), np.float32([[1, 2, 0.25]])
     data = written_by("3.15.1", model, tmp_path, ".keras")
     assert_close(outputs(data, x), [tf.floor(x / 0.1).numpy()])
+
+
+def test_grouped_query_attention_under_the_name_that_keras_3_10_exports(tmp_path):
+    model = build(keras, lambda x: keras.layers.GroupQueryAttention(2, 2, 1)(x, x), (None, 3, 2))
+    seed_weights(model)
+    old = repacked(
+        saved(model, tmp_path).read_bytes(),
+        config=lambda text: text.replace(b'"GroupedQueryAttention"', b'"GroupQueryAttention"'),
+    )
+    x = random_array((2, 3, 2))
+    assert_close(outputs(old, x), predict(model, [x]), 2e-5)

@@ -65,6 +65,8 @@ class _Parser:
         module = "keras.ops" if self._is_unmarked_op(entry) else _module_of(entry)
         layer = Layer(kind, str(entry.get("name") or config.get("name") or kind), module, {})
         layer.origin = _origin(entry, module)
+        if kind == "GroupQueryAttention" and module and not layer.is_foreign:
+            layer.kind = "GroupedQueryAttention"  # the class, which was exported under that name
         layer.built_for = _built_for(entry)
         wrapped = {} if layer.is_foreign else _WRAPPED.get(kind, {})
         if kind == "Bidirectional" and wrapped and not config.get("backward_layer"):
