@@ -47,6 +47,11 @@ def statements(x, shift=0.25):
     return old.reshape(same + second * again, (*(-1,), 2, 2))
 
 
+def starred(x):
+    pair = x, x + 1
+    return tf.einsum("bij,bkj->bik", *pair) + tf.matmul(tf.add(*pair), x, False, True)
+
+
 def enclosed(scale, mean):
     def closure(x, offset=(1, 2, 3)):
         return (x - mean) * (1 / scale) + offset
@@ -62,5 +67,6 @@ def loops(x):
     return tf.stack([x[:, i] for i in range(2)])
 
 
-READABLE = [arithmetic, indexing, comparisons, calls, statements, enclosed(np.arange(2.0, 5), 0.5)]
+READABLE = [arithmetic, indexing, comparisons, calls, statements, starred]
+READABLE.append(enclosed(np.arange(2.0, 5), 0.5))
 UNREADABLE = [branches, loops]

@@ -44,7 +44,9 @@ def import_options(
     if wrong := set(kept.values()) - {"custom", "composite"}:
         raise UsageError(f"an op cannot be kept as {wrong.pop()!r}", "Use custom or composite.")
     if lambda_tf not in (None, 1, 2):
-        raise UsageError(f"there is no TensorFlow {lambda_tf!r}", "Give --lambda-tf 1 or --lambda-tf 2.")
+        raise UsageError(
+            f"there is no TensorFlow {lambda_tf!r}", "Give --lambda-tf 1 or --lambda-tf 2."
+        )
     definitions = as_list(composites or ())
     return ImportOptions(
         inputs={name: _sizes(name, shape) for name, shape in cuts.items()},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from tucano.errors import UnsupportedError, listing
@@ -91,6 +92,19 @@ class Tracer(ABC):
         self.training: bool | None = None
         # For each batch norm, whether its first call took the batch's own statistics.
         self.batch_norms: dict[Layer, bool] = {}
+
+    @property
+    def may_be_on_v1(self) -> bool:
+        """Whether the Keras that wrote the file could run on TensorFlow 1."""
+        return self.standalone or self.version < (2, 3)
+
+    @cached_property
+    def may_behave_as_v1(self) -> bool:
+        """Also after `disable_v2_behavior`, which brings back initializers that save a dtype."""
+        options = (option for layer in self.path[0].walk() for option in layer.config.items())
+        saved = (x for key, x in options if key.endswith("_initializer") and isinstance(x, dict))
+        configs = (x["config"] for x in saved if isinstance(x.get("config"), dict))
+        return self.may_be_on_v1 or any("dtype" in config for config in configs)
 
     def cast(self, x: Masked, dtype: DType, keeps_mask: bool) -> Masked:
         """A cast that changes nothing always keeps the mask."""

@@ -33,7 +33,7 @@ def _check(K, expressions, folder, x=X):
     for layer, y in zip(layers, expected, strict=True):
         layer.compute_output_spec = lambda _, y=y, **__: keras.KerasTensor([None] * y.ndim, y.dtype)
     model = build(K, lambda x: [layer(x) for layer in layers], (None, *x.shape[1:]), dtype=x.dtype)
-    actual = run_tflite(tucano.convert(saved(model, folder, ".h5")).data, [x])
+    actual = run_tflite(tucano.convert(saved(model, folder, ".h5"), lambda_tf=2).data, [x])
     for expression, ours, theirs in zip(expressions, actual, expected, strict=True):
         try:
             assert_close([ours], [theirs], 2e-5)
@@ -83,6 +83,15 @@ RARER = """
     keras.applications.vgg16.preprocess_input(x * 255)
     keras.applications.densenet.preprocess_input(x)
     tf.keras.applications.mobilenet_v2.preprocess_input(x); keras.activations.gelu(x)
+    keras.applications.imagenet_utils.preprocess_input(x, mode="torch"); tf.add(*[x, x])
+    tf.image.convert_image_dtype(tf.cast(x * 255, tf.dtypes.uint8), tf.float32)
+    tf.image.central_crop(x, 0.4); tf.image.crop_to_bounding_box(x, 1, 0, 2, 3)
+    tf.image.grayscale_to_rgb(x[..., :1]); tf.image.rgb_to_yuv(x); tf.image.rot90(x[:, :3])
+    tf.image.rot90(x, 2); tf.image.rot90(x[0, :3], -1); tf.math.count_nonzero(x > 0.5, 1)
+    tf.scalar_mul(2.0, tf.linalg.matrix_transpose(x)); x + tf.eye(4, 3)
+    tf.nn.embedding_lookup(x[0, 0], tf.argmax(x, -1)); K.temporal_padding(x[:, 0], (2, 0))
+    K.spatial_2d_padding(x); K.spatial_2d_padding(x, ((1, 0), (0, 2)), "channels_first")
+    K.pool2d(x, (2, 2)); K.pool2d(x, (3, 3), (2, 2), "same", pool_mode="avg")
 """
 OF_KERAS_2 = """
     K.argmax(x); K.in_train_phase(-x, x); K.hard_sigmoid(x); K.repeat(x[:, 0, 0], 2)
@@ -216,7 +225,7 @@ def test_a_variational_autoencoders_sampling(tmp_path):
     [
         ("x * SCALE", "the global 'SCALE'"),
         ("x[:, :K]", "the global 'K'"),
-        ("tf.image.transpose(x)", "tensorflow.image.transpose"),
+        ("tf.image.transpose(x)", "tf.image.transpose"),
         ("np.load('x.npy') * x", "numpy.load"),
         ("K.concatenate([x, x])", "keras.backend or keras.ops"),
         ("x.__class__", "the attribute '__class__'"),

@@ -46,7 +46,8 @@ def _comparisons(*arguments: int) -> dict[int, str]:
 # 47 is no instruction: it is what Keras 2 on Windows makes of 92, a backslash.
 _UP_TO_3_12 = """1 pop  9 nothing  11 negate  15 invert  25 index  47 unpack  83 return  92 unpack
     100 constant  102 tuple  103 list  106 attribute  107 compare  108 import  109 import_from
-    116 global  124 load  125 store  133 slice  144 widen  145 append  162 extend"""
+    116 global  124 load  125 store  133 slice  142 call_with_items  144 widen  145 append
+    162 extend"""
 _3_11_AND_3_12 = f"""{_UP_TO_3_12}  2 nothing  99 swap  120 copy  122 binary  137 load_cell
     149 nothing  151 resume  171 call  172 keywords"""
 _SMALL_CACHES = {"unpack": 1, "binary": 1}
@@ -59,7 +60,8 @@ DIALECTS = (
             f"""{_UP_TO_3_12}  2 swap_two  3 rotate_three  4 duplicate  10 nothing  16 @  17 @=
             19 **  20 *  22 %  23 +  24 -  26 //  27 /  28 //=  29 /=  55 +=  56 -=  57 *=  59 %=
             64 &  65 ^  66 |  67 **=  77 &=  78 ^=  79 |=  82 freeze  131 call  136 load_cell
-            141 call_with_keywords  149 join_lists  152 join_tuples  160 attribute  161 call"""
+            141 call_with_keywords  149 join_lists  152 join_tuples  158 join_tuples
+            160 attribute  161 call"""
         ),
         {},
         _comparisons(*range(6)),
@@ -85,11 +87,11 @@ DIALECTS = (
         ("3.11",),
         _opcodes(
             """4 cut  5 index  30 nothing  32 pop  34 nothing  36 return  41 invert  42 negate
-            45 binary  47 list  50 slice  52 tuple  53 call  55 intrinsic  57 call_with_keywords
-            58 compare  61 copy  62 nothing  71 widen  74 import_from  75 import  80 append
-            81 extend  82 attribute  83 constant  84 load_cell  85 load  88 load+load  91 global
-            103 return_constant  110 store  111 store+load  112 store+store  115 swap  117 unpack
-            149 resume"""
+            45 binary  47 list  50 slice  52 tuple  53 call  54 call_with_items  55 intrinsic
+            57 call_with_keywords  58 compare  61 copy  62 nothing  71 widen  74 import_from
+            75 import  80 append  81 extend  82 attribute  83 constant  84 load_cell  85 load
+            88 load+load  91 global  103 return_constant  110 store  111 store+load
+            112 store+store  115 swap  117 unpack  149 resume"""
         ),
         _LATER_CACHES,
         _comparisons(2, 42, 72, 103, 132, 172),

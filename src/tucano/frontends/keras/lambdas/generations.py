@@ -13,6 +13,7 @@ import numpy as np
 
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.calls import Call
+from tucano.frontends.keras.promotion import tensor
 from tucano.ir import Value
 
 SAY_WHICH = (
@@ -28,7 +29,7 @@ def generation(c: Call, root: str, function: str, told: int | None = None) -> in
     """1 or 2, of a function of the module `root`. `told` is what its arguments show, if any."""
     if root in (V1, V2):
         return 1 if root == V1 else 2
-    if root == "tensorflow" and not _could_be_on_tensorflow_1(c):
+    if root == "tensorflow" and not c.tracer.may_be_on_v1:
         return 2
     if found := told or c.tracer.options.lambda_tf:
         return found
@@ -37,7 +38,7 @@ def generation(c: Call, root: str, function: str, told: int | None = None) -> in
 
 def require_elementwise_equality(c: Call, symbol: str) -> None:
     """Under TensorFlow 1's behaviour, `==` tells whether two tensors are one object."""
-    if not (_could_be_on_tensorflow_1(c) or _had_v2_behaviour_disabled(c)):
+    if not c.tracer.may_behave_as_v1:
         return
     if c.tracer.options.lambda_tf is None:
         raise _undecided(symbol)
@@ -48,17 +49,6 @@ def require_elementwise_equality(c: Call, symbol: str) -> None:
 def _undecided(what: str) -> UnsupportedError:
     cause = f"TensorFlow 1 and 2 differ in this {what}, and the file does not say which it means"
     return UnsupportedError(cause, SAY_WHICH)
-
-
-def _could_be_on_tensorflow_1(c: Call) -> bool:
-    return c.tracer.standalone or c.version < (2, 3)
-
-
-def _had_v2_behaviour_disabled(c: Call) -> bool:
-    """Layers then get the old initializers, which save a dtype."""
-    options = (x for layer in c.tracer.path[0].walk() for x in layer.config.items())
-    initializers = (x for key, x in options if key.endswith("_initializer") and isinstance(x, dict))
-    return any(isinstance(x.get("config"), dict) and "dtype" in x["config"] for x in initializers)
 
 
 def of_resize(images: Any, arguments: Mapping[str, Any]) -> int | None:
@@ -83,9 +73,8 @@ def _has_same_nearest(had: Any, wanted: Any) -> bool:
     return np.array_equal(np.floor(places * scale), np.floor((places + np.float32(0.5)) * scale))
 
 
-def of_where(condition: Any, x: Any, y: Any) -> int | None:
-    """A vector picks rows in TensorFlow 1, which broadcasts nothing, and columns in 2."""
-    if not (isinstance(x, Value) and isinstance(y, Value) and x.rank == y.rank > 1):
-        return 2
-    shape = condition.shape if isinstance(condition, Value) else (None,)
-    return None if len(shape) == 1 else 2
+def picks_rows(c: Call, root: str, condition: Any, x: Any, y: Any) -> bool:
+    """Of a `tf.where`. TensorFlow 1 does with a vector, and broadcasts nothing."""
+    are_alike = isinstance(x, Value) and isinstance(y, Value) and x.rank == y.rank > 1
+    is_vector = are_alike and tensor(c.b, condition).rank == 1
+    return is_vector and generation(c, root, "tf.where") == 1

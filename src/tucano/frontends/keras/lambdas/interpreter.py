@@ -59,6 +59,9 @@ def apply(c: Call, function: Written | str, given: Sequence[Any], named: Mapping
             keywords = dict(zip(detail, operands[count:], strict=True))
             label = str(program.expressions[places[0]].detail)
             result = _call(c, operands[0], label, operands[1:count], keywords)
+        elif kind == "call_with_items":
+            label = str(program.expressions[places[0]].detail)
+            result = _call(c, operands[0], label, values.items(c, operands[1]), {})
         else:
             result = _evaluated(c, expression, operands)
         if kind != "variable":

@@ -30,6 +30,7 @@ class Expression(NamedTuple):
     | attribute | its name |
     | operator | its symbol |
     | call | the keywords of its last arguments. The first operand is the function. |
+    | call_with_items | none. The operands are the function and a sequence, as in `f(*x)`. |
     | unpack | how many items there must be |
     | index, slice, tuple, list, join, freeze | none. A join is a list, and a freeze its tuple. |
     """
@@ -183,6 +184,8 @@ class _Machine:
                 self._keywords = argument
             case "call" | "call_with_keywords":
                 self._call(argument, self._keywords if name == "call" else self._popped_constant())
+            case "call_with_items" if argument == 0:
+                self._push(name, None, 2)
             case _:
                 raise UnsupportedError(NOT_STRAIGHT)
 

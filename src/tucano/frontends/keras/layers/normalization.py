@@ -40,13 +40,11 @@ def _scaled(c: Call, x: Value, axes: Sequence[int]) -> Value:
 
 def _takes_own_statistics(c: Call) -> bool:
     """Whether it uses those of the batch. From TensorFlow 2 on, a frozen one never does."""
-    tracer, trains = c.tracer, c.training
-    if trains and not c.layer.config.get("trainable", True) and not tracer.standalone:
-        if c.version < (2, 3) or c.layer.kind == "BatchNormalizationV1":
-            tracer.refuse_training(
-                c.layer, " and is frozen, which TensorFlow 1 and 2 read differently"
-            )
-        trains = False
+    tracer = c.tracer
+    is_frozen = not (c.layer.config.get("trainable", True) or tracer.standalone)
+    trains = not is_frozen and c.training
+    if is_frozen and (c.layer.kind == "BatchNormalizationV1" or tracer.may_behave_as_v1):
+        tracer.refuse_training(c.layer, " and is frozen, which TensorFlow 1 and 2 read differently")
     if trains and c.layer.config.get("renorm"):
         tracer.refuse_training(c.layer, ", and renormalizes")
     if tracer.batch_norms.setdefault(c.layer, trains) != trains:

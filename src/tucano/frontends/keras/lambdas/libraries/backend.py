@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from tucano.errors import UnsupportedError
 from tucano.frontends.keras.annotations import call_checked
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.arguments import Steps, counted, require_rank
 from tucano.frontends.keras.calls import Call, Masked
+from tucano.frontends.keras.functions import arrays
+from tucano.frontends.keras.functions.windows import pool
 from tucano.frontends.keras.lambdas import values
 from tucano.frontends.keras.lambdas.libraries import keras_3, shared, tensorflow
 from tucano.frontends.keras.lambdas.libraries.signatures import by_name, signatures
@@ -19,6 +21,7 @@ from tucano.frontends.keras.registry import words
 from tucano.ir import Value
 from tucano.ir.dims import normalize_axis
 from tucano.lib.einsum import dot_general
+from tucano.lib.pooling import average_pool, max_pool
 from tucano.lib.sizes import product
 
 # Those that only call a function of TensorFlow's.
@@ -101,6 +104,25 @@ def _resize_images(
     return c.run(layer, Masked(x))[0].value
 
 
+def _padded(c: Call, x: Value, padding: list[Any], data_format: str | None = None) -> Value:
+    is_first = data_format == "channels_first"
+    amounts = [[0, 0], [0, 0], *padding] if is_first else [[0, 0], *padding, [0, 0]]
+    return arrays.pad(c.b, x, amounts)
+
+
+def _pool(
+    c: Call,
+    x: Value,
+    pool_size: Steps,
+    strides: Steps = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    pool_mode: Literal["max", "avg"] = "max",
+) -> Value:
+    build = max_pool if pool_mode == "max" else average_pool
+    return pool(build, c, x, pool_size, strides, padding, data_format)
+
+
 def _constant(c: Call, value: Any, dtype: Any = None, shape: Any = None) -> Value:
     return tensorflow.constant(c, value, dtype or "float32", shape)
 
@@ -133,6 +155,11 @@ FUNCTIONS: dict[str, Any] = {
     "repeat": _repeat,
     "repeat_elements": lambda c, x, rep, axis: call(c, "repeat", x, repeats=rep, axis=axis),
     "resize_images": _resize_images,
+    "temporal_padding": lambda c, x, padding=None: _padded(c, x, [padding or [1, 1]]),
+    "spatial_2d_padding": lambda c, x, padding=None, data_format=None: call_checked(
+        _padded, c, x, padding or [[1, 1], [1, 1]], data_format
+    ),
+    "pool2d": _pool,
     "switch": shared.switch,
     "constant": _constant,
     "cast_to_floatx": lambda c, value: call(c, "cast", value, dtype="float32"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from tucano import ops
 from tucano.errors import UnsupportedError
@@ -71,6 +71,15 @@ def _preprocess(mode: str | None, c: Call, x: Value, data_format: str | None = N
     return (x / 255 - mean) / deviation
 
 
+def _preprocess_in_mode(
+    c: Call,
+    x: Value,
+    data_format: str | None = None,
+    mode: Literal["caffe", "tf", "torch"] = "caffe",
+) -> Value:
+    return _preprocess(mode, c, x, data_format)
+
+
 def _noise(c: Call, kind: type[ops.Random], shape: Any, dtype: Any) -> Value:
     computed = c.tracer.computed_as(dtype or "float32")
     if computed not in (DType.FLOAT32, DType.FLOAT64):
@@ -109,5 +118,6 @@ NAMES: dict[str, Any] = {
         for mode, families in _PREPROCESSING.items()
         for family in families
     },
+    "keras.applications.imagenet_utils.preprocess_input": _preprocess_in_mode,
     "keras.config.epsilon": lambda c: 1e-7,
 }

@@ -12,17 +12,14 @@ from tucano.frontends.keras.architecture import leaves
 from tucano.frontends.keras.arguments import require_rank
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.functions.tensorflow import call_function
-from tucano.frontends.keras.lambdas.generations import V1, V2, generation, of_resize, of_where
-from tucano.frontends.keras.lambdas.libraries import shared
+from tucano.frontends.keras.lambdas.generations import V1, V2, generation, of_resize, picks_rows
+from tucano.frontends.keras.lambdas.libraries import images, shared
 from tucano.frontends.keras.lambdas.libraries.signatures import by_name, signatures
 from tucano.frontends.keras.lambdas.values import DTYPES, TopK, has_tensors
 from tucano.frontends.keras.promotion import integers, promoted, tensor
 from tucano.frontends.keras.registry import words
-from tucano.frontends.tensorflow.lower.registry import tf_op
 from tucano.ir import DType, Value
 from tucano.lib.einsum import einsum
-from tucano.lib.sizes import as_float, product
-from tucano.lib.statistics import variance
 
 # Only the parameters that have one place in both TensorFlows are listed. Others go by keyword.
 _MATHS = signatures(
@@ -88,11 +85,6 @@ SIGNATURES = {
 _GIVE_SEVERAL = ("split", "unstack", "moments")
 # Their first argument is no tensor, or gets its dtype from them.
 _TAKE_LITERALS = words("cast convert_to_tensor concat stack add_n range fill zeros ones")
-_METHODS_IN_V1 = {
-    **dict.fromkeys([0, "bilinear"], "ResizeBilinear"),
-    **dict.fromkeys([1, "nearest"], "ResizeNearestNeighbor"),
-    **dict.fromkeys([2, "bicubic"], "ResizeBicubic"),
-}
 _DEFINING_MODULES = r"tensorflow\.python\.ops\.((gen_)?(math|nn|array)_ops|nn_impl|image_ops_impl)"
 
 
@@ -116,34 +108,12 @@ def _listed(module: str, function: str, root: str, c: Call, /, *given: Any, **na
     first = arguments.pop(parameters[0])
     if function == "resize":
         if generation(c, root, "tf.image.resize", of_resize(first, arguments)) == 1:
-            return call_checked(_resize_in_v1, c, first, **arguments)
+            return call_checked(images.resize_in_v1, c, first, **arguments)
     elif function == "where":
         x, y = arguments.get("x"), arguments.get("y")
-        if generation(c, root, "tf.where", of_where(first, x, y)) == 1 and x is not None:
+        if picks_rows(c, root, first, x, y):
             return call_checked(shared.switch, c, tensor(c.b, first), x, y)
     return call(c, function, first, **arguments)
-
-
-def _resize_in_v1(
-    c: Call, images: Value, size: Any, method: int | str = 0, align_corners: bool = False
-) -> Value:
-    if method not in _METHODS_IN_V1:
-        raise UnsupportedError(f"it resizes by the method {method!r:.30}")
-    return _resize_op(_METHODS_IN_V1[method], c, images, size, align_corners)
-
-
-def _resize_op(
-    op: str,
-    c: Call,
-    images: Value,
-    size: Any,
-    align_corners: bool = False,
-    *,
-    half_pixel_centers: bool = False,
-) -> Value:
-    require_rank("its images", images, 4, 4)
-    centres = {"align_corners": bool(align_corners), "half_pixel_centers": bool(half_pixel_centers)}
-    return tf_op(c.b, op, images, integers(c.b, size), **centres)
 
 
 def constant(c: Call, value: Any, dtype: Any = None, shape: Any = None) -> Value:
@@ -158,13 +128,29 @@ def _einsum(c: Call, equation: str, *inputs: Any) -> Value:
     return einsum(c.b, equation, promoted(c.b, *inputs))
 
 
-def _standardized(c: Call, image: Value) -> Value:
-    require_rank("its image", image, 3)
-    if not image.dtype.is_float and c.version < (2, 6):
-        raise UnsupportedError("releases differ in how they standardize an image of integers")
-    b, x, axes = c.b, c.b.cast(image, DType.FLOAT32), range(image.rank - 3, image.rank)
-    least = b.rsqrt(as_float(b, product(b.dims(x)[-3:])))
-    return (x - b.mean(x, axes, True)) / b.maximum(b.sqrt(variance(b, x, axes, True)), least)
+def _count_nonzero(
+    c: Call, input: Value, axis: Any = None, keepdims: Any = None, dtype: str = "int64"
+) -> Any:
+    ones = call(c, "cast", c.b.cast(input, DType.BOOL), dtype="int32")
+    return call(c, "cast", call(c, "reduce_sum", ones, axis=axis, keepdims=keepdims), dtype=dtype)
+
+
+def _lookup(c: Call, params: Value, ids: Value) -> Any:
+    """Not of a list, which stands for the shards of a table."""
+    return call(c, "gather", params, indices=ids)
+
+
+def _matrix_transpose(c: Call, a: Value) -> Value:
+    require_rank("its matrices", a, 2)
+    return c.b.move_axis(a, -1, -2)
+
+
+def _eye(
+    c: Call, num_rows: int | Value, num_columns: int | Value | None = None, *, dtype: Any = None
+) -> Any:
+    places = call(c, "range", num_rows)
+    depth = num_rows if num_columns is None else num_columns
+    return call(c, "one_hot", places, depth=depth, dtype=dtype or "float32")
 
 
 def _dropout(
@@ -204,13 +190,14 @@ def _names(root: str) -> dict[str, Any]:
         "nn.dropout": partial(_dropout, root),
         **dict.fromkeys(["random.normal", "random_normal"], shared.normal),
         **dict.fromkeys(["random.uniform", "random_uniform"], shared.uniform),
-        "image.per_image_standardization": _standardized,
-        "image.resize_images": _resize_in_v1,
-        "image.resize_bilinear": partial(_resize_op, "ResizeBilinear"),
-        "image.resize_bicubic": partial(_resize_op, "ResizeBicubic"),
-        "image.resize_nearest_neighbor": partial(_resize_op, "ResizeNearestNeighbor"),
-        "image.ResizeMethod.NEAREST_NEIGHBOR": "nearest",
-        **{f"image.ResizeMethod.{x.upper()}": x for x in ("bilinear", "bicubic", "area")},
+        **{f"image.{name}": meaning for name, meaning in images.NAMES.items()},
+        **{f"dtypes.{name}": dtype for name, dtype in DTYPES.items()},
+        "dtypes.cast": names["cast"],
+        "scalar_mul": lambda c, scalar, x: call(c, "multiply", x, y=scalar),
+        "nn.embedding_lookup": _lookup,
+        "math.count_nonzero": _count_nonzero,
+        "linalg.matrix_transpose": _matrix_transpose,
+        "eye": _eye,
     }
     return {f"{root}.{path}": meaning for path, meaning in names.items()}
 
