@@ -21,6 +21,22 @@ def test_layers_that_mix_the_batch(K):
     check(K, distributed, (None, 3, 4), suffixes=[".keras"], tolerance=1e-4)
 
 
+def test_lambdas_that_move_or_multiply_examples():
+    L = keras.layers
+    mixing = [
+        L.Lambda(lambda x: x - x[0]),
+        L.Lambda(lambda x: tf.reverse(x, [0])),
+        L.Lambda(lambda x: tf.matmul(tf.matmul(x, x, transpose_b=True), x)),
+        L.Lambda(lambda x: tf.nn.softmax(x, axis=0)),
+        L.Lambda(lambda x: x / tf.cast(tf.shape(x)[0], tf.float32)),
+    ]
+
+    def distributed(x):
+        return [L.TimeDistributed(layer)(x) for layer in mixing]
+
+    check(keras, distributed, (None, 3, 4), suffixes=[".keras"], tolerance=1e-4)
+
+
 def test_other_layers_take_all_steps_at_once():
     L = keras.layers
     mean = L.TimeDistributed(L.Lambda(lambda x: tf.reduce_mean(x, 1)))
