@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tucano
+from tests.passes.quantize.test_masks import thorough
 from tests.passes.quantize.test_schemes import float_tensors
 from tests.support import check_rule, lite_ops, networks, random_array, run_tflite
 from tests.support.networks import dense, tflite_of
@@ -25,6 +26,13 @@ def log_spectrum(b, x):
     real, imaginary = (b.matmul(x, np.float32(f(angles))) for f in (np.cos, np.sin))
     decibels = b.log(real * real + imaginary * imaginary + 1e-10) * 4.34
     return dense(b, decibels - b.max(decibels, [1, 2], keep_dims=True), 4)
+
+
+def guarded_log_mel(b, x):
+    angles = np.outer(np.arange(32), np.arange(16)) * np.pi / 16
+    real, imaginary = (b.matmul(x, np.float32(f(angles))) for f in (np.cos, np.sin))
+    bands = np.float32(np.eye(16) + np.eye(16, k=1))
+    return dense(b, b.log(b.relu(b.matmul(real * real + imaginary * imaginary, bands)) + 1e-10), 4)
 
 
 def log_of_probabilities(b, x):
@@ -57,6 +65,14 @@ def test_a_logarithm_of_many_decades_stays_in_float_and_the_layers_do_not(functi
     assert ratio > 30
     dense_layers = [x for x in result.quantization.layers if x.op == "FULLY_CONNECTED"]
     assert sum(layer.precision == "int8" for layer in dense_layers) == layers
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"target_runtime": "micro"}, *thorough([{"keep_float": ["LOG"]}], [{}])],
+)
+def test_the_filters_stay_in_float_behind_a_relu_and_ahead_of_a_log_in_float(options):
+    assert converted(guarded_log_mel, tones(16, 0), tones(1, 1)[0], **options)[1] > 30
 
 
 def test_a_logarithm_of_a_narrow_range_is_on_integers():

@@ -39,6 +39,8 @@ def observed_values(model: Model, plan: Plan) -> list[Value]:
             values += [*op.operands, *op.outputs]
         elif plan[op].weights is not DType.FLOAT32 and weights_of(op):
             values += [op.data, op.output]
+        elif isinstance(op, ops.Log) and plan.default.is_integer:
+            values.append(op.x)
     initializers = initializer_graphs(model)
     return [
         value

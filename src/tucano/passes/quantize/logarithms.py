@@ -28,9 +28,10 @@ def leave_logarithms_in_float(
 ) -> None:
     """In a log-mel front end, the rounding of any step would drown the quiet bands."""
     for graph in model.graphs():
-        logs = [op for op in graph if isinstance(op, ops.Log) and plan[op].is_integer]
-        for log in logs:
-            if log.x in statistics and _is_drowned(statistics[log.x], plan[log]):
+        for log in [op for op in graph if isinstance(op, ops.Log) and op.x in statistics]:
+            # It may be in float already, for want of a kernel, while the steps to it are not.
+            precision = plan[log] if plan[log].is_integer else plan.default
+            if precision.is_integer and _is_drowned(statistics[log.x], precision):
                 for op in (*_sources(log), *_rescaling(graph, log)):
                     if plan[op].is_integer and not isinstance(op, ops.FakeQuant):
                         plan.leave_in_float(op, _REASON)
@@ -51,9 +52,16 @@ def _is_drowned(statistics: Statistics, precision: Precision) -> bool:
 def _sources(log: Op) -> list[Op]:
     """All back to the inputs, if that is only filters and arithmetic; else to the last layers."""
     everything = _ancestors([log], lambda op: True)
-    if not any(map(_is_activated, everything)):
-        return everything
-    return _ancestors([log], lambda op: not holds_parameters(op))
+    last = _ancestors([log], lambda op: not holds_parameters(op))
+    # A ReLU after the last filter only guards the logarithm.
+    ends = {*last, *(x.producer for op in last for x in op.operands)}
+    activated = [op for op in everything if _is_activated(op)]
+    return everything if all(op in ends and _rectifies(op) for op in activated) else last
+
+
+def _rectifies(op: Op) -> bool:
+    is_fused = isinstance(op, ops.Affine) and op.activation is ops.Activation.RELU
+    return is_fused or isinstance(op, ops.Relu)
 
 
 def _is_activated(op: Op) -> bool:
