@@ -262,3 +262,12 @@ def test_a_large_factor_keeps_its_size_for_the_finer_steps_of_16_bits():
     samples = batches(12, 0)
     source = tflite_of(lambda b, x, mask: b.sigmoid(x * 2000), *samples[0])
     assert decibels(source, quantize(source, samples, "int16x8"), batches(40, 1)) > 45
+
+
+@pytest.mark.thorough
+def test_a_mask_keeps_its_depth_through_a_log_softmax():
+    samples = batches(12, 0)
+    source = tflite_of(
+        lambda b, *inputs: b.exp(b.add(ops.LogSoftmax(masked_logits(b, *inputs)))), *samples[0]
+    )
+    check(source, samples, batches(6, 1), integer_only=False)

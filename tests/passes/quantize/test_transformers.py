@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 
 import tucano
-from tests.passes.quantize.test_masks import FORMS, attention, batches, decibels, quantize, thorough
+from tests.passes.quantize.test_masks import (
+    FORMS,
+    attention,
+    batches,
+    decibels,
+    quantize,
+    softmax,
+    thorough,
+)
 from tests.passes.quantize.test_microcontrollers import decibels_in_micro
 from tests.passes.quantize.test_schemes import float_tensors
 from tests.support import build_model, lite_ops, run_tflite
@@ -129,7 +137,8 @@ def test_the_means_of_a_stream_move_into_its_weights(options, left):
 
 
 def encoder(b, x, mask):
-    x = layer_norm(b, x + attention(FORMS["added"])(b, x, mask)) * (bias(b, 16) + 1)
+    stable = attention(lambda b, s, m: softmax(b, s + (1 - m) * -1e4 + 1e-9))
+    x = layer_norm(b, x + stable(b, x, mask)) * (bias(b, 16) + 1)
     y = dense(b, b.add(ops.Gelu(dense(b, x, 32, seed=4))), 16, seed=5)
     return dense(b, layer_norm(b, x + y), 16, seed=6)
 

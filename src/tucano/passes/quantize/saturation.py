@@ -149,7 +149,8 @@ class Saturation:
 
     def _follow_mask(self, op: Op) -> None:
         self._masks.update(y for y in op.outputs if self._reaches_minus_infinity(y))
-        if not isinstance(op, _CARRYING) or isinstance(op, ops.Gather | ops.EmbeddingLookup):
+        carries = isinstance(op, (*_CARRYING, ops.LogSoftmax))
+        if not carries or isinstance(op, ops.Gather | ops.EmbeddingLookup):
             return  # a table may be too large to read
         operands = float_operands(op)
         self._masks.update(x for x in operands if x.constant and self._size(x) >= MASK_DEPTH)

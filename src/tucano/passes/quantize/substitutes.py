@@ -43,7 +43,8 @@ class Substitutes:
                 assert type.quantization is not None
                 return _divide_by_roots(b, twin, least, type.quantization)
         # A root in float needs its epsilon, as far as the legalizer can tell.
-        if isinstance(twin, ops.Add) and all(self._plan[x].is_integer for x in op.output.users):
+        in_float = [x for x in op.outputs[0].users if not self._plan[x].is_integer]
+        if isinstance(twin, ops.Add) and all(isinstance(x, ops.Softmax) for x in in_float):
             return _unchanged_term(twin, type)
         return None
 
