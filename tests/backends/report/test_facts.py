@@ -8,7 +8,7 @@ import pytest
 import tucano
 from tests.support import networks, random_array, report_models
 from tests.support.command import tucano_command
-from tests.support.report_models import facts_of
+from tests.support.report_models import ROW, facts_of
 from tucano import ops
 
 
@@ -65,6 +65,7 @@ def test_a_layer_has_the_precision_that_its_flag_names(scheme, page):
     tucano.inspect(tucano.convert(source, quantize=scheme, calibration=samples).data, html=page)
     (layer,) = (node for node in facts_of(page)["nodes"] if node["op"] == "FULLY_CONNECTED")
     assert layer["precision"] == scheme
+    assert layer["bytes"] > 0.9 * total(facts_of(page), "bytes")
     assert layer["time"] == max(node.get("time", 0) for node in facts_of(page)["nodes"])
 
 
@@ -115,3 +116,11 @@ def test_integer_inputs_are_offered_for_micro(tmp_path):
         tmp_path, source, *flags, *offered(converted(tmp_path, source, *flags), "--io")
     )
     assert after["interface"][0]["ends"][0][1].startswith("int8")
+
+
+def test_a_kind_that_xnnpack_leaves_in_int8_is_offered_in_float(tmp_path):
+    source = networks.tflite_of(lambda b, x: b.add(ops.Gelu(networks.dense(b, x, 256))), ROW)
+    flags = "--quantize", "int8", "--calibration", save_samples(tmp_path / "s.npz", (16,))
+    before = converted(tmp_path, source, *flags)
+    after = converted(tmp_path, source, *flags, *offered(before, "--keep-float GELU"))
+    assert before["placements"][0]["left"] and not after["placements"][0]["left"]

@@ -5,10 +5,13 @@ import re
 import pytest
 
 import tucano
-from tests.support import networks, random_array, report_models
+from tests.support import build_model, networks, random_array, report_models
 from tests.support.browser import DESK, PHONE
 from tests.support.networks import named
 from tucano import ops
+from tucano.api.page import write_page
+from tucano.backends.report.subject import File, Subject
+from tucano.targets.litert import LiteRT
 
 HOSTILE = """</script><script>a()</script><img src="'" onerror=b()>{{c}}"""
 LONG = "averylongnamewithnoplacetobreak" * 6
@@ -84,11 +87,13 @@ def assert_selection_in_view(page):
 
 def test_a_link_opens_its_own_node_where_names_repeat(tmp_path, visit):
     def function(b, x):
-        x = b.tanh(networks.conv(b, b.round(networks.conv(b, x, 8, "layer")), 24, "layer", seed=3))
-        return named(b, "layer", ops.Round(x * x))
+        x = b.round(networks.conv(b, x, 8, "layer"))
+        return b.round(networks.conv(b, x, 24, "layer", seed=3))
 
-    source, path = networks.tflite_of(function, random_array((1, 8, 8, 3))), tmp_path / "page.html"
-    conversion = tucano.convert(source, tmp_path / "result.tflite", report=path)
+    # A .tflite would make the names differ.
+    model, path = build_model(function, random_array((1, 8, 8, 3))), tmp_path / "page.html"
+    assert [op.label for op in model.ops()] == ["layer"] * 4
+    write_page(model, Subject(File("model.tflite", "tflite", 9000), LiteRT()), path)
     page, seen = visit(path), []
     for link in page.locator("#heaviest a").all():
         link.click()
@@ -98,10 +103,8 @@ def test_a_link_opens_its_own_node_where_names_repeat(tmp_path, visit):
             == link.inner_text().split()[0]
         )
         seen.append(text(page, "#details"))
-    assert len(set(seen)) == sum(conversion.result.operators.values())
+    assert len(set(seen)) == 4
     assert "float32[24,3,3,8]" in seen[0] and "float32[8,3,3,3]" in seen[1]
-    assert (page.title(), text(page, "h1")) == ("result.tflite - tucano", "result.tflite")
-    assert page.locator("#conversion").count() == 1
 
 
 def test_names_stay_text(tmp_path, visit):
@@ -132,6 +135,7 @@ def test_layers_are_ranked_by_their_effect_and_warnings_come_first(widened, visi
     path, conversion = widened
     page, report = visit(path), conversion.quantization
     assert page.locator("#summary > *").nth(1).get_attribute("id") == "warnings"
+    assert text(page, "h1") == f"{LONG}.tflite" and page.locator("#conversion").count() == 1
     assert conversion.warnings[0] in text(page, "#warnings")
     worst = max(report.layers, key=lambda layer: layer.effect)
     heights = page.eval_on_selector_all("#effects a i", "all => all.map((x) => x.offsetHeight)")
@@ -267,9 +271,14 @@ def test_a_phone_shows_everything_and_a_tap_brings_the_node(widened, visit, them
     assert_selection_in_view(page)
     assert page.evaluate(CUT_OFF) == []
     page.tap("#details header button")
-    assert page.is_hidden("#details")
+    assert page.is_hidden("#details") and page.evaluate("scrollY") > place
     page.locator(".node", has_text="FULLY_CONNECTED").last.tap()
     assert_selection_in_view(page)
+    scale, touch = camera(page)[2], page.context.new_cdp_session(page)
+    for kind, xs in ("touchStart", (150, 200)), ("touchMove", (150, 250)), ("touchEnd", ()):
+        points = [{"x": x, "y": 200, "id": i} for i, x in enumerate(xs)]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    page.wait_for_function("(scale) => Math.abs(camera.scale - 2 * scale) < 0.01", arg=scale)
     page.evaluate("history.go(-3)")
     page.wait_for_function("(place) => !location.hash && scrollY === place", arg=place)
 

@@ -59,6 +59,11 @@ def stored_form(value: Value) -> Value | None:
     return value if value.constant is not None else None
 
 
+def is_expansion(op: Op) -> bool:
+    """Whether it only expands stored weights, whose bytes then count for their reader."""
+    return any(map(stored_form, op.outputs))
+
+
 def _elements(value: Value) -> int:
     """An open size counts as one."""
     return math.prod(size for size in value.type.shape or () if isinstance(size, int))
@@ -94,7 +99,7 @@ def precision(op: Op) -> str:
 
 def nanoseconds(op: Op, speeds: Speeds) -> float:
     """An estimate for one run of the op, from the speeds that quantization chooses by."""
-    if op.outputs and stored_form(op.outputs[0]):
+    if is_expansion(op):
         return 0.0
     if isinstance(op, ops.View | ops.StateTensor) or op.subgraphs:
         return speeds.call

@@ -119,7 +119,7 @@ class Nodes:
             "multiplyAdds": multiply_adds(op),
             "time": round(costs.nanoseconds(op, self._speeds)),
             "precision": costs.precision(op),
-        } | self._bytes(op.operands, graph)
+        } | self._bytes([] if costs.is_expansion(op) else op.operands, graph)
 
     def _operand(self, role: str, value: Value) -> tuple[str, str, int | None]:
         return role, describe.value_text(value), self.of_value.get(value)
@@ -127,7 +127,9 @@ class Nodes:
     def _bytes(self, values: Iterable[Value], graph: Graph) -> Facts:
         """A buffer counts for its first reader, and as shared for the first in each other graph."""
         counts = {"bytes": 0, "sharedBytes": 0}
-        for buffer, size in self._storage.buffers(values).items():
+        for buffer, size in self._storage.buffers(
+            filter(None, map(costs.stored_form, values))
+        ).items():
             if self._counted.get(buffer) is not graph:
                 counts["sharedBytes" if buffer in self._counted else "bytes"] += size
                 self._counted[buffer] = graph

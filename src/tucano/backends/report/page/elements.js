@@ -61,6 +61,12 @@ function table(columns, entries, first, cells) {
   return [html("table", {}, html("thead", {}, row("th", headings)), body), more];
 }
 
+// A tensor's type, and below it any scale or value.
+function typeLines(text) {
+  const [type, ...rest] = text.split(" ");
+  return html("div", {}, type, rest.length > 0 && html("small", {}, rest.join(" ")));
+}
+
 const bar = (share, text) => html("div", { class: "bar", style: `--share: ${100 * share}%` }, text);
 
 // Each flag stays in one piece where there is room.

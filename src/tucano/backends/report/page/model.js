@@ -2,6 +2,8 @@
 const facts = JSON.parse(byId("data").textContent);
 const { nodes, graphs } = facts;
 const operators = nodes.filter((node) => node.isOperator);
+// The work of custom and TensorFlow ops is not known.
+const hasForeign = operators.some((node) => node.family === "foreign");
 const layers = facts.quantization?.layers ?? [];
 
 const sum = (entries, measure) => entries.reduce((total, entry) => total + (measure(entry) || 0), 0);

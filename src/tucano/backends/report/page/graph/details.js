@@ -4,7 +4,7 @@ function showDetails(node) {
   panel.hidden = !node;
   if (!node) return;
   refill(panel,
-    html("header", {}, html("h2", {}, node.op), html("button", { click: closeDetails, "aria-label": "Close the details", title: "Escape" }, "×")),
+    html("header", {}, html("h2", {}, node.op), html("button", { click: () => closeDetails(), "aria-label": "Close the details", title: "Escape" }, "×")),
     html("p", { class: "full-name" }, node.name),
     fieldList("", [...callFields(node), ...costFields(node)]),
     node.layers.map((layer) => [fieldList("Quantization", layerFields(layer)), layer.flag && flags(layer.flag)]),
@@ -46,11 +46,11 @@ function layerFields(layer) {
 }
 
 function tensorFields(node) {
-  const tensor = (type, source) => [html("div", {}, type), source && nodeLink(source)];
+  const tensor = (type, source) => [typeLines(type), source && nodeLink(source)];
   return [
     ...(node.argument ? [[node.argument[0], tensor(node.argument[1], nodes[node.argument[2]])]] : []),
     ...node.operands.map(({ role, type, source }) => [role, tensor(type, source)]),
-    ...(node.results ?? []).map((type) => ["result", type]),
+    ...(node.results ?? []).map((type) => ["result", tensor(type)]),
     ["read by", node.readers.size && nodeLinks([...node.readers].map((reader) => reader.id), 4)],
   ];
 }

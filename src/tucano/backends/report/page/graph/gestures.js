@@ -27,7 +27,6 @@ function movePointer(event) {
 
 function clickCanvas() {
   if (gesture.travelled > LONGEST_CLICK) return;
-  view.openedFrom = null;
   if (gesture.item) activate(gesture.item);
   else closeDetails();
 }

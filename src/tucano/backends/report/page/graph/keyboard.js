@@ -35,7 +35,7 @@ function nextItem(item, isBackwards) {
 function pressAnywhere(event) {
   if (event.key === "Escape" && view.selected) {
     event.preventDefault(); // or the search would be cleared too
-    closeDetails();
+    closeDetails(view.openedFrom);
   } else if (event.key === "/" && event.target !== byId("search") && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     byId("search").focus();

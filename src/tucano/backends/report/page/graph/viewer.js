@@ -126,12 +126,13 @@ function activate(item) {
   focusItem(item);
 }
 
-function closeDetails() {
+// `link` takes the focus, in place of the node.
+function closeDetails(link) {
   const node = view.selected;
   if (!node) return;
   visit(addressOf({ graph: view.graph.id }));
   select(null);
-  if (view.openedFrom) view.openedFrom.focus();
+  if (link) link.focus();
   else if (byId("stage").contains(document.activeElement) || document.activeElement === document.body) focusItem(shownAs(node));
 }
 

@@ -8,7 +8,7 @@ function accuracySections() {
     : `the ${plural(report.samples, "sample")} that it was fitted to`;
   return [
     section("accuracy", "Accuracy", outputTable(report),
-      remark(`Measured against the float model, on ${samples}. `, report.method && `With ${report.method}. `,
+      remark(`Measured against the float model, on ${samples}. `, report.method && `Method: ${report.method}. `,
         report.metric !== null && `Your metric gives ${report.metric.toPrecision(4)}.`),
       layers.length > 0 && [layers.some((layer) => layer.effect) && effectPlot(), layerTable(),
         remark("For a closer result, raise --min-snr. A layer's details have the flag that keeps it in float."), levelPlot()]),

@@ -8,11 +8,14 @@ function costSection() {
     return [bar(shareOf(among, "time"), percent(shareOf(among, "time"))), bar(shareOf(among, "bytes"), isShared ? "shared" : size && bytes(size))];
   }
   const kinds = ranked([...grouped(operators, (node) => node.op).values()]);
+  // An open batch changes no share.
+  const isOpen = facts.interface.some(({ ends }) => ends.some(([, type, id]) => nodes[id].op === "input" && /,\?|\[\*/.test(type)));
   return section("costs", "Where the time and the bytes go",
+    isOpen && [remark("An input has open sizes, so the times and multiply-adds say little. Fix its shape with"), flags("--input NAME=SHAPE")],
     html("div", { id: "kinds" }, table({ operator: "name", count: "figure", time: "figure", constants: "figure" }, kinds, 6,
       (among) => [kindLink(among[0].op), counted(among.length), ...figures(among)])),
     html("div", { id: "heaviest" }, table({ "heaviest nodes": "name", time: "figure", constants: "figure" }, ranked(operators.map((node) => node.nodes)), 6,
       (among) => [nodeLink(among[0]), ...figures(among)])),
     remark(`Time is an estimate for ${facts.processor}, not a measurement. An open size counts as one, and a loop's body once. `,
-      "A constant counts for its first reader."));
+      hasForeign && "Custom and TensorFlow ops count only by the size of their tensors. ", "A constant counts for its first reader."));
 }

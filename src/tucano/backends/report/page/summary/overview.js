@@ -28,10 +28,10 @@ function tiles() {
   const entries = graphs.filter((graph) => !graph.callers.length).length;
   return [
     html("div", { class: "tiles" },
-      tile("file-bytes", bytes(facts.file.bytes), facts.source || facts.file.format === "tflite" ? "in all" : `as ${formatName(facts.file)}`),
+      tile("file-bytes", bytes(facts.file.bytes), ["tflite", "c_array"].includes(facts.file.format) ? "in all" : `as ${formatName(facts.file)}`),
       tile("constant-bytes", bytes(totals.bytes), "of constants"),
       tile("operator-count", counted(operators.length), operators.length === 1 ? "operator" : "operators"),
-      arena ? tile("arena-bytes", bytes(arena), "of arena") : tile("multiply-adds", amount(totals.multiplyAdds), "multiply-adds")),
+      arena ? tile("arena-bytes", bytes(arena), "of arena") : tile("multiply-adds", `${hasForeign ? "≥ " : ""}${amount(totals.multiplyAdds)}`, "multiply-adds")),
     remark(
       entries > 1 && `These count ${entries} signatures together, and what they share once. `,
       release && `Needs runtime ${release} or later${culprit ? `, for ${culprit}` : ""}. `,
@@ -65,7 +65,7 @@ function adviceSection() {
 }
 
 function interfaceSection() {
-  const cells = ([name, type, id]) => [nodeLink(nodes[id], name), type.split(" ").map((part) => html("div", {}, part))];
+  const cells = ([name, type, id]) => [nodeLink(nodes[id], name), typeLines(type)];
   const signature = ({ key, ends }) => table({ [key ?? "no signature"]: "name", type: "figure" }, ends, 8, cells);
   return section("interface", "Inputs and outputs", list(facts.interface, 3, signature));
 }

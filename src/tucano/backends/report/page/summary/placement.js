@@ -10,7 +10,7 @@ function placementEntry(placement, isFirst) {
   const reason = (row) => [html("p", {}, html("b", {}, `${counted(row.nodes.length)} ${row.op}`), `: ${row.reason}`), nodeLinks(row.nodes, 1)];
   return html("details", isFirst && left.length ? { open: "" } : {},
     html("summary", {}, html("b", {}, capitalized(engine)), bar(taken / (offered || 1), taken ? `${share}, in ${plural(parts.length, "part")}` : "none")),
-    cards(left, 4, reason),
+    cards(largestFirst(left, (row) => row.nodes.length), 4, reason),
     html("button", { class: "more", click: showInGraph }, "Colour the graph by this"));
 }
 
