@@ -33,11 +33,6 @@ class EthosU(Micro):
     def _reasons(self, op: Op, *kinds: str) -> Iterator[str]:
         return iter(()) if _is_table(op) else super()._reasons(op, *kinds)
 
-    def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
-        if activations is DType.UINT8:
-            return f"{self.name} has no uint8 kernels"
-        return super().objection_to_precision(activations, weights)
-
     def has_integer_kernel(self, op: Op, dtype: DType) -> bool:
         kernels = LiteRT if isinstance(op, _TABLES) else Micro
         return kernels.has_integer_kernel(self, op, dtype)

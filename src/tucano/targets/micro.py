@@ -125,6 +125,8 @@ class Micro(LiteRT):
         return False
 
     def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
+        if activations is DType.UINT8:
+            return f"{self.name} has no uint8 kernels"
         mixes = activations.is_float and weights.is_integer
         return f"{self.name} has no hybrid kernels" if mixes else None
 

@@ -23,6 +23,7 @@ from tucano.targets.requirements import (
 )
 from tucano.targets.target import miscomputes, objects_to
 
+_FIRST_INTEGER_LAYERS: dict[DType, Release] = {DType.INT8: (1, 14, 0), DType.INT16: (2, 3, 0)}
 # The operator versions that brought int8 weights with float activations.
 _HYBRID_VERSIONS: dict[type[Op], int] = {
     ops.FullyConnected: 3,
@@ -117,9 +118,14 @@ class OldRelease(LiteRT):
         return self._has_version(ops.Dequantize, 2)
 
     def objection_to_precision(self, activations: DType, weights: DType) -> str | None:
-        lacks = activations.is_float and weights is DType.INT4 and self._release < RECENT
-        needed = format_release(RECENT).removesuffix(".0")
-        return f"{self.name} has no blockwise weights, which need {needed}" if lacks else None
+        if activations.is_float and weights is DType.INT4:
+            lacking, first = "blockwise weights", RECENT
+        else:
+            lacking = f"{activations} layers"
+            first = _FIRST_INTEGER_LAYERS.get(activations, FIRST_RELEASE)
+        needed = format_release(first).removesuffix(".0")
+        is_lacking = self._release < first
+        return f"{self.name} has no {lacking}, which need {needed}" if is_lacking else None
 
     def has_hybrid(self, kind: type[Op]) -> bool:
         # With one scale, the only form before 2.4, it fails to run in late patch releases (2.3.4).

@@ -245,6 +245,9 @@ def test_what_stays_in_float_is_recorded_with_its_reason():
         (Precision(DType.INT16, DType.INT4), None, "int4 weights with int16 activations"),
         (Precision(DType.INT8, DType.FLOAT16), None, "float16 weights with int8 activations"),
         (HYBRID, "micro", "Micro has no hybrid kernels"),
+        (SCHEMES["uint8"], "micro", "Micro has no uint8 kernels"),
+        (SCHEMES["int16x8"], "1.15", "no int16 layers, which need 2.3\nUse --quantize int8"),
+        (SCHEMES["int8"], "1.13", "no int8 layers, which need 1.14\nUse --quantize uint8"),
     ],
 )
 def test_a_precision_that_cannot_be_built_or_run_is_refused(precision, target, message):

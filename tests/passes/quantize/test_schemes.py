@@ -287,7 +287,8 @@ def test_a_crushing_concatenation_is_a_warning():
     def function(b, x):
         return b.concat([b.tanh(x), conv(b, x * 100, 3)], 3)
 
-    assert any("fewer than 16 integer steps" in text for text in quantized(function)[1].warnings)
+    warnings = quantized(function, min_snr=None)[1].warnings
+    assert any("fewer than 16 integer steps" in text for text in warnings)
     assert not quantized(function, "int16x8")[1].warnings
 
 

@@ -169,7 +169,7 @@ class Plan:
                 remedy = f"Use {', '.join(_NAMES.values())}."
                 raise UnsupportedError(f"no op can be quantized to {precision}", remedy)
             if reason := target.objection_to_precision(precision.activations, precision.weights):
-                raise UnsupportedError(reason, self._other_precision(precision))
+                raise UnsupportedError(reason, self._other_precision(precision, target))
         for name, precision in self.names.items():
             kind = name.upper()
             if any(op.name == kind or _is_named(op, name) for op in model.ops()):
@@ -180,13 +180,14 @@ class Plan:
                 raise UsageError(cause, suggestion(name, known))
             model.notes.append(Note("warning", f"{cause}; if it was rewritten, name its node"))
 
-    def _other_precision(self, refused: Precision) -> str:
-        """Every target has int8."""
+    def _other_precision(self, refused: Precision, target: LiteRT) -> str:
+        """A target that lacks int8 has uint8."""
+        other = "uint8" if target.objection_to_precision(DType.INT8, DType.INT8) else "int8"
         samples = "" if "--calibration" in self.flags else " with --calibration"
         if "--plan" in self.flags:
-            return f"Replace {refused} in the plan by int8{samples}."
+            return f"Replace {refused} in the plan by {other}{samples}."
         has_int16 = DType.INT16 in (self.input_type, self.output_type)
-        return f"Use --quantize int8{' and --io-type int8' if has_int16 else ''}{samples}."
+        return f"Use --quantize {other}{f' and --io-type {other}' if has_int16 else ''}{samples}."
 
 
 def _is_named(op: Op, name: str) -> bool:

@@ -79,7 +79,7 @@ class QuantizationReport:
 
     samples: int
     judged_samples: int
-    # False if there were too few samples to keep any from the fitting.
+    # False if there were too few samples to keep any from the fitting, for some signature.
     held_out: bool
     method: str
     # In dB, by output.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tucano import ops
@@ -12,7 +12,8 @@ from tucano.passes.quantize.candidates import Candidate
 from tucano.passes.quantize.goal import USUAL_LIMIT_DB, Goal
 from tucano.passes.quantize.plan import Plan, Precision
 from tucano.passes.quantize.report import LayerQuality, QuantizationReport, WidenedOp, Widening
-from tucano.passes.quantize.search.judged import output_names
+from tucano.passes.quantize.search.faint_parts import FAINT
+from tucano.passes.quantize.search.judged import output_names, unjudged_layers
 from tucano.passes.quantize.search.ladder import in_effect
 from tucano.passes.quantize.search.verdict import Verdict
 from tucano.passes.quantize.search.widening import Search
@@ -175,6 +176,17 @@ def _remedy(goal: Goal, plan: Plan) -> str:
     return f"Check that the samples are typical, or leave {in_words(plan.flags)} out."
 
 
+def uneven_outputs(model: Model, plan: Plan, uneven: Container[Value]) -> Iterator[Note]:
+    """Of the outputs with faint parts, those that are still rounded to 8 bits."""
+    for name, value in output_names(model):
+        if value not in uneven or value.producer is None:
+            continue
+        if 8 in (plan.output_type.bits, plan[value.producer].activations.bits):
+            cause = f"parts of the output {name!r} vary over less than {FAINT:.0%} of its range"
+            remedy = "give them outputs of their own, or rescale them"
+            yield Note("warning", f"{cause}, so 8 bits leave them a few steps at most; {remedy}")
+
+
 def shortfalls(model: Model, report: QuantizationReport, goal: Goal, plan: Plan) -> Iterator[Note]:
     """Of a result that is accepted."""
     remedy = _remedy(goal, plan)
@@ -193,6 +205,12 @@ def shortfalls(model: Model, report: QuantizationReport, goal: Goal, plan: Plan)
         elif share < (goal.agreement or 0):
             message = f"the output {name!r} keeps only {share:.0%} of its clear winners"
             yield Note("warning", f"{message}; {advice}")
+    for name, layers in unjudged_layers(model).items() if goal.metric is None else ():
+        if rounded := [op for op in layers if in_effect(op, plan[op]).weights.is_integer]:
+            count = f"{len(rounded):,} layer{'s' if len(rounded) > 1 else ''}"
+            cause = f"no figure for {name!r} covers the {count} behind a suppression or a random op"
+            remedy = "check it on your own data, or name them in --keep-float"
+            yield Note("warning", f"{cause}; {remedy}", rounded[-1].label)
     unjudged = [name for name, _ in output_names(model) if name not in report.signal_to_noise]
     if unjudged and goal.metric is None:
         message = (

@@ -84,6 +84,7 @@ class Selection:
         report = self._report(best, written, list(layers.values()), widening)
         ranges, statistics = {**candidate.ranges, **plain.ranges}, self._calibration.statistics
         warnings = list(quality.warnings(model, plan, ranges, statistics, report.samples))
+        warnings += reporting.uneven_outputs(model, plan, self._judge.faint_parts)
         if best.is_refused(goal):
             signs = [_UNCOVERED] if refitted and not refitted.is_refused(goal) else []
             raise reporting.refusal(report, goal, plan, signs + [x.message for x in warnings])
@@ -97,7 +98,9 @@ class Selection:
         if not self._goal.widens or self._goal.aim is None:
             return []
         statistics = self._calibration.statistics
-        return ops_that_round_quiet_rows(self._model, self._plan, self._target, statistics)
+        quiet = ops_that_round_quiet_rows(self._model, self._plan, self._target, statistics)
+        joins = [] if self._plan.output_type.bits == 8 else self._judge.unmeasured_joins()
+        return [*quiet, *(op for op in joins if self._plan[op].activations.bits == 8)]
 
     def _needs_search(self, verdict: Verdict) -> bool:
         """Who asks for integers alone has hardware in mind, where 16 bits may be slow or absent."""
@@ -122,7 +125,7 @@ class Selection:
         return QuantizationReport(
             samples=len(self._calibration.samples),
             judged_samples=len(self._judge.indices),
-            held_out=not set(self._judge.indices) <= set(self._calibration.fitting),
+            held_out=set(self._judge.indices).isdisjoint(self._calibration.fitting),
             method=str(written.candidate.method) if self._plan.integer_types else "",
             signal_to_noise=_least(best.by_output, written.by_output),
             agreement=_least(reporting.shares(best), reporting.shares(written)),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tucano
+from tests.passes.quantize.search.test_judged import suppressed
 from tests.passes.quantize.test_schemes import float_tensors, samples, signal_to_noise
 from tests.support import build_model, run_tflite
 from tests.support.command import DIGITS, tucano_command
@@ -11,6 +12,7 @@ from tests.support.networks import dense, named, tflite_of, weights
 from tucano import ops
 from tucano.compat import lite
 from tucano.frontends.tflite.reader import read_tflite
+from tucano.ir import DType
 from tucano.passes.quantize.samples import SampleFile
 
 ROW = 1, 32
@@ -161,7 +163,7 @@ def test_winners_are_kept_where_decibels_would_do():
         return named(
             b,
             "logits",
-            ops.Add(dense(b, b.relu(dense(b, x, 32)), 32, "last", 7), b.constant(-300.0)),
+            ops.Add(dense(b, b.relu(dense(b, x, 32)), 80, "last", 7), b.constant(-300.0)),
         )
 
     source, result = convert(function, count=60)
@@ -202,6 +204,26 @@ def test_a_weak_spot_inside_a_loop_is_found():
     source, result = convert(function)
     assert "lift" in widened(result) and "outer" not in widened(result)
     assert signal_to_noise(source, result.data, ROW) > 19
+
+
+def test_a_loop_that_gives_only_ids_is_judged_by_its_first_pass():
+    def function(b, x):
+        def body(i, _, last):
+            scores = spoiled(b, x + b.gather(weights(b, 32, 32, seed=9), last))
+            return i + 1, last, b.cast(b.add(ops.ArgMax(scores, b.constant(1))), DType.INT32)
+
+        start = b.constant([0])
+        return b.while_loop(lambda i, *_: i < 3, body, [b.constant(0), start, start])[1]
+
+    _, result = convert(function, count=12)
+    report = result.quantization
+    assert report.widening.signal_to_noise["out0"] < 10 < 20 < report.signal_to_noise["out0"]
+    assert report.judged_by == {"out0": ["last"]} and "lift" in widened(result)
+
+
+def test_layers_that_no_figure_covers_are_warned_of():
+    _, result = convert(suppressed, count=4)
+    assert any("the 1 layer behind a suppression" in each for each in result.warnings)
 
 
 @thorough

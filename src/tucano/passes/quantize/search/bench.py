@@ -13,7 +13,7 @@ from tucano.ir import Array, DType, Quantization
 from tucano.passes.quantize.instrumentation import Instrumented
 from tucano.passes.quantize.observer import Session
 from tucano.passes.quantize.samples import Sample, SampleFile
-from tucano.passes.quantize.search.noise import Contest, Outcome, decibels, powers
+from tucano.passes.quantize.search.noise import Contest, Outcome, Yardstick, decibels, powers
 
 
 class Reading(NamedTuple):
@@ -95,9 +95,10 @@ class Bench:
         folder: Path,
         numbers: Sequence[int],
         scores: Sequence[Scores],
+        yardstick: Yardstick,
         has_state: bool,
     ) -> None:
-        self.samples, self.scores = samples, scores
+        self.samples, self.scores, self._yardstick = samples, scores, yardstick
         self._folder, self._numbers = folder, numbers
         self._reference, self._preparing, self._has_state = reference, reference, has_state
         self._contests: dict[int, dict[Scores, Contest]] = {}
@@ -111,7 +112,7 @@ class Bench:
         """Run the float model on a sample. A model with state gets them in their order."""
         if is_first:
             self._preparing = self._fresh_reference()
-        found = self._preparing.run(self.samples[index], borrow=True)
+        found = self._yardstick.comparable(self._preparing.run(self.samples[index], borrow=True))
         wanted = {n: np.array(found[n]) for n in self._numbers if n in found}
         present = [s for s in self.scores if s.decisive in wanted and wanted[s.decisive].size]
         self._contests[index] = {scores: scores.contest(wanted) for scores in present}
@@ -129,7 +130,7 @@ class Bench:
         assert self._running is not None
         shown, session = self._running
         wanted = pickle.loads((self._folder / f"{index}.wanted").read_bytes())
-        return wanted, shown.run(session, self.samples[index])
+        return wanted, self._yardstick.comparable(shown.run(session, self.samples[index]))
 
     def tally(self, index: int) -> Tally:
         wanted, got = self.outputs(index)
@@ -138,16 +139,18 @@ class Bench:
             for scores, contest in self._contests[index].items()
             if scores.number in got
         }
-        return Tally({n: powers(wanted[n], array) for n, array in got.items()}, outcomes)
+        found = {n: self._yardstick.powers(n, wanted[n], array) for n, array in got.items()}
+        return Tally(found, outcomes)
 
     def trace(self, shown: Shown, indices: Sequence[int]) -> dict[int, float]:
         """The ratio in dB at each value that the candidate shows."""
         floors = {reading.original: reading.floor for reading in shown.readings.values()}
         totals: dict[int, Array] = {}
-        for _, wanted, got in side_by_side(self._fresh_reference(), shown, self.samples, indices):
+        for _, *both in side_by_side(self._fresh_reference(), shown, self.samples, indices):
+            wanted, got = map(self._yardstick.comparable, both)
             for number, array in got.items():
                 pair = [wanted[number], array]
                 if floors[number] > -np.inf:
                     pair = [np.maximum(x, np.float32(floors[number])) for x in pair]
                 totals[number] = totals.get(number, 0) + np.array(powers(*pair))
-        return {number: decibels(*both) for number, both in totals.items()}
+        return {number: decibels(*total) for number, total in totals.items()}

@@ -110,9 +110,8 @@ class Ranking:
         try:
             if self._is_probed is None:
                 self._is_probed = True
-                self._judge.calibration.call(
-                    "attach", Prober, self._write_probes(), self._judge.scores
-                )
+                arguments = self._write_probes(), self._judge.scores, self._judge.yardstick
+                self._judge.calibration.call("attach", Prober, *arguments)
             findings = self._findings(verdict, excesses) if self._is_probed else None
         except TucanoError:
             findings = None

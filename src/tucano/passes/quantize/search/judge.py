@@ -12,16 +12,17 @@ import numpy as np
 from tucano import ops
 from tucano.errors import UsageError, VerificationError
 from tucano.files import progress
-from tucano.ir import Array, Model, Value
+from tucano.ir import Array, Model, Op, Value
 from tucano.passes.quantize import gates
 from tucano.passes.quantize.calibration import Calibration
 from tucano.passes.quantize.candidates import Candidate
 from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.operands import entry_graphs
 from tucano.passes.quantize.search.bench import Bench, Reading, Scores, Shown, Tally
-from tucano.passes.quantize.search.costs import seconds_on_host
+from tucano.passes.quantize.search.costs import elements, seconds_on_host
+from tucano.passes.quantize.search.faint_parts import emphasis, faint_parts, layout_ops
 from tucano.passes.quantize.search.judged import Judged, judged_tensors, output_names
-from tucano.passes.quantize.search.noise import agreement_of, decibels
+from tucano.passes.quantize.search.noise import Yardstick, agreement_of, decibels
 from tucano.passes.quantize.search.verdict import Verdict
 
 # A candidate is run on as many samples as take about this long in float, but on no fewer.
@@ -64,8 +65,11 @@ class Judge:
         ]
         compared = [numbers[value] for value in compared_values(model, goal)]
         self.scores = list(dict.fromkeys(scores))
-        arguments = calibration.folder, compared, self.scores, calibration.has_state
-        calibration.call("attach", Bench, *arguments)
+        parts = {x: faint_parts(name, x, calibration.statistics) for name, x in output_names(model)}
+        self.faint_parts = {output: own for output, own in parts.items() if own}
+        self.yardstick = self._yardstick()
+        arguments = calibration.folder, compared, self.scores, self.yardstick
+        calibration.call("attach", Bench, *arguments, calibration.has_state)
         fitted = sorted(set(calibration.fitting) - set(self.indices))
         count = min(int(_SECONDS_TO_CONFIRM / self.seconds), _ENOUGH_SAMPLES - len(self.indices))
         self.confirming = calibration.samples.some_of(fitted, max(count, 0))
@@ -73,6 +77,24 @@ class Judge:
         self._tallied: WeakKeyDictionary[Model, dict[int, Tally]] = WeakKeyDictionary()
         # The candidate whose judged tensors are in the latest file.
         self._last: tuple[Candidate, Shown] | None = None
+
+    def _yardstick(self) -> Yardstick:
+        numbers, judged = self.calibration.numbers, {each.value for each in self.judged}
+        bodies = [
+            set(x.body_subgraph.walk()) for x in self._model.ops() if isinstance(x, ops.While)
+        ]
+        looped = {g for body in bodies if any(x.graph in body for x in judged) for g in body}
+        factors = {x: emphasis(x, own) for x, own in self.faint_parts.items() if x in judged}
+        return Yardstick(
+            {number: elements(x) for x, number in numbers.items() if x.graph in looped},
+            {numbers[x]: own for x, own in factors.items() if own is not None},
+        )
+
+    def unmeasured_joins(self) -> list[Op]:
+        """The ops that put faint parts into an output, where no figure would show their loss."""
+        numbers, emphases = self.calibration.numbers, self.yardstick.emphases
+        hidden = [output for output in self.faint_parts if numbers[output] not in emphases]
+        return [op for output in hidden for op in layout_ops(output)]
 
     def measure(self, candidate: Candidate) -> Verdict:
         """On the samples that were held out."""

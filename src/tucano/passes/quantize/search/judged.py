@@ -16,7 +16,8 @@ from tucano.passes.quantize.operands import stored, weights_of
 _SORTS = ops.TopK, ops.ArgReduction, ops.Where, ops.Unique
 # What follows these stays incomparable even behind further layers.
 _DRAWS = Suppression, ops.DetectionPostProcess, Random, ops.Multinomial
-_NAME_OF_SCORES = re.compile("logit|score|prob|class", re.IGNORECASE)
+_LINEAR = ops.Add, ops.Sub, ops.Mul, ops.Mean, ops.AveragePool2D, ops.Resize
+NAME_OF_SCORES = re.compile("logit|score|prob|class", re.IGNORECASE)
 _NAME_OF_OTHERS = re.compile("embed|feature|hidden|state|cache|box|landmark", re.IGNORECASE)
 # A convolution with no more channels than this is taken to give an image.
 _MOST_COLOURS = 4
@@ -47,8 +48,20 @@ def judged_tensors(model: Model) -> list[Judged]:
     return [
         Judged(name, value, value is output, *_class_scores(value, name if value is output else ""))
         for name, output in output_names(model)
-        for value in _comparable_sources(output, chosen)
+        for value in _traced_back(output, chosen)[0]
     ]
+
+
+def unjudged_layers(model: Model) -> dict[str, list[Op]]:
+    """By output, the layers that lie between it and the tensors that stand for it."""
+    chosen = _chosen_values(model)
+    passed = {name: _traced_back(output, chosen)[1] for name, output in output_names(model)}
+    layers = {name: list(filter(_is_layer, own)) for name, own in passed.items()}
+    return {name: own for name, own in layers.items() if own}
+
+
+def _is_layer(op: Op) -> bool:
+    return weights_of(op) is not None or isinstance(op, ops.Cell)
 
 
 def _chosen_values(model: Model) -> set[Value]:
@@ -81,16 +94,18 @@ def _reached(model: Model, starts: set[Value], *, through_layers: bool) -> set[V
     return reached
 
 
-def _comparable_sources(output: Value, chosen: set[Value]) -> list[Value]:
-    found, seen = [], [output]
+def _traced_back(output: Value, chosen: set[Value]) -> tuple[list[Value], list[Op]]:
+    """The nearest tensors that can be compared, and the ops on the way from them."""
+    found, seen, passed = [], [output], []
     for value in seen:
         if (op := value.producer) is None or stored(value) or op.gives_shape:
             continue
         if value in chosen or _is_discrete(value):
-            seen += [x for x in dict.fromkeys(_sources(op, value)) if x not in seen]
+            seen += [x for x in dict.fromkeys(_sources(op, value, chosen)) if x not in seen]
+            passed.append(op)
         elif not isinstance(op, ops.StateTensor):
             found.append(value)
-    return found
+    return found, list(dict.fromkeys(passed))
 
 
 def _is_discrete(value: Value) -> bool:
@@ -102,8 +117,10 @@ def _is_discrete(value: Value) -> bool:
     return not is_number or isinstance(value.producer, ops.Rounding)
 
 
-def _sources(op: Op, result: Value) -> list[Value]:
-    """How often a loop runs may differ between two models, so its inside is not compared."""
+def _sources(op: Op, result: Value, chosen: set[Value]) -> list[Value]:
+    """A loop with layers, such as a decoder, is entered at whatever it picks."""
+    if isinstance(op, ops.While) and any(_is_layer(x) for g in op.body_subgraph.walk() for x in g):
+        return [*(x for x in op.body_subgraph.outputs if x in chosen), *op.operands]
     if isinstance(op, ops.If | ops.StableHloComposite):
         position = list(op.outputs).index(result)
         return [*(graph.outputs[position] for graph in op.subgraphs), *op.operands]
@@ -120,7 +137,7 @@ def _class_scores(value: Value, name: str) -> tuple[Value | None, bool]:
         return (op.x, True) if is_plain else (value, False)
     if _NAME_OF_OTHERS.search(name):
         return None, False
-    if any(_takes_winner(user) for user in value.users) or _NAME_OF_SCORES.search(name):
+    if any(_takes_winner(user) for user in value.users) or NAME_OF_SCORES.search(name):
         return value, _is_linear_head(value)
     return (value if name and _is_linear_head(value) else None), False
 
@@ -139,14 +156,20 @@ def _behind_views(value: Value) -> Value:
 
 
 def _is_linear_head(value: Value) -> bool:
-    """Whether a layer with no activation gives it, as one gives logits."""
-    op, is_pooled = _behind_views(value).producer, value.rank <= 2
+    """Whether it comes from its layer as logits do, and is no image."""
+    head, channels = linear_head(value), value.shape[-1]
+    has_many = isinstance(channels, int) and channels > _MOST_COLOURS
+    is_image = isinstance(head, ops.Convolution) and value.rank > 2 and not has_many
+    return head is not None and not is_image
+
+
+def linear_head(value: Value) -> Op | None:
+    """The layer with no activation that gives it, perhaps scaled or pooled."""
+    op = _behind_views(value).producer
     while op is not None and getattr(op, "activation", ops.Activation.NONE) is ops.Activation.NONE:
         if weights_of(op):
-            channels = value.shape[-1]
-            has_many = isinstance(channels, int) and channels > _MOST_COLOURS
-            return not isinstance(op, ops.Convolution) or is_pooled or has_many
+            return op
         computed = [x for x in op.operands if x.constant is None]
-        passes_on = isinstance(op, ops.Add | ops.Mul | ops.Mean | ops.AveragePool2D | ops.Resize)
-        op = _behind_views(computed[0]).producer if passes_on and len(computed) == 1 else None
-    return False
+        passes_on = isinstance(op, _LINEAR) and len(computed) == 1
+        op = _behind_views(computed[0]).producer if passes_on else None
+    return None

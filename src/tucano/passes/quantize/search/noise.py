@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,30 @@ def powers(want: Array, got: Array) -> tuple[float, float]:
             counts = counts if counts.any() else np.isfinite(want)
             want, got = want[counts], got[counts]
         return energy(want), energy(want - got)
+
+
+class Yardstick(NamedTuple):
+    """How tensors are compared where that is not plainly, by their numbers."""
+
+    # Two models may part ways after a loop's first pass, which gives so many elements.
+    first_passes: Mapping[int, int]
+    # One over the deviation of an output's faint parts, and zero for the others.
+    emphases: Mapping[int, Array]
+
+    def comparable(self, found: Mapping[int, Array]) -> dict[int, Array]:
+        counts = self.first_passes
+        return {n: x[: counts[n]] if n in counts else x for n, x in found.items()}
+
+    def powers(self, number: int, want: Array, got: Array) -> tuple[float, float]:
+        """The noise's share in the faint parts counts as if it had that share in the whole."""
+        signal, noise = powers(want, got)
+        factors = self.emphases.get(number)
+        if factors is None or want.shape != got.shape or not want.size or want.size % factors.size:
+            return signal, noise
+        is_faint = factors > 0
+        rows = [x.reshape(-1, factors.size)[:, is_faint] for x in (want, got)]
+        errors = (rows[0] - rows[1]) * factors[is_faint]
+        return signal, noise + signal * energy(errors) / errors.size
 
 
 class Contest:

@@ -24,7 +24,7 @@ from tucano.passes.quantize.instrumentation import Instrumented
 from tucano.passes.quantize.observer import Session
 from tucano.passes.quantize.samples import SampleFile
 from tucano.passes.quantize.search.bench import Reading, Scores, Shown, side_by_side
-from tucano.passes.quantize.search.noise import Contest, energy, powers
+from tucano.passes.quantize.search.noise import Contest, Yardstick, energy, powers
 
 _KEEP = TensorType(DType.FLOAT32, ())
 _ON, _OFF = np.ones((), np.float32), np.zeros((), np.float32)
@@ -109,9 +109,10 @@ class Prober:
         samples: SampleFile,
         files: Mapping[int, ProbeFile],
         scores: Sequence[Scores],
+        yardstick: Yardstick,
     ) -> None:
         self._reference, self._samples = reference, samples
-        self._files, self._scores = files, scores
+        self._files, self._scores, self._yardstick = files, scores, yardstick
         self._sessions = {signature: Session(x.instrumented) for signature, x in files.items()}
         self._known: dict[tuple[int, int], Finding] = {}
 
@@ -137,7 +138,8 @@ class Prober:
 
         def run(changes: Mapping[int, Array]) -> dict[int, Array]:
             session.clear_cells()
-            return dict(zip(file.judged, session.rerun(changes, judged), strict=True))
+            found = zip(file.judged, session.rerun(changes, judged), strict=True)
+            return self._yardstick.comparable(dict(found))
 
         results = session.run(sample._replace(signature=0, inputs=settings(shown)))
         errors, sizes = {}, {}
@@ -148,7 +150,7 @@ class Prober:
                 if power:
                     errors[site], sizes[site] = error, (power, rounding)
         clean = run(dict(enumerate(settings(shown & file.states))))
-        gauge = _Gauge(self._scores, clean, criteria)
+        gauge = _Gauge(self._scores, self._yardstick, clean, criteria)
         if gauge(run({})).any():
             return None
         undone: dict[int, Array] = {}
@@ -164,7 +166,8 @@ class Prober:
             known = self._known.get((index, site))
             if known and 1 / _SAME_ERROR < power / known.power < _SAME_ERROR:
                 effects[site] = known.effect * (power / known.power)
-        whole = np.maximum(gauge(clean | {n: got[n] for n in clean if n in got}), 1e-300)
+        ends = self._yardstick.comparable({n: got[n] for n in clean if n in got})
+        whole = np.maximum(gauge(clean | ends), 1e-300)
         alone, shared = _bisect([x for x in errors if x not in effects], effect_of, whole, runs)
         self._known |= {(index, x): Finding(effect, *sizes[x]) for x, effect in alone.items()}
         # Alone, an error can do more harm than all together, which clip each other's.
@@ -209,10 +212,11 @@ class _Gauge:
     def __init__(
         self,
         outputs: Sequence[Scores],
+        yardstick: Yardstick,
         clean: Mapping[int, Array],
         criteria: Sequence[tuple[int, bool]],
     ) -> None:
-        self._clean, self._criteria = clean, criteria
+        self._yardstick, self._clean, self._criteria = yardstick, clean, criteria
         self._contests: dict[int, tuple[int, Contest]] = {
             scores.number: (scores.decisive, scores.contest(clean))
             for scores in outputs
@@ -223,8 +227,10 @@ class _Gauge:
         return np.array([self._noise(found, *criterion) for criterion in self._criteria])
 
     def _noise(self, found: Mapping[int, Array], number: int, among_classes: bool) -> float:
+        if number not in found:
+            return 0.0
         if not among_classes:
-            return powers(self._clean[number], found[number])[1] if number in found else 0.0
+            return self._yardstick.powers(number, self._clean[number], found[number])[1]
         if number not in self._contests:
             return 0.0
         decisive, contest = self._contests[number]
