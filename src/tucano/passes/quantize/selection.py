@@ -17,6 +17,7 @@ from tucano.passes.quantize.quiet_rows import ops_that_round_quiet_rows
 from tucano.passes.quantize.report import LayerQuality, QuantizationReport, Widening
 from tucano.passes.quantize.search.effects import Ranking, probed_values
 from tucano.passes.quantize.search.judge import Judge
+from tucano.passes.quantize.search.judged import unjudged_stages
 from tucano.passes.quantize.search.verdict import Verdict
 from tucano.passes.quantize.search.widening import Search, blame
 from tucano.targets.litert import LiteRT
@@ -100,7 +101,9 @@ class Selection:
         statistics = self._calibration.statistics
         quiet = ops_that_round_quiet_rows(self._model, self._plan, self._target, statistics)
         joins = [] if self._plan.output_type.bits == 8 else self._judge.unmeasured_joins()
-        return [*quiet, *(op for op in joins if self._plan[op].activations.bits == 8)]
+        stages = {} if self._plan.integer_only else unjudged_stages(self._model)
+        unseen = dict.fromkeys([*joins, *(op for own in stages.values() for op in own)])
+        return [*quiet, *(op for op in unseen if self._plan[op].activations.bits == 8)]
 
     def _needs_search(self, verdict: Verdict) -> bool:
         """Who asks for integers alone has hardware in mind, where 16 bits may be slow or absent."""

@@ -222,8 +222,21 @@ def test_a_loop_that_gives_only_ids_is_judged_by_its_first_pass():
 
 
 def test_layers_that_no_figure_covers_are_warned_of():
-    _, result = convert(suppressed, count=4)
+    _, result = convert(suppressed, count=4, widen=False)
     assert any("the 1 layer behind a suppression" in each for each in result.warnings)
+    _, result = convert(suppressed, count=4)
+    assert "FULLY_CONNECTED" in {each.op for each in result.quantization.widening.ops}
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_layers_behind_a_random_op_are_widened_unmeasured(is_first):
+    def function(b, x):
+        x = x if is_first else dense(b, x, 32, "outer")
+        return spoiled(b, x + b.add(ops.RandomUniform(b.constant([1, 32]))) * 1e-3)
+
+    source, result = convert(function, count=12)
+    assert "lift" in widened(result) and "outer" not in widened(result)
+    assert signal_to_noise(source, result.data, ROW) > 19
 
 
 @thorough

@@ -63,7 +63,7 @@ def _mixes_examples(op: Op) -> bool:
         case ops.Slice():
             return op.output.shape[0] != op.x.shape[0]
         case ops.Transpose():
-            return (op.order or [None])[0] != 0
+            return (op.order or [])[:1] != [0]
         case ops.Softmax() | ops.LogSoftmax() | ops.TopK():
             return op.x.rank == 1
         case ops.FullyConnected():

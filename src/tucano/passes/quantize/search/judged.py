@@ -52,12 +52,16 @@ def judged_tensors(model: Model) -> list[Judged]:
     ]
 
 
-def unjudged_layers(model: Model) -> dict[str, list[Op]]:
-    """By output, the layers that lie between it and the tensors that stand for it."""
+def unjudged_stages(model: Model) -> dict[str, list[Op]]:
+    """By output, the ops between it and the tensors that stand for it, if any is a layer."""
     chosen = _chosen_values(model)
     passed = {name: _traced_back(output, chosen)[1] for name, output in output_names(model)}
-    layers = {name: list(filter(_is_layer, own)) for name, own in passed.items()}
-    return {name: own for name, own in layers.items() if own}
+    return {name: own for name, own in passed.items() if any(map(_is_layer, own))}
+
+
+def unjudged_layers(model: Model) -> dict[str, list[Op]]:
+    """By output, the layers of those stages."""
+    return {name: list(filter(_is_layer, own)) for name, own in unjudged_stages(model).items()}
 
 
 def _is_layer(op: Op) -> bool:
