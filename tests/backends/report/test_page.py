@@ -319,3 +319,31 @@ def test_memory_is_plotted_over_the_operators(tmp_path, visit):
 def test_a_model_without_operators_has_a_page(tmp_path, visit):
     page = visit(inspected(tmp_path, networks.tflite_of(lambda b, x: x, random_array((2,)))))
     assert page.locator(".node").count() >= 2 and page.locator(".edge").count() >= 1
+
+
+@pytest.mark.thorough
+def test_wide_letters_leave_room_for_a_figure(tmp_path, visit):
+    def function(b, x):
+        for name in "W" * 60, "模型" * 30, "😀" * 41, "i" * 90:
+            x = networks.dense(b, x, 16, name)
+        return b.tanh(x)
+
+    page = visit(inspected(tmp_path, networks.tflite_of(function, report_models.ROW)))
+    page.select_option("#colouring", "precision")
+    gaps = page.eval_on_selector_all(
+        ".node .tag",
+        "all => all.map((x) => x.getBBox().x - 10 - x.previousSibling.getBBox().width)",
+    )
+    assert len(gaps) == 5 and min(gaps) > 0
+
+
+@pytest.mark.thorough
+def test_fit_wraps_a_wide_graph(tmp_path, visit):
+    def function(b, x):
+        return [networks.dense(b, x, 4, f"head{i}", seed=i) for i in range(9)]
+
+    page = visit(inspected(tmp_path, networks.tflite_of(function, report_models.ROW)), PHONE)
+    page.click("#fit")
+    assert page.evaluate("view.layout.items.every((item) => isInView(item.shape))")
+    assert camera(page)[2] > 0.25
+    assert not page.evaluate(LOST_EDGES) and not page.evaluate(OVERLAPS)

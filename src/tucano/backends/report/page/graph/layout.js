@@ -8,7 +8,7 @@ const DETOUR_LANES = 12, LANE_WIDTH = 7;
 function layOut(graph) {
   const items = [], shownAs = new Map();
   function addLevel(group) {
-    const level = { boxes: [], entries: new Map(), exits: new Map(), nets: new Map(), links: [] };
+    const level = { boxes: [], entries: new Map(), exits: new Map(), nets: new Map(), links: [], mostInRow: group.mostInRow };
     for (const item of group.children) {
       items.push(item);
       const width = item.children ? GROUP_WIDTH : Math.max(NODE_WIDTH, kindText(item).length * KIND_LETTER + 2 * PADDING);

@@ -19,7 +19,7 @@ function makeRows(level) {
 }
 
 // Returns the number of rows.
-function assignRows({ boxes, entries, exits, nets }) {
+function assignRows({ boxes, entries, exits, nets, mostInRow = Infinity }) {
   const readers = new Map(boxes.map((box) => [box, []])), sources = new Map();
   for (const { from, to } of nets.values()) {
     for (const box of to) {
@@ -28,13 +28,24 @@ function assignRows({ boxes, entries, exits, nets }) {
     }
   }
   for (const box of boxes) box.row = entries.size ? 1 : 0;
-  for (const box of boxes) for (const reader of readers.get(box)) reader.row = Math.max(reader.row, box.row + 1);
+  // Takes the first row with room, from this one on in this direction.
+  const counts = [];
+  function enter(box, row, step) {
+    while (counts[row] >= mostInRow) row += step;
+    counts[(box.row = row)] = (counts[row] ?? 0) + 1;
+  }
+  for (const box of boxes) {
+    enter(box, box.row, 1);
+    for (const reader of readers.get(box)) reader.row = Math.max(reader.row, box.row + 1);
+  }
   const end = greatest(boxes, (box) => box.row) + 1;
   for (const exit of exits.values()) exit.row = end;
   // A box moves down to its first reader, unless that would make its edges longer in all.
   for (const box of [...boxes].reverse()) {
     const below = readers.get(box);
-    if (below.length >= (sources.get(box) ?? 1)) box.row = below.reduce((row, reader) => Math.min(row, reader.row), end) - 1;
+    if (below.length < (sources.get(box) ?? 1)) continue;
+    counts[box.row]--;
+    enter(box, below.reduce((row, reader) => Math.min(row, reader.row), end) - 1, -1);
   }
   return exits.size ? end + 1 : end;
 }

@@ -1,5 +1,22 @@
 // What a layout is drawn with. A shape has its bounds, a layer, and a function that makes its element.
-const NAME_LETTER = 6.4, TITLE_LETTER = 7.6, ARROW = "m-3.5 -5.5l3.5 5.5l3.5 -5.5";
+const ARROW = "m-3.5 -5.5l3.5 5.5l3.5 -5.5", NARROWEST_LETTER = 4, TAG_GAP = 8;
+// As in graph.css.
+const NAME_FONT = "11px system-ui, sans-serif", TAG_FONT = `600 ${NAME_FONT}`, TITLE_FONT = "600 12px system-ui, sans-serif";
+const ruler = Object.assign(html("canvas", {}).getContext("2d"), { textRendering: "geometricPrecision" });
+
+function textWidth(text, font) {
+  ruler.font = font;
+  return ruler.measureText(text).width;
+}
+
+// The longest text that fits, of those that `cut` makes for a number of letters.
+function fitted(cut, font, room) {
+  let letters = Math.ceil(room / NARROWEST_LETTER);
+  for (let width; letters > 1 && (width = textWidth(cut(letters), font)) > room;) {
+    letters = Math.max(Math.floor((Math.min(letters, cut(letters).length) * room) / width), 1);
+  }
+  return cut(letters);
+}
 
 function shapesOf({ items, links }) {
   const shapes = [], labelled = new Set();
@@ -41,9 +58,9 @@ function drawItem(item) {
 
 // The second line: a name that gives way to the figure beside it.
 function drawCaption(name, tag = "", width, inset) {
-  const letters = Math.floor((width - 2 * inset) / NAME_LETTER - (tag && tag.length * 1.2 + 2));
+  const room = width - 2 * inset - (tag && textWidth(tag, TAG_FONT) + TAG_GAP);
   return [
-    svg("text", { class: "name", x: inset, y: 33 }, tail(name, letters)),
+    svg("text", { class: "name", x: inset, y: 33 }, fitted((letters) => tail(name, letters), NAME_FONT, room)),
     tag && svg("text", { class: "tag", x: width - inset, y: 33 }, tag),
   ];
 }
@@ -58,12 +75,14 @@ function drawNode(node, { tone = "plain", tag }) {
 }
 
 // A stretch is named by its first and last item, which then share the room.
-function groupTitle({ name }, width) {
-  const letters = Math.floor((width - 36) / TITLE_LETTER), [first, last] = name.split(" … ");
-  if (!last || name.length <= letters) return head(name, letters);
+function shortTitle(name, letters) {
+  const [first, last] = name.split(" … ");
+  if (!last || name.length <= letters || letters < 8) return head(name, letters);
   const start = first.slice(0, Math.max(letters / 2 - 1, letters - last.length - 3));
   return `${start} … ${head(last, letters - start.length - 3)}`;
 }
+
+const groupTitle = ({ name }, width) => fitted((letters) => shortTitle(name, letters), TITLE_FONT, width - 36);
 
 // A closed group looks like a stack. Its strip shows the mix of what it holds.
 function drawGroup(group, { tone = "plain", tag, mix = [] }) {

@@ -1,5 +1,5 @@
 // Which graph is shown, which of its groups are open, and what is selected.
-const MOST_NODES_UNFOLDED = 60, SMALLEST_FITTED_SCALE = 0.3, LEGIBLE_SCALE = 0.45, COMFORTABLE_SCALE = 0.8;
+const MOST_NODES_UNFOLDED = 60, LEGIBLE_SCALE = 0.45, COMFORTABLE_SCALE = 0.8, MOST_IN_WRAPPED_ROW = 6;
 
 // `traced` holds the links to and from the selected node.
 const view = { graph: null, layout: null, look: null, selected: null, traced: new Set(), openedFrom: null };
@@ -53,20 +53,32 @@ function showTop(scale) {
 
 const showStart = () => showTop(fittingScale() > 0.8 * COMFORTABLE_SCALE ? fittingScale() : COMFORTABLE_SCALE);
 
-// Closes groups from the inside out, until the whole can be read. What is still too wide overflows.
+// Closes groups from the inside out until the whole can be read, and then wraps rows if that helps.
 function fit() {
+  if (view.graph.mostInRow) wrapRows(undefined);
   const openGroups = () => view.layout.items.filter((item) => item.isOpen);
   while (fittingScale() < LEGIBLE_SCALE && openGroups().length) {
     const deepest = greatest(openGroups(), (group) => group.depth);
     for (const group of view.graph.groups) if (group.depth >= deepest) group.isOpen = false;
     updateLayout();
   }
-  showTop(Math.max(fittingScale(), SMALLEST_FITTED_SCALE));
+  if (fittingScale() < LEGIBLE_SCALE) {
+    const limits = [undefined, ...Array.from({ length: MOST_IN_WRAPPED_ROW }, (_, i) => MOST_IN_WRAPPED_ROW - i)];
+    const tried = limits.map((limit) => (wrapRows(limit), { limit, scale: fittingScale() }));
+    wrapRows(largestFirst(tried, ({ scale }) => scale)[0].limit);
+  }
+  showTop(Math.max(fittingScale(), SMALLEST_SCALE));
+}
+
+// Of the graph's top level.
+function wrapRows(mostInRow) {
+  view.graph.mostInRow = mostInRow;
+  updateLayout();
 }
 
 function setAllOpen(isOpen) {
   for (const group of view.graph.groups) group.isOpen = isOpen;
-  updateLayout();
+  wrapRows(undefined);
   if (isOpen && view.selected) centreOn(view.selected.shape);
   else showStart();
 }
