@@ -207,8 +207,7 @@ def _convert(source: Source, result: Path, settings: Settings) -> Conversion:
             runs_result,
             source=File(source.path.name, before.format, before.bytes),
             scheme=settings.quantization.scheme,
-            integer_only=settings.quantization.integer_only,
-            has_arena_bound=settings.footprint.max_arena is not None,
+            flags=settings.quantization.flags + settings.footprint.flags,
             quantization=quantization,
             notices=notices,
         )

@@ -20,10 +20,15 @@ class FootprintSettings:
         self.strip = strip
         self.sparse = sparse
 
+    @property
+    def flags(self) -> list[str]:
+        """Those that were given."""
+        given = {"--max-arena": self.max_arena, "--strip": self.strip, "--sparse": self.sparse}
+        return [flag for flag, value in given.items() if value]
+
     def check(self, outputs: Outputs, target: LiteRT) -> None:
         """Refuse a format or a target to which they do not apply."""
-        given = {"--max-arena": self.max_arena, "--strip": self.strip, "--sparse": self.sparse}
-        flags = [flag for flag, value in given.items() if value]
+        flags = self.flags
         if flags and not isinstance(outputs.backend, TFLiteBackend):
             cause = f"{flags[0]} applies only to a .tflite or a C array"
             raise UsageError(cause, f"Leave {in_words(flags)} out.")

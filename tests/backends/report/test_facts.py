@@ -9,7 +9,8 @@ import tucano
 from tests.support import networks, random_array, report_models
 from tests.support.command import tucano_command
 from tests.support.report_models import ROW, facts_of
-from tucano import ops
+from tucano import ops, pipeline
+from tucano.backends.report import advice
 
 
 @pytest.fixture
@@ -103,8 +104,8 @@ def test_the_offered_layers_are_kept_in_float(tmp_path):
     flags = "--quantize", "int8", "--calibration", samples, "--min-snr", "none"
     before = converted(tmp_path, source, *flags)
     after = converted(tmp_path, source, *flags, *offered(before, "--keep-float"))
-    (advice,) = (x for x in before["advice"] if "--keep-float" in x["flags"])
-    names = {before["nodes"][node]["name"] for node in advice["nodes"]}
+    (offer,) = (x for x in before["advice"] if "--keep-float" in x["flags"])
+    names = {before["nodes"][node]["name"] for node in offer["nodes"]}
     kept = [x["precision"] for x in after["quantization"]["layers"] if x["node"] in names]
     assert names and set(kept) == {"float"}
 
@@ -124,3 +125,54 @@ def test_a_kind_that_xnnpack_leaves_in_int8_is_offered_in_float(tmp_path):
     before = converted(tmp_path, source, *flags)
     after = converted(tmp_path, source, *flags, *offered(before, "--keep-float GELU"))
     assert before["placements"][0]["left"] and not after["placements"][0]["left"]
+
+
+def test_the_scales_of_blocks_count_as_constants(page):
+    source = networks.tflite_of(lambda b, x: networks.dense(b, x, 64), random_array((1, 256)))
+    tucano.convert(source, quantize="int4", report=page)
+    assert total(facts_of(page), "bytes") == 64 * 256 // 2 + 2 * 64 * 256 // 32 + 4 * 64
+
+
+def test_a_result_for_tensorflow_has_no_figures_of_litert(tmp_path, page):
+    tucano.convert(report_models.image_layers(), tmp_path / "result.pb", report=page)
+    facts = facts_of(page)
+    assert (facts["placements"], facts["memory"], facts["processor"]) == ([], None, None)
+
+
+def test_int8_is_offered_with_ends_that_it_can_have(tmp_path):
+    source = networks.tflite_of(lambda b, x: networks.dense(b, x, 8), ROW)
+    samples = save_samples(tmp_path / "s.npz", (16,))
+    flags = "--quantize", "int16x8", "--io-type", "int16", "--calibration", samples
+    offer = offered(converted(tmp_path, source, *flags), "--quantize")
+    assert converted(tmp_path, source, *flags, *offer)["interface"][0]["ends"][0][1][:4] == "int8"
+
+
+def test_a_plan_is_offered_until_it_is_saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = report_models.weak_spot()
+    flags = "--quantize", "int8", "--calibration", save_samples(tmp_path / "s.npz", (16,))
+    offer = offered(converted(tmp_path, source, *flags), "--save-plan")
+    assert not offered(converted(tmp_path, source, *flags, *offer), "--save-plan")
+    assert (tmp_path / offer[1]).exists()
+
+
+def test_the_offer_of_the_gpu_says_that_sparse_has_to_go(tmp_path):
+    def function(b, x):
+        return b.add(ops.FullyConnected(x, b.constant(np.eye(256, dtype=np.float32)), None))
+
+    facts = converted(tmp_path, networks.tflite_of(function, random_array((1, 256))), "--sparse")
+    (offer,) = (x for x in facts["advice"] if "gpu" in x["flags"])
+    assert offer["effect"].endswith("Leave --sparse out.")
+
+
+def test_the_trial_counts_a_loop_as_unrolled(tmp_path, monkeypatch):
+    # The file has 6 operators, and three trips of the loop's body make 9.
+    monkeypatch.setattr(advice, "_MOST_TRIED", 8)
+    assert not offered(converted(tmp_path, report_models.loop()), "gpu")
+
+
+def test_a_fault_in_the_trial_is_told_and_spares_the_result(page, monkeypatch):
+    monkeypatch.setattr(pipeline, "try_stages", lambda *_: {}["key"])
+    conversion = tucano.convert(report_models.loop(), report=page)
+    for notices in conversion.notices, [note["text"] for note in facts_of(page)["notes"]]:
+        assert any("internal error: KeyError" in notice for notice in notices)

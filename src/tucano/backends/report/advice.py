@@ -11,11 +11,12 @@ from tucano.backends.report import costs
 from tucano.backends.report.nodes import Nodes
 from tucano.backends.report.subject import Subject
 from tucano.errors import UnsupportedError
-from tucano.ir import DType, Model, Op
+from tucano.ir import DType, Graph, Model, Op
 from tucano.ir.clone import clone
 from tucano.ops.work import multiply_adds
 from tucano.passes.memory.arena import arena_bytes
 from tucano.passes.memory.fitting import fit_arena
+from tucano.passes.optimize.loops.loop import Loop
 from tucano.targets.gpu import GPU
 from tucano.targets.litert import LiteRT
 from tucano.targets.placement import Partitioning, partitioned
@@ -30,6 +31,7 @@ GpuTrial: TypeAlias = Callable[[Model, LiteRT], Model | None]
 
 # Larger models are spared the trials, for their time.
 _MOST_TRIED, _MOST_PATCHED = 3000, 300
+_OPERATORS_IN_STEP = 12
 _SMALLER_ARENA = 0.75
 _FEWEST_BYTES = 16_000
 _LEAST_SHARE_OF_TIME = 0.1
@@ -47,7 +49,7 @@ class Advice(NamedTuple):
 
 def keep_float_flag(layer: LayerQuality, subject: Subject) -> str | None:
     """The flag that keeps this layer in float, unless it is, or may not be."""
-    if subject.integer_only or layer.precision == "float":
+    if "--integer-only" in subject.flags or layer.precision == "float":
         return None
     return f"--keep-float{'=' if layer.node.startswith('-') else ' '}{shlex.quote(layer.node)}"
 
@@ -70,11 +72,13 @@ def advise(
         yield from _on_float_inputs(model, subject, nodes)
         yield from _on_arena(model, subject)
     elif target.is_current and not target.prefers_gpu:
+        yield from _on_int16(model, subject)
         yield from _on_xnnpack(subject, nodes, placed[XNNPACK].left)
         on_gpu = placed[GPU]
-        is_worth_trying = on_gpu.left and len(on_gpu.operators) <= _MOST_TRIED
+        size = sum(map(_unrolled_size, {signature.graph for signature in model.signatures}))
+        is_worth_trying = on_gpu.left and size <= _MOST_TRIED
         if is_worth_trying and (rewritten := try_on_gpu(model, target)):
-            yield from _on_gpu(nodes, on_gpu, partitioned(rewritten, GPU))
+            yield from _on_gpu(subject, nodes, on_gpu, partitioned(rewritten, GPU))
 
 
 def _on_accuracy(subject: Subject, layer_nodes: Sequence[Sequence[int]]) -> Iterator[Advice]:
@@ -97,7 +101,7 @@ def _on_accuracy(subject: Subject, layer_nodes: Sequence[Sequence[int]]) -> Iter
     if not report.held_out:
         finding = "The result was judged on the samples that it was fitted to, which flatters it."
         yield Advice(finding, "Give about a hundred.", _SAMPLES)
-    if report.widening:
+    if report.widening and "--save-plan" not in subject.flags:
         finding = "The search widened operators, and on other samples it may choose others."
         yield Advice(finding, "Save its choice, for --plan to repeat.", "--save-plan plan.toml")
 
@@ -136,7 +140,7 @@ def _on_float_inputs(model: Model, subject: Subject, nodes: Nodes) -> Iterator[A
 
 
 def _on_arena(model: Model, subject: Subject) -> Iterator[Advice]:
-    if model.memory_plan is None or subject.has_arena_bound:
+    if model.memory_plan is None or "--max-arena" in subject.flags:
         return
     arena = arena_bytes(model)
     if arena < _FEWEST_BYTES or len(list(model.ops())) > _MOST_PATCHED:
@@ -155,11 +159,24 @@ def _on_arena(model: Model, subject: Subject) -> Iterator[Advice]:
     )
 
 
+def _on_int16(model: Model, subject: Subject) -> Iterator[Advice]:
+    if subject.scheme != "int16x8":
+        return
+    ends = [x for each in model.signatures for x in (*each.graph.inputs, *each.graph.outputs)]
+    has_int16_ends = any(x.dtype is DType.INT16 and x.type.quantization for x in ends)
+    yield Advice(
+        "XNNPACK takes nothing on 16 bits, so on a phone this is slower than float.",
+        f"There, 8 bits with widened layers are faster.{_leave_out('--plan', subject)}",
+        "--quantize int8 --io-type int8" if has_int16_ends else "--quantize int8",
+    )
+
+
+def _leave_out(flag: str, subject: Subject) -> str:
+    return f" Leave {flag} out." if flag in subject.flags else ""
+
+
 def _on_xnnpack(subject: Subject, nodes: Nodes, left: Mapping[Op, str]) -> Iterator[Advice]:
-    if subject.scheme == "int16x8":
-        finding = "XNNPACK takes nothing on 16 bits, so on a phone this is slower than float."
-        yield Advice(finding, "There, 8 bits with widened layers are faster.", "--quantize int8")
-    if subject.scheme != "int8" or subject.integer_only:
+    if subject.scheme != "int8" or "--integer-only" in subject.flags:
         return
     slow = [op for op, reason in left.items() if "only on floats" in reason]
     slow = [op for op in slow if costs.precision(op) == "int8"]
@@ -174,14 +191,30 @@ def _on_xnnpack(subject: Subject, nodes: Nodes, left: Mapping[Op, str]) -> Itera
         )
 
 
-def _on_gpu(nodes: Nodes, placed: Partitioning, tried: Partitioning) -> Iterator[Advice]:
+def _unrolled_size(graph: Graph) -> int:
+    """About how many operators it has once its loops and recurrent layers are written out."""
+
+    def size(op: Op) -> int:
+        if isinstance(op, ops.While) and isinstance(trips := Loop(op).trips, int):
+            return trips * _unrolled_size(op.body_subgraph)
+        if isinstance(op, ops.Cell):
+            steps = [size for size in (op.data.type.shape or ())[:-1] if isinstance(size, int)]
+            return max(steps, default=1) * _OPERATORS_IN_STEP
+        return sum(map(_unrolled_size, op.subgraphs)) or 1
+
+    return sum(map(size, graph))
+
+
+def _on_gpu(
+    subject: Subject, nodes: Nodes, placed: Partitioning, tried: Partitioning
+) -> Iterator[Advice]:
     if len(tried.left) >= len(placed.left):
         return
     outcome = f"all but {len(tried.left):,}" if tried.left else "all"
     yield Advice(
         f"The GPU leaves {len(placed.left):,} of the {len(placed.operators):,} operators.",
         f"A trial with this flag, which fixes the shapes, gave {len(tried.operators):,} operators,"
-        f" and it took {outcome}.",
+        f" and the GPU took {outcome}.{_leave_out('--sparse', subject)}",
         "--target-runtime gpu",
         [nodes.of_op[op] for op in placed.left],
     )

@@ -36,7 +36,21 @@ class Storage:
 
     def buffers(self, values: Iterable[Value]) -> dict[Hashable, int]:
         """The bytes of each buffer that these values have."""
-        return dict(self._buffers[x.constant] for x in values if x.constant is not None)
+        sizes = {}
+        for value in values:
+            if value.constant is not None:
+                key, size = self._buffers[value.constant]
+                sizes[key] = size + _block_bytes(value)
+        return sizes
+
+
+def _block_bytes(value: Value) -> int:
+    """The scales of blocks, and any zero points in int32, are constants of their own."""
+    quantization = value.type.quantization
+    if quantization is None or not quantization.block_size:
+        return 0
+    zeros = quantization.zero_point
+    return quantization.stored_scale.nbytes + (4 * zeros.size if zeros.any() else 0)
 
 
 def _byte_count(tensor: Tensor) -> int:

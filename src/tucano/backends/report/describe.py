@@ -51,7 +51,7 @@ def operand_names(op: Op) -> list[str]:
 
 def value_text(value: Value) -> str:
     """Its type, and a small constant's elements."""
-    small = value.constant is not None and value.constant.size <= _LONGEST_LITERAL
+    small = value.constant is not None and 0 < value.constant.size <= _LONGEST_LITERAL
     if small and value.array is not None and value.dtype.kind in "biuf":
         elements = ", ".join(
             f"{x:.4g}" if isinstance(x, float) else str(x) for x in value.ints or ()

@@ -22,9 +22,12 @@ _KINDS_OF_NOTE = "warning", "notice", "skipped", "decomposed", "rewritten"
 def gather_facts(model: Model, subject: Subject, try_on_gpu: GpuTrial) -> Facts:
     """What the page's scripts read, ready for JSON."""
     target = subject.target
-    speeds = target.speeds if isinstance(target, LiteRT) else PHONE
+    # What is for TensorFlow, or does not convert, has ops that no engine would ever meet.
+    litert = target if isinstance(target, LiteRT) else None
+    speeds = litert.speeds if litert else PHONE
     nodes = Nodes(model, speeds, is_as_stored=subject.is_as_stored)
-    placed = {engine: partitioned(model, engine) for engine in engines_for(model, target)}
+    engines = engines_for(model, litert) if litert else []
+    placed = {engine: partitioned(model, engine) for engine in engines}
     required = target.required_runtime(model) if target else None
     release, needed_by = required or (None, None)
     quantization = _quantization(model, subject, nodes)
@@ -34,15 +37,15 @@ def gather_facts(model: Model, subject: Subject, try_on_gpu: GpuTrial) -> Facts:
         "file": subject.file._asdict(),
         "source": subject.source and subject.source._asdict(),
         "target": target and target.name,
-        "processor": speeds.processor,
+        "processor": litert and speeds.processor,
         "runtime": {"release": release, "culprit": needed_by},
         "needs": target.app_needs(model) if target else {},
         "interface": list(_interface(model, nodes)),
         "nodes": nodes.nodes,
         "graphs": nodes.graphs,
         "advice": [each._asdict() for each in advice],
-        "placements": list(_placements(placed, target, nodes)),
-        "memory": memory_facts(model, nodes),
+        "placements": list(_placements(placed, litert, nodes)),
+        "memory": litert and memory_facts(model, nodes),
         "notes": list(_notes(model, subject, nodes)),
         "quantization": quantization,
     }
@@ -58,9 +61,9 @@ def _interface(model: Model, nodes: Nodes) -> Iterator[Facts]:
 
 
 def _placements(
-    placed: Mapping[Target, Partitioning], target: Target | None, nodes: Nodes
+    placed: Mapping[Target, Partitioning], target: LiteRT | None, nodes: Nodes
 ) -> Iterator[Facts]:
-    own = (target.accelerator or target) if isinstance(target, LiteRT) else None
+    own = target and (target.accelerator or target)
     # The engine that the model is made for comes first.
     for engine in sorted(placed, key=lambda engine: type(engine) is not type(own)):
         cut = placed[engine]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tucano.targets.target import Target
@@ -27,8 +27,8 @@ class Subject(NamedTuple):
     source: File | None = None
     # The scheme that the conversion quantized with.
     scheme: str | None = None
-    integer_only: bool = False
-    has_arena_bound: bool = False
+    # The conversion's flags for quantization and footprint, without their values.
+    flags: Collection[str] = ()
     quantization: QuantizationReport | None = None
     # The notices that are not among the model's notes.
     notices: Sequence[str] = ()

@@ -4,6 +4,8 @@ const { nodes, graphs } = facts;
 const operators = nodes.filter((node) => node.isOperator);
 // The work of custom and TensorFlow ops is not known.
 const hasForeign = operators.some((node) => node.family === "foreign");
+// Time is estimated only for what LiteRT runs.
+const hasTime = Boolean(facts.processor);
 const layers = facts.quantization?.layers ?? [];
 
 const sum = (entries, measure) => entries.reduce((total, entry) => total + (measure(entry) || 0), 0);

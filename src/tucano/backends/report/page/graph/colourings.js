@@ -56,7 +56,7 @@ function byPlace(placement) {
 
 const colourings = [
   byClass("kind", (node) => ({ label: FAMILIES[node.family][0], tone: FAMILIES[node.family][1], tag: "" }), () => ""),
-  byAmount("time", (node) => node.time / totals.time, percent, "estimated time"),
+  ...(hasTime ? [byAmount("time", (node) => node.time / totals.time, percent, "estimated time")] : []),
   byAmount("bytes", (node) => node.bytes + node.sharedBytes, bytes, "constants"),
   byClass("precision", (node) => ({ label: node.precision, tone: PRECISION_TONES[node.precision] ?? "grey" }),
     (mix) => (mix.length > 1 ? `${mix[0].label} +${mix.length - 1}` : mix[0].label)),

@@ -28,7 +28,7 @@ const callFields = (node) => (node.calls ?? []).map(([role, graph]) => [role, gr
 function costFields(node) {
   return [
     ["precision", node.precision],
-    ["time", node.time && `${percent(node.time / totals.time)}, estimated`],
+    ["time", hasTime && node.time && `${percent(node.time / totals.time)}, estimated`],
     ["constants", node.bytes && bytes(node.bytes)],
     ["shared", node.sharedBytes && `${bytes(node.sharedBytes)}, counted in another graph`],
     ["multiply-adds", node.multiplyAdds && amount(node.multiplyAdds)],

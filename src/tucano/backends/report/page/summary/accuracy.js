@@ -69,7 +69,7 @@ function levelPlot() {
 function wideningSection({ ops, extra_bytes: extraBytes, time_factor: timeFactor }) {
   const rows = ops.map((op) => ({ ...op, layer: layers[op.layer] ?? { op: op.op, name: op.node } }));
   return section("widening", "Widened to reach the goal",
-    remark(`${plural(ops.length, "operator")}, for ${bytes(Math.max(extraBytes, 0))} more and an estimated ${timeFactor.toFixed(2)} times the time.`),
+    remark(`${plural(ops.length, "operator")}, for about ${bytes(Math.abs(extraBytes))} ${extraBytes < 0 ? "less" : "more"} and an estimated ${timeFactor.toFixed(2)} times the time.`),
     table({ layer: "name", "effect before": "figure", precision: "figure" }, largestFirst(rows, (row) => row.effect), 6,
       (row) => [layerLink(row.layer), bar(row.effect, percent(row.effect)), [row.after, html("small", {}, `was ${row.before}`)]]));
 }

@@ -8,7 +8,7 @@ const notesOf = (...kinds) => facts.notes.filter((note) => kinds.includes(note.k
 function provenance() {
   const { file, source, target } = facts;
   if (source) {
-    const form = ["graphdef", "saved_model"].includes(file.format) ? " Shown are its operators before they became TensorFlow's nodes." : "";
+    const form = ["graphdef", "saved_model"].includes(file.format) ? " An operator in capitals may be several of TensorFlow's nodes in the file." : "";
     return `Converted from ${source.name} (${formatName(source)}, ${bytes(source.bytes)})${target ? ` for ${target}` : ""}.${form}`;
   }
   if (file.format === "tflite") return "The file as it is stored.";
@@ -25,15 +25,16 @@ function heading() {
 function tiles() {
   const tile = (id, figure, caption) => html("div", { id }, html("b", {}, figure), caption);
   const { release, culprit } = facts.runtime, arena = facts.memory?.arena;
-  const entries = graphs.filter((graph) => !graph.callers.length).length;
+  const signatures = facts.interface.length;
+  const work = !hasForeign ? amount(totals.multiplyAdds) : totals.multiplyAdds ? `≥ ${amount(totals.multiplyAdds)}` : "?";
   return [
     html("div", { class: "tiles" },
       tile("file-bytes", bytes(facts.file.bytes), ["tflite", "c_array"].includes(facts.file.format) ? "in all" : `as ${formatName(facts.file)}`),
       tile("constant-bytes", bytes(totals.bytes), "of constants"),
       tile("operator-count", counted(operators.length), operators.length === 1 ? "operator" : "operators"),
-      arena ? tile("arena-bytes", bytes(arena), "of arena") : tile("multiply-adds", `${hasForeign ? "≥ " : ""}${amount(totals.multiplyAdds)}`, "multiply-adds")),
+      arena ? tile("arena-bytes", bytes(arena), "of arena") : tile("multiply-adds", work, "multiply-adds")),
     remark(
-      entries > 1 && `These count ${entries} signatures together, and what they share once. `,
+      signatures > 1 && `These count ${signatures} signatures together, and what they share once. `,
       release && `Needs runtime ${release} or later${culprit ? `, for ${culprit}` : ""}. `,
       Object.entries(facts.needs).map(([need, kinds]) => `Needs ${need}, for ${kinds.join(", ")}. `)),
   ];

@@ -15,6 +15,6 @@ function placementEntry(placement, isFirst) {
 }
 
 function placementSection() {
-  return operators.length > 0 && section("placement", "Which operators each engine takes",
+  return operators.length > 0 && facts.placements.length > 0 && section("placement", "Which operators each engine takes",
     facts.placements.map((placement, i) => placementEntry(placement, !i)));
 }
