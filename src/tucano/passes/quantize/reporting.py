@@ -18,8 +18,6 @@ from tucano.passes.quantize.search.ladder import in_effect
 from tucano.passes.quantize.search.verdict import Verdict
 from tucano.passes.quantize.search.widening import Search
 
-_BYTES_OF_A_SCALE = 12
-
 
 def layer_qualities(
     model: Model,
@@ -126,11 +124,14 @@ def widening(
 
 
 def _constant_bytes(verdict: Verdict) -> int:
-    """With a scale and a zero point for each channel."""
+    """With their scales and zero points, of which a file has equal vectors once."""
     operands = [x for op in verdict.candidate.model.ops() for x in op.operands]
     stored = {x.constant: x.type.quantization for x in operands if x.constant}
-    scales = sum(each.scale.size for each in stored.values() if each and not each.block_size)
-    return sum(tensor.nbytes for tensor in stored) + _BYTES_OF_A_SCALE * scales
+    vectors = set()
+    for each in filter(None, stored.values()):
+        arrays = [each.stored_scale] if each.block_size else [each.scale, each.zero_point]
+        vectors |= {array.tobytes() for array in arrays}
+    return sum(tensor.nbytes for tensor in stored) + sum(map(len, vectors))
 
 
 def shares(verdict: Verdict) -> dict[str, float]:

@@ -67,6 +67,17 @@ def test_only_the_weak_spot_is_widened(rescued):
     assert not result.warnings
 
 
+def test_the_bytes_of_widening_are_near_those_of_the_file():
+    def function(b, x):
+        for i in range(6):
+            x = dense(b, b.tanh(x), 128, f"layer{i}", seed=i)
+        return x
+
+    narrow, wide = (convert(function, min_snr=goal)[1] for goal in ("none", 60))
+    extra = len(wide.data) - len(narrow.data)
+    assert wide.quantization.widening.extra_bytes == pytest.approx(extra, abs=3000)
+
+
 def test_what_was_widened_is_printed_with_its_cost(rescued):
     text = "\n".join(rescued[1].quantization.lines())
     assert "judged     on 6 that the fitting did not use" in text
