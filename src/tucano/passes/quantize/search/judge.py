@@ -48,6 +48,10 @@ def _measured(judged: Sequence[Judged]) -> list[Value]:
     return list(dict.fromkeys(values + [op.x for op in squashes if op.x.producer]))
 
 
+def _is_squashed(value: Value) -> bool:
+    return all(isinstance(user, ops.Logistic) for user in value.users)
+
+
 class Judge:
     """`calibration` has to show the `compared_values`."""
 
@@ -85,9 +89,11 @@ class Judge:
         ]
         looped = {g for body in bodies if any(x.graph in body for x in judged) for g in body}
         factors = {x: emphasis(x, own) for x, own in self.faint_parts.items() if x in judged}
+        logits = [x for x in _measured(self.judged) if x not in judged and _is_squashed(x)]
         return Yardstick(
             {number: elements(x) for x, number in numbers.items() if x.graph in looped},
             {numbers[x]: own for x, own in factors.items() if own is not None},
+            {numbers[x]: gates.SIGMOID_REACH[8] for x in logits},
         )
 
     def unmeasured_joins(self) -> list[Op]:

@@ -70,6 +70,8 @@ class Yardstick(NamedTuple):
     first_passes: Mapping[int, int]
     # One over the deviation of an output's faint parts, and zero for the others.
     emphases: Mapping[int, Array]
+    # How far from zero the logits under a sigmoid count. Beyond, they saturate on purpose.
+    reaches: Mapping[int, float]
 
     def comparable(self, found: Mapping[int, Array]) -> dict[int, Array]:
         counts = self.first_passes
@@ -77,6 +79,8 @@ class Yardstick(NamedTuple):
 
     def powers(self, number: int, want: Array, got: Array) -> tuple[float, float]:
         """The noise's share in the faint parts counts as if it had that share in the whole."""
+        if reach := self.reaches.get(number):
+            want, got = np.clip(want, -reach, reach), np.clip(got, -reach, reach)
         signal, noise = powers(want, got)
         factors = self.emphases.get(number)
         if factors is None or want.shape != got.shape or not want.size or want.size % factors.size:
