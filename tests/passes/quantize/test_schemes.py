@@ -180,7 +180,10 @@ def _loop(b, x):
 @pytest.mark.parametrize("integer_only", [False, True])
 def test_calibration_reaches_into_loops_and_branches(integer_only):
     io_type = "int8" if integer_only else "float32"
-    source, result = quantized(_loop, shape=(1, 16), integer_only=integer_only, io_type=io_type)
+    # Unless it is named, the product of a recurrent cell needs no range.
+    plan = {"version": 1, "default": "int8", "names": {"dense": "int8"}}
+    options = {"integer_only": integer_only, "io_type": io_type, "plan": plan}
+    source, result = quantized(_loop, shape=(1, 16), **options)
     model = schema.ModelT.InitFromPackedBuf(result.data)
     matrices = [t for g in model.subgraphs for t in g.tensors if list(t.shape) == [16, 16]]
     assert [t.type for t in matrices] == [schema.TensorType.INT8] * 2
@@ -227,7 +230,7 @@ def test_the_gates_of_a_loop_stay_in_float():
     tensors = interpreter(result.data).get_tensor_details
     body = next(tensors(i) for i in (1, 2) if len(tensors(i)) > 20)
     integers = [t for t in body if t["dtype"] == np.int8]
-    assert len(integers) == 3  # the product's input, weights and result
+    assert len(integers) == 1  # the product's weights
 
 
 def test_the_int8_lstm_runs_in_micro():

@@ -9,6 +9,7 @@ from tucano.errors import UnsupportedError
 from tucano.ir import DType, Graph, Model, Note, Op, Value
 from tucano.ir.traits import Recurrent, SameScale
 from tucano.passes.quantize.formulas import is_horner_step, leave_whole_formulas
+from tucano.passes.quantize.loop_cells import leave_cells_in_float
 from tucano.passes.quantize.operands import (
     entry_graphs,
     float_operands,
@@ -54,9 +55,7 @@ def leave_unfit_ops(model: Model, plan: Plan, target: LiteRT) -> None:
     if plan.integer_only:
         return
     leave_whole_formulas(model, plan)
-    for op in model.ops():
-        if isinstance(op, ops.While):
-            _leave_gates(op.body_subgraph, plan)
+    leave_cells_in_float(model, plan, target)
     for graph in model.graphs():
         _leave_exact_arithmetic(graph, plan, with_scalars=target.npu is None)
         _leave_idle_movers(graph, plan, is_entry=graph in entries)
@@ -135,19 +134,6 @@ def _leave_exact_arithmetic(graph: Graph, plan: Plan, *, with_scalars: bool) -> 
             continue
         if plan[op].is_integer:
             plan.leave_in_float(op, reason)
-
-
-def _leave_gates(body: Graph, plan: Plan) -> None:
-    """From a recurrent cell's products to its new state: the rounding would pile up in that."""
-    carried, cell = set(body.outputs), []
-    for op in reversed(body):
-        if not holds_parameters(op) and carried.intersection(float_results(op)):
-            carried.update(float_operands(op))
-            cell.append(op)
-    if any(isinstance(op, ops.Logistic | ops.Tanh) for op in cell):
-        for op in cell:
-            if plan[op].is_integer:
-                plan.leave_in_float(op, "it updates the state of a recurrent layer")
 
 
 def _leave_idle_movers(graph: Graph, plan: Plan, *, is_entry: bool) -> None:

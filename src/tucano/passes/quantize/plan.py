@@ -133,6 +133,10 @@ class Plan:
             return self.names[max(fitting, key=len)]
         return self.kinds.get(op.name, self.default)
 
+    def is_named(self, op: Op) -> bool:
+        """Whether a key of `names` fits it."""
+        return any(_is_named(op, name) for name in self.names)
+
     def leave_in_float(self, op: Op, reason: str | None) -> None:
         """Give the op float activations. There is no reason where it computes nothing on them."""
         self._left_in_float.add(op)
