@@ -13,7 +13,7 @@ import numpy as np
 from tucano import ops
 from tucano.errors import VerificationError
 from tucano.files import progress
-from tucano.ir import Array, DType, Model, Op, Value
+from tucano.ir import DType, Model, Op, Value
 from tucano.passes.quantize.instrumentation import Instrumented, Writer, write_instrumented
 from tucano.passes.quantize.observer import Observer, Watch
 from tucano.passes.quantize.operands import (
@@ -67,8 +67,8 @@ class Calibration:
         write: Writer,
         others: Sequence[Value] = (),
     ) -> None:
-        self.samples, self.folder, self.has_state = samples, folder, _has_state(model)
-        self.fitting, self.judging = split_samples(model, samples)
+        self.samples, self.folder, self.has_state = samples, folder, has_state(model)
+        self.fitting, self.judging = samples.split(in_order=self.has_state)
         self._observed, self._write, self._file_numbers = observed, write, count()
         # The other process knows a value by its position here.
         self.values = list(dict.fromkeys([*observed, *others]))
@@ -112,22 +112,12 @@ class Calibration:
         """Call the `Observer`."""
         return self._remote.call(method, *arguments)
 
-    def arrays(self, values: Sequence[Value], index: int) -> list[Array]:
-        """What these observed values hold for one sample."""
-        numbers = [self.numbers[value] for value in values]
-        found: list[Array] = self._remote.call("arrays", numbers, index)
-        return found
-
     def close(self) -> None:
         self._remote.close()
 
 
-def split_samples(model: Model, samples: SampleFile) -> tuple[list[int], list[int]]:
-    """The indices of those to fit on, and of those to judge on."""
-    return samples.split(in_order=_has_state(model))
-
-
-def _has_state(model: Model) -> bool:
+def has_state(model: Model) -> bool:
+    """Whether one call leaves something for the next, so that the order of samples matters."""
     return any(
         isinstance(op, ops.ReadVariable) or (isinstance(op, ops.StateTensor) and op.persistent)
         for op in model.ops()

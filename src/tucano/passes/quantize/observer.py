@@ -93,11 +93,6 @@ class Observer:
                     self._cell_peaks[number][i], _cell_peak(array, *cell)
                 )
 
-    def arrays(self, numbers: Sequence[int], index: int) -> list[Array]:
-        """Empty for a value of another signature than the sample's."""
-        found = self._session.run(self._samples[index], borrow=True)
-        return [np.array(found.get(number, ()), np.float32) for number in numbers]
-
     def results(self) -> tuple[list[Statistics], list[list[float]]]:
         return self._statistics, self._cell_peaks
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +11,7 @@ from tucano import ops
 from tucano.errors import UsageError, in_words
 from tucano.ir import Array, DType, Model, Note, Op
 from tucano.passes.quantize import choices, reporting, trials
-from tucano.passes.quantize.calibration import Calibration, observed_values, split_samples
+from tucano.passes.quantize.calibration import Calibration, has_state, observed_values
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
 from tucano.passes.quantize.delegation import cut_notes
@@ -25,7 +24,6 @@ from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.prepare import prepare
 from tucano.passes.quantize.preprocessing import leave_normalization_in_float
 from tucano.passes.quantize.report import QuantizationReport
-from tucano.passes.quantize.rewrites import CALIBRATED_REWRITES
 from tucano.passes.quantize.samples import Sample, SampleFile
 from tucano.passes.quantize.search.effects import probed_values
 from tucano.passes.quantize.search.judge import compared_values
@@ -55,7 +53,6 @@ class Quantizer:
         self.numeric_verify: str | None = None
         # Those of a saved plan, which take the place of a search; afterwards, those that were made.
         self.choices: choices.Choices | None = None
-        self._fitting: Fitting | None = None
         self.report: QuantizationReport | None = None
         self._steps: list[list[Op]] = []
         self.first_sample: list[Array] | None = None
@@ -136,28 +133,19 @@ class Quantizer:
             self.first_sample = samples[0].inputs if samples[0].signature == 0 else None
             kept = samples.some_of(range(len(samples)), _KEPT_SAMPLES)
             self.kept_samples = [samples[i] for i in kept]
-            indices, _ = split_samples(model, samples)
-            self._fitting = Fitting(model, self.plan, samples, indices, Path(name), self._write)
-            self._fitting.smooth()
-            with self._calibration(model, samples, Path(name)) as calibration:
-                facts = model, self.plan, self._target, calibration.statistics
-                if not [rewrite for rewrite in CALIBRATED_REWRITES if rewrite(*facts)]:
-                    return self._best_candidate(model, calibration)
-            with self._calibration(model, samples, Path(name)) as calibration:
-                return self._best_candidate(model, calibration)
+            indices, _ = samples.split(in_order=has_state(model))
+            fitting = Fitting(model, self.plan, samples, indices, Path(name), self._write)
+            fitting.smooth()
+            observed = observed_values(model, self.plan)
+            others = [*compared_values(model, self._goal), *probed_values(model, self.plan)]
+            calibration = Calibration(model, observed, samples, Path(name), self._write, others)
+            with closing(calibration):
+                calibration.observe(calibration.fitting)
+                return self._best_candidate(model, calibration, fitting)
 
-    @contextmanager
-    def _calibration(
-        self, model: Model, samples: SampleFile, folder: Path
-    ) -> Iterator[Calibration]:
-        observed = observed_values(model, self.plan)
-        others = [*compared_values(model, self._goal), *probed_values(model, self.plan)]
-        calibration = Calibration(model, observed, samples, folder, self._write, others)
-        with closing(calibration):
-            calibration.observe(calibration.fitting)
-            yield calibration
-
-    def _best_candidate(self, model: Model, calibration: Calibration) -> Candidate:
+    def _best_candidate(
+        self, model: Model, calibration: Calibration, fitting: Fitting
+    ) -> Candidate:
         plan, statistics = self.plan, calibration.statistics
         if not plan.integer_only:
             for op, peak in calibration.cell_peaks.items():
@@ -165,9 +153,7 @@ class Quantizer:
                     plan.leave_in_float(op, "its cell state outgrows the integer kernel's")
             leave_normalization_in_float(model, plan, statistics)
             leave_logarithms_in_float(model, plan, statistics)
-        source = Candidates(
-            model, plan, self._target, statistics, calibration.cell_peaks, self._fitting
-        )
+        source = Candidates(model, plan, self._target, statistics, calibration.cell_peaks, fitting)
         selection = Selection(
             model, plan, self._target, self._goal, calibration, source, self.choices
         )

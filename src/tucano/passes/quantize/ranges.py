@@ -51,7 +51,7 @@ class Ranges:
         counterparts: Sequence[Sequence[Value]] = (),
         centres_factors: bool = False,
     ) -> None:
-        self._plan, self._statistics = plan, statistics
+        self._plan = plan
         self.dtype, self.gains, self.statistics = dtype, gains, statistics
         self._clips, self._leaves_room = clips and dtype.bits == 8, leaves_room
         self._centres_factors = centres_factors and dtype is DType.INT8
@@ -131,7 +131,7 @@ class Ranges:
     def _barely_shifted(self, op: Op) -> Value | None:
         """What it adds far less than a step to. With one range for both, the op can go."""
         pair = with_number(op) if isinstance(op, ops.Add) and is_unclamped(op) else None
-        if pair is None or not pair[0].has_one_use or pair[0] not in self._statistics:
+        if pair is None or not pair[0].has_one_use or pair[0] not in self.statistics:
             return None
         span = self.own_range(pair[0])
         return pair[0] if span and abs(pair[1]) * (4 << self.dtype.bits) < _width(span) else None
@@ -147,7 +147,7 @@ class Ranges:
 
     def is_measured(self, value: Value) -> bool:
         """Whether its range comes from the samples, and not from training."""
-        return value in self._statistics and value not in self._pinned
+        return value in self.statistics and value not in self._pinned
 
     def is_rounded(self, value: Value) -> bool:
         """Whether it is made in this type, or read in it from a float op."""
@@ -158,7 +158,7 @@ class Ranges:
 
     def extremes(self, value: Value) -> Range:
         """How far it goes in float. A mask may go to any depth, whatever the samples had."""
-        statistics = self._statistics.get(value)
+        statistics = self.statistics.get(value)
         low, high = statistics.extremes(self.gains.get(value, 1.0)) if statistics else (0, 0)
         if not self.saturation.is_mask(value):
             return low, high
@@ -183,7 +183,7 @@ class Ranges:
     def _seen_range(self, value: Value) -> Range | None:
         if (source := stored(value)) and (array := source.array) is not None:
             return float(array.min(initial=0)), float(array.max(initial=0))
-        if (statistics := self._statistics.get(value)) is None:
+        if (statistics := self.statistics.get(value)) is None:
             return None
         gains, whole = self.gains.get(value, 1.0), statistics
         statistics = whole.above(gates.closing_point(value, self.dtype.bits))
@@ -203,7 +203,7 @@ class Ranges:
 
     def _needs_room(self, value: Value) -> bool:
         """A logit beyond those seen has won or lost, wherever it saturates."""
-        if self.dtype.bits > 8 or self._statistics[value].samples < _ENOUGH_SAMPLES:
+        if self.dtype.bits > 8 or self.statistics[value].samples < _ENOUGH_SAMPLES:
             return True
         return self._leaves_room and not all(isinstance(op, ops.Softmax) for op in value.users)
 
