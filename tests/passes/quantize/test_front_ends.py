@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tucano
-from tests.passes.quantize.test_masks import thorough
 from tests.passes.quantize.test_schemes import float_tensors
 from tests.support import check_rule, lite_ops, networks, random_array, run_tflite
+from tests.support.marks import thorough
 from tests.support.networks import dense, tflite_of
 from tucano import ops
 from tucano.passes.quantize import thin_inputs

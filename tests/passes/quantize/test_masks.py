@@ -6,6 +6,7 @@ import pytest
 import tucano
 from tests.support import lite_ops, run_tflite
 from tests.support.lite import interpreter, invoke, to_tflite
+from tests.support.marks import thorough
 from tests.support.models import build_model
 from tests.support.networks import dense, tflite_of
 from tests.support.runtimes import run_in_micro
@@ -101,10 +102,6 @@ def check(source, samples, held_out, scheme="int8", integer_only=True):
         floats = [t for t in interpreter(data).get_tensor_details() if t["dtype"] == np.float32]
         assert len(floats) == 1 + sum(x.dtype == np.float32 for x in samples[0])
     return data
-
-
-def thorough(*rows):
-    return [pytest.param(*row, marks=pytest.mark.thorough) for row in rows]
 
 
 QUICK = "lowest", "selected", "reshaped", "absorbed rows", "shifted rows"

@@ -13,13 +13,13 @@ from tests.passes.quantize.test_masks import (
     decibels,
     quantize,
     softmax,
-    thorough,
 )
 from tests.passes.quantize.test_microcontrollers import decibels_in_micro
 from tests.passes.quantize.test_schemes import float_tensors
 from tests.support import build_model, lite_ops, run_tflite
 from tests.support.compiled import needs_gpu, run_compiled
 from tests.support.lite import interpreter, to_tflite
+from tests.support.marks import thorough
 from tests.support.models import evaluate, op_counts
 from tests.support.networks import bias, dense, tflite_of, weights
 from tests.support.stages import prepare_tflite

@@ -13,10 +13,7 @@ from tucano.ir.clone import Cloner
 from tucano.ops import Builder
 from tucano.passes.quantize import layers, parameters, substitutes
 from tucano.passes.quantize.fixed_point import span_of
-from tucano.passes.quantize.operands import (
-    is_float32,
-    stored,
-)
+from tucano.passes.quantize.operands import is_float32, stored
 from tucano.passes.quantize.plan import Plan
 from tucano.passes.quantize.ranges import Ranges
 from tucano.targets.litert import LiteRT

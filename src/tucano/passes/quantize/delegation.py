@@ -8,7 +8,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.errors import in_words
 from tucano.ir import Model, Note, Op
-from tucano.passes.quantize.norms import norm_of
+from tucano.passes.quantize.norms import mean_taken_off, norm_of
 from tucano.passes.quantize.operands import float_operands, float_results, holds_parameters, stored
 from tucano.passes.quantize.plan import Plan
 from tucano.targets.litert import LiteRT
@@ -53,9 +53,8 @@ def _island(op: Op) -> list[Op]:
     if (norm := norm_of(op)) is None:
         return [op]
     steps = [*norm.steps, norm.product]
-    if isinstance(centring := norm.x.producer, ops.Sub):
-        mean = centring.y.producer
-        steps += [mean, centring] if isinstance(mean, ops.Mean) and mean.x is centring.x else []
+    if (centring := norm.x.producer) and isinstance(mean := mean_taken_off(centring), ops.Mean):
+        steps += [mean, centring]
     last: Op = norm.product
     while last.output.has_one_use and _is_scale_or_shift(last := last.output.users[0]):
         steps.append(last)

@@ -120,8 +120,8 @@ class DynamicRange:
 
 def has_hybrid_kernel(op: Op, precision: Precision, target: LiteRT) -> bool:
     """Whether the op is to read its integer weights as they are stored."""
-    is_wanted = precision.is_hybrid and not precision.is_expanded
-    return is_wanted and target.runs_hybrid(op) and not target.is_slow_as_hybrid(type(op))
+    is_fast = not target.is_slow_as_hybrid(type(op))
+    return precision.quantizes_as_it_runs and target.runs_hybrid(op) and is_fast
 
 
 def _needs_row_scales(table: Value) -> bool:

@@ -85,6 +85,14 @@ def norm_of(root: Op) -> Norm | None:
     return Norm(x, axes, factor, epsilon, isinstance(guard, ops.Maximum), steps, products[0])
 
 
+def mean_taken_off(op: Op | None) -> ops.Mean | ops.FullyConnected | None:
+    """The mean, if the op is x - mean(x). For an NPU, that is a dense layer."""
+    if not isinstance(op, ops.Sub):
+        return None
+    mean = op.y.producer
+    return mean if isinstance(mean, ops.Mean | ops.FullyConnected) and mean.x is op.x else None
+
+
 def _summed(op: Op) -> tuple[tuple[int, ...], float] | None:
     """The axes over which it sums, and the factor. For an NPU, a mean is a dense layer."""
     if not isinstance(op, ops.Mean | ops.Sum | ops.FullyConnected) or not op.x.type.shape:

@@ -29,6 +29,11 @@ class Precision(NamedTuple):
     def is_hybrid(self) -> bool:
         return self.weights.is_integer and not self.is_integer
 
+    @property
+    def quantizes_as_it_runs(self) -> bool:
+        """Whether a hybrid kernel is to read the integer weights, and so to round its input."""
+        return self.is_hybrid and not self.is_expanded
+
     def has_per_channel(self, op: Op, target: LiteRT) -> bool:
         """Whether the kernel gets this op's weights with a scale for each output channel."""
         is_wanted = self.per_channel and self.weights in (DType.INT4, DType.INT8)

@@ -11,6 +11,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, DerivedTensor, DType, Graph, Op, Value, constant
 from tucano.passes.optimize.matching import is_unclamped
+from tucano.passes.quantize.norms import mean_taken_off
 from tucano.passes.quantize.plan import Plan
 
 # Pruned or clustered weights repeat more often, and have to stay as they are.
@@ -31,8 +32,8 @@ def centre_in_weights(graph: Graph, plan: Plan) -> None:
 
 
 def _is_centring(op: Op) -> bool:
-    mean = op.y.producer if isinstance(op, ops.Sub) and is_unclamped(op) else None
-    if not isinstance(mean, ops.Mean) or mean.x is not op.data or not mean.keep_dims:
+    mean = mean_taken_off(op)
+    if not (isinstance(mean, ops.Mean) and mean.keep_dims and is_unclamped(op)):
         return False
     return mean.x.dtype is DType.FLOAT32 and mean.reduced == (mean.x.rank - 1,)
 

@@ -43,14 +43,14 @@ class Smoothing(NamedTuple):
         return weights if self.gains is None else weights / self.gains
 
 
-class Norm(NamedTuple):
+class NormEnd(NamedTuple):
     """The scale and the shift that end a normalization, and that only dense layers read."""
 
     scaling: ops.Mul
     shifting: ops.Add | None
 
 
-def norm_ahead(x: Value, layers: Sequence[ops.FullyConnected]) -> Norm | None:
+def norm_ahead(x: Value, layers: Sequence[ops.FullyConnected]) -> NormEnd | None:
     """The ops that could take up a smoothing of these layers' input."""
     if len(x.uses) != len(layers) or x.shape[-1] != layers[0].weights.shape[1]:
         return None
@@ -65,7 +65,9 @@ def norm_ahead(x: Value, layers: Sequence[ops.FullyConnected]) -> Norm | None:
         x = shift.x
     scaling = x.producer
     return (
-        Norm(scaling, shifting) if isinstance(scaling, ops.Mul) and _by_channel(scaling) else None
+        NormEnd(scaling, shifting)
+        if isinstance(scaling, ops.Mul) and _by_channel(scaling)
+        else None
     )
 
 
@@ -79,7 +81,7 @@ def _by_channel(op: ops.Add | ops.Mul) -> Linear | None:
 
 
 def best_smoothing(
-    rows: Array, layers: Sequence[ops.FullyConnected], rounding: Rounding, norm: Norm | None
+    rows: Array, layers: Sequence[ops.FullyConnected], rounding: Rounding, norm: NormEnd | None
 ) -> Smoothing | None:
     """For layers that all get these rows. None if nothing gains enough for the ops that it adds."""
     weights = np.concatenate([some_rows(_tensor(op).numpy(), _WEIGHT_ROWS) for op in layers])
@@ -164,7 +166,7 @@ def shifted_bias(bias: Tensor | None, shift: Array) -> Tensor | None:
     return constant(shift if bias is None else bias.numpy() + shift, DType.FLOAT32).constant
 
 
-def fold_into_norm(norm: Norm, smoothing: Smoothing) -> Op | None:
+def fold_into_norm(norm: NormEnd, smoothing: Smoothing) -> Op | None:
     """Have the norm give the smoothed input. Returns the shift, if one had to be added."""
     gains = np.float32(1) if smoothing.gains is None else smoothing.gains
     _change_constant(norm.scaling, lambda scale: scale * gains)

@@ -31,7 +31,7 @@ def store_hybrids_as_trained(precisions: Mapping[Op, Precision], target: LiteRT)
     """Give hybrid dense layers the 4-bit integers of their training. Returns those layers."""
     stored, done = cache(_four_bit_rows), set[Op]()
     for op, precision in precisions.items():
-        is_hybrid = precision.is_hybrid and precision.per_channel and not precision.is_expanded
+        is_hybrid = precision.quantizes_as_it_runs and precision.per_channel
         if not (isinstance(op, ops.FullyConnected) and is_hybrid and target.is_current):
             continue
         if (fake := _trained(op)) and fake.num_bits <= 4 and (rows := stored(op.weights)):

@@ -12,7 +12,7 @@ from tucano.errors import listing
 from tucano.ir import DType, Model, Note, Op, Value
 from tucano.passes.quantize import gates, parameters
 from tucano.passes.quantize.candidates import Candidate
-from tucano.passes.quantize.norms import norm_of
+from tucano.passes.quantize.norms import mean_taken_off, norm_of
 from tucano.passes.quantize.operands import holds_parameters, stored
 from tucano.passes.quantize.plan import Plan
 from tucano.targets.litert import LiteRT
@@ -223,9 +223,7 @@ def _normalization(root: ops.Rsqrt) -> list[Op]:
 
 
 def _centring(op: Op | None) -> list[Op]:
-    mean = op.y.producer if isinstance(op, ops.Sub) else None
-    is_own = isinstance(mean, ops.Mean | ops.FullyConnected) and op and mean.data is op.data
-    return [op, mean] if is_own and op and mean else []
+    return [op, mean] if op and (mean := mean_taken_off(op)) else []
 
 
 # In the order in which they are made.

@@ -47,13 +47,12 @@ def op_cost(op: Op, precision: Precision, speeds: Speeds) -> Cost:
     size = weights * precision.weights.bits / 8
     if isinstance(op, ops.View):
         return Cost(0.0, size)
-    is_quantized = precision.is_hybrid and not precision.is_expanded
-    dtype = precision.activations
-    products = speeds.products(op, DType.INT8 if is_quantized else dtype)
+    dtype, is_hybrid = precision.activations, precision.quantizes_as_it_runs
+    products = speeds.products(op, DType.INT8 if is_hybrid else dtype)
     touched = max((elements(x) for x in (*op.operands, *op.outputs) if not stored(x)), default=0)
-    if is_quantized and products:
+    if is_hybrid and products:
         touched += _PASSES_OVER_HYBRID_INPUT * elements(op.data)
-    read = weights * (1 if is_quantized else dtype.bits / 8) if products else 0
+    read = weights * (1 if is_hybrid else dtype.bits / 8) if products else 0
     time = products + touched * speeds.element(type(op), dtype) + read * speeds.byte
     return Cost(time + speeds.call, size)
 

@@ -10,6 +10,7 @@ from tucano import ops
 from tucano.ir import Model, Op, Value
 from tucano.ops.detection import Suppression
 from tucano.ops.state import Random
+from tucano.passes.optimize.matching import is_unclamped
 from tucano.passes.quantize.operands import stored, weights_of
 
 # Which elements come out of these, and in what order, hangs on the last bit of their operands.
@@ -170,7 +171,7 @@ def _is_linear_head(value: Value) -> bool:
 def linear_head(value: Value) -> Op | None:
     """The layer with no activation that gives it, perhaps scaled or pooled."""
     op = _behind_views(value).producer
-    while op is not None and getattr(op, "activation", ops.Activation.NONE) is ops.Activation.NONE:
+    while op is not None and is_unclamped(op):
         if weights_of(op):
             return op
         computed = [x for x in op.operands if x.constant is None]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tucano import ops
 from tucano.ir import DType, Op
 from tucano.passes.quantize.blockwise import takes_blocks
+from tucano.passes.quantize.dynamic_range import has_hybrid_kernel
 from tucano.passes.quantize.operands import FEWEST_WEIGHTS, float_operands, stored, weights_of
 from tucano.passes.quantize.plan import FLOAT, SCHEMES, WEIGHT_ONLY, Plan, Precision
 from tucano.passes.quantize.search.costs import constant_elements
@@ -17,17 +18,15 @@ _LEFT_BY_HYBRID = 0.3
 
 def width(precision: Precision) -> tuple[int, int]:
     """Sorts precisions from the narrowest."""
-    is_rounded = precision.is_hybrid and not precision.is_expanded
-    return precision.weights.bits, 12 if is_rounded else precision.activations.bits
+    input_bits = 12 if precision.quantizes_as_it_runs else precision.activations.bits
+    return precision.weights.bits, input_bits
 
 
 def in_effect(op: Op, precision: Precision) -> Precision:
     """What an op with float activations really gets: its weights may not suit what is asked."""
     if precision.is_integer:
         return precision
-    if not constant_elements(op) or (
-        precision.is_hybrid and constant_elements(op) < FEWEST_WEIGHTS
-    ):
+    if constant_elements(op) < (FEWEST_WEIGHTS if precision.is_hybrid else 1):
         return FLOAT
     is_too_odd = precision.weights is DType.INT4 and not takes_blocks(op)
     return precision._replace(weights=DType.INT8) if is_too_odd else precision
@@ -66,7 +65,7 @@ def _forms_of_weights(op: Op, target: LiteRT) -> list[Precision]:
         return []
     is_table = isinstance(op, ops.Gather | ops.GatherNd) and stored(op.x) in float_operands(op)
     is_layer = weights_of(op) is not None
-    is_hybrid = target.runs_hybrid(op) and not target.is_slow_as_hybrid(type(op))
+    is_hybrid = has_hybrid_kernel(op, _HYBRID, target)
     forms = [_HYBRID] if is_table or (is_hybrid and (is_layer or isinstance(op, ops.Cell))) else []
     # The GPU reads a hybrid layer's weights without rounding its input.
     forms += [WEIGHT_ONLY] if is_layer and not (target.prefers_gpu and is_hybrid) else []
@@ -77,8 +76,8 @@ def input_noise_left(op: Op, precision: Precision) -> float:
     """How much noise rounding its input has in this precision, next to that in 8 bits."""
     if precision.is_integer:
         return 1.0 if precision.activations.bits == 8 else 1e-3
-    is_rounded = precision.is_hybrid and not precision.is_expanded
-    return _LEFT_BY_HYBRID if is_rounded and not isinstance(op, ops.Mover) else 0.0
+    is_rounded = precision.quantizes_as_it_runs and not isinstance(op, ops.Mover)
+    return _LEFT_BY_HYBRID if is_rounded else 0.0
 
 
 def weight_noise_left(before: Precision, after: Precision) -> float:
