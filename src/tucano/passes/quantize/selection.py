@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tucano.files import progress
 from tucano.ir import Model, Note, Op
-from tucano.passes.quantize import choices, quality, reporting, trials
+from tucano.passes.quantize import choices, quality, reporting, shortfalls, trials
 from tucano.passes.quantize.calibration import Calibration
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.goal import AUTOMATIC, Goal, goal_for
@@ -85,11 +85,11 @@ class Selection:
         report = self._report(best, written, list(layers.values()), widening)
         ranges, statistics = {**candidate.ranges, **plain.ranges}, self._calibration.statistics
         warnings = list(quality.warnings(model, plan, ranges, statistics, report.samples))
-        warnings += reporting.uneven_outputs(model, plan, self._judge.faint_parts)
+        warnings += shortfalls.uneven_outputs(model, plan, self._judge.faint_parts)
         if best.is_refused(goal):
             signs = [_UNCOVERED] if refitted and not refitted.is_refused(goal) else []
-            raise reporting.refusal(report, goal, plan, signs + [x.message for x in warnings])
-        model.notes += [*reporting.shortfalls(model, report, goal, plan), *warnings]
+            raise shortfalls.refusal(report, goal, plan, signs + [x.message for x in warnings])
+        model.notes += [*shortfalls.notes(model, report, goal, plan), *warnings]
         precisions = choices.by_key(model, plan, [*widened, *followed])
         is_refitted = written is refitted if refitted else None
         chosen = choices.Choices(precisions, report.method, is_refitted)
