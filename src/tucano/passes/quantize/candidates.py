@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tucano import ops
 from tucano.ir import Array, DType, Model, Op, Value
 from tucano.ir.clone import Cloner
 from tucano.passes.quantize.equalization import Equalizer
-from tucano.passes.quantize.fitting import Fitting
 from tucano.passes.quantize.float_ops import obstacle_in_samples, require_integers
 from tucano.passes.quantize.formulas import leave_whole_formulas
 from tucano.passes.quantize.integer import IntegerBuilder
@@ -22,6 +21,9 @@ from tucano.passes.quantize.statistics import Statistics
 from tucano.passes.quantize.steps import counterparts
 from tucano.passes.quantize.weights_only import store_weights, stored_precision
 from tucano.targets.litert import LiteRT
+
+if TYPE_CHECKING:
+    from tucano.passes.quantize.fitting import Fitting
 
 
 class Method(NamedTuple):

@@ -5,17 +5,16 @@ from __future__ import annotations
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tucano import ops
 from tucano.errors import UsageError, in_words
 from tucano.ir import Array, DType, Model, Note, Op
-from tucano.passes.quantize import choices, reporting, trials
+from tucano.passes.quantize import choices, trials
 from tucano.passes.quantize.calibration import Calibration, has_state, observed_values
 from tucano.passes.quantize.candidates import Candidate, Candidates
 from tucano.passes.quantize.channel_scales import separate_for_int16
 from tucano.passes.quantize.delegation import cut_notes
-from tucano.passes.quantize.fitting import Fitting
 from tucano.passes.quantize.float_ops import float_notes, leave_unfit_ops
 from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.instrumentation import Writer
@@ -25,11 +24,11 @@ from tucano.passes.quantize.prepare import prepare
 from tucano.passes.quantize.preprocessing import leave_normalization_in_float
 from tucano.passes.quantize.report import QuantizationReport
 from tucano.passes.quantize.samples import Sample, SampleFile
-from tucano.passes.quantize.search.effects import probed_values
-from tucano.passes.quantize.search.judge import compared_values
-from tucano.passes.quantize.selection import Selection
 from tucano.passes.quantize.weights_only import store_weights
 from tucano.targets.litert import LiteRT
+
+if TYPE_CHECKING:
+    from tucano.passes.quantize.fitting import Fitting
 
 _KEPT_SAMPLES = 16
 
@@ -70,7 +69,9 @@ class Quantizer:
     def locate_layers(self, result: Model) -> None:
         """Tie the report's layers to the operators of the model, once that is finished."""
         if self.report is not None:
-            self.report = reporting.located(self.report, self._steps, result)
+            from tucano.passes.quantize.reporting import located
+
+            self.report = located(self.report, self._steps, result)
 
     def _quantize_weights(self, model: Model) -> None:
         if _is_on_integers(model):
@@ -127,6 +128,11 @@ class Quantizer:
             raise UsageError(cause, self._without_quantization())
 
     def _calibrated(self, model: Model) -> Candidate:
+        # A conversion without samples loads neither the fitting nor the search.
+        from tucano.passes.quantize.fitting import Fitting
+        from tucano.passes.quantize.search.effects import probed_values
+        from tucano.passes.quantize.search.judge import compared_values
+
         self._require_floats(model)
         with TemporaryDirectory() as name:
             samples = SampleFile(Path(name, "samples"), self._data, model)
@@ -146,6 +152,8 @@ class Quantizer:
     def _best_candidate(
         self, model: Model, calibration: Calibration, fitting: Fitting
     ) -> Candidate:
+        from tucano.passes.quantize.selection import Selection
+
         plan, statistics = self.plan, calibration.statistics
         if not plan.integer_only:
             for op, peak in calibration.cell_peaks.items():
