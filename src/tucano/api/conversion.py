@@ -126,11 +126,11 @@ def convert(
             signatures,
             tags,
             composites,
-            keep,
             channels_last,
             weights,
             lora_scale,
             lambda_tf,
+            keep=keep,
         ),
         quantization=QuantizationSettings(
             quantize,
@@ -271,4 +271,5 @@ def _verify(
         data=settings.verification.data,
         tolerance=settings.verification.tolerance,
         samples=quantizer.kept_samples if quantizer else [],
+        flags=settings.verification.flags,
     )

@@ -50,7 +50,6 @@ def inspect(
         signatures,
         tags,
         composites,
-        None,
         channels_last,
         weights,
         lora_scale,

@@ -47,7 +47,6 @@ def run(
         signatures,
         tags,
         composites,
-        None,
         channels_last,
         weights,
         lora_scale,

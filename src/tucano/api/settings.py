@@ -256,7 +256,7 @@ class Settings:
     @property
     def changes_model(self) -> bool:
         """Whether a change is asked for, beyond those that reading makes."""
-        if self.footprint.max_arena is not None or self.footprint.strip or self.footprint.sparse:
+        if self.footprint.flags:
             return True
         changes_numbers = self.quantization.changes_model
         return bool(self.targeting.feedback or changes_numbers or self.metadata.is_given)

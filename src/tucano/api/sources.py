@@ -32,11 +32,12 @@ def import_options(
     signatures: Sequence[str] = (),
     tags: Sequence[str] | None = None,
     composites: Sequence[Composite | str | os.PathLike[str]] = (),
-    keep: Mapping[str, str] | Sequence[str] | None = None,
     channels_last: bool | Sequence[str] = False,
     weights: str | os.PathLike[str] | None = None,
     lora_scale: float | None = None,
     lambda_tf: int | None = None,
+    *,
+    keep: Mapping[str, str] | Sequence[str] | None = None,
 ) -> ImportOptions:
     """The public arguments in the form that readers take."""
     cuts = inputs if isinstance(inputs, Mapping) else dict.fromkeys(as_list(inputs or ()))

@@ -88,7 +88,6 @@ def verify(
         signatures,
         tags,
         composites,
-        None,
         channels_last,
         weights,
         lora_scale,
@@ -107,10 +106,12 @@ def verify_conversion(
     data: Any,
     tolerance: float | None,
     samples: Sequence[Sample],
+    flags: Sequence[str],
 ) -> Verification:
     """Raises unless the result agrees. `source.model` has been rewritten, so it is read again.
 
     `samples` are from the calibration, and serve the signatures that have no `data`.
+    `flags` are those that asked for the verification.
     """
     options = source.options._replace(keep={}, scheme=None)
     if options.target.has_tensorflow_ops:  # the evaluator needs every node lowered
@@ -128,8 +129,7 @@ def verify_conversion(
                 error.file = None
             raise
     if not verification.passed:
-        given = {"--verify": True, "--data": data, "--tolerance": tolerance}
-        raise _refusal(verification, in_words([flag for flag, x in given.items() if x is not None]))
+        raise _refusal(verification, in_words(flags))
     return verification
 
 
