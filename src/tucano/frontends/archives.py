@@ -17,17 +17,17 @@ from typing import IO, NamedTuple
 
 from tucano.errors import InvalidModelError, UnsupportedError, UsageError, listing
 from tucano.frontends.limits import ALWAYS_UNPACKED_BYTES, MOST_MEMBERS, MOST_UNPACKED_RATIO
-from tucano.frontends.other_files import (
+from tucano.frontends.other_files import EXTRACT
+from tucano.frontends.sniffing import (
     COMPRESSION_MARKS,
+    KERAS_WEIGHTS,
     MODEL_FILES,
     WEIGHT_SUFFIXES,
     ZIP_MARK,
     head_of,
 )
 
-_EXTRACT = "Extract it, and name the model inside."
-_KERAS_WEIGHTS = "model.weights.h5"
-_OF_A_FOLDER = *MODEL_FILES[0], _KERAS_WEIGHTS
+_OF_A_FOLDER = *MODEL_FILES[0], KERAS_WEIGHTS
 _KERAS_MODEL = re.compile(rb'class_name\\?":\s*\\?"(Sequential|Model|Functional)\\?"')
 _PIECE_BYTES = 1 << 20
 _DAMAGES = zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError
@@ -53,11 +53,11 @@ def unpack_model(archive: Path, folder: Path) -> Path:
         _unpack(members, folder, archive.stat().st_size)
     except RuntimeError as error:  # a password, or a method that Python lacks
         raise UnsupportedError(
-            f"this {noun} cannot be unpacked ({error!s:.120})", _EXTRACT
+            f"this {noun} cannot be unpacked ({error!s:.120})", EXTRACT
         ) from error
     except (OSError, *_DAMAGES) as error:
         if isinstance(error, OSError) and error.errno:
-            remedy = f"{_EXTRACT} Or set TMPDIR to a folder with room for it."
+            remedy = f"{EXTRACT} Or set TMPDIR to a folder with room for it."
             raise UsageError(f"this {noun} cannot be unpacked: {error.strerror}", remedy) from error
         cause = f"this {noun} is truncated or damaged ({error!s:.120})"
         raise InvalidModelError(cause, "Save or download it again.") from error
@@ -76,12 +76,10 @@ def _only_model(folder: Path, noun: str) -> Path:
         models = {x.parent if x.name in _OF_A_FOLDER else x for x in found if _may_be_model(x)}
         if len(models) > 1:
             names = listing(sorted(model.relative_to(folder).as_posix() for model in models))
-            raise UsageError(f"this {noun} holds several models: {names}", _EXTRACT)
+            raise UsageError(f"this {noun} holds several models: {names}", EXTRACT)
         if models:
             return models.pop()
-    raise InvalidModelError(
-        f"this {noun} holds no file that is named like a source model", _EXTRACT
-    )
+    raise InvalidModelError(f"this {noun} holds no file that is named like a source model", EXTRACT)
 
 
 def _may_be_model(file: Path) -> bool:
@@ -90,7 +88,7 @@ def _may_be_model(file: Path) -> bool:
         return False
     if file.suffix.lower() != ".json":
         return True
-    if file.name == "config.json" and file.with_name(_KERAS_WEIGHTS).is_file():
+    if file.name == "config.json" and file.with_name(KERAS_WEIGHTS).is_file():
         return False  # which stands for the folder
     text = file.read_bytes()
     if b'"modelTopology"' in text:
@@ -122,7 +120,7 @@ def _tar_members(path: Path) -> Iterator[_Member]:
 
 def _require_few(number: int) -> None:
     if number >= MOST_MEMBERS:
-        raise UnsupportedError(f"the archive has more than {MOST_MEMBERS:,} members", _EXTRACT)
+        raise UnsupportedError(f"the archive has more than {MOST_MEMBERS:,} members", EXTRACT)
 
 
 def _unpack(members: Iterator[_Member], folder: Path, packed: int) -> None:
@@ -150,7 +148,7 @@ def _unpack(members: Iterator[_Member], folder: Path, packed: int) -> None:
 
 def _too_large(limit: int) -> UnsupportedError:
     cause = f"the archive would unpack to more than {limit:,} bytes, the limit for its size"
-    return UnsupportedError(cause, _EXTRACT)
+    return UnsupportedError(cause, EXTRACT)
 
 
 def _inner_path(member: _Member) -> PurePosixPath:
@@ -159,5 +157,5 @@ def _inner_path(member: _Member) -> PurePosixPath:
         cause = f"the member {member.name!r} leads outside the archive"
         raise InvalidModelError(cause, "Pack the model's folder alone, from the folder above it.")
     if not member.is_plain:
-        raise UnsupportedError(f"the member {member.name!r} is a link or a device", _EXTRACT)
+        raise UnsupportedError(f"the member {member.name!r} is a link or a device", EXTRACT)
     return PurePosixPath(*name.parts)

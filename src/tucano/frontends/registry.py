@@ -8,7 +8,8 @@ from pathlib import Path
 from tucano.errors import UsageError
 from tucano.frontends import json_models, keras, onnx, stablehlo, tensorflow, tflite
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.other_files import head_of, is_packed_model, refusal
+from tucano.frontends.other_files import refusal
+from tucano.frontends.sniffing import head_of, is_packed_model
 from tucano.frontends.source import FrontEnd, Source
 
 # The first to claim a file reads it. TensorFlow's files have no mark, so it comes last.

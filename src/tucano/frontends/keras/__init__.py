@@ -5,7 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from tucano.frontends.options import ImportOptions
-from tucano.frontends.other_files import (
+from tucano.frontends.sniffing import (
+    HDF5_MARK,
+    KERAS_MEMBERS,
+    KERAS_WEIGHTS,
     ZIP_MARK,
     archive_names,
     is_named_like_a_model,
@@ -13,20 +16,18 @@ from tucano.frontends.other_files import (
 )
 from tucano.frontends.source import Source
 
-_MEMBERS = "config.json", "metadata.json", "model.weights.h5"
-
 
 def claims(path: Path, head: bytes) -> bool:
     """Whether it is an .h5, a .keras, or the folder of an unzipped one."""
     if path.is_dir():
-        return (path / "model.weights.h5").is_file()
+        return (path / KERAS_WEIGHTS).is_file()
     if head.startswith(ZIP_MARK):
         names = archive_names(path)
         # Hubs put a config.json beside models of any format.
-        others = (x for x in names if x not in _MEMBERS and not x.startswith("assets/"))
+        others = (x for x in names if x not in KERAS_MEMBERS and not x.startswith("assets/"))
         is_other = is_pytorch_archive(names) or any(map(is_named_like_a_model, others))
         return "config.json" in names and not is_other
-    return head.startswith(b"\x89HDF\r\n\x1a\n")
+    return head.startswith(HDF5_MARK + b"\r\n\x1a\n")
 
 
 def read(path: Path, options: ImportOptions) -> Source:

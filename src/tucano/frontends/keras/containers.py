@@ -15,11 +15,11 @@ from tucano.errors import InvalidModelError
 from tucano.files import require_inside
 from tucano.formats.json_text import parse_json
 from tucano.frontends.keras.hdf5 import MOST_COMPRESSED, SAVE_AGAIN, Hdf5, reading
+from tucano.frontends.sniffing import HDF5_MARK, KERAS_WEIGHTS
 from tucano.ir import Note, Tensor
 
 # Of a model that TensorFlow.js itself has saved.
 WEB_BACKEND = "tensor_flow.js"
-_WEIGHTS = "model.weights.h5"
 _VOCABULARY = "vocabulary.txt"
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
@@ -99,7 +99,7 @@ def open_container(path: Path, stack: ExitStack) -> Saved:
 
 def is_hdf5(path: Path) -> bool:
     with open(path, "rb") as file:
-        return file.read(4) == b"\x89HDF"
+        return file.read(len(HDF5_MARK)) == HDF5_MARK
 
 
 def _hdf5(file: Hdf5) -> Saved:
@@ -126,7 +126,7 @@ def _has_new_names(file: Hdf5) -> bool:
 
 def _folder(path: Path, stack: ExitStack) -> Saved:
     config, metadata, weights = files = [
-        path / name for name in ("config.json", "metadata.json", _WEIGHTS)
+        path / name for name in ("config.json", "metadata.json", KERAS_WEIGHTS)
     ]
     for file in files:
         require_inside(file, config)
@@ -143,7 +143,7 @@ def _folder(path: Path, stack: ExitStack) -> Saved:
 
 def _archive(path: Path, stack: ExitStack) -> Saved:
     archive = stack.enter_context(zipfile.ZipFile(path))
-    for name in ("metadata.json", _WEIGHTS):
+    for name in ("metadata.json", KERAS_WEIGHTS):
         if name not in archive.namelist():
             raise InvalidModelError(f"the archive has no {name}", SAVE_AGAIN)
     if sum(info.file_size for info in archive.infolist()) > path.stat().st_size * MOST_COMPRESSED:
@@ -153,7 +153,7 @@ def _archive(path: Path, stack: ExitStack) -> Saved:
     try:
         config, metadata = archive.read("config.json"), archive.read("metadata.json")
         assets = {n: archive.read(n) for n in archive.namelist() if n.endswith(_VOCABULARY)}
-        if (member := archive.getinfo(_WEIGHTS)).compress_type == zipfile.ZIP_STORED:
+        if (member := archive.getinfo(KERAS_WEIGHTS)).compress_type == zipfile.ZIP_STORED:
             store = _stored_weights(path, archive, member, stack)
         else:
             store = Hdf5(archive.read(member))

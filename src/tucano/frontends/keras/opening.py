@@ -11,7 +11,7 @@ from tucano.formats.json_text import is_json_object
 from tucano.frontends.keras.architecture import trusting_the_configuration
 from tucano.frontends.keras.containers import Saved, open_container
 from tucano.frontends.keras.hdf5 import reading
-from tucano.frontends.other_files import head_of
+from tucano.frontends.sniffing import head_of
 
 _ADD_LAYERS = (
     "Name the file that model.to_json() or model.save() wrote, and give this one with --weights."

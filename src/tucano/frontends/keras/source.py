@@ -11,13 +11,14 @@ from tucano.frontends.keras.model import read_keras
 from tucano.frontends.keras.opening import open_saved
 from tucano.frontends.keras.parser import parse_model
 from tucano.frontends.options import ImportOptions
+from tucano.frontends.sniffing import KERAS_MEMBERS
 from tucano.frontends.source import Source
 from tucano.ir import DType
 
 if TYPE_CHECKING:
     from tucano.runtime.runners import Runner
 
-_FOLDER_PARTS = "config.json", "metadata.json", "model.weights.h5", "assets/**/*"
+_FOLDER_PARTS = *KERAS_MEMBERS, "assets/**/*"
 
 
 class KerasSource(Source):

@@ -14,7 +14,7 @@ from tucano.formats.wire import refuse_lfs_pointer
 from tucano.frontends.keras.apart.stores import Scattered
 from tucano.frontends.keras.containers import Saved, is_hdf5, open_container
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN, Hdf5, reading
-from tucano.frontends.other_files import WEIGHT_SUFFIXES, ZIP_MARK, head_of
+from tucano.frontends.sniffing import HDF5_MARK, WEIGHT_SUFFIXES, ZIP_MARK, head_of
 
 _SHARDS = "_[0-9][0-9][0-9][0-9][0-9].weights.h5"
 
@@ -63,7 +63,7 @@ def open_weights(path: Path, stack: ExitStack) -> Saved:
         refuse_lfs_pointer(head := head_of(path))
         if is_json_object(head):
             return _shards(path, stack)
-        if not head.startswith((b"\x89HDF", ZIP_MARK)):
+        if not head.startswith((HDF5_MARK, ZIP_MARK)):
             remedy = "Give an .h5, a .keras, a .weights.json or a checkpoint's .index."
             raise InvalidModelError("this is no file of Keras weights", remedy)
         with reading():
