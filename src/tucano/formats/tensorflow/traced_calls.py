@@ -31,6 +31,19 @@ class _Trace(NamedTuple):
     function: str
 
 
+class _TopLevel:
+    """Adds nodes to the top-level graph, each under a name that is free."""
+
+    def __init__(self, meta_graph: MetaGraphDef) -> None:
+        self._nodes = meta_graph.graph_def.node
+        self._taken = {node.name for node in self._nodes}
+
+    def add(self, name: str, op: str) -> NodeDef:
+        names = (f"{name}_{number}" if number else name for number in count())
+        self._taken.add(free := next(x for x in names if x not in self._taken))
+        return self._nodes.add(name=free, op=op)
+
+
 def add_traced_calls(program: Program, meta_graph: MetaGraphDef) -> None:
     """If there is no such call, `program.untraced` says why."""
     try:
@@ -123,16 +136,16 @@ def _add_call(program: Program, meta_graph: MetaGraphDef, key: str, name: str) -
     specs = _tensor_specs(concrete.canonicalized_input_signature)
     if len(specs) + len(concrete.bound_inputs) != len(declared.input_arg):
         raise UnsupportedError("its traced call takes more than plain tensors")
-    inputs = {}
+    top, inputs = _TopLevel(meta_graph), {}
     for spec, argument in zip(specs, declared.input_arg, strict=False):
         is_named = spec.name and [other.name for other in specs].count(spec.name) == 1
         input_key = spec.name if is_named else argument.name
-        placeholder = _add_node(meta_graph, f"{key}_{input_key}", "Placeholder")
+        placeholder = top.add(f"{key}_{input_key}", "Placeholder")
         placeholder.attr["dtype"].type = spec.dtype
         placeholder.attr["shape"].shape.CopyFrom(spec.shape)
         inputs[input_key] = placeholder.name, 0
-    captures = _captured(meta_graph, concrete.bound_inputs)
-    call = _add_node(meta_graph, f"{key}_call", "StatefulPartitionedCall")
+    captures = _captured(meta_graph, top, concrete.bound_inputs)
+    call = top.add(f"{key}_call", "StatefulPartitionedCall")
     call.input.extend([*(node for node, _ in inputs.values()), *captures])
     call.attr["f"].func.name = name
     call.attr["Tin"].list.type.extend(argument.type for argument in declared.input_arg)
@@ -142,7 +155,7 @@ def _add_call(program: Program, meta_graph: MetaGraphDef, key: str, name: str) -
     return SignatureDef(inputs, {output: (call.name, i) for i, output in enumerate(keys)})
 
 
-def _captured(meta_graph: MetaGraphDef, numbers: Sequence[int]) -> list[str]:
+def _captured(meta_graph: MetaGraphDef, top: _TopLevel, numbers: Sequence[int]) -> list[str]:
     """The top-level tensor of each object. A table is known by the call that fills it."""
     objects, known = meta_graph.object_graph_def, dict[int, str]()
     for node in meta_graph.graph_def.node:
@@ -152,11 +165,11 @@ def _captured(meta_graph: MetaGraphDef, numbers: Sequence[int]) -> list[str]:
             known.update(zip(bound[::-1], operands[::-1], strict=False))
     for number in numbers:
         if number not in known:
-            known[number] = _tensor_of(meta_graph, objects.nodes[number])
+            known[number] = _tensor_of(meta_graph, top, objects.nodes[number])
     return [known[number] for number in numbers]
 
 
-def _tensor_of(meta_graph: MetaGraphDef, saved: SavedObject) -> str:
+def _tensor_of(meta_graph: MetaGraphDef, top: _TopLevel, saved: SavedObject) -> str:
     match saved.WhichOneof("kind"):
         case "constant":
             return saved.constant.operation
@@ -164,15 +177,8 @@ def _tensor_of(meta_graph: MetaGraphDef, saved: SavedObject) -> str:
             asset = meta_graph.asset_file_def[saved.asset.asset_file_def_index]
             return parse_port(asset.tensor_info.name)[0]
         case "variable":
-            handle = _add_node(meta_graph, f"captured/{saved.variable.name}", "VarHandleOp")
+            handle = top.add(f"captured/{saved.variable.name}", "VarHandleOp")
             handle.attr["dtype"].type = saved.variable.dtype
             handle.attr["shape"].shape.CopyFrom(saved.variable.shape)
             return handle.name
     raise UnsupportedError("its traced call uses a resource that nothing initializes")
-
-
-def _add_node(meta_graph: MetaGraphDef, name: str, op: str) -> NodeDef:
-    nodes = meta_graph.graph_def.node
-    taken = {node.name for node in nodes}
-    names = (f"{name}_{number}" if number else name for number in count())
-    return nodes.add(name=next(free for free in names if free not in taken), op=op)

@@ -29,11 +29,11 @@ def weight_groups(model: Layer, saved: Saved) -> dict[Layer, Group]:
     filled = [name for name, group in stored.items() if group.names]
     # The first releases do not save the name of a nested Sequential.
     is_one_file = not saved.files and all(x.name in stored for x in layers if x.is_sequential)
-    named = [layer.name for layer in layers if layer.name in filled]
+    named = [layer.name for layer in layers if stored.get(layer.name, Group()).names]
     # Releases list the layers of a Functional model in different orders.
     names_fit = named == filled if model.is_sequential else set(named) == set(filled)
     if is_one_file or names_fit:
-        return {layer: _group(saved, layer.name) for layer in model.children}
+        return {x: stored.get(x.name) or _group(saved, x.name) for x in model.children}
     weighted = [layer for layer in layers if any(map(slot_names, layer.walk()))]
     if len(weighted) < len(filled):  # so the layers of the user's own have some
         weighted = [x for x in layers if x in weighted or any(map(_is_unknown, x.walk()))]
