@@ -21,8 +21,8 @@ _INTEGER_OPS = {"TFLITE_BUILTINS_INT8", _SIXTEEN_BY_EIGHT}
 _TYPES = {"float32", "float16", "int8", "int4"}
 _WORKING_SPEC = {"supported_ops", "supported_types", "experimental_supported_backends"}
 _FLOAT_OPS = {"TFLITE_BUILTINS", "SELECT_TF_OPS"}
-# Nodes of TensorFlow, and the op that Keras layers become.
 _SPARSITY = "EXPERIMENTAL_SPARSITY"
+# Nodes of TensorFlow, the op that Keras layers become, and the layer that is trained with ranges.
 _TRAINED_RANGES = "FakeQuant", "QuantizeAndDequantize", "FAKE_QUANT", "QuantizeWrapper"
 
 # tucano's own: the arguments of `convert` with these names.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ T = TypeVar("T")
 Axes: TypeAlias = int | Sequence[int] | None
 # One size for all spatial axes, or one for each.
 Steps: TypeAlias = int | Sequence[int]
+KernelForm: TypeAlias = Literal["plain", "depthwise", "transposed"]
 
 
 def numbers(name: str, given: Any) -> np.ndarray[Any, Any]:

@@ -12,7 +12,7 @@ from tucano.frontends.keras.custom import is_custom
 from tucano.frontends.keras.model import input_keys, read_layers
 from tucano.frontends.keras.opening import open_saved
 from tucano.frontends.keras.registry import words
-from tucano.frontends.keras.slots import is_library_layer
+from tucano.frontends.keras.slots import is_tfmot_layer
 from tucano.frontends.keras.weight_lists import is_out_of_order
 from tucano.ir import Model
 
@@ -41,7 +41,7 @@ def as_reference(
             return Reference(True, obstacle)
         root = read_layers(saved)
         obstacle = ""
-        if any(map(is_library_layer, root.walk())):
+        if any(map(is_tfmot_layer, root.walk())):
             obstacle = "Keras alone cannot load the layers of tensorflow-model-optimization"
         elif any(map(is_custom, root.walk())) or not all(
             map(_is_harmless, entries_in(saved.config["config"]))

@@ -46,8 +46,8 @@ _FAMILIES = (
     "layers.legacy",
     "layers.keras_1",
     "layers.javascript",
-    "lambdas.layer",
     "optimized.wrappers",
+    "lambdas.layer",
     "optimized.quantized",
 )
 # Options that bear only on training, or on nothing that a layer computes.

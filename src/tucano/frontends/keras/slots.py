@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tucano.frontends.keras.architecture import Layer
-from tucano.frontends.keras.optimized_kinds import LIBRARY_LAYERS
+from tucano.frontends.keras.optimized_kinds import TFMOT_LAYERS
 from tucano.frontends.keras.registry import find_recipe
 
 
@@ -18,9 +18,9 @@ class Slot(NamedTuple):
         return self.name.rpartition("/")[2]
 
 
-def is_library_layer(layer: Layer) -> bool:
+def is_tfmot_layer(layer: Layer) -> bool:
     """Whether it is one of tensorflow-model-optimization's, whose variables have no fixed slots."""
-    return layer.kind in LIBRARY_LAYERS and find_recipe(layer) is not None
+    return layer.kind in TFMOT_LAYERS and find_recipe(layer) is not None
 
 
 def slot_names(layer: Layer) -> list[str] | None:

@@ -13,7 +13,7 @@ from tucano.errors import InvalidModelError
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN
-from tucano.frontends.keras.slots import Slot, is_library_layer, slot_names
+from tucano.frontends.keras.slots import Slot, is_tfmot_layer, slot_names
 from tucano.frontends.keras.weight_groups import holders_of, weight_groups
 
 Pairs: TypeAlias = list[tuple[Slot, str]]
@@ -33,7 +33,7 @@ def listed(model: Layer, saved: Saved) -> Iterator[tuple[Slot, str]]:
                 own = [n for n in names if _may_hold(layer, inner, n)]
                 names = [name for name in names if name not in own]
                 yield from ((Slot(inner, str(i)), group + n) for i, n in enumerate(own))
-            elif is_library_layer(inner):
+            elif is_tfmot_layer(inner):
                 from tucano.frontends.keras.optimized.variables import by_name
 
                 pairs, names = by_name(inner, names, is_outermost=inner is layer)

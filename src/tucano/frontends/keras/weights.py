@@ -11,7 +11,7 @@ from tucano.errors import InvalidModelError, UnsupportedError, context
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.containers import Saved
 from tucano.frontends.keras.hdf5 import SAVE_AGAIN, reading
-from tucano.frontends.keras.slots import Slot, is_library_layer, slot_names
+from tucano.frontends.keras.slots import Slot, is_tfmot_layer, slot_names
 from tucano.frontends.keras.weight_groups import OTHER_WEIGHTS
 from tucano.frontends.keras.weight_lists import listed
 from tucano.ir import DerivedTensor, Tensor, constant
@@ -37,7 +37,7 @@ def bind_weights(model: Layer, saved: Saved, lora_scale: float | None = None) ->
             # Freezing has changed their order in an `.h5`.
             if saved.legacy and (names := slot_names(layer)):
                 layer.weights = {name: layer.weights[name] for name in names}
-        for layer in filter(is_library_layer, tensors):
+        for layer in filter(is_tfmot_layer, tensors):
             from tucano.frontends.keras.optimized.wrappers import apply_masks_and_clusters
 
             apply_masks_and_clusters(layer)
@@ -173,7 +173,7 @@ class _Tree:
     def _own(self, layer: Layer, group: str) -> Iterator[tuple[Slot, str]]:
         if layer.kind == "SpectralNormalization" and layer.children:
             return  # a copy of the inner layer's kernel, and a vector for training
-        if is_library_layer(layer):
+        if is_tfmot_layer(layer):
             from tucano.frontends.keras.optimized.variables import by_order
 
             paths = [path for _, path in sorted(self._groups.get(group, {}).items())]

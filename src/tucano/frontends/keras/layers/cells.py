@@ -155,9 +155,8 @@ def _lstm(
     c: Call, kernel: Value, recurrent: Value, bias: Value | None, masks: Masks
 ) -> StepFunction:
     def step(x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
-        gates = _affine(c, x, masks.inputs, kernel, bias) + _affine(
-            c, states[0], masks.states, recurrent
-        )
+        driven = _affine(c, x, masks.inputs, kernel, bias)
+        gates = driven + _affine(c, states[0], masks.states, recurrent)
         return lstm_update(c, gates, states[1])
 
     return step

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tucano.frontends.keras.arguments import Steps, per_axis, require_rank
+from tucano.frontends.keras.arguments import KernelForm, Steps, per_axis, require_rank
 from tucano.frontends.keras.calls import Call
 from tucano.frontends.keras.custom import redefined_convolution
 from tucano.frontends.keras.layers.activations import activate
@@ -34,7 +34,7 @@ def convolve(
     if padding == "causal":
         reach = per_axis(dilation_rate, rank)[0] * (b.dim(kernel, 0) - 1)
         x, padding = b.pad(x, [(0, 0), (reach, 0), (0, 0)]), "valid"
-    form = "depthwise" if depthwise else "plain"
+    form: KernelForm = "depthwise" if depthwise else "plain"
     kernel, sliding = kernel_and_sliding(c, kernel, strides, padding, dilation_rate, form=form)
     if redefined := redefined_convolution(c, x, kernel, sliding, depthwise):
         return redefined

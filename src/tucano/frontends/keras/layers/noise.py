@@ -37,10 +37,8 @@ def dropout_mask(c: Call, shape: Sizes, rate: float, dtype: DType) -> Value:
 def drop(c: Call, x: Value, rate: float, shape: Sizes | None = None) -> Value:
     """`shape` is that of the noise, which is broadcast."""
     x = x if x.dtype.is_float else c.real(x)
-    is_kept = drawn(c, ops.RandomUniform, c.b.shape_of(x) if shape is None else shape) >= _checked(
-        rate
-    )
-    return c.b.select(is_kept, x * (1 / (1 - rate) if rate < 1 else 0), 0)
+    noise = drawn(c, ops.RandomUniform, c.b.shape_of(x) if shape is None else shape)
+    return c.b.select(noise >= _checked(rate), x * (1 / (1 - rate) if rate < 1 else 0), 0)
 
 
 def dropped(c: Call, x: Value, rate: float, shape: Sizes | None = None) -> Value:

@@ -72,9 +72,7 @@ def mel_spectrogram(
 ) -> Value:
     b, half = c.b, fft_length // 2
     require_rank("its input", inputs, 1)
-    sizes_fit = (
-        min(sequence_stride, sequence_length, num_mel_bins) > 0 <= fft_length - sequence_length
-    )
+    sizes_fit = min(sequence_stride, num_mel_bins) > 0 and 0 < sequence_length <= fft_length
     if not sizes_fit or fft_length * num_mel_bins > _LARGEST_FILTER_BANK:
         raise misfit("its lengths and its number of bins do not fit each other")
     if not (0 <= min_freq < max_freq and sampling_rate > 0):

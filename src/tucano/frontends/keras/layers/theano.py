@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import Steps, per_axis
+from tucano.frontends.keras.arguments import KernelForm, Steps, per_axis
 from tucano.frontends.keras.calls import Call
 from tucano.ir import Value
 from tucano.lib.pooling import max_pool
@@ -17,9 +17,9 @@ _ON_TENSORFLOW = "Load it with Keras 2 on TensorFlow, and save it again."
 
 
 def theano_window(
-    c: Call, kernel: Value, strides: Steps, padding: str, dilation: Steps, *, form: str
+    c: Call, kernel: Value, strides: Steps, padding: str, dilation: Steps, *, form: KernelForm
 ) -> tuple[Value, Sliding]:
-    """What computes the same in TensorFlow. `form` is "plain", "depthwise" or "transposed"."""
+    """What computes the same in TensorFlow."""
     rank = kernel.rank - 2
     sizes = [static_size(kernel, axis, "a kernel's size") for axis in range(rank)]
     dilations = per_axis(dilation, rank)

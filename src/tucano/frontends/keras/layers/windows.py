@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tucano.errors import UnsupportedError
-from tucano.frontends.keras.arguments import Steps, per_axis
+from tucano.frontends.keras.arguments import KernelForm, Steps, per_axis
 from tucano.frontends.keras.calls import Call
 from tucano.ir import Value
 from tucano.lib.windows import Sliding
@@ -32,9 +32,9 @@ def sliding_of(
 
 
 def kernel_and_sliding(
-    c: Call, kernel: Value, strides: Steps, padding: str, dilation: Steps = 1, *, form: str
+    c: Call, kernel: Value, strides: Steps, padding: str, dilation: Steps = 1, *, form: KernelForm
 ) -> tuple[Value, Sliding]:
-    """As TensorFlow takes them. `form` is "plain", "depthwise" or "transposed"."""
+    """As TensorFlow takes them."""
     if c.tracer.backend != "theano":
         return kernel, sliding_of(c, kernel.rank - 2, strides, padding, dilation)
     from tucano.frontends.keras.layers.theano import theano_window

@@ -13,7 +13,7 @@ from tucano.frontends.keras.calls import Call
 from tucano.ir import Array, DerivedTensor, DType, Tensor, Value
 
 _IN_GROUPS = "weights in groups are read as floats, and are small only with --quantize"
-_TRITS = 3 ** np.arange(5)
+_TRITS = (3 ** np.arange(5)).astype(np.uint8)
 
 
 class Codes(NamedTuple):
@@ -60,9 +60,8 @@ def ternary(c: Call, columns: int) -> Codes:
     stored = bytes_of(c, "kernel", 2)
 
     def digits(data: Array) -> Array:
-        return np.asarray(data.view(np.uint8)[..., None] // _TRITS.astype(np.uint8) % 3).view(
-            np.int8
-        ) - np.int8(1)
+        trits = data.view(np.uint8)[..., None] // _TRITS % 3
+        return np.asarray(trits.view(np.int8) - np.int8(1))
 
     return Codes(_rows(stored, digits, len(_TRITS), columns), 2, c.layer.weights["kernel"].name)
 

@@ -67,9 +67,8 @@ class _Product:
 
     def of(self, c: Call, x: Value, matrix: Value, axes: Sequence[str]) -> Value:
         """The product with a matrix that holds the kernel with its axes in this order."""
-        if matrix.type.static_shape is None or math.prod(matrix.type.static_shape) != self.count(
-            axes
-        ):
+        shape = matrix.type.static_shape
+        if shape is None or math.prod(shape) != self.count(axes):
             raise misfit(f"its kernel is {matrix.type}, and not {self.sizes(axes)}")
         summed, free = "".join(axes[: len(self.summed)]), "".join(axes[len(self.summed) :])
         is_dense = self._given.endswith(summed) and self._is_right_aligned
