@@ -61,9 +61,9 @@ def verdicts(verification):
     return [difference.verdict for difference in verification.differences]
 
 
-def calibrated(source, like, scheme="int8"):
+def calibrated(source, like, scheme="int8", **options):
     samples = [random_array(like.shape, seed=i, low=-1, high=1) for i in range(32)]
-    options = {"calibration": samples} if scheme.startswith("int") else {}
+    options |= {"calibration": samples} if scheme.startswith("int") else {}
     return tucano.convert(source, quantize=scheme, verify=True, **options)
 
 
@@ -225,7 +225,9 @@ def test_a_quantized_output_must_follow_its_inputs():
 
     source = tflite_of(function, ROW)
     with pytest.raises(tucano.VerificationError, match=r"UNPROVEN.*within a step"):
-        calibrated(source, ROW)
+        calibrated(source, ROW, min_snr=None)
+    # By default the layer is widened, and the output then follows.
+    assert calibrated(source, ROW).quantization.widening
 
 
 def test_a_quantized_class_may_flip_at_a_tie():
