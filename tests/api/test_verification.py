@@ -398,7 +398,8 @@ def right_model(number):
     if number < 4:
         source = tflite_of([classifier, two_heads][number % 2], IMAGE)
         source = calibrated(source, IMAGE).data if number > 1 else source
-        return source, tucano.convert(source).data, [IMAGE]
+        # The samples lie within 1, and an integer model is not made for more.
+        return source, tucano.convert(source).data, [IMAGE / 4 if number > 1 else IMAGE]
     inputs = random_inputs(number)
 
     def function(b, x, y):

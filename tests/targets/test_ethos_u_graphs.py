@@ -124,5 +124,5 @@ def test_steps_that_were_only_padding_in_the_samples_get_the_ranges_of_the_other
     *full, unseen = [random_array((1, STEPS, 8), seed=seed, low=-2, high=2) for seed in range(12)]
     padded = [x * (np.arange(STEPS) < STEPS - 2)[:, None] for x in full]
     source = tflite_of(recurrent, unseen)
-    (found,) = real_results_in_micro(for_npu(source, padded).data, [unseen])
+    (found,) = real_results_in_micro(for_npu(source, padded, min_snr=None).data, [unseen])
     np.testing.assert_allclose(found, run_tflite(source, [unseen])[0], atol=0.05)

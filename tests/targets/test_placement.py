@@ -160,7 +160,8 @@ def test_one_new_version_does_not_keep_all_of_its_kind_off_the_gpu():
 
 def test_what_the_command_prints(tmp_path, capsys):
     path = tmp_path / "model.tflite"
-    path.write_bytes(_converted(_mobile_net, [IMAGE], "int8"))
+    source = networks.tflite_of(_mobile_net, IMAGE)
+    tucano.convert(source, path, quantize="int8", default_range=(-6, 6))
     assert main(["inspect", str(path)]) == 0
     printed = capsys.readouterr().out
     assert f"in {len(xnnpack_parts(path.read_bytes()))} parts, and leaves" in printed

@@ -198,7 +198,7 @@ def test_verify_says_that_a_custom_op_has_no_kernel():
         return hint.add_output(hint.add_input(x) * 2)
 
     data = convert(build(function), keep=["twice"]).data
-    with pytest.raises(tucano.VerificationError, match="NAME=composite"):
+    with pytest.raises(tucano.VerificationError, match="'NAME': 'composite'"):
         tucano.verify(data, data)
 
 
