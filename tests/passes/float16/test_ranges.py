@@ -23,7 +23,8 @@ def _convert(samples, **options):
 
 @pytest.mark.parametrize("scheme", [None, pytest.param("int8", marks=pytest.mark.thorough)])
 def test_it_names_the_tensor_and_those_that_follow(scheme):
-    warnings = _convert(iter([X, X * 1000]), quantize=scheme).warnings
+    options = {"quantize": scheme, "min_snr": None} if scheme else {}
+    warnings = _convert(iter([X, X * 1000]), **options).warnings
     assert "SQUARE 'squares' reaches" in warnings[0]
     assert "as a consequence: 'twice'" in warnings[1]
     assert any("quantized tensor" in text for text in warnings) == (scheme == "int8")
