@@ -13,7 +13,7 @@ X = normal(1, 8)
 
 def _network(b, x):
     y = networks.named(b, "squares", ops.Square(networks.dense(b, x, 8)))
-    return networks.named(b, "total", ops.Tanh(networks.named(b, "twice", ops.Add(y, b.abs(x)))))
+    return networks.named(b, "total", ops.Sin(networks.named(b, "twice", ops.Add(y, b.abs(x)))))
 
 
 def _convert(samples, **options):
