@@ -103,16 +103,16 @@ def with_tucano(folder, scheme, target):
     cost = harness.measure(
         [*TUCANO, "convert", folder / "float.tflite", "-o", target, *flags], TIME_LIMIT_S
     )
-    return cost and cost.seconds
+    return cost and cost.cpu_seconds
 
 
 def with_peer(peer, folder, scheme, target, work):
-    """The seconds that it took, now or in an earlier run. None if it failed."""
+    """The CPU seconds that it took, now or in an earlier run. None if it failed."""
     if not (record := target.with_suffix(".json")).exists():
         source = saved_model(folder, work) if peer == "TensorFlow" else folder / "float.tflite"
         command = [peers_python(work), "-m", "benchmarks.trained.peers", peer, scheme, source]
         cost = harness.measure([*command, folder / "calibration.npz", target], TIME_LIMIT_S)
-        record.write_text(json.dumps(cost and cost.seconds))
+        record.write_text(json.dumps(cost and cost.cpu_seconds))
     return json.loads(record.read_text())
 
 
@@ -176,7 +176,7 @@ def main():
     work.mkdir(parents=True, exist_ok=True)
     models = (args.models or work / "models").resolve()
     folders = {model: built(models / model, work) for model, _ in rows}
-    print_header("model", "score", "size / float", "latency / float", "conversion, s")
+    print_header("model", "score", "size / float", "latency / float", "conversion, CPU s")
     for model, scheme in rows:
         compare(folders[model], scheme, work)
 
