@@ -91,6 +91,7 @@ def test_samples_and_metadata_describe_the_result():
         tucano.convert(source(), calibration=IMAGE, **flags)
 
 
+@pytest.mark.thorough
 def test_the_source_is_the_reference_in_its_own_layout(tmp_path):
     model, result = tmp_path / "first.tflite", tmp_path / "last.tflite"
     model.write_bytes(source())

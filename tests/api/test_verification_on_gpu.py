@@ -30,6 +30,7 @@ def test_an_overflow_fails_in_float16_alone():
     assert "enforce_f32" in caught.value.remedy
 
 
+@pytest.mark.thorough
 def test_without_a_driver_it_says_so(monkeypatch, tmp_path):
     monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
     verification = _verify(networks.classifier)

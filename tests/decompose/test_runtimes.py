@@ -33,6 +33,7 @@ def test_micro(name):
     assert_close(run_in_micro(data, inputs, len(expected)), expected)
 
 
+@pytest.mark.thorough
 def test_tensorflow_2_3():
     cases = {name: _converted(name, "2.3") for name in FOREIGN_OPS if name not in REFUSED["2.3"]}
     results = run_in_tensorflow_2_3([case[:2] for case in cases.values()])

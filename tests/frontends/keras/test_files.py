@@ -196,6 +196,7 @@ def test_a_changed_weight_fails_the_archives_checksum(files):
         convert(data)
 
 
+@pytest.mark.thorough
 def test_a_damaged_configuration_is_an_error_of_ours(tmp_path):
     x = keras.Input((5, 3))
     y = keras.layers.Concatenate()([small_model(keras)(x), keras.layers.Flatten()(x[:, 1:] * 2)])

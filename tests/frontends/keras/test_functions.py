@@ -154,6 +154,7 @@ def test_keras_array_functions():
     in_keras_3(model, (2, 3, 4))
 
 
+@pytest.mark.thorough
 def test_tensorflow_functions_of_each_element():
     unary = """abs negative square sign sqrt rsqrt exp expm1 log log1p sin cos tan sinh cosh
     tanh asin acos atan asinh atanh erf erfc floor ceil round rint is_nan

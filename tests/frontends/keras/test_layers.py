@@ -156,6 +156,7 @@ def test_channels_first(K, kind, arguments):
     check_channels_first(K, partial(getattr(K.layers, kind), *arguments), image(rank))
 
 
+@pytest.mark.thorough
 @both
 @given(st.sampled_from([-1, 1, 2]), flags, flags)
 def test_normalizations(K, axis, center, scale):

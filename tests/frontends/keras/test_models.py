@@ -213,6 +213,7 @@ def test_a_keras_file_becomes_a_saved_model(tmp_path):
     assert_close([served["y"].numpy()], predict(model, [x]))
 
 
+@pytest.mark.thorough
 def test_keras_is_the_reference_unless_it_would_run_code(chain, tmp_path):
     model = build(keras, lambda x, y: keras.layers.Subtract()([x, y]), (1, 4), (1, 4))
     assert "Keras" in str(tucano.convert(saved(model, tmp_path), verify=True).verification)

@@ -66,6 +66,7 @@ def micro_samples():
         yield kind.builtin, sample.model, sample.arrays
 
 
+@pytest.mark.thorough
 def test_what_each_kernel_keeps(capfd):
     runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     for name, model, _ in micro_samples():

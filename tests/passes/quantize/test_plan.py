@@ -138,6 +138,7 @@ def around(kind):
     return lambda b, x: dense(b, REWRITTEN[kind](b, dense(b, x, 32)), 32, "last", 7)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", REWRITTEN)
 @pytest.mark.parametrize("integer_only", [False, True])
 def test_a_kind_that_would_be_rewritten_is_kept_in_float(kind, integer_only):
@@ -181,6 +182,7 @@ precisions = st.builds(
 io_types = st.sampled_from([DType.FLOAT32, DType.INT8, DType.UINT8, DType.INT16])
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("function", "shape"), [(branches, IMAGE), (attention, ROW), (loop, ROW)])
 @settings(max_examples=6)
 @given(st.data())

@@ -61,6 +61,7 @@ def test_recurrent_layer(K, kind, whole, backward, masked, has_state, zeroes, fo
     check(K, model, (batch, steps, 3), (batch, 4), arrays=[with_gaps(), random_array((3, 4))])
 
 
+@pytest.mark.thorough
 @both
 def test_options_of_the_cells(K):
     L = K.layers
@@ -75,6 +76,7 @@ def test_options_of_the_cells(K):
     check(K, lambda x: [layer(x) for layer in layers], (None, 4, 3))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
 def test_cudnn_layers_run_on_any_processor(kind, tmp_path):
     from tf_keras.src.layers import rnn
@@ -96,6 +98,7 @@ def test_time_major():
     check(tf_keras, tf_keras.layers.Bidirectional(layer), (4, 2, 3))
 
 
+@pytest.mark.thorough
 @both
 @pytest.mark.parametrize("kind", ["LSTM", "SimpleRNN"])
 def test_a_plain_layer_of_fixed_batch_is_fused(K, kind):
@@ -106,6 +109,7 @@ def test_a_plain_layer_of_fixed_batch_is_fused(K, kind):
     assert any("SEQUENCE" in name for name in counts)
 
 
+@pytest.mark.thorough
 @both
 @given(st.sampled_from(["concat", "sum", "mul", "ave", None]), flags, flags, flags)
 def test_bidirectional(K, mode, whole, masked, has_state):
@@ -120,6 +124,7 @@ def test_bidirectional(K, mode, whole, masked, has_state):
     check(K, model, (None, None, 3), (None, 4), arrays=[with_gaps(), random_array((3, 4))])
 
 
+@pytest.mark.thorough
 @both
 def test_bidirectional_of_two_different_layers(K):
     for backward in (False, True):
@@ -135,6 +140,7 @@ def test_a_stateful_layer_remembers(K, kind):
     assert "ASSIGN_VARIABLE" in lite_ops(check(K, layer, (2, 4, 3)))
 
 
+@pytest.mark.thorough
 @both
 @given(st.integers(1, 3), flags, st.sampled_from(["same", "valid"]), st.integers(1, 2), flags)
 def test_convolutional_lstm(K, rank, whole, padding, stride, backward):
@@ -159,6 +165,7 @@ def test_time_distributed(K):
     check(K, K.Sequential(layers), (None, 3, 4, 4, 2))
 
 
+@pytest.mark.thorough
 @both
 @pytest.mark.parametrize("nested", [False, True])
 def test_masks_reach_as_far_as_in_keras(K, nested):
@@ -245,6 +252,7 @@ def test_an_explicit_attention_mask_and_key(K):
     check(K, lambda q, v, k, m: layer(q, v, key=k, attention_mask=m), *shapes, arrays=arrays)
 
 
+@pytest.mark.thorough
 @given(st.sampled_from([1, 2, 4]), flags, st.sampled_from([None, 2]))
 def test_grouped_query_attention_gates_and_windows(heads, gated, window):
     options = {"use_gate": gated, "sliding_window": window}

@@ -44,6 +44,7 @@ def check(model, arrays, folder, suffixes=(".keras", ".h5")):
         assert_close(run_tflite(data, arrays, suffix == ".keras"), expected, 1e-5)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", mostly_thorough("int8", "int4 channels", "int4 groups"))
 def test_each_mode_gives_the_results_of_keras(name, tmp_path):
     check(quantized(build(keras, chain, (None, 3), dtype="int32"), CONFIGS[name]), [IDS], tmp_path)

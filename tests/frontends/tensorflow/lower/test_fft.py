@@ -51,6 +51,7 @@ def test_several_axes(seed, shape, lengths):
     check(transforms, *inputs, open_axes=(0,), tolerance=TOLERANCE)
 
 
+@pytest.mark.thorough
 @given(st.integers(1, 40))
 def test_a_computed_length(n):
     def round_trip(x, length):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,6 +24,7 @@ def test_range(seed, rows, dtype, open_axes):
     check(ranges, starts, limits, deltas, open_axes=open_axes)
 
 
+@pytest.mark.thorough
 @given(seeds, st.integers(1, 5), st.sampled_from([(), (0,)]))
 def test_conversions(seed, rows, open_axes):
     outer = with_ties(rows, "int64", seed, 0, 4)

@@ -29,6 +29,7 @@ def test_bicubic_and_area(seed, before, after, dtype, open_axes):
     check(resizes, x, np.int32(after), open_axes=open_axes)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kernels", [KERNELS[:4], [*KERNELS[4:], "mitchellcubic"]])
 @given(seed=seeds, before=sizes, after=sizes, antialias=st.booleans(), open_axes=openness)
 def test_scale_and_translate(kernels, seed, before, after, antialias, open_axes):

@@ -15,6 +15,7 @@ sizes = st.tuples(st.integers(1, 8), st.integers(1, 8))
 dtypes = st.sampled_from(["float32", "uint8"])
 
 
+@pytest.mark.thorough
 @given(seeds, sizes, sizes, st.integers(0, 6), dtypes, openness)
 @example(0, (4, 4), (2, 2), 0, "float32", (0,))
 def test_crop_and_resize(seed, size, crop, count, dtype, open_axes):
@@ -33,6 +34,7 @@ def test_crop_and_resize(seed, size, crop, count, dtype, open_axes):
     check(crops, images, boxes, which, np.int32(crop), open_axes=open_axes)
 
 
+@pytest.mark.thorough
 @given(seeds, sizes, sizes, st.sampled_from([1, 3]), dtypes, openness)
 def test_projective_transform(seed, size, result, count, dtype, open_axes):
     images = random_array((3, *size, 2), dtype, seed, 0, 255)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
@@ -62,6 +63,7 @@ def test_zeta_and_polygamma(seed):
     check(in_float64(tf.math.polygamma), n, q[q > 0], tolerance=1e-5, relative=True)
 
 
+@pytest.mark.thorough
 @given(seeds)
 def test_incomplete_gamma(seed):
     a = np.append(10 ** random_array((30,), seed=seed, low=-3, high=4), np.float32([-1, 0, 1]))

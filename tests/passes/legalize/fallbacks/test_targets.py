@@ -123,6 +123,7 @@ def assert_agrees(name, results, expected, tolerance):
         assert np.abs(got.astype(float) - want).max(initial=0) <= bound, name
 
 
+@pytest.mark.thorough
 def test_micro_runs_what_is_made_for_it():
     for name, data, inputs, expected, tolerance in converted_cases("micro"):
         if name.endswith("i64") and name.startswith(("CAST", "BUCKETIZE")):

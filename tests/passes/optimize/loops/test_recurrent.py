@@ -91,6 +91,7 @@ cells = st.one_of(
 )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("form", ["v1", "v2", "unrolled"])
 @given(cells, st.booleans(), st.integers(1, 2), st.integers(0, 1))
 def test_two_layers_fuse(form, named_cell, backward, batch, result):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,6 +31,7 @@ def stored(shape, seed):
     return tf.constant(random_array(shape, "uint8", seed, 0, 256), tf.quint8), -0.7, 1.1
 
 
+@pytest.mark.thorough
 @given(seeds, ranges, ranges)
 def test_exact_layers(seed, first, second):
     def layers(x, y, first, second):
