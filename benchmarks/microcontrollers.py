@@ -94,7 +94,7 @@ def smallest(data):
     try:
         return tucano.convert(data, target_runtime="micro", max_arena=1)
     except tucano.UnsupportedError as refusal:
-        least = re.search(r"--max-arena (\d+)", refusal.remedy)[1]
+        least = re.search(r"max_arena=(\d+)", refusal.remedy)[1]
         return tucano.convert(data, target_runtime="micro", max_arena=least)
 
 

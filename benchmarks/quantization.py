@@ -16,6 +16,8 @@ from tests.support.lite import invoke
 
 SCHEMES = "float16", "dynamic", "int8", "int16x8"
 CALIBRATION, HELD_OUT = 100, 60
+# So that both converters quantize the same ops.
+NO_GOAL = ["--min-snr", "none"]
 
 Subject = namedtuple("Subject", "name model flags calibration held_out labels")
 
@@ -94,9 +96,8 @@ def signal_to_noise(wanted, got):
 
 
 def scheme_flags(scheme, samples):
-    """With no goal, so that both converters quantize the same ops."""
     calibration = ["--calibration", samples] if scheme.startswith("int") else []
-    return ["--quantize", scheme, "--min-snr", "none", *calibration]
+    return ["--quantize", scheme, *calibration]
 
 
 def compare(subject, rival, work, gains):
@@ -107,7 +108,7 @@ def compare(subject, rival, work, gains):
     for scheme in SCHEMES:
         flags = [*subject.flags, *scheme_flags(scheme, samples)]
         ours, theirs = work / "ours.tflite", work / f"{subject.name}-{scheme}.tflite"
-        assert harness.convert(TUCANO, subject.model, ours, flags), (subject.name, scheme)
+        assert harness.convert(TUCANO, subject.model, ours, flags + NO_GOAL), (subject.name, scheme)
         if not theirs.exists() and not harness.convert(rival, subject.model, theirs, flags):
             theirs.write_bytes(b"")
         got = outputs(ours, subject.held_out)
@@ -131,8 +132,8 @@ def speed(case, rival, work):
     print_header(case.name, "tucano", "TensorFlow", "times faster")
     for scheme in "int8", "dynamic":
         flags = [*case.flags, *scheme_flags(scheme, samples)]
-        pairs = zip((TUCANO, rival), paths, strict=True)
-        ours, theirs = (harness.convert(c, case.model, path, flags).seconds for c, path in pairs)
+        ours = harness.convert(TUCANO, case.model, paths[0], flags + NO_GOAL).seconds
+        theirs = harness.convert(rival, case.model, paths[1], flags).seconds
         print_row(
             f"{scheme}: conversion, s", f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}"
         )
