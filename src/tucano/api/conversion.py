@@ -166,6 +166,7 @@ def convert(
     )
     with (
         collector_paused(),
+        settings.quantization.interpreter_started(),
         model_file(source) as path,
         settings.outputs.staged_result() as result,
         context(file=path),

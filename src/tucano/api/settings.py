@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -143,6 +144,15 @@ class QuantizationSettings:
         """All that have to go for a conversion without quantization."""
         named = ["--plan"] if self.plan is not None else []
         return (["--quantize"] if self._is_named else []) + named + self.options
+
+    def interpreter_started(self) -> AbstractContextManager[None]:
+        """The process that is to run the samples loads while the model is read."""
+        if self.calibration is None or self.scheme is None:
+            return nullcontext()
+        from tucano.runtime.remote import started_ahead
+
+        bench = "tucano.passes.quantize.search.bench"
+        return started_ahead(bench, "ai_edge_litert.interpreter", "numpy.random", "numpy.ma")
 
     def range_check(self, target: LiteRT) -> Callable[[Model], None] | None:
         """For the GPU: what names the tensors that leave float16's range on the samples."""

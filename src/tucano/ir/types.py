@@ -69,9 +69,13 @@ class Quantization:
 
     def dequantize(self, q: Array) -> Array:
         """The float32 values that these integers stand for."""
-        # Weights may be huge, so without zero points they make no detour through int64.
-        steps = q - self._spread(self.zero_point, q.ndim) if self.zero_point.any() else q
-        return np.asarray(steps.astype(np.float32) * self._spread(self.scale, q.ndim))
+        steps = q
+        if self.zero_point.any():
+            zero_point = self._spread(self.zero_point, q.ndim)
+            # Tensors may be huge, so they make no detour through int64 where floats are exact.
+            is_exact = q.itemsize <= 2 and np.abs(self.zero_point).max() < 1 << 23
+            steps = q - (zero_point.astype(np.float32) if is_exact else zero_point)
+        return np.asarray(steps.astype(np.float32, copy=False) * self._spread(self.scale, q.ndim))
 
     def quantize(self, real: Array, dtype: DType) -> Array:
         """Round half away from zero, as the reference kernels do, and clamp."""

@@ -6,7 +6,6 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
@@ -45,7 +44,7 @@ class LiteSession:
             experimental_preserve_all_tensors=keep_tensors,
         )
         self._inputs = self._interpreter.get_input_details()
-        self._outputs: list[dict[str, Any]] = []
+        self._outputs = [detail["index"] for detail in self._interpreter.get_output_details()]
         self._allocated = False
 
     def run(
@@ -70,8 +69,7 @@ class LiteSession:
             if array.size:
                 lite.set_tensor(detail["index"], array)
         lite.invoke()
-        self._outputs = lite.get_output_details()
-        return [self._read(detail, borrow) for detail in self._outputs]
+        return [self.tensor(index, borrow) for index in self._outputs]
 
     def rerun(self, changes: Mapping[int, Array], outputs: Sequence[int]) -> list[Array]:
         """Call the main graph again with some inputs changed, but no shape. Both go by position."""
@@ -79,21 +77,22 @@ class LiteSession:
             if array.size:
                 self._interpreter.set_tensor(self._inputs[position]["index"], array)
         self._interpreter.invoke()
-        return [self._read(self._outputs[position]) for position in outputs]
+        return [self.tensor(self._outputs[position]) for position in outputs]
 
     def clear_cells(self) -> None:
         """Put the variable tensors of fused recurrent ops back to zero."""
         self._interpreter.reset_all_variables()
 
-    def _read(self, detail: dict[str, Any], borrow: bool = False) -> Array:
-        if 0 in detail["shape"]:  # the interpreter refuses to hand these out
+    def tensor(self, index: int, borrow: bool = False) -> Array:
+        """What the main graph's tensor of this number holds. An inner one needs `keep_tensors`."""
+        lite = self._interpreter
+        try:
+            return np.asarray(lite.tensor(index)() if borrow else lite.get_tensor(index))
+        except ValueError:  # the interpreter refuses to hand out an empty tensor
+            detail = lite._get_tensor_details(index, 0)
+            if 0 not in detail["shape"]:
+                raise
             return np.zeros(detail["shape"], detail["dtype"])
-        lite, index = self._interpreter, detail["index"]
-        return np.asarray(lite.tensor(index)() if borrow else lite.get_tensor(index))
-
-    def tensor(self, index: int) -> Array:
-        """What the main graph's tensor of this number holds, after a run with `keep_tensors`."""
-        return self._read(self._interpreter._get_tensor_details(index, 0))
 
     def tensors(self, names: set[str]) -> dict[str, Array]:
         """What the main graph's tensors of these names hold, after a run with `keep_tensors`."""
@@ -102,5 +101,5 @@ class LiteSession:
         for detail in details:
             if detail["name"] in names:
                 with suppress(ValueError):  # a loop frees some of its results
-                    found[detail["name"]] = self._read(detail)
+                    found[detail["name"]] = self.tensor(detail["index"])
         return found

@@ -55,7 +55,7 @@ def observed_values(model: Model, plan: Plan) -> list[Value]:
 class Calibration:
     """The interpreter runs in a process of its own, until `close`. Its files go into `folder`.
 
-    It keeps statistics of the `observed` values, and can show the `others` too.
+    It keeps statistics of the `observed` values, and can show the `compared` and the `probed` too.
     """
 
     def __init__(
@@ -65,24 +65,27 @@ class Calibration:
         samples: SampleFile,
         folder: Path,
         write: Writer,
-        others: Sequence[Value] = (),
+        compared: Sequence[Value],
+        probed: Sequence[Value],
     ) -> None:
         self.samples, self.folder, self.has_state = samples, folder, has_state(model)
         self.fitting, self.judging = samples.split(in_order=self.has_state)
         self._observed, self._write, self._file_numbers = observed, write, count()
         # The other process knows a value by its position here.
-        self.values = list(dict.fromkeys([*observed, *others]))
+        self.values = list(dict.fromkeys([*observed, *compared, *probed]))
         self.numbers = {value: number for number, value in enumerate(self.values)}
         instrumented, watches = self.write(model, self.values, "float"), map(_watch, observed)
-        self._remote = Remote(litert.NAME, Observer, instrumented, list(watches), samples)
+        kept = [self.numbers[value] for value in compared]
+        self._remote = Remote(litert.NAME, Observer, instrumented, list(watches), samples, kept)
         self.statistics: dict[Value, Statistics] = {}
         self.cell_peaks: dict[Op, float] = {}
 
     def observe(self, indices: Sequence[int]) -> None:
         """Add these samples to the `statistics`."""
+        done = self.calls("observe", [(index,) for index in indices])
         for index in progress(indices, "calibrating"):
             with self.naming(index):
-                self._remote.call("observe", index)
+                next(done)
         for value, statistics, peaks in zip(
             self._observed, *self._remote.call("results"), strict=True
         ):
@@ -111,6 +114,10 @@ class Calibration:
     def call(self, method: str, *arguments: object) -> Any:
         """Call the `Observer`."""
         return self._remote.call(method, *arguments)
+
+    def calls(self, method: str, rows: Sequence[Sequence[object]]) -> Iterator[Any]:
+        """Likewise for each row of arguments, without waiting."""
+        return self._remote.calls(method, rows)
 
     def close(self) -> None:
         self._remote.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -81,8 +82,8 @@ def _is_layer_noisy(layer: ops.Affine, rounding: Rounding) -> bool:
 
     The second is assumed, unless the ops ahead of the layer tell otherwise.
     """
-    assert layer.weights.array is not None
-    weights = some_rows(layer.weights.array, _WEIGHT_ROWS)
+    assert layer.weights.constant is not None
+    weights = some_rows(layer.weights.constant.numpy(), _WEIGHT_ROWS)
     if not np.isfinite(weights).all():
         return False
     if _is_noisy_after_norm(layer.x, weights, rounding):
@@ -126,7 +127,12 @@ def _is_noisy(weights: Array, sizes: Array, rounding: Rounding) -> bool:
 
 
 def _normal_rows(matrix: Array) -> Array:
-    return np.random.default_rng(0).normal(size=(_ROWS, matrix.shape[1]))
+    return _normal_rows_of_length(matrix.shape[1])
+
+
+@lru_cache(maxsize=8)
+def _normal_rows_of_length(length: int) -> Array:
+    return np.random.default_rng(0).normal(size=(_ROWS, length))
 
 
 def _is_below_least(signal: float, rows: Array, matrix: Array, rounding: Rounding) -> bool:

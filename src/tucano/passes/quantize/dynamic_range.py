@@ -125,7 +125,8 @@ def has_hybrid_kernel(op: Op, precision: Precision, target: LiteRT) -> bool:
 
 
 def _needs_row_scales(table: Value) -> bool:
-    assert table.array is not None
+    array = table.array
+    assert array is not None
     shared, own = (Rounding(DType.INT8, per_channel=each) for each in (False, True))
-    ratio = evenly_weighted_db(table.array, shared)
-    return ratio < _AMPLE_TABLE_DB and evenly_weighted_db(table.array, own) > ratio + 3
+    ratio = evenly_weighted_db(array, shared)
+    return ratio < _AMPLE_TABLE_DB and evenly_weighted_db(array, own) > ratio + 3

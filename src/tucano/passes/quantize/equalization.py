@@ -149,8 +149,9 @@ def _balanced(
     choices = [full**strength for strength in _STRENGTHS]
     noise = np.zeros(len(choices))
     for layer in layers:
-        assert layer.weights.array is not None
-        weights, statistics = layer.weights.array / earlier.get(layer.x, 1), seen[layer.x]
+        assert layer.weights.constant is not None
+        weights = layer.weights.constant.numpy() / earlier.get(layer.x, 1)
+        statistics = seen[layer.x]
         weights = weights.reshape(len(weights), -1, weights.shape[-1])
         peaks, power = np.abs(weights).max(1), np.einsum("otc,otc->c", weights, weights)
         variances = statistics.kept.var(0)

@@ -71,7 +71,10 @@ def _fits(tensor: Tensor) -> bool:
     """Whether nothing overflows, and the elements as a whole do not underflow."""
     peak = 0.0
     for chunk in tensor.chunks():
-        peak = max(peak, float(np.abs(chunk).max(initial=0, where=np.isfinite(chunk))))
+        own = max(chunk.max(initial=0), -chunk.min(initial=0))
+        if not np.isfinite(own):
+            own = np.abs(chunk).max(initial=0, where=np.isfinite(chunk))
+        peak = max(peak, float(own))
     return peak == 0 or SMALLEST_FLOAT16_WEIGHTS <= peak <= DType.FLOAT16.largest
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +18,19 @@ DEAD = 1e-8
 def some_rows(matrix: Array, count: int) -> Array:
     """In float64. They are drawn at random, since a stride could fall in step with a sequence."""
     if len(matrix) > count:
-        matrix = matrix[np.sort(np.random.default_rng(0).choice(len(matrix), count, replace=False))]
+        matrix = matrix[_drawn(len(matrix), count)]
     return matrix.astype(np.float64)
+
+
+@lru_cache(maxsize=32)
+def _drawn(size: int, count: int) -> Array:
+    return np.sort(np.random.default_rng(0).choice(size, count, replace=False))
 
 
 def rounding_power(values: Array, steps: Array | float) -> Array:
     """The expected squared error of each value. One far below its step just becomes zero."""
-    return np.asarray(np.minimum(np.square(values), np.square(steps) / 12))
+    power = np.square(values)
+    return np.asarray(np.minimum(power, np.square(steps) / 12, out=power))
 
 
 class Rounding(NamedTuple):

@@ -116,7 +116,7 @@ class InverseDeviation:
         self._norm, self._x = norm, x
         # With the epsilon.
         seen = statistics[norm.steps[-1].data]
-        variances = np.maximum(np.concatenate(seen.rows).astype(np.float64), 1e-30)
+        variances = np.maximum(seen.kept.astype(np.float64), 1e-30)
         self._least, self._most = float(variances.min()), seen.extremes()[1]
         room = seen.headroom(1 << x.dtype.bits)[1]
         self._most *= max(room, HEADROOM) if x.dtype is DType.INT16 else HEADROOM

@@ -16,6 +16,9 @@ from tucano.passes.quantize.statistics import Statistics
 from tucano.runtime.arrays import fit
 from tucano.runtime.litert import LiteSession, require
 
+# The most that is held of the float model's results, to spare running it again.
+_KEPT_BYTES = 1 << 24
+
 
 class Watch(NamedTuple):
     """How to look at one value."""
@@ -60,14 +63,33 @@ class Session:
         return Session(self._instrumented)
 
 
+class Reference(Session):
+    """The float model. Of the first samples that it sees, it keeps the values of these numbers."""
+
+    def __init__(self, instrumented: Instrumented, numbers: Sequence[int]) -> None:
+        super().__init__(instrumented)
+        self._numbers, self._room = numbers, _KEPT_BYTES
+        self.kept: dict[int, dict[int, Array]] = {}
+
+    def keep(self, index: int, found: Mapping[int, Array]) -> None:
+        arrays = {n: found[n] for n in self._numbers if n in found}
+        self._room -= sum(array.nbytes for array in arrays.values())
+        if self._room >= 0:
+            self.kept[index] = {n: np.array(array) for n, array in arrays.items()}
+
+
 class Observer:
     """Values with a higher number than any of the `watches` are only shown."""
 
     def __init__(
-        self, instrumented: Instrumented, watches: Sequence[Watch], samples: SampleFile
+        self,
+        instrumented: Instrumented,
+        watches: Sequence[Watch],
+        samples: SampleFile,
+        compared: Sequence[int],
     ) -> None:
         self._watches, self._samples = watches, samples
-        self._session = Session(instrumented)
+        self._session = Reference(instrumented, compared)
         self._statistics = [Statistics(watch.channels, len(samples)) for watch in watches]
         self._cell_peaks = [[0.0] * len(watch.cells) for watch in watches]
         self._rng = np.random.default_rng(0)
@@ -75,7 +97,9 @@ class Observer:
 
     def observe(self, index: int) -> None:
         sample, first_nan = self._samples[index], None
-        for number, array in self._session.run(sample, borrow=True).items():
+        found = self._session.run(sample, borrow=True)
+        self._session.keep(index, found)
+        for number, array in found.items():
             if number >= len(self._watches):
                 continue
             watch, statistics = self._watches[number], self._statistics[number]

@@ -108,9 +108,13 @@ def round_weights(
     )
     first, last = dtype.limits
     first = max(first, -last) if narrow else first
-    codes = np.empty(weights.shape, dtype.numpy)
+    codes, is_shifted = np.empty(weights.shape, dtype.numpy), quantization.zero_point.any()
     for band in bands(weights) if weights.ndim > 1 and weights.size else [...]:
-        codes[band] = np.clip(np.rint(weights[band] / scale[band]) + zero_point[band], first, last)
+        steps = np.asarray(weights[band] / scale[band])
+        np.rint(steps, out=steps)
+        if is_shifted:
+            steps += zero_point[band]
+        codes[band] = steps.clip(first, last, out=steps)
     return codes
 
 

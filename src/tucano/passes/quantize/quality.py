@@ -59,10 +59,7 @@ def warnings(
 
 
 def _misfit(layer: ops.Affine, statistics: Statistics) -> str | None:
-    if (
-        not any(map(_BATCH_NORM.search, layer.origins))
-        or len(rows := np.concatenate(statistics.rows)) < 8
-    ):
+    if not any(map(_BATCH_NORM.search, layer.origins)) or len(rows := statistics.kept) < 8:
         return None
     live = rows.std(0)[rows.any(0)]
     deviation = float(np.median(live)) if live.size else 0.0
@@ -82,7 +79,7 @@ def _odd_scores(output: Value, statistics: Mapping[Value, Statistics]) -> str | 
     op = output.producer
     if not isinstance(op, ops.Softmax) or op.x not in statistics or output.rank != 2:
         return None
-    logits = np.concatenate(statistics[op.x].rows) * op.beta
+    logits = statistics[op.x].kept * op.beta
     if len(logits) < _ENOUGH_SAMPLES or logits.shape[1] < 2:
         return None
     if logits.shape[1] > 2 and len(set(logits.argmax(1))) == 1:

@@ -143,8 +143,8 @@ class Quantizer:
             fitting = Fitting(model, self.plan, samples, indices, Path(name), self._write)
             fitting.smooth()
             observed = observed_values(model, self.plan)
-            others = [*compared_values(model, self._goal), *probed_values(model, self.plan)]
-            calibration = Calibration(model, observed, samples, Path(name), self._write, others)
+            others = compared_values(model, self._goal), probed_values(model, self.plan)
+            calibration = Calibration(model, observed, samples, Path(name), self._write, *others)
             with closing(calibration):
                 calibration.observe(calibration.fitting)
                 return self._best_candidate(model, calibration, fitting)

@@ -39,7 +39,7 @@ def _has_quiet_rows(norm: Norm, statistics: Mapping[Value, Statistics]) -> bool:
     guarded = norm.steps[-1].data
     if norm.x not in statistics or guarded not in statistics:
         return False
-    variances = np.concatenate(statistics[guarded].rows)
+    variances = statistics[guarded].kept
     variances = variances[variances > 1.01 * norm.epsilon]  # a row of zeros is exact
     if not variances.size:
         return False

@@ -12,6 +12,7 @@ import numpy as np
 from tucano import ops
 from tucano.ir import Array, Op, Value
 from tucano.passes.quantize import gates
+from tucano.passes.quantize.parameters import round_weights
 from tucano.passes.quantize.ranges import Ranges
 from tucano.passes.quantize.statistics import Statistics
 
@@ -48,12 +49,13 @@ class RoundingBias:
         useful = ranges.saturation.useful(value)
         gains, quantization = ranges.gains.get(value, np.float32(1)), ranges.of(value)
         assert quantization is not None
-        rows = np.maximum(self._statistics[value].kept + inherited, floor)
-        rounded = quantization.dequantize(quantization.quantize(rows * gains, ranges.dtype))
-        errors = (np.clip(rounded, *useful) - np.clip(rows * gains, *useful)) / gains
+        rows = np.maximum(self._statistics[value].kept + inherited, floor) * gains
+        codes = round_weights(rows, quantization, ranges.dtype, narrow=False)
+        errors = quantization.dequantize(codes).clip(*useful) - rows.clip(*useful)
         mean = errors.mean(0)
-        is_sure = np.square(mean) * len(rows) > _SIGNIFICANT**2 * errors.var(0)
-        return np.where(is_sure, mean, np.float32(0))
+        variance = np.einsum("ij,ij->j", errors, errors) / len(rows) - np.square(mean)
+        is_sure = np.square(mean) * len(rows) > _SIGNIFICANT**2 * variance
+        return np.where(is_sure, mean / gains, np.float32(0))
 
     def _inherited(self, op: Op, depth: int) -> Array | float:
         if len(op.outputs) != 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from tucano.files import progress
@@ -157,7 +158,7 @@ class Selection:
         verdicts: dict[Model, Verdict] = {}
 
         def best_of(built: Iterable[Candidate | None]) -> trials.Measured | None:
-            measured = map(self._judge.measure, progress(filter(None, built), "comparing"))
+            measured = self._judge.measure_each(progress(filter(None, built), "comparing"))
             best = max(measured, key=self._score, default=None)
             if best is None:
                 return None
@@ -170,7 +171,7 @@ class Selection:
                 return best_of(self._candidates.refined())
             return best_of([self._candidates.by_method(chosen.candidate.method)])
 
-        chosen = best_of([plain, *self._candidates.refined()])
+        chosen = best_of(chain([plain], self._candidates.refined()))
         assert chosen is not None
         for settle in trials.ALL:
             chosen = settle(self._model, self._plan, self._target, chosen, trial)

@@ -80,8 +80,10 @@ class Statistics:
 
     @property
     def kept(self) -> Array:
-        """A random choice of the rows."""
-        return np.concatenate(self.rows)
+        """A random choice of the rows. It is no copy."""
+        if len(self.rows) != 1:
+            self.rows = [np.concatenate(self.rows)]
+        return self.rows[0]
 
     def above(self, floor: float) -> Statistics:
         """Those of the tensor with all that is below `floor` raised to it."""

@@ -104,8 +104,9 @@ def _dense_layers(
 
 
 def _noise_growth(weights: Value) -> float:
-    assert weights.array is not None
-    scales = parameters.symmetric_scales(weights.array, 0, weights.label).astype(np.float64)
+    array = weights.array
+    assert array is not None
+    scales = parameters.symmetric_scales(array, 0, weights.label).astype(np.float64)
     # A dead channel is zeros at any scale.
     live = scales[scales > parameters.NARROWEST / 127]
     return float(np.mean(np.square(live.max() / live))) if live.size else 1.0

@@ -11,7 +11,7 @@ import numpy as np
 
 from tucano.ir import Array, DType, Quantization
 from tucano.passes.quantize.instrumentation import Instrumented
-from tucano.passes.quantize.observer import Session
+from tucano.passes.quantize.observer import Reference, Session
 from tucano.passes.quantize.samples import Sample, SampleFile
 from tucano.passes.quantize.search.noise import Contest, Outcome, Yardstick, decibels, powers
 
@@ -90,7 +90,7 @@ class Bench:
 
     def __init__(
         self,
-        reference: Session,
+        reference: Reference,
         samples: SampleFile,
         folder: Path,
         numbers: Sequence[int],
@@ -100,7 +100,8 @@ class Bench:
     ) -> None:
         self.samples, self.scores, self._yardstick = samples, scores, yardstick
         self._folder, self._numbers = folder, numbers
-        self._reference, self._preparing, self._has_state = reference, reference, has_state
+        self._reference, self._has_state = reference, has_state
+        self._preparing: Session = reference
         self._contests: dict[int, dict[Scores, Contest]] = {}
         self._running: tuple[Shown, Session] | None = None
 
@@ -112,7 +113,9 @@ class Bench:
         """Run the float model on a sample. A model with state gets them in their order."""
         if is_first:
             self._preparing = self._fresh_reference()
-        found = self._yardstick.comparable(self._preparing.run(self.samples[index], borrow=True))
+        seen = None if self._has_state else self._reference.kept.pop(index, None)
+        found = seen or self._preparing.run(self.samples[index], borrow=True)
+        found = self._yardstick.comparable(found)
         wanted = {n: np.array(found[n]) for n in self._numbers if n in found}
         present = [s for s in self.scores if s.decisive in wanted and wanted[s.decisive].size]
         self._contests[index] = {scores: scores.contest(wanted) for scores in present}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -52,6 +53,11 @@ def _is_squashed(value: Value) -> bool:
     return all(isinstance(user, ops.Logistic) for user in value.users)
 
 
+class _Run(NamedTuple):
+    candidate: Candidate
+    shown: Shown
+
+
 class Judge:
     """`calibration` has to show the `compared_values`."""
 
@@ -80,7 +86,7 @@ class Judge:
         self._prepared: set[int] = set()
         self._tallied: WeakKeyDictionary[Model, dict[int, Tally]] = WeakKeyDictionary()
         # The candidate whose judged tensors are in the latest file.
-        self._last: tuple[Candidate, Shown] | None = None
+        self._last: _Run | None = None
 
     def _yardstick(self) -> Yardstick:
         numbers, judged = self.calibration.numbers, {each.value for each in self.judged}
@@ -104,8 +110,18 @@ class Judge:
 
     def measure(self, candidate: Candidate) -> Verdict:
         """On the samples that were held out."""
-        tallies = self._tallied[candidate.model] = self._tallies(candidate, self.indices)
-        return self._verdict(candidate, tallies)
+        return next(self.measure_each([candidate]))
+
+    def measure_each(self, candidates: Iterable[Candidate]) -> Iterator[Verdict]:
+        """Likewise. The next one is built and written while one runs."""
+        waiting = (_Run(candidate, self._shown(candidate)) for candidate in candidates)
+        current = next(waiting, None)
+        while current is not None:
+            results = self._tallying(current.shown, self.indices)
+            following = next(waiting, None)
+            tallies = self._tallied[current.candidate.model] = _collected(self.indices, results)
+            yield self._verdict(current.candidate, tallies)
+            current = following
 
     def confirmed(self, verdict: Verdict) -> Verdict:
         """With the user's metric, and lowered where the fitted samples show worse.
@@ -114,22 +130,28 @@ class Judge:
         """
         candidate = verdict.candidate
         if self.confirming:
-            tallies = self._tallied[candidate.model] | self._tallies(candidate, self.confirming)
+            results = self._tallying(self._shown(candidate), self.confirming)
+            tallies = self._tallied[candidate.model] | _collected(self.confirming, results)
             verdict = verdict.beside(self._verdict(candidate, tallies))
         return verdict._replace(metric=self._metric(candidate))
 
     def _start(self, shown: Shown, indices: Sequence[int]) -> None:
-        for index in () if self._prepared.issuperset(indices) else indices:
+        new = () if self._prepared.issuperset(indices) else indices
+        done = self.calibration.calls("ask", [(Bench, "prepare", i, i == new[0]) for i in new])
+        for index in new:
             with self.calibration.naming(index):
-                self.calibration.call("ask", Bench, "prepare", index, index == indices[0])
+                next(done)
         self._prepared.update(indices)
         self.ask("start", shown)
 
-    def _tallies(self, candidate: Candidate, indices: Sequence[int]) -> dict[int, Tally]:
-        if self._last is None or self._last[0] is not candidate:
-            self._last = candidate, self.show(candidate, _measured(self.judged))
-        self._start(self._last[1], indices)
-        return {index: self.ask("tally", index) for index in progress(indices, "measuring")}
+    def _shown(self, candidate: Candidate) -> Shown:
+        if self._last is None or self._last.candidate is not candidate:
+            self._last = _Run(candidate, self.show(candidate, _measured(self.judged)))
+        return self._last.shown
+
+    def _tallying(self, shown: Shown, indices: Sequence[int]) -> Iterator[Tally]:
+        self._start(shown, indices)
+        return self.calibration.calls("ask", [(Bench, "tally", index) for index in indices])
 
     def _verdict(self, candidate: Candidate, tallies: Mapping[int, Tally]) -> Verdict:
         values, ratios, noises, safe_ratios = self.calibration.values, {}, {}, {}
@@ -203,12 +225,23 @@ class Judge:
 
     def ask(self, method: str, *arguments: object) -> Any:
         """Call the bench, about a candidate."""
-        try:
+        with _blaming_quantization():
             return self.calibration.call("ask", Bench, method, *arguments)
-        except VerificationError as error:
-            error.cause = f"once it is quantized, {error.cause}"
-            error.remedy = "Use --keep-float for what computes sizes or indices, or another scheme."
-            raise
+
+
+@contextmanager
+def _blaming_quantization() -> Iterator[None]:
+    try:
+        yield
+    except VerificationError as error:
+        error.cause = f"once it is quantized, {error.cause}"
+        error.remedy = "Use --keep-float for what computes sizes or indices, or another scheme."
+        raise
+
+
+def _collected(indices: Sequence[int], tallies: Iterator[Tally]) -> dict[int, Tally]:
+    with _blaming_quantization():
+        return {index: next(tallies) for index in progress(indices, "measuring")}
 
 
 def _margin(shares: Sequence[float]) -> float:

@@ -118,15 +118,15 @@ class Contest:
         return rows[:: len(rows) // _MOST_ROWS_OF_A_SAMPLE | 1]
 
     def _gaps(self, rows: Array) -> Array:
-        leading = np.take_along_axis(rows, self._leading, 1)
+        leading = rows[np.arange(len(rows))[:, None], self._leading]
         with np.errstate(all="ignore"):
             return np.asarray(leading[:, :1] - leading[:, 1:])
 
     def catching_up(self, scores: Array) -> Array:
         """How much of its gap each contender has made up in these scores."""
         with np.errstate(all="ignore"):
-            gained = np.nan_to_num(self.gaps - self._gaps(self.rows(scores))).clip(-1e9, 1e9)
-        return np.where(self._counts, gained, 0)
+            gained = (self.gaps - self._gaps(self.rows(scores))).clip(-1e9, 1e9)
+        return np.where(self._counts & ~np.isnan(gained), gained, 0)
 
     def outcome(self, scores: Array, decisive: Array) -> Outcome:
         """Of a quantized model, which gave `decisive` ahead of any softmax."""
