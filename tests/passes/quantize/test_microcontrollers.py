@@ -81,6 +81,20 @@ def test_only_the_dense_layer_that_needs_them_keeps_its_scales():
     assert kept > 25 > lost
 
 
+@pytest.mark.parametrize("silent", range(4))
+def test_the_scales_do_not_hang_on_the_one_sample_that_is_held_out(silent):
+    def lopsided(b, x):
+        """The first input is always zero, and has one huge weight."""
+        matrix = weights(b, 8, 32).array.copy()
+        matrix[0] = np.eye(32)[0] * 100
+        return named(b, "layer", ops.FullyConnected(x, b.constant(matrix)))
+
+    data = np.stack(samples(ROW, 4))
+    data[silent] = data[..., 0] = 0
+    _, result = for_micro(lopsided, "int8", ROW, calibration=list(data), min_snr=None)
+    assert scale_counts(result.data) == [8]
+
+
 @pytest.mark.parametrize(
     ("runtime", "counts"), [("micro", [1, 32, 1]), ("ethos-u", [32, 32, 8]), (None, [32, 32, 8])]
 )

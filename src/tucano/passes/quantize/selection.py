@@ -163,7 +163,7 @@ class Selection:
             if best is None:
                 return None
             verdicts[best.candidate.model] = best
-            return trials.Measured(best.candidate, best.ratios)
+            return trials.Measured(best.candidate, self._judge.steady_ratios(best))
 
         def trial(*, by_each_method: bool = False) -> trials.Measured | None:
             assert chosen is not None

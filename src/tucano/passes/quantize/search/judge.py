@@ -34,6 +34,7 @@ _SECONDS_TO_CONFIRM, _ENOUGH_SAMPLES = 2.0, 100
 _STANDARD_ERRORS = 2.0
 _LEAST_MARGIN, _MOST_MARGIN = 1.1, 2.0
 _TRACED_SAMPLES = 4
+_STEADY_SAMPLES = 8
 
 
 def compared_values(model: Model, goal: Goal) -> list[Value]:
@@ -128,12 +129,22 @@ class Judge:
 
         They cannot speak for a model, but they can against it, and a few held out may be lucky.
         """
-        candidate = verdict.candidate
         if self.confirming:
+            verdict = verdict.beside(self._with_fitted_samples(verdict.candidate))
+        return verdict._replace(metric=self._metric(verdict.candidate))
+
+    def steady_ratios(self, verdict: Verdict) -> Mapping[Value, float]:
+        """For comparing two plans. On a few samples, chance would outweigh their difference."""
+        if len(self.indices) >= _STEADY_SAMPLES or not self.confirming:
+            return verdict.ratios
+        return self._with_fitted_samples(verdict.candidate).ratios
+
+    def _with_fitted_samples(self, candidate: Candidate) -> Verdict:
+        tallies = self._tallied[candidate.model]
+        if not tallies.keys() >= set(self.confirming):
             results = self._tallying(self._shown(candidate), self.confirming)
-            tallies = self._tallied[candidate.model] | _collected(self.confirming, results)
-            verdict = verdict.beside(self._verdict(candidate, tallies))
-        return verdict._replace(metric=self._metric(candidate))
+            tallies |= _collected(self.confirming, results)
+        return self._verdict(candidate, tallies)
 
     def _start(self, shown: Shown, indices: Sequence[int]) -> None:
         new = () if self._prepared.issuperset(indices) else indices
