@@ -1,14 +1,17 @@
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tucano
 from tests.support.compiled import check_compiled, needs_gpu
 from tests.support.lite import lite_ops, run_tflite, to_tflite
 from tests.support.models import build_model, check_rule, evaluate
 from tests.support.runtimes import run_in_micro
 from tucano import ops, pipeline
 from tucano.backends.tflite.writer import write_tflite
+from tucano.ir import constant
 from tucano.lib.fake_quant import fake_quant
 from tucano.passes.optimize.weights import fold_into_layer_before
 from tucano.passes.quantize import Quantizer, Settings
@@ -102,6 +105,22 @@ def test_a_layer_and_its_batch_norm_become_one_integer_op(kind, bits, scheme):
     assert weight_bits(model) == [8 if lacks_int4 else bits]
     for xnnpack in False, True:
         np.testing.assert_allclose(run_tflite(data, [X], xnnpack)[0], expected, atol=1.01 * STEP)
+
+
+@pytest.mark.parametrize(("steps", "bits"), [(2**26, 4), (2**27, 8), (-(2**30), 8)])
+def test_a_file_whose_bias_overflows_beside_four_bits_gets_eight(steps, bits):
+    model = trained("even dense", 4)
+    quantized(model)
+    (dense,) = (op for op in model.ops() if isinstance(op, ops.Affine))
+    bias = dense.bias.array.copy()
+    assert np.abs(bias).max() <= 2**26
+    bias[3] = steps
+    dense.set_input(2, constant(bias, quantization=dense.bias.type.quantization))
+    source = to_tflite(model)
+    data = tucano.convert(source).data
+    (graph,) = schema.ModelT.InitFromPackedBuf(data).subgraphs
+    assert any(x.type == schema.TensorType.INT4 for x in graph.tensors) == (bits == 4)
+    np.testing.assert_allclose(run_tflite(data, [X], True), run_tflite(source, [X], False), 0, STEP)
 
 
 @pytest.mark.parametrize("scheme", ["dynamic", "int4"])

@@ -14,6 +14,7 @@ from tucano.passes.legalize.legalizer import keep_framework_results
 from tucano.passes.legalize.outputs import deliver_outputs
 from tucano.passes.legalize.refusal import require_runnable
 from tucano.passes.legalize.shared_memory import protect_shared_memory
+from tucano.passes.legalize.sigmoids import clip_masked_sigmoids
 from tucano.passes.legalize.variables import store_growing_variables_as_bits
 from tucano.targets.litert import LiteRT
 
@@ -29,6 +30,7 @@ def _fit_npu(model: Model, target: LiteRT) -> bool:
 # Each does nothing for a target or a model that has no need of it.
 _STEPS = [
     keep_framework_results,
+    clip_masked_sigmoids,
     fit_stored_weights,
     _fit_npu,
     avoid_gpu_faults,

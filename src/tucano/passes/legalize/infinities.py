@@ -11,6 +11,7 @@ from tucano.ir import DType, Model, Value
 from tucano.ops import Activation, Builder
 from tucano.passes.legalize.cures import bind_cures, cures
 from tucano.passes.legalize.exact_results import confined
+from tucano.passes.legalize.sigmoids import clip_logits
 from tucano.rewrite import apply_rules
 from tucano.rewrite.exactness import is_learned_layer, tests_finiteness
 from tucano.rewrite.flow import Flow
@@ -136,5 +137,5 @@ def flush_before_logarithm(b: Builder, op: ops.Log) -> Value | None:
 
 CURES = [
     add_by_reduction, restore_clamped_product, restore_clamped_layer, pass_nan_on, find_nan,
-    bypass_function, flush_before_logarithm,
+    bypass_function, flush_before_logarithm, clip_logits,
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tucano import ops
-from tucano.ir import DType, Op, SplatTensor, Symbol, Value
+from tucano.ir import DerivedTensor, DType, Op, SplatTensor, Symbol, Value, constant
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
 from tucano.passes.legalize.cures import cures
@@ -89,6 +89,15 @@ def keep_empty_slice_from_xnnpack(b: Builder, op: ops.StridedSlice) -> Value:
     for i in zero_ends(op):
         strides[i] = 2
     return b.add(op.replaced(strides=b.vector(strides)))
+
+
+@cures(Xnnpack.overflowing_bias, quantized=True)
+def store_weights_as_int8(b: Builder, op: ops.FullyConnected) -> Value | None:
+    if (tensor := op.weights.constant) is None:
+        return None
+    codes = DerivedTensor(DType.INT8, tensor.shape, lambda array: array, [tensor])
+    weights = constant(codes, name=op.weights.name, quantization=op.weights.type.quantization)
+    return b.add(op.replaced(weights=weights), op.output.type)
 
 
 @cures(Kernels.reversed_before_empty_axis)
@@ -182,7 +191,7 @@ CURES = [
     allow_empty_segments, reverse_by_slicing, merge_outputs_apart, extreme_of_nothing,
     restate_selected_shape, multiply_steps, add_required_bias, drop_identity,
     reverse_adjacent_axes, broadcast_operands, reset_shrunk_strides,
-    keep_empty_slice_from_xnnpack, cast_top_indices,
+    keep_empty_slice_from_xnnpack, cast_top_indices, store_weights_as_int8,
 ]  # fmt: skip
 # The optimizer would undo these.
 LAST_CURES = [propagate_nan, keep_infinity_at_zero]

@@ -14,6 +14,7 @@ from tucano.passes.quantize import parameters
 from tucano.passes.quantize.operands import stored
 from tucano.passes.quantize.plan import Precision
 from tucano.targets.litert import LiteRT
+from tucano.targets.xnnpack import INT4_BIAS_ROOM
 
 
 class LayerSpec(NamedTuple):
@@ -177,6 +178,12 @@ def _mean_errors(op: ops.Affine, weights: _Weights, mean: Array, error: Array | 
     return np.concatenate(shifts)
 
 
+def _is_dense_of_four_bits(op: ops.Affine) -> bool:
+    fake = op.weights.producer
+    is_narrow = isinstance(fake, ops.FakeQuant) and fake.num_bits <= 4
+    return is_narrow and isinstance(op, ops.FullyConnected)
+
+
 def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None]:
     """The weights and the bias."""
     axis = op.layout.output_axis
@@ -190,6 +197,8 @@ def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None
     # Coarser weights are the lesser evil where the bias would overflow its accumulator.
     dtype = DType.INT64 if spec.precision.activations is DType.INT16 else DType.INT32
     room = 2.0**38 if dtype is DType.INT64 else 2.0**30
+    if dtype is DType.INT32 and _is_dense_of_four_bits(op):
+        room = INT4_BIAS_ROOM
     least = np.abs(bias) / (spec.input_scale * room)
     weights.coarsen(least)
     quantization = weights.quantization

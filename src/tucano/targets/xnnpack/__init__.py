@@ -11,6 +11,9 @@ from tucano.rewrite.exactness import is_power_of_two
 from tucano.targets.target import deviates, miscomputes
 from tucano.targets.xnnpack.refusals import HIGHEST_RANK, Refusals, is_above_highest_rank
 
+# The most steps of the bias of a dense layer with 4-bit weights that leave room for its sum.
+INT4_BIAS_ROOM = 2.0**26
+
 
 def zero_ends(op: ops.StridedSlice) -> list[int]:
     """The entries that stop at 0 with a stride of 1, and so select nothing."""
@@ -51,6 +54,14 @@ class Xnnpack(Refusals):
     @miscomputes
     def end_of_zero(self, op: ops.StridedSlice) -> str | None:
         return "it reads an end of 0 as no end" if zero_ends(op) else None
+
+    @miscomputes
+    def overflowing_bias(self, op: ops.FullyConnected) -> str | None:
+        if op.weights.dtype is not DType.INT4 or op.x.dtype is not DType.INT8 or not op.bias:
+            return None
+        bias = op.bias.array
+        overflows = bias is not None and max(bias.max(), -int(bias.min())) >= 2 * INT4_BIAS_ROOM
+        return "with VNNI it sums 16 times the bias, which overflows" if overflows else None
 
     @deviates
     def growing_variable(self, op: ops.ReadVariable) -> str | None:
@@ -94,6 +105,10 @@ class Xnnpack(Refusals):
     @deviates
     def negated_zero(self, op: ops.Neg) -> str:
         return "it subtracts from zero, so that it never gives -0"
+
+    @deviates
+    def huge_logit(self, op: ops.Logistic) -> str:
+        return "with AVX-512, it gives NaN for many finite numbers beyond 5e26"
 
     @deviates
     def lost_nan(self, op: ops.Log | ops.Exp) -> str:
