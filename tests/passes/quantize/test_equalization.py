@@ -152,3 +152,12 @@ def test_a_layer_after_a_loop_gets_its_bias_corrected():
         return networks.conv(b, y, 4, activation=NONE)
 
     assert worst_channel(*converted(function)) > 30
+
+
+def test_a_hybrid_convolution_keeps_the_gains_of_its_input():
+    def function(b, x):
+        mixing = networks.weights(b, 16, 3, 3, 8, seed=3).array / SIZES
+        return b.add(ops.Conv2D(uneven(b, x), b.constant(mixing), None, ops.Padding.SAME))
+
+    plan = {"version": 1, "default": "int8", "names": {"uneven1": "float", "out0": "dynamic"}}
+    assert worst_channel(*converted(function, plan=plan)) > worst_channel(*converted(function))

@@ -11,7 +11,7 @@ from tucano import ops
 from tucano.ir import Array, Model, Op, Value
 from tucano.passes.quantize import gates
 from tucano.passes.quantize.channel_regions import Region, regions
-from tucano.passes.quantize.plan import Plan
+from tucano.passes.quantize.plan import Plan, Precision
 from tucano.passes.quantize.statistics import Statistics
 from tucano.targets.litert import LiteRT
 
@@ -43,7 +43,7 @@ class Equalizer:
         """For the values that have any. Ops of every precision can carry them."""
         gains: dict[Value, Array] = {}
         for region in self._regions(plan.spells_out_gates):
-            if all(plan[op].activations.bits > 8 for op in (*region.writers, *region.users)):
+            if not any(_rounds_together(op, plan[op]) for op in (*region.writers, *region.users)):
                 continue
             rounding = [op for op in region.readers if plan[op].weights.is_integer]
             is_fine = all(plan[op].has_per_channel(op, self._target) for op in rounding)
@@ -91,6 +91,12 @@ class Equalizer:
         if not gains.max() > 1:
             return {}
         return {value: gains[own].astype(np.float32) for value, own in region.channels.items()}
+
+
+def _rounds_together(op: Op, precision: Precision) -> bool:
+    """Whether channels share 8 bits there. A hybrid convolution has one range for a whole image."""
+    is_hybrid = precision.quantizes_as_it_runs and isinstance(op, ops.Convolution)
+    return is_hybrid or precision.activations.bits <= 8
 
 
 def _most_gains(region: Region, seen: Mapping[Value, Statistics]) -> Array:
