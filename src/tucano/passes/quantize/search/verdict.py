@@ -14,6 +14,8 @@ from tucano.passes.quantize.search.noise import Agreement
 
 # How much less noise is asked for, where a count or a metric says only that there is too much.
 _BLIND_STEP = 2.0
+# While winners are lost, less noise among the classes is progress, down to this share of the safe.
+_SURELY_SAFE = 0.1
 
 
 class Criterion(NamedTuple):
@@ -83,6 +85,23 @@ class Verdict(NamedTuple):
 
     def excesses(self, goal: Goal) -> dict[Criterion, float]:
         """The factor by which each noise is too strong for the goal, with a margin."""
+        found = self._measured_excesses(goal)
+        for value in self._losing_winners(goal):
+            if self.agreements[value].excess < _BLIND_STEP:
+                # The winners may be lost to ties behind the softmax.
+                blind = Criterion(value), Criterion(value, among_classes=True)
+                found |= {key: max(found[key], _BLIND_STEP) for key in blind}
+        return found
+
+    def shortfall(self, goal: Goal) -> float:
+        """In dB, summed over the criteria. Unlike a count of lost winners, it follows the noise."""
+        found = self._measured_excesses(goal)
+        for value in self._losing_winners(goal):
+            key = Criterion(value, among_classes=True)
+            found[key] = max(found[key] / _SURELY_SAFE, _BLIND_STEP)
+        return sum(10 * math.log10(max(excess, 1)) for excess in found.values())
+
+    def _measured_excesses(self, goal: Goal) -> dict[Criterion, float]:
         values = [x.value for x in self.judged if x.value in self.ratios]
         if goal.metric is not None:
             step = _BLIND_STEP if self.is_refused(goal) else 0.0
@@ -93,11 +112,11 @@ class Verdict(NamedTuple):
             found[Criterion(value)] = 10 ** min(lacking / 10, 30)
             if goal.agreement and (agreement := self.agreements.get(value)):
                 found[Criterion(value, among_classes=True)] = agreement.excess
-                if agreement.share < goal.agreement and agreement.excess < _BLIND_STEP:
-                    # The winners may be lost to ties behind the softmax.
-                    blind = Criterion(value), Criterion(value, among_classes=True)
-                    found |= {key: max(found[key], _BLIND_STEP) for key in blind}
         return found
+
+    def _losing_winners(self, goal: Goal) -> list[Value]:
+        least = goal.agreement or 0
+        return [x for x, own in self.agreements.items() if x in self.ratios and own.share < least]
 
     def _lead(self, value: Value) -> float:
         """A metric names no output, so the noisiest is asked most, and all are asked something."""

@@ -190,11 +190,7 @@ class Search:
         """In dB, summed over the criteria, of which each counts until it is met."""
         if self._goal.metric is not None:
             return sum(after.by_output.values()) - sum(before.by_output.values())
-        first, second = (
-            sum(10 * np.log10(max(excess, 1)) for excess in x.excesses(self._goal).values())
-            for x in (before, after)
-        )
-        return float(first - second)
+        return before.shortfall(self._goal) - after.shortfall(self._goal)
 
     def _affordable_trials(self) -> int:
         every = list(self._model.ops())
