@@ -39,3 +39,13 @@ def test_the_excess_tells_how_much_noise_has_to_go():
     assert before.share < 0.8
     assert 0.97 < after.share < 1
     assert after.excess == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(("finds", "share"), [(20, 0.0), (5, 0.995), (200, 0.8)])
+def test_a_background_does_not_hide_the_loss_of_rare_classes(finds, share):
+    background = np.tile(np.float32([3, 0, 0]), (1000, 1))
+    wanted = background.copy()
+    wanted[np.arange(finds), 1 + np.arange(finds) % 2] = 5
+    outcome = Contest(wanted, 3, are_logits=True).outcome(background, background)
+    agreement = agreement_of([outcome], are_logits=True)
+    assert agreement.share == share and (agreement.excess > 1) == (share < 0.95)

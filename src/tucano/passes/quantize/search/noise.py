@@ -24,6 +24,8 @@ _MOST_ROWS_OF_A_SAMPLE = 1024
 # For the samples that it never sees, the search leaves a margin: it expects to lose no more than
 # this share of the winners, counting those too whose lead is only this part of a clear one.
 _SAFE_LOSS, _SAFE_LEAD = 0.03, 0.5
+# A class that wins this share of the rows is background, if it leaves so many to the others.
+_BACKGROUND_SHARE, _FEWEST_RARE_ROWS = 0.9, 16
 # A logistic curve of this slope is within 0.01 of the normal distribution's.
 _NORMAL_SLOPE = 1.7
 _DEVIATIONS_IN_MEDIAN = 1.48
@@ -132,12 +134,14 @@ class Contest:
         """Of a quantized model, which gave `decisive` ahead of any softmax."""
         kept = self.rows(scores).argmax(1) == self._leading[:, 0]
         powers = np.square(self.catching_up(decisive)).sum(1) / np.maximum(self._counts.sum(1), 1)
-        return Outcome(self.gaps[:, :_RIVALS], kept, np.sqrt(powers), self.deviation)
+        winners = self._leading[:, 0]
+        return Outcome(winners, self.gaps[:, :_RIVALS], kept, np.sqrt(powers), self.deviation)
 
 
 class Outcome(NamedTuple):
-    """For each row of a sample: its gaps, whether its winner stays, and how far gaps move."""
+    """For each row of a sample: its winner and gaps, whether that stays, and how far gaps move."""
 
+    winners: Array
     gaps: Array
     kept: Array
     noise: Array
@@ -158,17 +162,27 @@ class Agreement(NamedTuple):
 
 
 def agreement_of(outcomes: Sequence[Outcome], *, are_logits: bool) -> Agreement | None:
-    """None if no row has a clear winner."""
+    """None if no row has a clear winner. Beside a background, the worse of all and of the rest."""
     if not outcomes:
         return None
     *rows, deviations = zip(*outcomes, strict=True)
-    (gaps, kept, noise), deviation = map(np.concatenate, rows), float(np.median(deviations))
-    least = _CLEAR_LOGITS if are_logits else _CLEAR_SHARE * deviation
+    winners, gaps, kept, noise = map(np.concatenate, rows)
+    least = _CLEAR_LOGITS if are_logits else _CLEAR_SHARE * float(np.median(deviations))
     if not (is_clear := gaps[:, 0] > least).any():
         return None
-    counts = gaps[:, 0] > _SAFE_LEAD * least
-    excess = _excess_noise(gaps[counts], noise[counts])
-    return Agreement(int(kept[is_clear].sum()), int(is_clear.sum()), excess)
+
+    def among(chosen: Array) -> Agreement:
+        clear, counts = chosen & is_clear, chosen & (gaps[:, 0] > _SAFE_LEAD * least)
+        excess = _excess_noise(gaps[counts], noise[counts])
+        return Agreement(int(kept[clear].sum()), int(clear.sum()), excess)
+
+    whole = among(np.ones_like(is_clear))
+    is_rare = winners != np.bincount(winners[is_clear]).argmax()
+    if not _FEWEST_RARE_ROWS <= (is_rare & is_clear).sum() <= (1 - _BACKGROUND_SHARE) * whole.clear:
+        return whole
+    rare = among(is_rare)
+    worse = min(whole, rare, key=lambda agreement: agreement.share)
+    return worse._replace(excess=max(whole.excess, rare.excess))
 
 
 def _excess_noise(gaps: Array, noise: Array) -> float:
