@@ -66,14 +66,13 @@ def notes(model: Model, report: QuantizationReport, goal: Goal, plan: Plan) -> I
         remedy = "Without --min-snr none, ops are widened."
     advice = remedy[0].lower() + remedy[1:-1]
     for name, ratio in report.signal_to_noise.items():
-        share = report.agreement.get(name, 1.0)
+        share, faults = report.agreement.get(name, 1.0), []
         if goal.metric is None and ratio < (USUAL_LIMIT_DB if goal.aim is None else goal.aim):
-            yield Note(
-                "warning", f"the output {name!r} is only {ratio:.1f} dB above its noise; {advice}"
-            )
-        elif share < (goal.agreement or 0):
-            message = f"the output {name!r} keeps only {share:.0%} of its clear winners"
-            yield Note("warning", f"{message}; {advice}")
+            faults.append(f"is only {ratio:.1f} dB above its noise")
+        if share < (goal.agreement or 0):
+            faults.append(f"keeps only {share:.0%} of its clear winners")
+        if faults:
+            yield Note("warning", f"the output {name!r} {' and '.join(faults)}; {advice}")
     for name, layers in unjudged_layers(model).items() if goal.metric is None else ():
         if rounded := [op for op in layers if in_effect(op, plan[op]).weights.is_integer]:
             count = f"{len(rounded):,} layer{'s' if len(rounded) > 1 else ''}"

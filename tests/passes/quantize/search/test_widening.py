@@ -119,6 +119,11 @@ def test_without_a_goal_it_is_only_warned_of():
     assert any(line.startswith("noise ") and "lift" in line for line in result.quantization.lines())
 
 
+def test_a_warning_of_noise_names_the_lost_winners_too():
+    _, result = convert(lambda b, x: spoiled(b, x, 80.0), count=60, widen=False)
+    assert "dB above its noise and keeps only" in result.warnings[0]
+
+
 def test_integer_only_widens_to_16_bits_to_rescue():
     source, result = convert(lambda b, x: spoiled(b, x, 150.0), integer_only=True)
     assert set(widened(result).values()) == {"int16x8"} and len(float_tensors(result.data)) == 2
