@@ -25,6 +25,9 @@ def refusal(
         name, ratio = min(report.signal_to_noise.items(), key=lambda pair: pair[1])
         cause = f"the output {name!r} is only {ratio:.1f} dB above its noise"
         cause += f", where {goal.limit:g} dB are needed"
+        if goal.limit is not None and ratio >= goal.limit:
+            name, share = min(report.agreement.items(), key=lambda pair: pair[1])
+            cause = f"the output {name!r} keeps only {share:.0%} of its clear winners"
         waiver = "Pass --min-snr none to accept this."
     cause = f"in {plan.default}, {cause}" + (", even with ops widened" if report.widening else "")
     blamed = [f"{x.effect:.0%} of the noise is from {x.op} {x.node!r}" for x in report.noisiest()]

@@ -6,7 +6,7 @@ import pytest
 import tucano
 from tests.passes.quantize.search.test_judged import suppressed
 from tests.passes.quantize.test_schemes import float_tensors, samples, signal_to_noise
-from tests.support import build_model, run_tflite
+from tests.support import build_model, run_tflite, to_tflite
 from tests.support.command import DIGITS, tucano_command
 from tests.support.networks import dense, named, tflite_of, weights
 from tucano import ops
@@ -354,3 +354,22 @@ def test_the_integer_op_set_never_widens():
     with pytest.raises(tucano.UnsupportedError, match="are needed\n") as raised:
         converter.convert()
     assert "`min_snr = None`" in raised.value.remedy
+
+
+def test_integers_that_lose_most_answers_are_rescued_whatever_the_decibels():
+    def offset_logits(b, x):
+        """All classes share a large offset, which counts as signal."""
+        peak = b.max(x, [1], keep_dims=True) * 600
+        return named(b, "logits", ops.Add(dense(b, x, 32, "layer"), peak))
+
+    def converted(**options):
+        model = build_model(offset_logits, samples(ROW)[0])
+        model.signatures[0] = model.signatures[0]._replace(output_keys=["logits"])
+        options |= {"quantize": "int8", "integer_only": True, "calibration": samples(ROW, 100)}
+        return tucano.convert(to_tflite(model), optimize=False, **options).quantization
+
+    plain = converted(min_snr=None)
+    assert plain.signal_to_noise["logits"] > 30 and plain.agreement["logits"] < 0.5
+    with pytest.raises(tucano.UnsupportedError, match=r"keeps only \d+% of its clear winners"):
+        converted(widen=False)
+    assert converted().agreement["logits"] > 0.9

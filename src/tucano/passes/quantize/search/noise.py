@@ -26,6 +26,7 @@ _MOST_ROWS_OF_A_SAMPLE = 1024
 _SAFE_LOSS, _SAFE_LEAD = 0.03, 0.5
 # A class that wins this share of the rows is background, if it leaves so many to the others.
 _BACKGROUND_SHARE, _FEWEST_RARE_ROWS = 0.9, 16
+_MOST_LOST_BY_CHANCE = 8
 # A logistic curve of this slope is within 0.01 of the normal distribution's.
 _NORMAL_SLOPE = 1.7
 _DEVIATIONS_IN_MEDIAN = 1.48
@@ -159,6 +160,11 @@ class Agreement(NamedTuple):
     @property
     def share(self) -> float:
         return self.kept / self.clear
+
+    @property
+    def is_ruined(self) -> bool:
+        """Whether most are lost, and too many for bad luck."""
+        return self.clear - self.kept > max(self.kept, _MOST_LOST_BY_CHANCE)
 
 
 def agreement_of(outcomes: Sequence[Outcome], *, are_logits: bool) -> Agreement | None:

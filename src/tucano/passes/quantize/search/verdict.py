@@ -45,7 +45,7 @@ class Verdict(NamedTuple):
         for value, own in self.agreements.items():
             other = agreements.setdefault(value, own)
             # Among a dozen rows, one lost winner would be 8%, so it counts among them all.
-            if own.clear - own.kept > 1 and own.share < other.share:
+            if own.clear - own.kept > 1 and own.share < other.share and not other.is_ruined:
                 agreements[value] = own._replace(excess=other.excess)
         ratios = {x: min(ratio, self.ratios.get(x, ratio)) for x, ratio in wider.ratios.items()}
         safe_ratios = {x: min(ratio, ratios[x]) for x, ratio in wider.safe_ratios.items()}
@@ -75,6 +75,8 @@ class Verdict(NamedTuple):
     def is_refused(self, goal: Goal) -> bool:
         if self.metric is not None:
             return not self.metric >= goal.min_metric
+        if goal.agreement and any(each.is_ruined for each in self.agreements.values()):
+            return True
         return goal.limit is not None and self.worst < goal.limit
 
     def meets(self, goal: Goal) -> bool:
