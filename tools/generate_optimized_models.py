@@ -2,8 +2,8 @@
 
 That library pins an absl-py which TensorFlow's other companions refuse, so it is no dependency:
 
-    pip install --no-deps --target /tmp/tfmot tensorflow-model-optimization dm-tree attrs wrapt
-    PYTHONPATH=/tmp/tfmot python tools/generate_optimized_models.py
+    pip install --no-deps --target build/tfmot tensorflow-model-optimization dm-tree attrs wrapt
+    PYTHONPATH=build/tfmot python tools/generate_optimized_models.py
 """
 
 import os
