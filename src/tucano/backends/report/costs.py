@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
 
@@ -11,7 +10,7 @@ from tucano import ops
 from tucano.formats.tflite.storage import SparseTensor, stored_bytes, stored_chunks
 from tucano.ir import DType, Model, Op, Tensor, Value
 from tucano.ir.tensor import MappedTensor
-from tucano.ops.work import multiply_adds
+from tucano.ops.work import elements, multiply_adds
 from tucano.targets.speeds import Speeds
 
 _BY_ACTIVATIONS = {DType.INT8: "int8", DType.UINT8: "uint8", DType.INT16: "int16x8"}
@@ -78,16 +77,11 @@ def is_expansion(op: Op) -> bool:
     return any(map(stored_form, op.outputs))
 
 
-def _elements(value: Value) -> int:
-    """An open size counts as one."""
-    return math.prod(size for size in value.type.shape or () if isinstance(size, int))
-
-
 def _weights(op: Op) -> Value | None:
     """Its largest constant operand that stands for real numbers."""
     forms = ((x, stored_form(x)) for x in op.operands)
     real = [x for x, form in forms if form and (form.dtype.is_float or form.type.quantization)]
-    return max((x for x in real if x.dtype.bits <= 32), key=_elements, default=None)
+    return max((x for x in real if x.dtype.bits <= 32), key=elements, default=None)
 
 
 def _activations(op: Op) -> DType:
@@ -118,7 +112,7 @@ def nanoseconds(op: Op, speeds: Speeds) -> float:
     if isinstance(op, ops.View | ops.StateTensor) or op.subgraphs:
         return speeds.call
     values = op.outputs if isinstance(op, ops.Mover) else (*op.operands, *op.outputs)
-    touched = max((_elements(x) for x in values if not stored_form(x)), default=0)
+    touched = max((elements(x) for x in values if not stored_form(x)), default=0)
     if isinstance(op, ops.Quantize | ops.Dequantize):
         return speeds.call + touched * speeds.conversion
     dtype, weights = _activations(op), _weights(op)
@@ -126,5 +120,5 @@ def nanoseconds(op: Op, speeds: Speeds) -> float:
     if multiply_adds(op):
         is_hybrid = dtype.is_float and weights is not None and weights.dtype.is_integer
         time += speeds.products(op, DType.INT8 if is_hybrid else dtype)
-        time += _elements(weights) * weights.dtype.bits / 8 * speeds.byte if weights else 0
+        time += elements(weights) * weights.dtype.bits / 8 * speeds.byte if weights else 0
     return time

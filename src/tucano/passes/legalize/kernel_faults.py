@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tucano import ops
-from tucano.ir import DerivedTensor, DType, Op, SplatTensor, Symbol, Value, constant
+from tucano.ir import DType, Op, SplatTensor, Symbol, Value
 from tucano.ir.dims import normalize_axis
 from tucano.ops import Builder
 from tucano.passes.legalize.cures import cures
@@ -93,10 +93,11 @@ def keep_empty_slice_from_xnnpack(b: Builder, op: ops.StridedSlice) -> Value:
 
 @cures(Xnnpack.overflowing_bias, quantized=True)
 def store_weights_as_int8(b: Builder, op: ops.FullyConnected) -> Value | None:
-    if (tensor := op.weights.constant) is None:
+    from tucano.passes.legalize.fallbacks.weights import recoded
+
+    if op.weights.constant is None:
         return None
-    codes = DerivedTensor(DType.INT8, tensor.shape, lambda array: array, [tensor])
-    weights = constant(codes, name=op.weights.name, quantization=op.weights.type.quantization)
+    weights = recoded(op.weights, DType.INT8, op.weights.type.quantization)
     return b.add(op.replaced(weights=weights), op.output.type)
 
 

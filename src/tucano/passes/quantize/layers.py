@@ -71,6 +71,17 @@ def with_gains(op: ops.Affine, before: Array | None, after: Array | None) -> dic
     return operands
 
 
+def weights_fake_quant(op: Op) -> ops.FakeQuant | None:
+    """The one that a layer's stored weights were trained with."""
+    fake = op.weights.producer if isinstance(op, ops.Affine) else None
+    return fake if isinstance(fake, ops.FakeQuant) and fake.x.constant is not None else None
+
+
+def is_trained_in_four_bits(op: Op) -> bool:
+    """Or in fewer."""
+    return (fake := weights_fake_quant(op)) is not None and fake.num_bits <= 4
+
+
 def trained_quantization(weights: Value, dtype: DType, axis: int | None) -> Quantization | None:
     """The parameters of training, if the kernel can use them as they are."""
     fake = weights.producer
@@ -178,12 +189,6 @@ def _mean_errors(op: ops.Affine, weights: _Weights, mean: Array, error: Array | 
     return np.concatenate(shifts)
 
 
-def _is_dense_of_four_bits(op: ops.Affine) -> bool:
-    fake = op.weights.producer
-    is_narrow = isinstance(fake, ops.FakeQuant) and fake.num_bits <= 4
-    return is_narrow and isinstance(op, ops.FullyConnected)
-
-
 def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None]:
     """The weights and the bias."""
     axis = op.layout.output_axis
@@ -197,7 +202,7 @@ def quantize_layer(op: ops.Affine, spec: LayerSpec) -> tuple[Value, Value | None
     # Coarser weights are the lesser evil where the bias would overflow its accumulator.
     dtype = DType.INT64 if spec.precision.activations is DType.INT16 else DType.INT32
     room = 2.0**38 if dtype is DType.INT64 else 2.0**30
-    if dtype is DType.INT32 and _is_dense_of_four_bits(op):
+    if dtype is DType.INT32 and isinstance(op, ops.FullyConnected) and is_trained_in_four_bits(op):
         room = INT4_BIAS_ROOM
     least = np.abs(bias) / (spec.input_scale * room)
     weights.coarsen(least)

@@ -9,7 +9,12 @@ import numpy as np
 
 from tucano import ops
 from tucano.ir import Array, DerivedTensor, DType, Model, Note, Op, Quantization, Value, constant
-from tucano.passes.quantize.layers import float_array, trained_quantization
+from tucano.passes.quantize.layers import (
+    float_array,
+    is_trained_in_four_bits,
+    trained_quantization,
+    weights_fake_quant,
+)
 from tucano.passes.quantize.plan import Plan, Precision
 from tucano.targets.litert import LiteRT
 
@@ -17,14 +22,9 @@ from tucano.targets.litert import LiteRT
 _MOST_COARSENING = 4
 
 
-def _trained(op: Op) -> ops.FakeQuant | None:
-    fake = op.weights.producer if isinstance(op, ops.Affine) else None
-    return fake if isinstance(fake, ops.FakeQuant) and fake.x.constant is not None else None
-
-
 def has_four_bits(model: Model) -> bool:
     """Whether a layer of the float model was trained with weights of four bits or fewer."""
-    return any((fake := _trained(op)) and fake.num_bits <= 4 for op in model.ops())
+    return any(map(is_trained_in_four_bits, model.ops()))
 
 
 def store_hybrids_as_trained(precisions: Mapping[Op, Precision], target: LiteRT) -> set[Op]:
@@ -34,7 +34,7 @@ def store_hybrids_as_trained(precisions: Mapping[Op, Precision], target: LiteRT)
         is_hybrid = precision.quantizes_as_it_runs and precision.per_channel
         if not (isinstance(op, ops.FullyConnected) and is_hybrid and target.is_current):
             continue
-        if (fake := _trained(op)) and fake.num_bits <= 4 and (rows := stored(op.weights)):
+        if is_trained_in_four_bits(op) and (rows := stored(op.weights)):
             op.set_input(1, rows)
             op.asymmetric_quantize_inputs = True
             done.add(op)
@@ -62,7 +62,7 @@ def lost_scales(model: Model, plan: Plan, target: LiteRT) -> list[Note]:
     """A warning if layers get one scale for channels that training, or a batch norm, set apart."""
     losing = []
     for op in model.ops():
-        if (fake := _trained(op)) and plan[op].is_integer:
+        if (fake := weights_fake_quant(op)) and plan[op].is_integer:
             scales = sorted(fake.parameters().scale)
             is_uneven = scales[-1] > _MOST_COARSENING * scales[len(scales) // 2]
             if is_uneven and not plan[op].has_per_channel(op, target):

@@ -5,13 +5,13 @@ Only the ratios count. The search never reads a clock, so it gives the same mode
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
 
 from tucano import ops
 from tucano.ir import DType, Model, Op, Value
+from tucano.ops.work import elements
 from tucano.passes.quantize.operands import float_operands, float_results, stored
 from tucano.passes.quantize.plan import FLOAT, Precision
 from tucano.targets.litert import LiteRT
@@ -25,16 +25,6 @@ _HOST_SECONDS_FOR_A_RUN = 2e-4
 class Cost(NamedTuple):
     nanoseconds: float
     bytes: float
-
-
-@cache
-def _elements(shape: tuple[object, ...] | None) -> int:
-    """An open size counts as one."""
-    return math.prod(size for size in shape or () if isinstance(size, int))
-
-
-def elements(value: Value) -> int:
-    return _elements(value.type.shape)
 
 
 def constant_elements(op: Op) -> int:

@@ -11,10 +11,11 @@ from tucano import ops
 from tucano.errors import TucanoError
 from tucano.files import progress
 from tucano.ir import Array, Model, Op, Value
+from tucano.ops.work import elements
 from tucano.passes.quantize.operands import entry_graphs, float_operands, float_results, stored
 from tucano.passes.quantize.plan import FLOAT, Plan
-from tucano.passes.quantize.search.costs import elements
 from tucano.passes.quantize.search.judge import Judge
+from tucano.passes.quantize.search.judged import values_of
 from tucano.passes.quantize.search.probe import Finding, Findings, ProbeBuilder, ProbeFile, Prober
 from tucano.passes.quantize.search.verdict import Criterion, Verdict
 
@@ -143,7 +144,7 @@ class Ranking:
             count = min(count, _MOST_SAMPLES)
             self._indices = self._samples(verdict.noisiest_samples(excesses), count)
         criteria = [(calibration.numbers[value], among) for value, among in excesses]
-        shown = judge.show(verdict.candidate, [*self._sites, *self._ends()])
+        shown = judge.show(verdict.candidate, [*self._sites, *values_of(judge.judged)])
         calibration.call("ask", Prober, "start", shown, self._indices)
         runs, found = max(2 * runs // len(self._indices), _FEWEST_RUNS), []
         for _ in progress(self._indices, "ranking ops"):
@@ -159,10 +160,6 @@ class Ranking:
         of_each = {samples.signature_of(index): index for index in reversed(noisiest)}
         return sorted({*usual, *of_each.values()})
 
-    def _ends(self) -> list[Value]:
-        judged = self._judge.judged
-        return list(dict.fromkeys(x for each in judged for x in (each.value, each.scores) if x))
-
     def _write_probes(self) -> dict[int, ProbeFile]:
         calibration, files = self._judge.calibration, {}
         numbers, statistics = calibration.numbers, calibration.statistics
@@ -170,7 +167,7 @@ class Ranking:
             signature = self._model.signatures[position]
             graphs = set(signature.graph.walk())
             sites = [value for value in self._sites if value.graph is signature.graph]
-            ends = [value for value in self._ends() if value.graph in graphs]
+            ends = [value for value in values_of(self._judge.judged) if value.graph in graphs]
             tame = {x for x in sites if x in statistics and np.isfinite(statistics[x].peaks).all()}
             builder = ProbeBuilder(signature, sites, set(sites) - tame)
             probe = builder.build()

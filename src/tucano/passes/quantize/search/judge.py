@@ -14,15 +14,16 @@ from tucano import ops
 from tucano.errors import UsageError, VerificationError
 from tucano.files import progress
 from tucano.ir import Array, Model, Op, Value
+from tucano.ops.work import elements
 from tucano.passes.quantize import gates
 from tucano.passes.quantize.calibration import Calibration
 from tucano.passes.quantize.candidates import Candidate
 from tucano.passes.quantize.goal import Goal
 from tucano.passes.quantize.operands import entry_graphs
 from tucano.passes.quantize.search.bench import Bench, Reading, Scores, Shown, Tally
-from tucano.passes.quantize.search.costs import elements, seconds_on_host
+from tucano.passes.quantize.search.costs import seconds_on_host
 from tucano.passes.quantize.search.faint_parts import emphasis, faint_parts, layout_ops
-from tucano.passes.quantize.search.judged import Judged, judged_tensors, output_names
+from tucano.passes.quantize.search.judged import Judged, judged_tensors, output_names, values_of
 from tucano.passes.quantize.search.noise import Yardstick, agreement_of, decibels
 from tucano.passes.quantize.search.verdict import Verdict
 
@@ -45,7 +46,7 @@ def compared_values(model: Model, goal: Goal) -> list[Value]:
 
 def _measured(judged: Sequence[Judged]) -> list[Value]:
     """With the logits under probabilities, since confident ones hide errors."""
-    values = [x for each in judged for x in (each.value, each.scores) if x]
+    values = values_of(judged)
     squashes = [x.producer for x in values if isinstance(x.producer, ops.Softmax | ops.Logistic)]
     return list(dict.fromkeys(values + [op.x for op in squashes if op.x.producer]))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tucano import ops
@@ -51,6 +51,11 @@ def judged_tensors(model: Model) -> list[Judged]:
         for name, output in output_names(model)
         for value in _traced_back(output, chosen)[0]
     ]
+
+
+def values_of(judged: Iterable[Judged]) -> list[Value]:
+    """The tensors, and the scores that decide their winners."""
+    return list(dict.fromkeys(x for each in judged for x in (each.value, each.scores) if x))
 
 
 def unjudged_stages(model: Model) -> dict[str, list[Op]]:

@@ -133,9 +133,9 @@ class Contest:
 
     def outcome(self, scores: Array, decisive: Array) -> Outcome:
         """Of a quantized model, which gave `decisive` ahead of any softmax."""
-        kept = self.rows(scores).argmax(1) == self._leading[:, 0]
-        powers = np.square(self.catching_up(decisive)).sum(1) / np.maximum(self._counts.sum(1), 1)
         winners = self._leading[:, 0]
+        kept = self.rows(scores).argmax(1) == winners
+        powers = np.square(self.catching_up(decisive)).sum(1) / np.maximum(self._counts.sum(1), 1)
         return Outcome(winners, self.gaps[:, :_RIVALS], kept, np.sqrt(powers), self.deviation)
 
 
