@@ -1,6 +1,5 @@
 """`--max-arena` and `--strip`, and what becomes of a memory plan when its file is used again."""
 
-import json
 import re
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from tests.support.arena import (
     random_inputs,
 )
 from tests.support.files import packed, read_bytes, unpacked
+from tests.support.report_models import facts_of
 from tests.support.runtimes import run_in_micro
 from tests.support.samples import weighted
 from tucano import ops
@@ -186,7 +186,7 @@ def test_a_stale_plan_is_refused_even_with_the_right_number_of_tensors(tmp_path)
 
 def test_the_report_has_the_memory_at_each_operator(tmp_path):
     conversion = for_micro(FLOATS, report=(page := tmp_path / "page.html"))
-    memory = json.loads(re.search(r'id="data">(.*?)</script>', page.read_text())[1])["memory"]
+    memory = facts_of(page)["memory"]
     assert memory["arena"] == conversion.arena
     assert [step[1] // X.nbytes for step in memory["steps"]] == [2, 2, 1, 1]
     assert memory["peak"][0] == [0, "float32[4,256]", X.nbytes]

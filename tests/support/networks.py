@@ -57,3 +57,11 @@ def lstm(b, x, units=32):
 
 def tflite_of(function, *inputs):
     return to_tflite(build_model(function, *inputs))
+
+
+def spoiled(b, x, offset=2000.0, prefix=""):
+    """Tiny numbers ride on a large one from 'lift' to 'drop', where 8 bits lose them."""
+    x = named(b, f"{prefix}first/tanh", ops.Tanh(dense(b, x, 32, f"{prefix}first")))
+    peak = named(b, f"{prefix}peak", ops.Mul(b.max(x, [1], keep_dims=True), b.constant(offset)))
+    lifted = named(b, f"{prefix}lift", ops.Add(x, peak))
+    return dense(b, named(b, f"{prefix}drop", ops.Sub(lifted, peak)), 32, f"{prefix}last", 7)

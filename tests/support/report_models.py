@@ -8,7 +8,7 @@ import numpy as np
 from tests.support.arrays import random_array
 from tests.support.lite import to_tflite
 from tests.support.models import build_model
-from tests.support.networks import conv, dense, named, tflite_of
+from tests.support.networks import conv, dense, named, spoiled, tflite_of
 from tucano import ops
 
 OPS_IN_BLOCK = 10
@@ -75,12 +75,4 @@ def image_layers():
 
 
 def weak_spot(prefix=""):
-    """Tiny numbers ride on a large one from 'lift' to 'drop', where 8 bits lose them."""
-
-    def function(b, x):
-        x = named(b, f"{prefix}first/tanh", ops.Tanh(dense(b, x, 32, f"{prefix}first")))
-        peak = named(b, f"{prefix}peak", ops.Mul(b.max(x, [1], keep_dims=True), b.constant(2e3)))
-        lifted = named(b, f"{prefix}lift", ops.Add(x, peak))
-        return dense(b, named(b, f"{prefix}drop", ops.Sub(lifted, peak)), 32, f"{prefix}last", 7)
-
-    return tflite_of(function, ROW)
+    return tflite_of(lambda b, x: spoiled(b, x, prefix=prefix), ROW)

@@ -8,7 +8,7 @@ from tests.passes.quantize.search.test_judged import suppressed
 from tests.passes.quantize.test_schemes import float_tensors, samples, signal_to_noise
 from tests.support import build_model, run_tflite, to_tflite
 from tests.support.command import DIGITS, tucano_command
-from tests.support.networks import dense, named, tflite_of, weights
+from tests.support.networks import dense, named, spoiled, tflite_of, weights
 from tucano import ops
 from tucano.compat import lite
 from tucano.frontends.tflite.reader import read_tflite
@@ -17,14 +17,6 @@ from tucano.passes.quantize.samples import SampleFile
 
 ROW = 1, 32
 thorough = pytest.mark.thorough
-
-
-def spoiled(b, x, offset=2000.0):
-    """Tiny numbers ride on a large one from 'lift' to 'drop', where 8 bits lose them."""
-    x = named(b, "first/tanh", ops.Tanh(dense(b, x, 32, "first")))
-    peak = named(b, "peak", ops.Mul(b.max(x, [1], keep_dims=True), b.constant(offset)))
-    lifted = named(b, "lift", ops.Add(x, peak))
-    return dense(b, named(b, "drop", ops.Sub(lifted, peak)), 32, "last", 7)
 
 
 def mildly_spoiled(b, x):
