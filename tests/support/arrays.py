@@ -12,6 +12,12 @@ def random_array(shape, dtype="float32", seed=0, low=-4, high=4):
     return np.asarray(real + 1j * imaginary if dtype.kind == "c" else real, dtype)
 
 
+def least_decibels(wanted, *results, floor=0):
+    """The ratio of signal to noise of the worst result. `floor` is added to the noise."""
+    noise = max(np.square(wanted - got).sum() for got in results)
+    return 10 * np.log10(np.square(wanted).sum() / (noise + floor))
+
+
 def assert_close(actual, expected, tolerance=1e-5, *, relative=False, scale=1e-30):
     """Lists of arrays agree in shape, dtype and value.
 

@@ -3,6 +3,7 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from tests.support.arrays import least_decibels
 from tests.support.lite import interpreter, invoke
 from tucano import ops
 
@@ -37,8 +38,7 @@ def decibels(source, result, inputs):
         return np.concatenate([y.ravel() for x in inputs for y in invoke(lite, [x])], dtype=float)
 
     wanted = results(source, False)
-    noise = max(np.square(wanted - results(result, xnnpack)).sum() for xnnpack in (False, True))
-    return 10 * np.log10(np.square(wanted).sum() / (noise + 1e-30))
+    return least_decibels(wanted, results(result, False), results(result, True), floor=1e-30)
 
 
 def stored_types(data, fewest=1024):

@@ -6,6 +6,7 @@ import pytest
 import tucano
 from tests.passes.quantize.test_schemes import float_tensors
 from tests.support import check_rule, lite_ops, networks, random_array, run_tflite
+from tests.support.arrays import least_decibels
 from tests.support.marks import thorough
 from tests.support.networks import dense, tflite_of
 from tucano import ops
@@ -54,7 +55,7 @@ def converted(function, calibration, held_out, **options):
         source, quantize="int8", calibration=calibration, min_snr=None, **options
     )
     (wanted,), (got,) = (run_tflite(data, [held_out]) for data in (source, result.data))
-    return result, 10 * np.log10(np.square(wanted).sum() / np.square(wanted - got).sum())
+    return result, least_decibels(wanted, got)
 
 
 @pytest.mark.parametrize(

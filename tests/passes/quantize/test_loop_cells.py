@@ -8,6 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import tucano
 from tests.support import random_array, run_tflite
+from tests.support.arrays import least_decibels
 from tests.support.compiled import check_compiled
 from tests.support.networks import dense, tflite_of, weights
 from tucano.lib.recurrent import Gates, gru_step, lstm_step
@@ -75,7 +76,7 @@ def test_no_sum_of_a_gate_is_rounded(kind):
     assert "WHILE" in result.result.operators
     assert types_of_products(result.data) == {(schema.TensorType.FLOAT32, schema.TensorType.INT8)}
     wanted, got = (np.array([run_tflite(m, [x]) for x in UNSEEN]) for m in (source, result.data))
-    assert 10 * np.log10(np.square(wanted).sum() / np.square(wanted - got).sum()) > 40
+    assert least_decibels(wanted, got) > 40
 
 
 @pytest.mark.thorough

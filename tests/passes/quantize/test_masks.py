@@ -5,6 +5,7 @@ import pytest
 
 import tucano
 from tests.support import lite_ops, run_tflite
+from tests.support.arrays import least_decibels
 from tests.support.lite import interpreter, invoke, to_tflite
 from tests.support.marks import thorough
 from tests.support.models import build_model
@@ -85,8 +86,7 @@ def decibels(source, data, held_out):
         return np.concatenate([invoke(lite, inputs)[0].ravel() for inputs in held_out])
 
     wanted = results(source, True)  # the builtin ADD would clamp an infinity
-    noise = max(np.square(results(data, xnnpack) - wanted).sum() for xnnpack in (False, True))
-    return 10 * np.log10(np.square(wanted).sum() / noise)
+    return least_decibels(wanted, results(data, False), results(data, True))
 
 
 def quantize(source, samples, scheme="int8", **options):

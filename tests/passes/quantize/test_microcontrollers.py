@@ -12,6 +12,7 @@ import tucano
 from tests.passes.quantize.test_plan import INT8, follow, noise_of
 from tests.passes.quantize.test_schemes import float_tensors, quantized, samples, signal_to_noise
 from tests.support import lite_ops, run_tflite
+from tests.support.arrays import least_decibels
 from tests.support.models import build_model, evaluate, op_counts
 from tests.support.networks import bias, conv, dense, lstm, named, tflite_of, weights
 from tests.support.runtimes import real_results_in_micro
@@ -34,8 +35,7 @@ def for_micro(function, scheme, shape, **options):
 
 def decibels_in_micro(source, data, held_out):
     wanted = np.stack([run_tflite(source, [x])[0] for x in held_out])
-    noise = real_results_in_micro(data, held_out) - wanted
-    return 10 * np.log10(np.square(wanted).sum() / np.square(noise).sum())
+    return least_decibels(wanted, real_results_in_micro(data, held_out))
 
 
 def scale_counts(data, builtin=schema.BuiltinOperator.FULLY_CONNECTED):

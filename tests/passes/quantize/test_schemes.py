@@ -7,6 +7,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 import tucano
 from tests.support import build_model, lite_ops, networks, random_array, run_tflite
+from tests.support.arrays import least_decibels
 from tests.support.command import DIGITS
 from tests.support.lite import interpreter, invoke
 from tests.support.networks import classifier, conv, dense, lstm, tflite_of
@@ -25,14 +26,11 @@ def signal_to_noise(source, result, shape=IMAGE):
     """The least of both kernel sets, on inputs that calibration has not seen."""
     held_out = samples(shape, 8, seed=1000)
     wanted = np.concatenate([y.ravel() for x in held_out for y in run_tflite(source, [x])])
-    ratios = []
+    results = []
     for xnnpack in False, True:
         lite = interpreter(result, xnnpack)
-        got = np.concatenate([y.ravel() for x in held_out for y in invoke(lite, [x])])
-        ratios.append(
-            10 * np.log10(np.square(wanted).sum() / (np.square(wanted - got).sum() + 1e-12))
-        )
-    return min(ratios)
+        results.append(np.concatenate([y.ravel() for x in held_out for y in invoke(lite, [x])]))
+    return least_decibels(wanted, *results, floor=1e-12)
 
 
 def quantized(function, scheme="int8", shape=IMAGE, **options):
