@@ -55,7 +55,7 @@ def test_bytes_with_two_meanings_are_refused(monkeypatch):
     other = classic._replace(opcodes={**classic.opcodes, 27: "*"})
     monkeypatch.setattr(program, "DIALECTS", (classic, other))
     with pytest.raises(tucano.UnsupportedError, match="different things in different Pythons"):
-        _read(base64.b64decode(WRITTEN["3.8"]["arithmetic"]))
+        program.program_of(list(readings(base64.b64decode(WRITTEN["3.8"]["arithmetic"]))))
 
 
 def test_what_keras_2_on_windows_does_to_the_bytes():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tucano.errors import UnsupportedError
@@ -43,10 +44,10 @@ def stored_function(config: Mapping[str, Any], key: str) -> Written | str:
     text, defaults, closure = parts
     if not (isinstance(defaults, list | None) and isinstance(closure, list | None)):
         raise UnsupportedError(_DAMAGED)
-    codes = list(readings(_bytes(text)))
+    codes = _codes(text)
     if len(codes) == 1 and (path := _of_a_library(module, codes[0], closure or [])):
         return path
-    written = Written(program_of(codes), defaults or [], closure or [])
+    written = Written(_program(text), defaults or [], closure or [])
     code = written.program.code
     if len(written.closure) != len(code.free) or len(written.defaults) > code.positional:
         raise UnsupportedError("the values of its closure or its defaults are not in the file")
@@ -58,6 +59,17 @@ def stored_function(config: Mapping[str, Any], key: str) -> Written | str:
 def named_function(saved: Mapping[str, Any]) -> str:
     """The path of a function that Keras has saved by its module and its name."""
     return library_function(saved.get("module"), saved.get("config"))
+
+
+# Each look-up of a Lambda's recipe asks for its function again.
+@lru_cache(256)
+def _codes(text: str) -> list[Code]:
+    return list(readings(_bytes(text)))
+
+
+@lru_cache(256)
+def _program(text: str) -> Program:
+    return program_of(_codes(text))
 
 
 def _bytes(text: str) -> bytes:
