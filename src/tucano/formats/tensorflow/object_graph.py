@@ -6,6 +6,7 @@ The restore op cannot always tell: for Keras 3 it restores copies that no signat
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from google.protobuf.message import DecodeError
 
@@ -20,15 +21,22 @@ OBJECT_GRAPH_KEY = b"_CHECKPOINTABLE_OBJECT_GRAPH"
 _LIST_ENTRY = re.compile(r"/\d+/\.ATTRIBUTES/")
 
 
+def stored_objects(
+    checkpoint: Checkpoint, cause: str, remedy: str
+) -> Sequence[TrackableObjectGraph.TrackableObject]:
+    """Of a checkpoint that has `OBJECT_GRAPH_KEY`. Damaged ones are refused in these words."""
+    try:
+        stored = checkpoint.tensor(OBJECT_GRAPH_KEY).numpy().item()
+        return TrackableObjectGraph.FromString(stored).nodes
+    except (DecodeError, TypeError, ValueError) as error:
+        raise InvalidModelError(cause, remedy) from error
+
+
 def checkpoint_keys(program: Program, checkpoint: Checkpoint) -> dict[str, bytes]:
     """By node name, for the variables that the signatures capture."""
     if program.meta_graph is None or OBJECT_GRAPH_KEY not in checkpoint:
         return {}
-    try:
-        stored = checkpoint.tensor(OBJECT_GRAPH_KEY).numpy().item()
-        objects = TrackableObjectGraph.FromString(stored).nodes
-    except (DecodeError, TypeError, ValueError) as error:
-        raise InvalidModelError("the checkpoint's object graph is damaged", COPY_AGAIN) from error
+    objects = stored_objects(checkpoint, "the checkpoint's object graph is damaged", COPY_AGAIN)
     functions = program.meta_graph.object_graph_def.concrete_functions
     keys = {}
     for node in program.nodes.values():

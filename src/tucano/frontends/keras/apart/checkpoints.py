@@ -8,12 +8,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
-
 from tucano.errors import InvalidModelError, UnsupportedError
 from tucano.formats.tensorflow.checkpoint import Checkpoint
-from tucano.formats.tensorflow.object_graph import OBJECT_GRAPH_KEY
-from tucano.formats.tensorflow.schema.checkpoint_pb2 import TrackableObjectGraph
+from tucano.formats.tensorflow.object_graph import OBJECT_GRAPH_KEY, stored_objects
 from tucano.frontends.keras.apart.stores import Scattered
 from tucano.frontends.keras.architecture import Layer
 from tucano.frontends.keras.containers import Saved
@@ -21,6 +18,7 @@ from tucano.frontends.keras.hdf5 import SAVE_AGAIN
 from tucano.frontends.keras.slots import Slot, slot_names
 
 _LAYER = "layer_with_weights-"
+_DAMAGED = "its graph of objects is damaged"
 _USE_H5 = "Load them in Keras, and save them as an .h5."
 
 
@@ -30,17 +28,13 @@ class _Objects(Scattered):
     def __init__(self, checkpoint: Checkpoint) -> None:
         if OBJECT_GRAPH_KEY not in checkpoint:
             raise UnsupportedError("this checkpoint was not written by save_weights", _USE_H5)
-        try:
-            stored = checkpoint.tensor(OBJECT_GRAPH_KEY).numpy().item()
-            self.nodes = TrackableObjectGraph.FromString(stored).nodes
-        except (DecodeError, TypeError, ValueError) as error:
-            raise InvalidModelError("its graph of objects is damaged", SAVE_AGAIN) from error
+        self.nodes = stored_objects(checkpoint, _DAMAGED, SAVE_AGAIN)
         keys = {entry.checkpoint_key for node in self.nodes for entry in node.attributes}
         super().__init__([(key, partial(checkpoint.tensor, key.encode())) for key in sorted(keys)])
 
     def children(self, node: int) -> dict[str, int]:
         if not 0 <= node < len(self.nodes):
-            raise InvalidModelError("its graph of objects is damaged", SAVE_AGAIN)
+            raise InvalidModelError(_DAMAGED, SAVE_AGAIN)
         return {child.local_name.lstrip("_"): child.node_id for child in self.nodes[node].children}
 
     def follow(self, node: int, path: str) -> int:
