@@ -66,12 +66,13 @@ def test_shards(tmp_path):
         tucano.convert(path)
 
 
-def test_several_files_need_a_choice(tmp_path):
-    path = described(model := shared(keras), tmp_path)
+@pytest.mark.parametrize("K", [keras, pytest.param(tf_keras, marks=pytest.mark.thorough)])
+def test_several_files_need_a_choice(K, tmp_path):
+    path = described(model := shared(K), tmp_path)
     with pytest.raises(tucano.UsageError, match=r"(?s)layers alone.*`weights`"):
         tucano.convert(path)
     model.save_weights(str(best := tmp_path / "best.weights.h5"))
-    network(keras, units=5).save_weights(str(other := tmp_path / "other.weights.h5"))
+    network(K, units=5).save_weights(str(other := tmp_path / "other.weights.h5"))
     with pytest.raises(tucano.UsageError, match=r"(?s)'best.*'other.*`weights`"):
         tucano.convert(path)
     check(model, path, weights=best)

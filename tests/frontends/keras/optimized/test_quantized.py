@@ -94,10 +94,11 @@ def test_int4_channels_keep_their_integers_in_that_scheme(tmp_path):
 
 
 @pytest.mark.thorough
-def test_a_live_model_converts_with_its_attention():
+@pytest.mark.parametrize("name", ["int8", "int4 groups"])
+def test_a_live_model_converts_with_its_attention(name):
     model = build(keras, lambda x: layers.MultiHeadAttention(2, 2)(x, x), (1, 3, 4))
     seed_weights(model)
-    model.quantize("int8")
+    model.quantize(config=CONFIGS[name])
     arrays = samples(model)
     assert_close(run_tflite(tucano.convert(model).data, arrays), predict(model, arrays), 1e-5)
 

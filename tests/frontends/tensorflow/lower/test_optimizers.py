@@ -60,3 +60,8 @@ def test_sparse_steps_of_distinct_rows_need_no_loop():
 
 def test_a_row_that_is_named_again_takes_another_step():
     _check(["ResourceSparseApplyKerasMomentum", "SparseApplyAdagrad", "ApplyAdam"], flipped=True)
+
+
+@pytest.mark.thorough
+def test_every_other_form():
+    _check([op for op in OPS if not op.startswith("ResourceApply")], flipped=True)
